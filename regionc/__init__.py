@@ -1,0 +1,31 @@
+"""regionc: a geometry compiler for tensor graphs."""
+
+from regionc import ops
+from regionc.api.jit import jit
+from regionc.api.plan import Plan, compile, load_plan
+from regionc.api.verify import Report, verify
+from regionc.errors import RegioncError
+from regionc.graph.graph import Graph
+from regionc.graph.tensor import Tensor
+from regionc.onnx import from_onnx
+from regionc.regions.limits import Limits
+from regionc.regions.region import Region, View
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Graph",
+    "Limits",
+    "Plan",
+    "Region",
+    "RegioncError",
+    "Report",
+    "Tensor",
+    "View",
+    "compile",
+    "from_onnx",
+    "jit",
+    "load_plan",
+    "ops",
+    "verify",
+]

@@ -1,0 +1,3 @@
+from regionc.cli import main
+
+main()

@@ -1,0 +1,95 @@
+"""Checking the arrays that a caller hands in, before any pointer is taken from them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import RegioncError
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, TensorType, layout_of, movable_dtype
+from regionc.plan.dtypes import dtype_name
+from regionc.plan.program import Buffer
+
+_OVERLAP_WORK = 100_000
+
+
+def as_array(value: Any, what: str) -> Array:
+    """An ndarray over the value's own memory, unless its byte order or its strides force a copy."""
+    if isinstance(value, Tensor | np.ma.MaskedArray):
+        raise RegioncError(f"{what} is a {type(value).__name__}; expected a plain array")
+    try:
+        foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+        array: Array = np.from_dlpack(value) if foreign else np.asarray(value)
+        dtype = movable_dtype(array.dtype)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise RegioncError(f"{what} cannot be read as an array in main memory: {error}") from None
+    if dtype != array.dtype or any(stride % array.itemsize for stride in array.strides):
+        return array.astype(dtype, order="C")
+    return array
+
+
+def _mismatch(array: Array, type: TensorType) -> bool:
+    if array.shape != type.shape:
+        return True
+    # A loaded plan may know a dtype only by its name and size.
+    return array.dtype != type.dtype and not (
+        type.dtype.metadata
+        and (dtype_name(array.dtype), array.itemsize) == (dtype_name(type.dtype), type.dtype.itemsize)
+    )
+
+
+def checked_input(value: Any, name: str, buffer: Buffer) -> Array:
+    """The value as an array of the buffer's type and layout, copied only if it lies otherwise."""
+    array = as_array(value, f"input {name!r}")
+    if _mismatch(array, buffer.type):
+        remedy = (
+            f"convert it with astype('{buffer.type.dtype}')"
+            if array.shape == buffer.type.shape
+            else "pass that shape"
+        )
+        raise RegioncError(
+            f"input {name!r} is {TensorType.of(array)}, but the plan expects {buffer.type}; {remedy}, or compile for this one"
+        )
+    layout = buffer.layout
+    if layout_of(array) == layout:
+        return array
+    if layout is None:
+        return np.ascontiguousarray(array)
+    itemsize = array.itemsize
+    strides = [
+        stride * itemsize if n > 1 else 0 for n, stride in zip(array.shape, layout.strides, strict=True)
+    ]
+    block = np.zeros(buffer.extent * itemsize, np.uint8)
+    copy: Array = np.ndarray(
+        array.shape, array.dtype, block, layout.offset * itemsize if array.size else 0, strides
+    )
+    copy[...] = array
+    if copy.tobytes() != array.tobytes():
+        raise RegioncError(
+            f"input {name!r} does not fit the overlapping strides {layout.strides} that the plan was made for; "
+            "compile a plan for this array"
+        )
+    return copy
+
+
+def check_out(out: Any, name: str, type: TensorType, others: Iterable[tuple[str, Array]]) -> None:
+    """Refuse an array that cannot safely receive an output."""
+    what = f"out for {name!r}"
+    if not type.is_static:
+        raise RegioncError(f"{what} cannot be used, as that output's shape depends on data")
+    if not isinstance(out, np.ndarray) or isinstance(out, np.ma.MaskedArray):
+        raise RegioncError(f"{what} must be a NumPy array, got {out.__class__.__name__}")
+    if _mismatch(out, type):
+        raise RegioncError(f"{what} is {TensorType.of(out)}; expected {type}")
+    if not (out.flags.c_contiguous and out.flags.writeable):
+        raise RegioncError(f"{what} must be C-contiguous and writable; allocate it with np.empty")
+    for other, array in others:
+        try:
+            overlaps = np.shares_memory(out, array, max_work=_OVERLAP_WORK)
+        except np.exceptions.TooHardError:
+            overlaps = True
+        if overlaps:
+            raise RegioncError(
+                f"{what} overlaps {other!r}; plans do not work in place, so pass a separate array"
+            )

@@ -1,0 +1,136 @@
+"""Tracing ordinary NumPy code into plans."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, update_wrapper
+from types import MethodType
+from typing import Any, overload
+
+from regionc.api.arrays import as_array
+from regionc.api.cache import Cache
+from regionc.api.plan import Plan, check_backend, compile, thread_count
+from regionc.api.trees import Tree, flatten, leaf_names, rebuild
+from regionc.errors import RegioncError, TraceError
+from regionc.graph.eager import Runner
+from regionc.graph.graph import Graph
+from regionc.graph.names import Names
+from regionc.graph.op import Input
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, TensorType, layout_of
+
+CACHE_SIZE = 128
+"""How many traces one function keeps. The least recently used goes first."""
+
+
+class _Trace:
+    """A function's graph for one signature, and how its outputs nest."""
+
+    def __init__(self, graph: Graph, result: Tree) -> None:
+        self.graph = graph
+        self.result = result
+
+    @cached_property
+    def plan(self) -> Plan:
+        return compile(self.graph)
+
+
+class Jitted:
+    """A function that is traced once for each combination of its arrays' shapes, dtypes and strides."""
+
+    def __init__(self, function: Callable[..., Any], backend: str, threads: int | None) -> None:
+        if not callable(function):
+            raise RegioncError(f"jit expects a function, got {function!r}")
+        update_wrapper(self, function, updated=())
+        self._function = function
+        self._backend = check_backend(backend)
+        self._threads = thread_count(threads)
+        self._traces: Cache[_Trace] = Cache(CACHE_SIZE)
+
+    def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        """Run the plan for these arguments. `out` has an array for each result, nested as the results are."""
+        leaves: list[Any] = []
+        tree = flatten((args, kwargs), leaves)
+        if any(isinstance(leaf, Tensor) for leaf in leaves):
+            if out is not None:
+                raise TraceError("out= cannot be used while tracing")
+            return self._function(*args, **kwargs)
+        arrays, trace = self._lookup(tree, leaves)
+        plan = trace.plan
+        targets = {}
+        if out is not None:
+            given: list[Any] = []
+            flatten(out, given)
+            if len(given) != len(plan._results):
+                raise RegioncError(f"out must hold {len(plan._results)} array(s), one for each result")
+            targets = dict(zip(plan._results, given, strict=True))
+            plan._check_out(targets, list(zip(plan._program.inputs, arrays, strict=True)))
+        results = plan._execute(arrays, plan._executor(self._backend), self._threads, targets)
+        return rebuild(trace.result, iter(results))
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """The plan that a call with these arguments runs."""
+        leaves: list[Any] = []
+        return self._lookup(flatten((args, kwargs), leaves), leaves)[1].plan
+
+    def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """A fresh graph of a call with these arguments."""
+        leaves: list[Any] = []
+        tree = flatten((args, kwargs), leaves)
+        return self._trace(tree, [as_array(leaf, "an argument") for leaf in leaves]).graph
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
+        arrays = [as_array(leaf, "an argument") for leaf in leaves]
+        key = tree, *[(array.shape, array.dtype, array.strides) for array in arrays]
+        return arrays, self._traces.get(key, lambda: self._trace(tree, arrays))
+
+    def _trace(self, tree: Tree, arrays: list[Array]) -> _Trace:
+        graph, names = Graph(), Names()
+        tensors = [
+            graph._declare(Input(names.fresh(name), TensorType.of(array), layout_of(array)))
+            for name, array in zip(self._argument_names(tree), arrays, strict=True)
+        ]
+        args, kwargs = rebuild(tree, iter(tensors))
+        returned = self._function(*args, **kwargs)
+        results: list[Any] = []
+        result = flatten(returned, results)
+        if not results:
+            raise TraceError(f"a jitted function must return an array or a tuple of them, got {returned!r}")
+        for name, tensor in zip(leaf_names(result, "y"), results, strict=True):
+            graph.output(names.fresh(name), tensor)
+        return _Trace(graph, result)
+
+    def _argument_names(self, tree: Tree) -> Iterator[str]:
+        positional, keywords = tree.children
+        try:
+            parameters = inspect.signature(self._function).parameters.values()
+        except ValueError:  # some functions written in C have no signature
+            named = []
+        else:
+            named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        for k, child in enumerate(positional.children):
+            yield from leaf_names(child, named[k] if k < len(named) else f"x{k}")
+        for name, child in zip(keywords.fixed, keywords.children, strict=True):
+            yield from leaf_names(child, name)
+
+
+@overload
+def jit(function: Callable[..., Any], *, backend: str = ..., threads: int | None = ...) -> Jitted: ...
+@overload
+def jit(*, backend: str = ..., threads: int | None = ...) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    function: Callable[..., Any] | None = None, *, backend: str = "native", threads: int | None = None
+) -> Any:
+    """Compile a function of NumPy code, as a decorator or a call.
+
+    Arrays among the arguments, also inside tuples, lists and dicts, become inputs. Other arguments, and arrays
+    that the function closes over, are fixed when it is traced.
+    """
+    if function is None:
+        return partial(jit, backend=backend, threads=threads)
+    return Jitted(function, backend, threads)
+
+
+Runner.jit = staticmethod(jit)

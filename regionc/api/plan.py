@@ -1,0 +1,168 @@
+"""The runnable plan, and the two ways to get one."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from regionc.api.arrays import check_out, checked_input
+from regionc.backends.frame import Executor, aligned_empty
+from regionc.backends.numpy import NumpyExecutor
+from regionc.compiler.pipeline import build_program
+from regionc.errors import RegioncError
+from regionc.graph.graph import Graph
+from regionc.graph.types import Array, TensorType
+from regionc.plan import files
+from regionc.plan.encode import encode
+from regionc.plan.program import Program, Stats
+from regionc.plan.validate import validate, within
+from regionc.regions.limits import Limits
+
+BACKENDS = ("native", "numpy")
+_ALIGN_FROM = 1 << 16
+"""Smaller results are plain `np.empty` arrays, as aligning them would cost more than it saves."""
+
+
+def check_backend(backend: str) -> str:
+    if backend not in BACKENDS:
+        raise RegioncError(f"unknown backend {backend!r}; expected one of {', '.join(map(repr, BACKENDS))}")
+    return backend
+
+
+def thread_count(threads: int | None) -> int:
+    """By default, one thread for each processor that this process may use."""
+    if threads is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(threads, int | np.integer) or not 1 <= threads <= 1024:
+        raise RegioncError(f"threads must be None or an integer from 1 to 1024, got {threads!r}")
+    return int(threads)
+
+
+class Plan:
+    """Scheduled steps that have passed the validator. Get one from `compile` or `load_plan`."""
+
+    def __init__(self, program: Program) -> None:
+        validate(program)
+        self._program = program
+        self._results = {
+            name: program.tensors[name].type for name in program.outputs if name not in program.inputs
+        }
+        self._executors: dict[str, Executor] = {}
+
+    @property
+    def stats(self) -> Stats:
+        return self._program.stats
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        backend: str = "native",
+        threads: int | None = None,
+        out: Mapping[str, Array] | None = None,
+    ) -> dict[str, Array]:
+        """The outputs by name. They are C-contiguous and alias no input; those named in `out` are written there."""
+        program = self._program
+        given = checked_inputs(program, inputs)
+        out = {} if out is None else out
+        if not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
+            raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
+        held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
+        self._check_out(out, [*held, *given.items()])
+        results = self._execute(list(given.values()), self._executor(backend), thread_count(threads), out)
+        named = dict(zip(self._results, results, strict=True))
+        for name in given.keys() & program.outputs:
+            named[name] = out[name] if name in out else np.empty(given[name].shape, given[name].dtype)
+            named[name][...] = given[name]
+        return {name: named[name] for name in program.outputs}
+
+    def to_json(self) -> str:
+        """The plan as self-contained JSON."""
+        return encode(self._program)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the plan as JSON, with any large constants and models in `<stem>.data.npz` beside it."""
+        files.save(self._program, Path(path))
+
+    def __repr__(self) -> str:
+        return f"<Plan {list(self._program.inputs)} -> {list(self._program.outputs)}: {self.stats}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan, (self._program,)
+
+    def _executor(self, backend: str) -> Executor:
+        if check_backend(backend) not in self._executors:
+            if backend == "numpy":
+                self._executors[backend] = NumpyExecutor(self._program)
+            else:
+                from regionc.backends.native.executor import NativeExecutor
+
+                self._executors[backend] = NativeExecutor(self._program)
+        return self._executors[backend]
+
+    def _check_out(self, out: Mapping[str, Array], others: list[tuple[str, Array]]) -> None:
+        for name, array in out.items():
+            check_out(array, name, self._program.tensors[name].type, others)
+            others.append((name, array))
+
+    def _execute(
+        self, inputs: list[Array], executor: Executor, threads: int, out: Mapping[str, Array]
+    ) -> list[Array]:
+        """Run on inputs and `out` arrays that have been checked."""
+        try:
+            arrays = inputs + [
+                np.asarray(out[n]) if n in out else _allocate(t) for n, t in self._results.items()
+            ]
+            executor(arrays, threads)
+        except MemoryError as error:
+            raise RegioncError(f"not enough memory to run the plan: {error}") from None
+        return [
+            out.get(name, array) for name, array in zip(self._results, arrays[len(inputs) :], strict=True)
+        ]
+
+
+def _allocate(type: TensorType) -> Array:
+    if not type.is_static:
+        return np.empty(0, type.dtype)
+    nbytes = type.nbytes
+    return (
+        np.empty(type.shape, type.dtype)
+        if nbytes < _ALIGN_FROM
+        else aligned_empty(type.shape, type.dtype, nbytes)
+    )
+
+
+def checked_inputs(program: Program, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    expected = ", ".join(f"{name!r} ({program.tensors[name].type})" for name in program.inputs) or "no input"
+    if not isinstance(inputs, Mapping):
+        raise RegioncError(
+            f"inputs must be a dict from names to arrays, got {type(inputs).__name__}; expected {expected}"
+        )
+    for name in inputs:
+        if name not in program.inputs:
+            raise RegioncError(f"the plan has no input {name!r}; it expects {expected}")
+    for name in program.inputs:
+        if name not in inputs:
+            raise RegioncError(f"input {name!r} is missing; the plan expects {expected}")
+    return {name: checked_input(inputs[name], name, program.tensors[name]) for name in program.inputs}
+
+
+def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) -> Plan:
+    """Plan a graph. Without `fuse`, every op that moves data is a step of its own."""
+    if not isinstance(graph, Graph):
+        raise RegioncError(
+            f"expected a Graph, got {type(graph).__name__}; build one, or use from_onnx or jit"
+        )
+    if not graph.outputs:
+        raise RegioncError("the graph has no output; name one with graph.output(name, tensor)")
+    if not isinstance(limits, Limits | None):
+        raise RegioncError(f"limits must be a regionc.Limits or None, got {limits!r}")
+    return Plan(build_program(graph, fused=fuse, limits=limits or Limits()))
+
+
+def load_plan(path: str | os.PathLike[str]) -> Plan:
+    """Read and validate a plan that `Plan.save` wrote, or a file that holds the text of `Plan.to_json`."""
+    with within(str(path)[:200]):
+        return Plan(files.load(Path(path)))

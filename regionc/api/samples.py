@@ -1,0 +1,64 @@
+"""Inputs for verification."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from regionc.graph.types import Array, DType
+from regionc.plan.program import Buffer
+
+
+def _laid_out(flat: Array, buffer: Buffer) -> Array:
+    """The input whose buffer holds `flat`."""
+    if buffer.layout is None or flat.size == 0:
+        return flat.reshape(buffer.type.shape)
+    offset, strides = buffer.layout
+    size = flat.itemsize
+    return np.ndarray(
+        buffer.type.shape, flat.dtype, flat.view(np.uint8), offset * size, [s * size for s in strides]
+    )
+
+
+def random_bits(buffer: Buffer, rng: np.random.Generator) -> Array:
+    """Any bit pattern may occur, NaN payloads included."""
+    dtype = buffer.type.dtype
+    raw = rng.integers(0, 2 if dtype == np.bool_ else 256, buffer.extent * dtype.itemsize, np.uint8)
+    return _laid_out(raw.view(dtype), buffer)
+
+
+def random_values(buffer: Buffer, rng: np.random.Generator) -> Array:
+    """Standard normal floats. Integers are 0 or 1, which a model takes as ids and as masks alike."""
+    dtype = buffer.type.dtype
+    if dtype.kind in "biu":
+        return _laid_out(
+            rng.integers(0, 256 if dtype == np.uint8 else 2, buffer.extent).astype(dtype), buffer
+        )
+    if dtype.kind in "SUmM" or dtype.type is np.void:
+        return random_bits(buffer, rng)
+    return _laid_out(rng.standard_normal(buffer.extent).astype(dtype), buffer)
+
+
+def address_rounds(buffers: Mapping[str, Buffer]) -> Iterator[dict[str, Array]]:
+    """Inputs in which each element spells its own address, one digit a round.
+
+    No two elements of a dtype agree in every round. The last round is the first one's complement, so that no
+    element agrees with a constant throughout either.
+    """
+    starts: dict[str, int] = {}
+    totals: dict[DType, int] = {}
+    for name, buffer in buffers.items():
+        starts[name] = totals.get(buffer.type.dtype, 0)
+        totals[buffer.type.dtype] = starts[name] + buffer.extent
+    bits = {dtype: 1 if dtype == np.bool_ else 8 for dtype in totals}
+    rounds = max((-(-total.bit_length() // bits[dtype]) for dtype, total in totals.items()), default=1)
+
+    def digits(name: str, place: int, flip: bool) -> Array:
+        buffer = buffers[name]
+        dtype = buffer.type.dtype
+        mask = (1 << bits[dtype]) - 1
+        addresses = np.arange(starts[name], starts[name] + buffer.extent)
+        digit = (addresses >> min(63, place * bits[dtype])).astype(np.uint8) & mask
+        return _laid_out(np.repeat(digit ^ mask if flip else digit, dtype.itemsize).view(dtype), buffer)
+
+    for place, flip in [*((place, False) for place in range(max(1, rounds))), (0, True)]:
+        yield {name: digits(name, place, flip) for name in buffers}

@@ -1,0 +1,1 @@
+"""Executors. Each knows the kinds of step, and no op."""

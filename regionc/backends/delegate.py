@@ -1,0 +1,101 @@
+"""`call` steps: every executor hands them to onnxruntime."""
+
+import ctypes
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from regionc.backends.frame import Frame
+from regionc.errors import RegioncError, import_extra
+from regionc.graph.types import UNKNOWN, Array, DType
+from regionc.plan.steps import CallStep
+
+
+@contextmanager
+def _reported(what: str) -> Iterator[None]:
+    try:
+        yield
+    except RegioncError:
+        raise
+    except Exception as error:  # onnxruntime's exceptions have no base class of their own
+        raise RegioncError(f"onnxruntime failed on {what}: {' '.join(str(error).split())}") from None
+
+
+def _element_type(dtype: DType) -> int:
+    return int(import_extra("onnx", "onnx").helper.np_dtype_to_tensor_dtype(dtype))
+
+
+class Session:
+    """An onnxruntime session that reads and writes NumPy's memory in place."""
+
+    def __init__(self, model: bytes | str, what: str, threads: int = 0, *, optimise: bool = True) -> None:
+        ort = import_extra("onnxruntime", "onnx")
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # failures arrive as exceptions
+        # A plan has many sessions. Each one's threads must stop spinning when it returns, and none may hoard.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.enable_cpu_mem_arena = False
+        if not optimise:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._what = what
+        with _reported(what):
+            self._session = ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+
+    @property
+    def outputs(self) -> Sequence[Any]:
+        """onnxruntime's descriptions of the outputs, each with a `name`, a `type` and a `shape`."""
+        return list(self._session.get_outputs())
+
+    def run(
+        self, inputs: Mapping[str, Array], into: Mapping[str, Array], fresh: Sequence[str]
+    ) -> list[Array]:
+        """Write the outputs in `into` to those contiguous arrays, and return those in `fresh`."""
+        inputs = {name: np.require(array, requirements="CA") for name, array in inputs.items()}
+        with _reported(self._what):
+            binding = self._session.io_binding()
+            for name in fresh:
+                binding.bind_output(name, "cpu")
+            for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, into)):
+                for name, array in arrays.items():
+                    bind(name, "cpu", 0, _element_type(array.dtype), array.shape, array.ctypes.data)
+            self._session.run_with_iobinding(binding)
+            return [_copy_out(value) for value in binding.get_outputs()[: len(fresh)]] if fresh else []
+
+
+def _copy_out(value: Any) -> Array:
+    """As `OrtValue.numpy`, which lacks bfloat16 and the other dtypes that NumPy does not define."""
+    dtype = import_extra("onnx", "onnx").helper.tensor_dtype_to_np_dtype(value.element_type())
+    array = np.empty(value.shape(), dtype)
+    if array.dtype.hasobject or array.nbytes != value.tensor_size_in_bytes():
+        raise RegioncError(f"a result of type {value.data_type()} has no fixed-size NumPy form")
+    ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    return array
+
+
+class Delegate:
+    """Runs one `call` step."""
+
+    def __init__(self, step: CallStep) -> None:
+        self._step = step
+        self._session = lru_cache(2)(lambda threads: Session(step.model, describe_nodes(step.ops), threads))
+
+    def __call__(self, frame: Frame, threads: int) -> None:
+        step = self._step
+        dynamic = [binding for binding in step.outputs if UNKNOWN in binding.shape]
+        inputs, into = (
+            {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in side if UNKNOWN not in shape}
+            for side in (step.inputs, step.outputs)
+        )
+        results = self._session(threads).run(inputs, into, [binding.name for binding in dynamic])
+        for binding, result in zip(dynamic, results, strict=True):
+            frame.replace(binding.tensor, result)
+
+
+def describe_nodes(names: Sequence[str]) -> str:
+    if len(names) > 1:
+        return f"nodes {names[0]!r} to {names[-1]!r}"
+    return f"node {names[0]!r}" if names else "a call step"

@@ -1,0 +1,170 @@
+"""Kernels: typed loop nests over scalars and short vectors, and the builder that makes them.
+
+A renderer walks `Kernel.body`. It needs loops, loads, stores and the named operations; a target with one lane
+never sees a vector or a shuffle.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+import numpy as np
+
+from regionc.graph.types import DType
+
+INDEX: DType = np.dtype(np.int64)
+
+
+@attrs.frozen(eq=False)
+class Var:
+    """The result of an operation, with `lanes` elements of `dtype`.
+
+    | `op` | `args` | `attr` |
+    | --- | --- | --- |
+    | `parameter` | | "begin" or "end" |
+    | `setting` | a position in the task's list of integers | |
+    | `index` (of a loop) | | |
+    | `constant` | | the lanes' bytes |
+    | `variable` | | |
+    | `current` (a variable's value at this point) | the variable | |
+    | `load` | an address | (pointer, offset) |
+    | `shuffle` | one or two vectors | for each lane, its place among the arguments' lanes |
+    | `quotient`, `modulo` | two indices that are not negative | |
+    | the name of a NumPy ufunc | its operands | |
+
+    Addresses count elements of the accessed dtype, so one that was computed from data is an indexed read.
+    """
+
+    op: str
+    dtype: DType
+    lanes: int
+    args: tuple["Var", ...]
+    attr: Any
+    depth: int
+    """The number of loops around its definition."""
+
+
+class Address(NamedTuple):
+    """Element `base + offset` behind the kernel's pointer of that number."""
+
+    pointer: int
+    base: Var
+    offset: int = 0
+
+
+class Store(NamedTuple):
+    address: Address
+    value: Var
+
+
+class Assign(NamedTuple):
+    variable: Var
+    value: Var
+
+
+class Loop(NamedTuple):
+    """Runs `body` with `counter` from `start` up to `stop`. It runs at least once."""
+
+    counter: Var
+    start: Var
+    stop: Var
+    body: list["Statement"]
+
+
+Statement: TypeAlias = Var | Store | Assign | Loop
+
+
+@attrs.frozen(eq=False)
+class Kernel:
+    """Does units `begin` to `end` of a job whose units are independent. It writes behind pointer 0."""
+
+    pointers: int
+    body: list[Statement]
+
+
+class Builder:
+    """Builds a kernel. Equal operations are made once, in the outermost loop that their operands allow."""
+
+    def __init__(self, pointers: int) -> None:
+        self._pointers = pointers
+        self._bodies: list[list[Statement]] = [[]]
+        self._known: dict[Hashable, Var] = {}
+
+    def finish(self) -> Kernel:
+        return Kernel(self._pointers, self._bodies[0])
+
+    def emit(self, op: str, dtype: DType, lanes: int, args: Sequence[Var] = (), attr: Hashable = None) -> Var:
+        key = op, dtype, lanes, tuple(args), attr
+        if key not in self._known:
+            var = self._known[key] = Var(*key, depth=max((arg.depth for arg in args), default=0))
+            self._bodies[var.depth].append(var)
+        return self._known[key]
+
+    @contextmanager
+    def loop(self, start: Var | int, stop: Var | int) -> Iterator[Var]:
+        counter = Var("index", INDEX, 1, (), None, len(self._bodies))
+        loop = Loop(counter, self.index(start), self.index(stop), [])
+        self._bodies.append(loop.body)
+        yield counter
+        self._bodies.pop()
+        self._bodies[-1].append(loop)
+
+    def variable(self, initial: Var) -> Var:
+        """A place that carries a value from one turn of a loop to the next."""
+        variable = self._here("variable", initial.dtype, initial.lanes)
+        self.assign(variable, initial)
+        return variable
+
+    def assign(self, variable: Var, value: Var) -> None:
+        self._bodies[-1].append(Assign(variable, value))
+
+    def current(self, variable: Var) -> Var:
+        return self._here("current", variable.dtype, variable.lanes, variable)
+
+    def _here(self, op: str, dtype: DType, lanes: int, *args: Var) -> Var:
+        """An operation that is neither shared nor moved."""
+        var = Var(op, dtype, lanes, args, None, len(self._bodies) - 1)
+        self._bodies[-1].append(var)
+        return var
+
+    def units(self) -> AbstractContextManager[Var]:
+        """The loop over the units of work that one call is given."""
+        return self.loop(*(self.emit("parameter", INDEX, 1, attr=name) for name in ("begin", "end")))
+
+    def setting(self, position: Var | int) -> Var:
+        return self.emit("setting", INDEX, 1, [self.index(position)])
+
+    def index(self, value: Var | int) -> Var:
+        if isinstance(value, Var):
+            return value
+        return self.emit("constant", INDEX, 1, attr=np.int64(value).tobytes())
+
+    def arithmetic(self, op: str, left: Var | int, right: Var | int) -> Var:
+        """An operation on two indices."""
+        return self.emit(op, INDEX, 1, [self.index(left), self.index(right)])
+
+    def linear(self, terms: Sequence[tuple[Var, Var | int]], start: Var | int = 0) -> Var:
+        """`start` plus the sum of the products. Outer terms come first, so that their sum leaves inner loops."""
+        total = start
+        for var, factor in sorted(terms, key=lambda term: term[0].depth):
+            if factor != 0:
+                product = var if factor == 1 else self.arithmetic("multiply", var, factor)
+                total = product if total == 0 else self.arithmetic("add", total, product)
+        return self.index(total)
+
+    def load(self, address: Address, dtype: DType, lanes: int = 1) -> Var:
+        """Read memory that the kernel does not write."""
+        return self.emit("load", dtype, lanes, [address.base], (address.pointer, address.offset))
+
+    def store(self, address: Address, value: Var) -> None:
+        self._bodies[-1].append(Store(address, value))
+
+    def shuffle(self, lanes: Sequence[tuple[Var, int]]) -> Var:
+        """A vector of the given lanes, which come from at most two others."""
+        sources = list(dict.fromkeys(var for var, _ in lanes))
+        first = sources[0]
+        mask = tuple([lane if var is first else first.lanes + lane for var, lane in lanes])
+        if mask == tuple(range(first.lanes)):
+            return first
+        return self.emit("shuffle", first.dtype, len(mask), sources, mask)

@@ -1,0 +1,107 @@
+"""Kernels that copy: one specialised to a pattern, and one that takes any pattern as settings."""
+
+from collections import defaultdict
+from math import prod
+
+import numpy as np
+
+from regionc.backends.loops.copies import Pattern
+from regionc.backends.loops.kernel import Address, Builder, Kernel
+from regionc.backends.loops.lanes import (
+    Lane,
+    floor_power_of_two,
+    load_lanes,
+    load_vectors,
+    route,
+    vector_runs,
+)
+from regionc.backends.loops.target import Vectors
+from regionc.backends.loops.tiling import Access, Tiling, choose_block, choose_tile, tile_offsets
+
+UNROLL = 4
+"""A contiguous row of up to this many vectors is copied without a loop."""
+
+
+def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
+    """A kernel with the pattern's sizes and strides as constants, and its number of units."""
+    word, counts, dst_strides, strands = pattern
+    write = Access(dst_strides, word, len(strands))
+    src_strides = {strand.pointer: strand.src.strides for strand in strands}
+    reads = [Access(s, word, sum(strand.pointer == p for strand in strands)) for p, s in src_strides.items()]
+    if _moves_rows(pattern):
+        lanes = min(vectors.move_lanes(word), floor_power_of_two(counts[-1]))
+        tile = [1] * (len(counts) - 1) + [counts[-1] if counts[-1] <= UNROLL * lanes else lanes]
+    else:
+        tile, lanes = choose_tile(counts, write, reads, vectors.permute_lanes(word))
+    tiling = Tiling(counts, tile, choose_block(counts, write, reads, tile))
+
+    # Where each element of the tile comes from, by where it goes.
+    sources: dict[int, tuple[int, int]] = {}
+    for shift, pointer, src in strands:
+        for dst, offset in zip(tile_offsets(tile, dst_strides), tile_offsets(tile, src.strides), strict=True):
+            sources[shift + dst] = pointer, src.offset + offset
+    runs = vector_runs(sources, lanes)
+
+    b = Builder(1 + len(reads))
+    dtype = np.dtype(f"u{word}")
+    with tiling.loops(b) as corner:
+        at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in src_strides.items()}
+        if len(at) == 1:
+            wanted = load_vectors(b, at[1], [[sources[dst][1] for dst in run] for run in runs], dtype, lanes)
+        else:
+            offsets = defaultdict(list)
+            for pointer, offset in sources.values():
+                offsets[pointer].append(offset)
+            loaded: dict[int, dict[int, Lane]] = {
+                p: load_lanes(b, at[p], offsets[p], dtype, lanes) for p in at
+            }
+            wanted = [[loaded[p][offset] for p, offset in map(sources.__getitem__, run)] for run in runs]
+        base = b.linear(list(zip(corner, dst_strides, strict=True)))
+        for run, vector in zip(runs, route(b, wanted, lanes), strict=True):
+            b.store(Address(0, base, run.start), vector)
+    return b.finish(), tiling.units
+
+
+def _moves_rows(pattern: Pattern) -> bool:
+    """Whether the innermost axis is a plain copy or a fill that is long enough to need no shuffle."""
+    return (
+        len(pattern.strands) == 1
+        and pattern.dst_strides[-1:] == (1,)
+        and pattern.strands[0].src.strides[-1] in (0, 1)
+        and pattern.counts[-1] * pattern.word >= 16
+    )
+
+
+def general(word: int) -> Kernel:
+    """A kernel for copies too small or too many to specialise. A unit is a row; see `general_settings`."""
+    b = Builder(2)
+    dtype = np.dtype(f"u{word}")
+    with b.units() as row:
+        dst, src = b.variable(b.index(0)), b.variable(b.index(0))
+        with b.loop(0, b.setting(0)) as axis:
+            rows, count, *steps = (b.setting(b.linear([(axis, 4)], 4 + k)) for k in range(4))
+            index = b.arithmetic("modulo", b.arithmetic("quotient", row, rows), count)
+            for address, step in zip((dst, src), steps, strict=True):
+                b.assign(address, b.linear([(index, step)], b.current(address)))
+        dst_start, src_start = b.current(dst), b.current(src)
+        with b.loop(0, b.setting(1)) as i:
+            value = b.load(Address(1, b.linear([(i, b.setting(3))], src_start)), dtype)
+            b.store(Address(0, b.linear([(i, b.setting(2))], dst_start)), value)
+    return b.finish()
+
+
+def general_settings(pattern: Pattern, strand: int) -> tuple[list[int], int]:
+    """The settings with which the general kernel copies one strand, and its number of units.
+
+    They are the number of outer axes; the row's length and its two strides; and for each outer axis, the rows
+    in one of its steps, its length and its two strides.
+    """
+    axes = list(zip(pattern.counts, pattern.dst_strides, pattern.strands[strand].src.strides, strict=True))
+    # The row is the innermost axis, unless that is very short and another is longer.
+    axes.sort(key=lambda axis: (min(axis[0], 8), -axis[1]))
+    *outer, row = [(1, 0, 0)] * (2 - len(axes)) + axes
+    outer.sort(key=lambda axis: -axis[1])
+    settings = [len(outer), *row]
+    for k, axis in enumerate(outer):
+        settings += [prod(count for count, _, _ in outer[k + 1 :]), *axis]
+    return settings, prod(count for count, _, _ in outer)

@@ -1,0 +1,77 @@
+"""Jobs: tables that let one native call run many steps on several threads.
+
+A job is a list of chunks, which threads claim in order from a shared counter, so that a late thread costs
+nothing. A chunk holds the share of every Region that writes about the same part of a step's output: Regions that
+interleave then meet in the cache.
+
+    job:    number of chunks, address of the first
+    chunk:  chunks that must be finished before it starts, address of its first task, address after its last
+    task:   kernel, address of its record, first unit, end of its units
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+CHUNK_WORDS, TASK_WORDS = 3, 4
+CHUNK_BYTES = 128 << 10
+MAX_CHUNKS = 512
+LANES = 4
+"""Consecutive claims go to this many distant parts of the output, so that threads do not fault on one page."""
+
+
+class Work(NamedTuple):
+    """All the units of one kernel, and the part of the step's output that they write, as fractions of it."""
+
+    kernel: int
+    record: Sequence[int]
+    units: int
+    start: float = 0.0
+    end: float = 1.0
+
+
+class Stage(NamedTuple):
+    """Work that may run in any order, and how many bytes it is worth."""
+
+    work: Sequence[Work]
+    nbytes: int
+
+
+class Job:
+    """Stages that run one after another."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        records: list[int] = []
+        chunks: list[tuple[int, int, int]] = []
+        tasks: list[tuple[int, int, int, int]] = []
+        for stage in stages:
+            count = min(MAX_CHUNKS, max(1, stage.nbytes // CHUNK_BYTES))
+            shares: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
+            for kernel, record, units, start, end in stage.work:
+                first = min(count - 1, int(start * count))
+                spanned = max(1, round(end * count) - first)
+                parts = min(units, spanned)
+                for k in range(parts):
+                    task = kernel, len(records), k * units // parts, (k + 1) * units // parts
+                    shares[first + k * spanned // parts].append(task)
+                records += record
+            shares = [share for share in shares if share]
+            earlier = len(chunks)
+            lane = -(-len(shares) // LANES)
+            for k in sorted(range(len(shares)), key=lambda k: k % lane):
+                chunks.append((earlier, len(tasks), len(tasks) + len(shares[k])))
+                tasks += shares[k]
+
+        # The tables point into each other, so positions become addresses.
+        self._records = np.array(records, np.int64)
+        self._tasks = np.array(tasks, np.int64).reshape(-1, TASK_WORDS)
+        self._tasks[:, 1] = self._records.ctypes.data + 8 * self._tasks[:, 1]
+        self._chunks = np.array(chunks, np.int64).reshape(-1, CHUNK_WORDS)
+        self._chunks[:, 1:] = self._tasks.ctypes.data + 8 * TASK_WORDS * self._chunks[:, 1:]
+        self._head = np.array([len(chunks), self._chunks.ctypes.data], np.int64)
+        self.address = self._head.ctypes.data
+        self.width = (
+            max((min(MAX_CHUNKS, stage.nbytes // (2 * CHUNK_BYTES)) for stage in stages), default=0) or 1
+        )
+        """How many threads are worth waking."""

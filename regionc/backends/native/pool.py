@@ -1,0 +1,73 @@
+"""The process's native runtime: its threads, and the kernels that serve every plan."""
+
+import ctypes
+import os
+import struct
+import threading
+from functools import cache
+
+import numpy as np
+
+from regionc.backends.loops.raster import general
+from regionc.backends.native.job import Job
+from regionc.backends.native.machine import Code, host
+from regionc.backends.native.render import render
+from regionc.backends.native.runtime import ASLEEP, LOCK, THREAD_WORDS, THREADS, add_runtime
+from regionc.graph.types import Array
+
+MAX_HELPERS = 255
+_WORDS = (1, 2, 4, 8)
+
+_allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+_start_thread = ctypes.PYFUNCTYPE(ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+
+
+class Pool:
+    """Threads are started when a job first wants them, and sleep between jobs."""
+
+    def __init__(self) -> None:
+        module = render([general(word) for word in _WORDS])
+        add_runtime(module, host())
+        self._code = Code(module, host())
+        self._run = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._code.address("run"))
+        self.general = {word: self._code.address(f"k{k}") for k, word in enumerate(_WORDS)}
+        self._state = np.zeros(THREADS + THREAD_WORDS * MAX_HELPERS, np.int64)
+        self._address = self._state.ctypes.data
+        self._forget_threads()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_threads)
+        # The threads use this object's code and state until the process ends, so it must never be freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def run(self, job: Job, arrays: list[Array], threads: int) -> None:
+        helpers = min(threads, job.width, MAX_HELPERS + 1) - 1
+        if helpers > self._helpers:
+            self._grow(helpers)
+        count = len(arrays)
+        self._run(struct.pack(f"{4 + count}Q", self._address, job.address, helpers, count, *map(id, arrays)))
+
+    def _forget_threads(self) -> None:
+        self._state[:] = 0
+        self._helpers = 0
+        self._growing = threading.Lock()
+
+    def _grow(self, helpers: int) -> None:
+        with self._growing:
+            for number in range(self._helpers, helpers):
+                thread = self._state[THREADS + THREAD_WORDS * number :]
+                lock = _allocate_lock()
+                _acquire_lock(lock, 1)
+                thread[0], thread[LOCK], thread[ASLEEP] = self._address, lock, 1
+                # If the system refuses a thread, the others claim its share.
+                _start_thread(self._code.address("serve"), thread.ctypes.data)
+                self._helpers = number + 1
+
+
+@cache
+def pool() -> Pool:
+    return Pool()

@@ -1,0 +1,174 @@
+"""The native code that runs jobs: the caller's entry point, and the loop of a pool thread.
+
+Neither touches the interpreter, so the GIL is released throughout. Threads sleep on the interpreter's portable
+locks, whose functions need no GIL.
+
+    pool:  whether a caller holds it, the current run or 0, threads inside the run, then one lock a thread
+    run:   job, address of the tensors' bases, next chunk to claim, chunks finished
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from regionc.backends.native.job import CHUNK_WORDS, TASK_WORDS
+from regionc.backends.native.machine import Machine
+from regionc.backends.native.render import I32, I64, KERNEL, POINTER, word_at
+
+HELD, CURRENT, INSIDE, THREADS = 0, 8, 16, 24  # a cache line apart
+THREAD_WORDS = 3  # its pool, its lock, and whether it sleeps
+LOCK, ASLEEP = 1, 2
+_JOB, _BASES, _NEXT, _FINISHED, _RUN_WORDS = 0, 1, 8, 16, 24
+_ARRAY_DATA = object.__basicsize__
+"""In NumPy's stable ABI, an array's data pointer follows the object header."""
+
+
+class _Function:
+    """An IR builder with structured loops and tables of 64-bit words."""
+
+    def __init__(self, module: ir.Module, name: str, arguments: list[ir.Type], machine: Machine) -> None:
+        self.function = ir.Function(module, ir.FunctionType(ir.VoidType(), arguments), name)
+        self.b = ir.IRBuilder(self.function.append_basic_block())
+        self._machine = machine
+
+    def get(self, table: Any, position: Any) -> Any:
+        return self.b.load(word_at(self.b, table, position), typ=I64)
+
+    def follow(self, table: Any, position: Any) -> Any:
+        return self.b.inttoptr(self.get(table, position), POINTER)
+
+    def put(self, table: Any, position: Any, value: Any) -> None:
+        self.b.store(value, word_at(self.b, table, position))
+
+    def observe(self, table: Any, position: int) -> Any:
+        return self.b.load_atomic(word_at(self.b, table, position), "seq_cst", 8, typ=I64)
+
+    def atomic(self, op: str, table: Any, position: int, value: Any) -> Any:
+        """Update a word, and give what it was."""
+        return self.b.atomic_rmw(op, word_at(self.b, table, position), value, "seq_cst")
+
+    def words(self, count: Any) -> Any:
+        block = self.b.alloca(I64, count)
+        block.align = 64
+        return self.b.bitcast(block, POINTER)
+
+    def call_address(self, address: Any, type: ir.FunctionType, *args: Any) -> Any:
+        return self.b.call(self.b.inttoptr(address, ir.PointerType(type)), args)
+
+    def call_python(self, name: str, *args: Any) -> None:
+        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
+        self.call_address(I64(address), ir.FunctionType(ir.VoidType(), [arg.type for arg in args]), *args)
+
+    def when(self, left: Any, op: str, right: int) -> Any:
+        return self.b.if_then(self.b.icmp_signed(op, left, I64(right)))
+
+    @contextmanager
+    def loop(
+        self, start: Any, keep_going: Callable[[Any], Any], advance: Callable[[Any], Any]
+    ) -> Iterator[Any]:
+        b = self.b
+        before = b.block
+        head, body, after = (b.append_basic_block() for _ in range(3))
+        b.branch(head)
+        b.position_at_end(head)
+        counter = b.phi(I64)
+        counter.add_incoming(start, before)
+        b.cbranch(keep_going(counter), body, after)
+        b.position_at_end(body)
+        yield counter
+        counter.add_incoming(advance(counter), b.block)
+        b.branch(head)
+        b.position_at_end(after)
+
+    def count(self, start: Any, stop: Any, step: int = 1) -> Any:
+        return self.loop(
+            start, lambda i: self.b.icmp_signed("<", i, stop), lambda i: self.b.add(i, I64(step))
+        )
+
+    def spin_while(self, condition: Callable[[Any], Any]) -> None:
+        with self.loop(I64(0), condition, lambda turns: self.b.add(turns, I64(1))):
+            if self._machine.is_x86:
+                pause = ir.FunctionType(ir.VoidType(), [])
+                self.b.call(self.b.module.declare_intrinsic("llvm.x86.sse2.pause", fnty=pause), [])
+
+
+def add_runtime(module: ir.Module, machine: Machine) -> None:
+    """Define `run` and `serve` in a module."""
+    drain = _drain(module, machine)
+    _run(module, machine, drain)
+    _serve(module, machine, drain)
+
+
+def _drain(module: ir.Module, machine: Machine) -> ir.Function:
+    """drain(run): claim and do chunks until none is left."""
+    f = _Function(module, "drain", [POINTER], machine)
+    b, (run,) = f.b, f.function.args
+    job, bases = f.follow(run, _JOB), f.follow(run, _BASES)
+
+    def claim(_: Any = None) -> Any:
+        return f.atomic("add", run, _NEXT, I64(1))
+
+    with f.loop(claim(), lambda number: b.icmp_signed("<", number, f.get(job, 0)), claim) as number:
+        chunk = word_at(b, f.follow(job, 1), b.mul(number, I64(CHUNK_WORDS)))
+        # Chunks are claimed in order, so those that this one waits for are all in the hands of running threads.
+        f.spin_while(lambda _: b.icmp_signed("<", f.observe(run, _FINISHED), f.get(chunk, 0)))
+        with f.count(f.get(chunk, 1), f.get(chunk, 2), 8 * TASK_WORDS) as address:
+            task = b.inttoptr(address, POINTER)
+            f.call_address(f.get(task, 0), KERNEL, bases, f.follow(task, 1), f.get(task, 2), f.get(task, 3))
+        f.atomic("add", run, _FINISHED, I64(1))
+    b.ret_void()
+    return f.function
+
+
+def _run(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
+    """run(call): do a job. `call` is the pool, the job, the helpers to wake, a count, and that many ndarrays."""
+    f = _Function(module, "run", [POINTER], machine)
+    b, (call,) = f.b, f.function.args
+    pool, helpers, arrays = f.follow(call, 0), f.get(call, 2), f.get(call, 3)
+    run, bases = f.words(_RUN_WORDS), f.words(b.add(arrays, I64(1)))
+    f.put(bases, 0, I64(0))  # slot 0 is for absolute addresses
+    with f.count(I64(0), arrays) as k:
+        data = b.inttoptr(b.add(f.get(call, b.add(k, I64(4))), I64(_ARRAY_DATA)), POINTER)
+        f.put(bases, b.add(k, I64(1)), f.get(data, 0))
+    for position, value in (
+        (_JOB, f.get(call, 1)),
+        (_BASES, b.ptrtoint(bases, I64)),
+        (_NEXT, I64(0)),
+        (_FINISHED, I64(0)),
+    ):
+        f.put(run, position, value)
+
+    # A caller that finds the pool taken works alone.
+    with f.when(helpers, ">", 0), f.when(f.atomic("xchg", pool, HELD, I64(1)), "==", 0):
+        f.atomic("xchg", pool, CURRENT, b.ptrtoint(run, I64))
+        with f.count(I64(0), helpers) as k:
+            thread = word_at(b, pool, b.add(b.mul(k, I64(THREAD_WORDS)), I64(THREADS)))
+            with f.when(f.atomic("xchg", thread, ASLEEP, I64(0)), "==", 1):
+                f.call_python("PyThread_release_lock", f.get(thread, LOCK))
+        b.call(drain, [run])
+        f.atomic("xchg", pool, CURRENT, I64(0))
+        # The run lives on this stack, so every thread that saw it must have left.
+        f.spin_while(lambda _: b.icmp_signed("!=", f.observe(pool, INSIDE), I64(0)))
+        f.atomic("xchg", pool, HELD, I64(0))
+        b.ret_void()
+    b.call(drain, [run])
+    b.ret_void()
+
+
+def _serve(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
+    """serve(thread): sleep until woken, help with the current run if there still is one, and so on for ever."""
+    f = _Function(module, "serve", [POINTER], machine)
+    b, (thread,) = f.b, f.function.args
+    pool = f.follow(thread, 0)
+    with f.loop(I64(0), lambda _: ir.IntType(1)(1), lambda same: same):
+        f.call_python("PyThread_acquire_lock", f.get(thread, LOCK), I32(1))
+        f.atomic("add", pool, INSIDE, I64(1))
+        run = f.observe(pool, CURRENT)
+        with f.when(run, "!=", 0):
+            b.call(drain, [b.inttoptr(run, POINTER)])
+        f.atomic("xchg", thread, ASLEEP, I64(1))
+        f.atomic("sub", pool, INSIDE, I64(1))
+    b.ret_void()

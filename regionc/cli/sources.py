@@ -1,0 +1,93 @@
+"""Reading what the command line names: models, Python files, plans and arrays."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from regionc.api.plan import Plan, load_plan
+from regionc.errors import RegioncError
+from regionc.graph.graph import Graph
+from regionc.graph.types import Array, Shape
+from regionc.onnx import from_onnx
+from regionc.plan.files import NUMPY_FILE_ERRORS
+
+
+def read_source(source: str, shapes: Mapping[str, Shape], inputs: Mapping[str, Array]) -> Graph | Plan:
+    """The shapes of `inputs` bind a model's axes too."""
+    suffix = Path(source).suffix.lower()
+    if suffix == ".onnx":
+        return from_onnx(source, shapes={**{name: array.shape for name, array in inputs.items()}, **shapes})
+    if shapes:
+        raise RegioncError(f"--shape binds the axes of an ONNX model, and {source} is not one")
+    if suffix == ".json":
+        return load_plan(source)
+    file, _, name = source.rpartition(":")
+    if not file.endswith(".py"):
+        raise RegioncError(f"SOURCE must be model.onnx, file.py:name or plan.json, got {source}")
+    return _python_graph(Path(file), name)
+
+
+def _python_graph(path: Path, name: str) -> Graph:
+    if not path.is_file():
+        raise RegioncError(f"cannot read {path}: no such file")
+    sys.path.insert(0, str(path.resolve().parent))
+    try:
+        with redirect_stdout(sys.stderr):  # standard output is for the plan
+            namespace = runpy.run_path(str(path), run_name=path.stem)
+            value = namespace.get(name)
+            graph = value() if callable(value) else value
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        place = f"{path}, line {lines[-1]}" if lines else f"{path}:{name}"
+        cause = error if isinstance(error, RegioncError) else f"{type(error).__name__}: {error}"
+        raise RegioncError(f"{place}: {cause}") from None
+    if not isinstance(graph, Graph):
+        found = f"gives a {type(graph).__name__}" if name in namespace else "is not defined"
+        raise RegioncError(f"{name!r} in {path} {found}; expected a Graph, or a function that returns one")
+    return graph
+
+
+def _pairs(options: Iterable[str], flag: str, example: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for option in options:
+        name, equals, value = option.partition("=")
+        if not (name and equals):
+            raise RegioncError(f"{flag} takes the form {example}, got {option!r}")
+        if name in pairs:
+            raise RegioncError(f"{flag} names {name!r} twice")
+        pairs[name] = value
+    return pairs
+
+
+def read_shapes(options: Iterable[str]) -> dict[str, Shape]:
+    shapes = {}
+    for name, text in _pairs(options, "--shape", "x=1,3,224,224").items():
+        try:
+            shapes[name] = tuple(int(extent) for extent in text.split(",")) if text else ()
+        except ValueError:
+            raise RegioncError(
+                f"--shape {name}: expected integers with commas between, got {text!r}"
+            ) from None
+    return shapes
+
+
+def read_inputs(options: Iterable[str]) -> dict[str, Array]:
+    inputs = {}
+    for name, path in _pairs(options, "--input", "x=x.npy").items():
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                inputs[name] = np.lib.format.read_array(file, allow_pickle=False)
+        except (*NUMPY_FILE_ERRORS, SyntaxError, TokenError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise RegioncError(
+                f"cannot read input {name!r} from {path} ({cause}); write it with numpy.save"
+            ) from None
+    return inputs

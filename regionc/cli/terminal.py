@@ -1,0 +1,33 @@
+"""What the command line shows on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from regionc import progress
+
+
+def printable(text: str) -> str:
+    """Names come from users' files, so control characters are shown and not obeyed."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """A progress bar that goes away when the work is done, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), *Progress.get_default_columns()[:3], TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("reading", total=None)
+        token = progress.listener.set(
+            lambda label, done, total: bar.update(task, description=label, completed=done, total=total)
+        )
+        try:
+            yield
+        finally:
+            progress.listener.reset(token)

@@ -1,0 +1,38 @@
+"""Drop dead nodes, merge equal ones, and fold constants."""
+
+from regionc.graph.evaluate import evaluate_node
+from regionc.graph.graph import Graph, Node, Result, live_nodes
+from regionc.graph.op import Constant, Input, Op
+
+FOLD_BYTES = 1 << 16
+"""Folding may grow a constant up to this size. A larger tile or broadcast stays virtual."""
+
+
+def simplify(graph: Graph) -> tuple[list[Node], dict[str, Result]]:
+    """Equivalent nodes in topological order, and the outputs among them. The graph is left as it is."""
+    outputs = {name: tensor._result for name, tensor in graph.outputs.items()}
+    known: dict[tuple[Op, tuple[Result, ...]], Node] = {}
+    replaced: dict[Result, Result] = {}
+
+    def intern(node: Node) -> Node:
+        return known.setdefault((node.op, node.operands), node)
+
+    for old in live_nodes(graph, outputs.values()):
+        node = Node(old.name, old.op, tuple(replaced[operand] for operand in old.operands), old.types)
+        if _is_worth_folding(node):
+            data = evaluate_node(node, [operand.node.op.reference() for operand in node.operands])
+            constants = zip(data, node.types, strict=True)
+            results = [Result(intern(Node(node.name, Constant(a), (), (type,))), 0) for a, type in constants]
+        else:
+            results = [Result(intern(node), position) for position in range(len(node.types))]
+        replaced.update((Result(old, position), result) for position, result in enumerate(results))
+    return list(known.values()), {name: replaced[result] for name, result in outputs.items()}
+
+
+def _is_worth_folding(node: Node) -> bool:
+    if isinstance(node.op, Input | Constant) or not all(type.is_static for type in node.types):
+        return False
+    if not all(isinstance(operand.node.op, Constant) for operand in node.operands):
+        return False
+    before = sum(operand.type.nbytes for operand in node.operands)
+    return sum(type.nbytes for type in node.types) <= max(before, FOLD_BYTES)

@@ -1,0 +1,31 @@
+"""The errors that a user can cause."""
+
+import importlib
+from types import ModuleType
+
+
+class RegioncError(Exception):
+    """Bad input. The message names the cause and what was expected."""
+
+
+class ShapeError(RegioncError, ValueError):
+    """An op's operands or attributes do not fit."""
+
+
+class TraceError(RegioncError, TypeError):
+    """Python code asked a Tensor for something that a graph cannot express."""
+
+
+class PlanError(RegioncError, ValueError):
+    """A plan is malformed or unsafe to run."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise RegioncError(
+            f"cannot import {module} ({error}); install regionc's '{extra}' extra: "
+            f"run pip install '.[{extra}]' in a clone of regionc"
+        ) from error

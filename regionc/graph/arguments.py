@@ -1,0 +1,55 @@
+"""Reading ops' attributes the way NumPy does, with errors that name the argument."""
+
+from collections.abc import Iterable
+from operator import index
+from typing import Any
+
+from regionc.errors import RegioncError, ShapeError
+
+
+def integer(value: Any, what: str) -> int:
+    try:
+        return index(value)
+    except RegioncError:
+        raise
+    except TypeError:
+        raise ShapeError(f"{what} must be an integer, got {value!r}") from None
+
+
+def integers(values: Any, what: str) -> tuple[int, ...]:
+    """One integer or a sequence of them, as a tuple."""
+    if isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0:
+        return tuple(integer(value, f"each of {what}") for value in values)
+    return (integer(values, what),)
+
+
+def extents(values: Any, what: str) -> tuple[int, ...]:
+    result = integers(values, what)
+    if any(n < 0 for n in result):
+        raise ShapeError(f"{what} must not be negative, got {result}")
+    return result
+
+
+def axis_of(value: Any, rank: int) -> int:
+    """An axis counted from the front."""
+    axis = integer(value, "axis")
+    if not -rank <= axis < rank:
+        expected = f"{-rank} to {rank - 1}" if rank else "no axis"
+        raise ShapeError(f"axis {axis} is out of range for rank {rank}; expected {expected}")
+    return axis % rank
+
+
+def axes_of(values: Any, rank: int) -> tuple[int, ...]:
+    """Distinct axes counted from the front."""
+    given = integers(values, "axes")
+    axes = tuple(axis_of(axis, rank) for axis in given)
+    if len(set(axes)) < len(axes):
+        raise ShapeError(f"axes {given} name an axis twice")
+    return axes
+
+
+def one_of(value: Any, what: str, choices: Iterable[str]) -> str:
+    choices = tuple(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise ShapeError(f"{what} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value

@@ -1,0 +1,59 @@
+"""The table of NumPy functions that work on Tensors. The ops fill it."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from regionc.errors import RegioncError, TraceError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_TABLE: dict[Callable[..., Any], tuple[Callable[..., Any], inspect.Signature]] = {}
+_calling: ContextVar[bool] = ContextVar("calling", default=False)
+
+
+def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Register what the given NumPy functions do with Tensors. Parameters are named as NumPy names them."""
+
+    def register(implementation: F) -> F:
+        for function in functions:
+            _TABLE[function] = implementation, inspect.signature(implementation)
+        return implementation
+
+    return register
+
+
+def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Trace one call of a NumPy function or an operator."""
+    name = f"{getattr(function, '__module__', None) or 'numpy'}.{function.__name__}".replace("_operator.", "")
+    if function not in _TABLE:
+        raise TraceError(
+            f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out"
+        )
+    implementation, signature = _TABLE[function]
+    with called_as(name):
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TraceError(
+                f"{error}; the traced parameters are {', '.join(signature.parameters)}"
+            ) from None
+        return implementation(*args, **kwargs)
+
+
+@contextmanager
+def called_as(name: str) -> Iterator[None]:
+    """Start errors with the function that the user called, and not with those that it called in turn."""
+    if _calling.get():
+        yield
+        return
+    token = _calling.set(True)
+    try:
+        yield
+    except RegioncError as error:
+        error.args = (f"{name}: {error}",)
+        raise
+    finally:
+        _calling.reset(token)

@@ -1,0 +1,75 @@
+"""Lets an op that NumPy lacks be called on Tensors, to trace it, or on arrays alone, to run it."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from regionc.errors import RegioncError
+from regionc.graph.dispatch import called_as
+from regionc.graph.graph import graph_of
+from regionc.graph.tensor import Tensor
+
+P = ParamSpec("P")
+
+
+class Runner:
+    """Holds `jit`, which lives in a higher layer and puts itself here when regionc is imported."""
+
+    jit: Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def operation(*operands: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
+    """Decorate a public op function. The named parameters hold data; the others are attributes.
+
+    The function itself always receives its data as Tensors, or as tuples of them.
+    """
+
+    def decorate(function: Callable[P, Any]) -> Callable[P, Any]:
+        signature = inspect.signature(function)
+        jitted = cache(lambda: Runner.jit(function))
+
+        @wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> Any:
+            with called_as(function.__name__.lstrip("_")):
+                try:
+                    bound = signature.bind(*args, **kwargs)
+                except TypeError as error:
+                    raise RegioncError(
+                        f"{error}; the parameters are {', '.join(signature.parameters)}"
+                    ) from None
+                given = bound.arguments
+                data = [name for name in operands if given.get(name) is not None]
+                leaves = [leaf for name in data for leaf in _leaves(given[name])]
+                traced = any(isinstance(leaf, Tensor) for leaf in leaves)
+                convert = graph_of(leaves)._own if traced else _as_array
+                for name, value in given.items():
+                    if name in data:
+                        given[name] = tuple(map(convert, value)) if _is_group(value) else convert(value)
+                    elif isinstance(value, np.ndarray):
+                        given[name] = value.tolist()
+                return (function if traced else jitted())(*bound.args, **bound.kwargs)
+
+        return call
+
+    return decorate
+
+
+def _is_group(value: Any) -> bool:
+    return isinstance(value, tuple | list) and all(
+        isinstance(item, Tensor) or _is_array(item) for item in value
+    )
+
+
+def _leaves(value: Any) -> Any:
+    return value if _is_group(value) else [value]
+
+
+def _as_array(value: Any) -> Any:
+    return value if _is_array(value) else np.asarray(value)
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__dlpack__")

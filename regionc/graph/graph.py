@@ -1,0 +1,159 @@
+"""The op graph."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import attrs
+import networkx as nx
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from regionc.errors import RegioncError, ShapeError, TraceError
+from regionc.graph.arguments import extents
+from regionc.graph.einops import register_with_einops
+from regionc.graph.names import Names
+from regionc.graph.op import Constant, Input, Op, each
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, TensorType, movable_dtype
+
+Oracle: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
+
+
+class Result(NamedTuple):
+    """One result of a node."""
+
+    node: "Node"
+    position: int
+
+    @property
+    def type(self) -> TensorType:
+        return self.node.types[self.position]
+
+
+@attrs.frozen(eq=False)
+class Node:
+    """An op applied to operands. Its shape computer has run, and `types` holds what it gave."""
+
+    name: str
+    op: Op
+    operands: tuple[Result, ...] = attrs.field(repr=False)
+    types: tuple[TensorType, ...]
+
+
+if TYPE_CHECKING:
+    Dag: TypeAlias = nx.DiGraph[Node]
+
+
+class Graph:
+    """A DAG of ops, built by applying NumPy code to the Tensors that `input` and `constant` return."""
+
+    def __init__(self) -> None:
+        register_with_einops()
+        self._dag: Dag = nx.DiGraph()
+        self._inputs: dict[str, Tensor] = {}
+        self._outputs: dict[str, Tensor] = {}
+        self._names = Names()
+        # While set, new nodes are named after it: an importer's nodes keep their names in the model.
+        self._scope = ""
+        # Independent ways to compute the outputs, by name; verification compares plans with them too.
+        self._oracles: dict[str, Oracle] = {}
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return dict(self._inputs)
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return dict(self._outputs)
+
+    def input(self, name: str, shape: int | Iterable[int], dtype: DTypeLike = "float32") -> Tensor:
+        """Declare an input."""
+        try:
+            type = TensorType(extents(shape, "the shape"), movable_dtype(dtype))
+        except ShapeError as error:
+            raise ShapeError(f"input {name!r}: {error}") from None
+        return self._declare(Input(name, type))
+
+    def constant(self, array: ArrayLike) -> Tensor:
+        """A Tensor with the array's present value; later changes to the array do not reach it."""
+        data = np.asarray(array)
+        # A broadcast array keeps only its distinct elements.
+        stored = data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]
+        stored = np.array(stored, movable_dtype(data.dtype), order="C")
+        stored.flags.writeable = False
+        (tensor,) = self._add(Constant(stored), ())
+        return tensor if stored.shape == data.shape else tensor._call(np.broadcast_to, data.shape)
+
+    def output(self, name: str, tensor: Tensor | ArrayLike) -> None:
+        """Name a result."""
+        if not (isinstance(name, str) and self._inputs.get(name) is tensor):
+            self._check_name(name, "output")
+        self._outputs[name] = self._own(tensor)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {tensor._type}" for name, tensor in side.items())
+            for side in (self._inputs, self._outputs)
+        )
+        return f"<Graph ({inputs}) -> ({outputs}), {len(self._dag)} nodes>"
+
+    def _declare(self, op: Input) -> Tensor:
+        self._check_name(op.name, "input")
+        (self._inputs[op.name],) = self._add(op, (), op.name)
+        return self._inputs[op.name]
+
+    def _check_name(self, name: str, role: str) -> None:
+        if not isinstance(name, str) or not name:
+            raise RegioncError(f"an {role}'s name is a non-empty string, got {name!r}")
+        if name in self._outputs or name in self._inputs:
+            raise RegioncError(f"the graph already has a tensor named {name!r}; give the {role} another name")
+
+    def _own(self, operand: Any) -> Tensor:
+        if not isinstance(operand, Tensor):
+            return self.constant(operand)
+        if operand._graph is not self:
+            raise TraceError(
+                f"{operand!r} belongs to another graph; a Tensor works only in the one that made it"
+            )
+        return operand
+
+    def _add(self, op: Op, operands: Sequence[Any], name: str | None = None) -> tuple[Tensor, ...]:
+        """Run the op's shape computer and append its node."""
+        sources = tuple(self._own(operand)._result for operand in operands)
+        name = self._names.fresh(name) if (name := name or self._scope) else self._names.numbered(op.kind)
+        try:
+            for source in sources:
+                if not source.type.is_static:
+                    raise ShapeError(f"the shape of {source.node.name!r} depends on data")
+            types = each(op.shape(*(source.type for source in sources)))
+        except ShapeError as error:
+            given = ", ".join(str(source.type) for source in sources[:8])
+            raise ShapeError(f"{error} (node {name!r}, {op.kind} of {given})") from None
+        node = Node(name, op, sources, types)
+        self._dag.add_node(node)
+        self._dag.add_edges_from((source.node, node) for source in sources)
+        return tuple(Tensor(self, Result(node, position)) for position in range(len(types)))
+
+
+def input_ops(graph: Graph) -> list[Input]:
+    return [op for tensor in graph._inputs.values() if isinstance(op := tensor._result.node.op, Input)]
+
+
+def live_nodes(graph: Graph, results: Iterable[Result]) -> list[Node]:
+    """The nodes that `results` depend on, in the order of their creation, which is topological."""
+    layers = nx.bfs_layers(graph._dag.reverse(copy=False), list({result.node for result in results}))
+    live = {node for layer in layers for node in layer}
+    return [node for node in graph._dag if node in live]
+
+
+def apply(op: Op, *operands: Any) -> Tensor:
+    """Add a node with one result to the graph of its Tensor operands. Other operands become constants."""
+    (result,) = graph_of(operands)._add(op, operands)
+    return result
+
+
+def graph_of(operands: Iterable[Any]) -> Graph:
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            return operand._graph
+    raise TraceError("a Tensor stands where a fixed value is needed; only the data operand can be traced")

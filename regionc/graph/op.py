@@ -1,0 +1,86 @@
+"""The protocol that every op implements, and the two ops that start a graph."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, TypeVar
+
+import attrs
+
+from regionc.graph.types import Array, TensorType
+from regionc.graph.value import Argument, Value, literal
+from regionc.regions.box import Form
+
+T = TypeVar("T")
+
+
+class Op(ABC):
+    """An op's attributes, with its three meanings. Ops are immutable, and equal ops compute the same.
+
+    Each method takes one argument per operand. An op with several results returns tuples.
+    """
+
+    moves_only: ClassVar[bool] = True
+    """Whether each result element is a copy of an operand element, chosen without looking at any value."""
+
+    @property
+    def kind(self) -> str:
+        """The name used in nodes and messages: `DepthToSpace` is `depth_to_space`."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+
+    @abstractmethod
+    def shape(self, *operands: Any, **_: Any) -> TensorType | tuple[TensorType, ...]:
+        """The shape computer: result types from operand types. Raises ShapeError for what does not fit."""
+
+    @abstractmethod
+    def geometry(self, *operands: Any, **_: Any) -> Value | tuple[Value, ...]:
+        """The geometry computer: results as virtual tensors over the operand values."""
+
+    @abstractmethod
+    def reference(self, *operands: Any, **_: Any) -> Array | tuple[Array, ...]:
+        """The meaning in plain NumPy, which shares no code with the geometry."""
+
+
+def each(results: T | tuple[T, ...]) -> tuple[T, ...]:
+    """The results of one of an op's methods, always as a tuple."""
+    return results if isinstance(results, tuple) else (results,)
+
+
+@attrs.frozen
+class Input(Op):
+    """A graph input. A `layout` says where a strided array's elements lie."""
+
+    name: str
+    type: TensorType
+    layout: Form | None = None
+
+    def shape(self) -> TensorType:
+        return self.type
+
+    def geometry(self) -> Value:
+        buffer = Argument(self.type, self.name, self.layout)
+        if self.layout is None:
+            return buffer
+        return buffer.view(self.type.shape, self.layout.strides, self.layout.offset)
+
+    def reference(self) -> Array:
+        raise LookupError(f"input {self.name!r} has no value of its own")
+
+
+def _bits(data: Array) -> tuple[object, ...]:
+    return data.shape, data.dtype, data.tobytes()
+
+
+@attrs.frozen(cache_hash=True)
+class Constant(Op):
+    """A read-only array. Constants are equal when their bits are, so 0.0 is not -0.0."""
+
+    data: Array = attrs.field(eq=_bits)
+
+    def shape(self) -> TensorType:
+        return TensorType.of(self.data)
+
+    def geometry(self) -> Value:
+        return literal(self.data)
+
+    def reference(self) -> Array:
+        return self.data

@@ -1,0 +1,141 @@
+"""The Tensor: a graph value that takes NumPy's functions, methods, operators and indexing."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from regionc.errors import TraceError
+from regionc.graph.dispatch import dispatch
+from regionc.graph.types import DType, Shape, TensorType
+
+if TYPE_CHECKING:
+    from regionc.graph.graph import Graph, Result
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., "Tensor"]:
+    """The method that means what a NumPy function means."""
+
+    def method(self: "Tensor", *args: Any, **kwargs: Any) -> "Tensor":
+        return self._call(function, *args, **kwargs)
+
+    method.__doc__ = f"As `numpy.{function.__name__}`."
+    return method
+
+
+class _UntraceableAttributeError(TraceError, AttributeError):
+    pass
+
+
+class Tensor(NDArrayOperatorsMixin):
+    """A value in a graph. It has a shape and a dtype but no data, and it never changes."""
+
+    __slots__ = ("_graph", "_result")
+
+    def __init__(self, graph: "Graph", result: "Result") -> None:
+        self._graph = graph
+        self._result = result
+
+    @property
+    def _type(self) -> TensorType:
+        return self._result.type
+
+    @property
+    def shape(self) -> Shape:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._type.rank
+
+    @property
+    def size(self) -> int:
+        return self._type.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._type.nbytes
+
+    @property
+    def T(self) -> "Tensor":
+        return self._call(np.transpose)
+
+    @property
+    def mT(self) -> "Tensor":
+        return self._call(np.matrix_transpose)
+
+    def reshape(self, *shape: Any, **options: Any) -> "Tensor":
+        """As `ndarray.reshape`."""
+        return self._call(np.reshape, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self, *axes: Any) -> "Tensor":
+        """As `ndarray.transpose`."""
+        return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
+
+    astype = _method(np.astype)
+    copy = _method(np.copy)
+    diagonal = _method(np.diagonal)
+    flatten = _method(np.ravel)
+    ravel = _method(np.ravel)
+    repeat = _method(np.repeat)
+    squeeze = _method(np.squeeze)
+    swapaxes = _method(np.swapaxes)
+
+    def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Tensor":
+        result: Tensor = dispatch(function, (self, *args), kwargs)
+        return result
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        return self._call(operator.getitem, key)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TraceError(f"{self!r} has rank 0, so it has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[i] for i in range(len(self)))
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch(function, args, kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method != "__call__":
+            raise TraceError(f"numpy.{ufunc.__name__}.{method} cannot be traced")
+        return dispatch(ufunc, inputs, kwargs)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TraceError(
+            "assigning to a Tensor's items cannot be traced; "
+            "build the result with np.concatenate, np.pad or regionc.ops.raster"
+        )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TraceError(
+            f"{self!r} has no data, so np.array, np.asarray, np.ascontiguousarray, as_strided and assignment "
+            "into an array cannot be traced. Use the Tensor as it is (results are always contiguous), "
+            "or np.stack for a list of Tensors"
+        )
+
+    def __bool__(self) -> NoReturn:
+        raise TraceError(f"{self!r} has no data, so it cannot be used as a Python number, index or condition")
+
+    __int__ = __index__ = __float__ = __complex__ = __bool__
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise _UntraceableAttributeError(f"ndarray.{name} cannot be traced; use it outside the graph")
+        raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self._result.node.name}: {self._type}>"

@@ -1,0 +1,40 @@
+"""ONNX import. The `onnx` extra is loaded only when a model is."""
+
+import importlib
+import os
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from regionc.errors import import_extra
+from regionc.graph.graph import Graph
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+__all__ = ["backend", "from_onnx"]
+
+
+def from_onnx(
+    model: "str | os.PathLike[str] | ModelProto",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    *,
+    delegate: bool = True,
+) -> Graph:
+    """The graph of an ONNX model. `shapes` gives the shape of each input that has dynamic axes.
+
+    Movement becomes Regions and shape arithmetic folds away. The other nodes run in onnxruntime as `call`
+    steps, or with `delegate=False` are an error.
+    """
+    import_extra("onnx", "onnx")
+    from regionc.onnx.importer import import_model
+    from regionc.onnx.model import read_model
+
+    return import_model(read_model(model), {} if shapes is None else shapes, {}, delegate=delegate)
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "backend":
+        import_extra("onnx", "onnx")
+        return importlib.import_module("regionc.onnx.backend")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,294 @@
+"""One walk over a model's nodes, which finds each tensor's type and folds what is constant.
+
+Every node that remains is either lowered to regionc ops or left to onnxruntime.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+
+import attrs
+import networkx as nx
+import numpy as np
+import onnx
+from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
+
+from regionc.backends.delegate import Session, describe_nodes
+from regionc.compiler.pipeline import only_reshapes
+from regionc.compiler.simplify import FOLD_BYTES
+from regionc.errors import RegioncError
+from regionc.graph.evaluate import evaluate
+from regionc.graph.graph import Graph
+from regionc.graph.names import Names
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, TensorType
+from regionc.onnx import movement  # noqa: F401
+from regionc.onnx.calls import IR_VERSION, submodel
+from regionc.onnx.lowering import LOWERINGS, NotLoweredError, Site, lower_node
+from regionc.onnx.model import STANDARD, Model, defined_in, one_line, opset_of, reads_of, renamed, subgraphs
+from regionc.onnx.types import static_type, tensor_type, type_proto
+from regionc.progress import track
+
+MAX_FOLD_BYTES = 256 << 20
+_RANDOM = {
+    "Bernoulli",
+    "Dropout",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
+_LITERALS = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
+
+
+@attrs.define(eq=False)
+class Work:
+    """A node that has to run."""
+
+    proto: NodeProto
+    reads: list[str]
+    why_delegated: str = ""
+    """Empty if the node is lowered."""
+    wanted_value: str = ""
+    """The input whose value would let it be lowered, if there is one."""
+    is_free: bool = False
+    """Whether it is lowered and only reshapes its first input."""
+
+    @property
+    def writes(self) -> list[str]:
+        return [name for name in self.proto.output if name]
+
+
+class Analysis:
+    def __init__(self, model: Model, inputs: Mapping[str, TensorType], fixed: Mapping[str, Array]) -> None:
+        """`fixed` gives values to inputs, which then are constants."""
+        graph = model.proto.graph
+        self.opsets = {"" if e.domain in STANDARD else e.domain: e.version for e in model.proto.opset_import}
+        self.opsets[""] = opset_of(model.proto) or 17
+        self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
+        self.constants: dict[str, Array] = {}
+        self.work: list[Work] = []
+        self.names = Names(defined_in(graph))
+        self._node_names = Names()
+        self._lazy: dict[str, Callable[[], Array]] = {}  # large tiled or broadcast constants
+        for name, array in fixed.items():
+            self._define(name, array)
+        self._walk(graph, lambda nodes: track(nodes, "importing"))
+        for info in graph.output:
+            if info.name not in self.types:
+                raise RegioncError(f"nothing in the model gives its output {info.name!r}")
+
+    def value(self, name: str) -> Array | None:
+        return self._lazy[name]() if name in self._lazy else self.constants.get(name)
+
+    def site(self, proto: NodeProto, graph: Graph, tensor: Callable[[str], Tensor]) -> Site:
+        return Site(proto, self.opsets[""], graph, tensor, self.value)
+
+    def _define(self, name: str, array: Array) -> None:
+        self.constants[name] = array
+        self.types[name] = type_proto(TensorType.of(array))
+
+    def _walk(
+        self, graph: GraphProto, follow: Callable[[list[NodeProto]], Iterable[NodeProto]] = iter
+    ) -> None:
+        if graph.sparse_initializer:
+            raise RegioncError("the model has sparse initializers; export it with dense ones")
+        for tensor in graph.initializer:
+            self._define(tensor.name, _array_of(tensor, tensor.name))
+        for original in follow(_in_order(graph.node)):
+            proto = NodeProto()
+            proto.CopyFrom(original)
+            proto.name = (
+                self._node_names.fresh(proto.name) if proto.name else self._node_names.numbered(proto.op_type)
+            )
+            proto.domain = "" if proto.domain in STANDARD else proto.domain
+            try:
+                self._visit(proto)
+            except RegioncError as error:
+                raise RegioncError(f"node {proto.name!r} ({proto.op_type}): {error}") from None
+
+    def _visit(self, proto: NodeProto) -> None:
+        work = Work(proto, reads_of(proto))
+        for name in work.reads:
+            if name not in self.types:
+                raise RegioncError(f"nothing in the model gives its input {name!r}")
+        schema = self._schema(proto)
+        if not proto.domain and self._resolve(proto):
+            return
+        try:
+            self._lower(work)
+            return
+        except NotLoweredError as error:
+            work.why_delegated, work.wanted_value = str(error), error.operand
+        self.types.update(self._infer(work, schema))
+        if not self._fold(work, schema):
+            self.work.append(work)
+
+    def _schema(self, proto: NodeProto) -> onnx.defs.OpSchema | None:
+        """The op's definition, if ONNX has one. The node is checked against it."""
+        version = self.opsets.get(proto.domain, 0)
+        if not onnx.defs.has(proto.op_type, version, proto.domain):
+            return None
+        if not any(True for _ in subgraphs(proto)):
+            context = onnx.checker.C.CheckerContext()
+            context.ir_version, context.opset_imports = IR_VERSION, self.opsets
+            try:
+                onnx.checker.check_node(proto, context)
+            except onnx.checker.ValidationError as error:
+                raise RegioncError(f"not valid ONNX: {one_line(error)}") from None
+        return onnx.defs.get_schema(proto.op_type, version, proto.domain)
+
+    def _resolve(self, proto: NodeProto) -> bool:
+        """Settle a node that needs no computation: a literal, a static shape, or an If with a known condition."""
+        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in proto.attribute}
+        if proto.op_type == "Constant" and len(attributes) == 1:
+            ((key, value),) = attributes.items()
+            if key == "value" or key in _LITERALS:
+                name = proto.output[0]
+                self._define(
+                    name, _array_of(value, name) if key == "value" else np.array(value, _LITERALS[key])
+                )
+                return True
+        elif proto.op_type in ("Shape", "Size") and (type := static_type(self.types[proto.input[0]])):
+            extents = type.shape[attributes.get("start") : attributes.get("end")]
+            self._define(
+                proto.output[0], np.array(extents if proto.op_type == "Shape" else type.size, np.int64)
+            )
+            return True
+        elif proto.op_type == "If" and (condition := self.value(proto.input[0])) is not None:
+            branch = attributes["then_branch" if condition.all() else "else_branch"]
+            branch = renamed(branch, {name: self.names.fresh(name) for name in sorted(defined_in(branch))})
+            for info, name in zip(branch.output, proto.output, strict=True):
+                branch.node.append(helper.make_node("Identity", [info.name], [name]))
+            self._walk(branch)
+            return True
+        return False
+
+    def _lower(self, work: Work) -> None:
+        """Try the node's lowering in a graph of its own, which gives its types and, for constants, its values."""
+        proto = work.proto
+        if proto.domain or proto.op_type not in LOWERINGS:
+            raise NotLoweredError("regionc has no lowering for it")
+        trial = Graph()
+
+        @cache
+        def operand(name: str) -> Tensor:
+            type = static_type(self.types[name])
+            if type is None:
+                raise NotLoweredError(f"its input {name!r} has no static shape or no fixed-size elements")
+            return trial.input(name, type.shape, type.dtype)
+
+        trial._scope = proto.name
+        for name, tensor in lower_node(proto, self.site(proto, trial, operand)).items():
+            trial.output(name, tensor)
+            self.types[name] = type_proto(tensor._type)
+
+        if all(name in self.constants or name in self._lazy for name in trial.inputs):
+            results = cache(lambda: evaluate(trial, {name: self._known(name) for name in trial.inputs}))
+            stored = sum(self.constants[name].nbytes for name in trial.inputs if name in self.constants)
+            size = sum(tensor.nbytes for tensor in trial.outputs.values())
+            if size <= max(stored, FOLD_BYTES):
+                self.constants.update(results())
+                return
+            if size <= MAX_FOLD_BYTES:
+                self._lazy.update({name: lambda name=name: results()[name] for name in trial.outputs})  # type: ignore[misc]
+        else:
+            work.is_free = len(trial.inputs) == len(trial.outputs) == 1 and only_reshapes(trial)
+        self.work.append(work)
+
+    def _known(self, name: str) -> Array:
+        return self._lazy[name]() if name in self._lazy else self.constants[name]
+
+    def _infer(self, work: Work, schema: onnx.defs.OpSchema | None) -> dict[str, TypeProto]:
+        """Output types from ONNX's rules, or where those say too little, from onnxruntime's."""
+        proto = work.proto
+        small = {
+            name: a for name in work.reads if (a := self.constants.get(name)) is not None and a.size <= 1024
+        }
+        types = {name: self.types[name] for name in work.reads}
+        found: dict[str, TypeProto] = {}
+        if schema is not None:
+            data = {name: numpy_helper.from_array(array, name) for name, array in small.items()}
+            imports = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
+            with contextlib.suppress(
+                shape_inference.InferenceError, onnx.checker.ValidationError, ValueError
+            ):
+                found = shape_inference.infer_node_outputs(
+                    schema, proto, types, data, None, imports, IR_VERSION
+                )
+        unknown = [name for name in work.writes if name not in found or not found[name].WhichOneof("value")]
+        if unknown:
+            inputs = {name: type for name, type in types.items() if name not in small}
+            model = submodel([proto], inputs, small, work.writes, self._opsets_for(proto, schema))
+            for output in Session(model, "it", 1, optimise=False).outputs:
+                found[output.name] = _parse_type(output.type, output.shape)
+        return {name: found[name] for name in work.writes}
+
+    def _opsets_for(self, proto: NodeProto, schema: onnx.defs.OpSchema | None) -> dict[str, int]:
+        """The oldest opsets in which one node means the same, as onnxruntime lags behind ONNX."""
+        if schema is None or any(True for _ in subgraphs(proto)):
+            return self.opsets
+        return {"": 17, proto.domain: max(schema.since_version, 0 if proto.domain else 11)}
+
+    def _fold(self, work: Work, schema: onnx.defs.OpSchema | None) -> bool:
+        proto = work.proto
+        if not all(name in self.constants or name in self._lazy for name in work.reads):
+            return False
+        # onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small.
+        if proto.op_type == "DequantizeLinear" or _is_random(proto):
+            return False
+        types = [tensor_type(self.types[name]) for name in work.writes]
+        if any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
+            return False
+        constants = {name: self._known(name) for name in work.reads}
+        model = submodel([proto], {}, constants, work.writes, self._opsets_for(proto, schema))
+        results = Session(model, describe_nodes([proto.name]), 1, optimise=False).run({}, {}, work.writes)
+        for name, array in zip(work.writes, results, strict=True):
+            self._define(name, array)
+        return True
+
+
+def _array_of(tensor: TensorProto, name: str) -> Array:
+    if tensor.data_location == TensorProto.EXTERNAL:
+        raise RegioncError(f"the data of {name!r} is external and not loaded; pass the model's path")
+    try:
+        return numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise RegioncError(
+            f"the data of {name!r} is damaged ({one_line(error)}); export the model again"
+        ) from None
+
+
+def _is_random(proto: NodeProto) -> bool:
+    return proto.op_type in _RANDOM or any(
+        _is_random(node) for graph in subgraphs(proto) for node in graph.node
+    )
+
+
+def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """ONNX asks for topological order, but tools that edit models often break it."""
+    writer = {name: k for k, node in enumerate(nodes) for name in node.output if name}
+    dag: nx.DiGraph[int] = nx.DiGraph()
+    dag.add_nodes_from(range(len(nodes)))
+    dag.add_edges_from(
+        (writer[name], k) for k, node in enumerate(nodes) for name in reads_of(node) if name in writer
+    )
+    if not nx.is_directed_acyclic_graph(dag):
+        raise RegioncError(f"the model has a cycle through node {nodes[nx.find_cycle(dag)[0][0]].name!r}")
+    return [nodes[k] for k in nx.lexicographical_topological_sort(dag)]
+
+
+def _parse_type(text: str, shape: Sequence[int | str | None]) -> TypeProto:
+    """A type from onnxruntime's description, which shows an unknown rank as it shows a scalar."""
+    kind, _, inner = text[:-1].partition("(")
+    if kind == "tensor":
+        return helper.make_tensor_type_proto(TensorProto.DataType.Value(inner.upper()), shape or None)
+    if kind == "seq":
+        return helper.make_sequence_type_proto(_parse_type(inner, ()))
+    return helper.make_optional_type_proto(_parse_type(inner, ())) if kind == "optional" else TypeProto()

@@ -1,0 +1,115 @@
+"""The standard ONNX backend: `prepare(model).run(inputs)`. The module itself works as one, too."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto, NodeProto, helper
+from onnx.backend import base
+
+from regionc.api.arrays import as_array
+from regionc.api.cache import Cache
+from regionc.api.plan import Plan, check_backend, compile
+from regionc.errors import RegioncError
+from regionc.graph.types import Array, TensorType
+from regionc.onnx.importer import import_model, shape_inputs
+from regionc.onnx.model import Model, bind_inputs, read_model
+from regionc.onnx.types import type_proto
+
+__all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
+
+
+class Prepared(base.BackendRep):
+    """A model that is compiled when it first runs, for the inputs' shapes and the values that decide shapes."""
+
+    def __init__(self, model: Model, delegate: bool, backend: str) -> None:
+        self._model = model
+        self._delegate = delegate
+        self._backend = check_backend(backend)
+        self._deciding: Cache[list[str]] = Cache(16)
+        self._plans: Cache[Plan] = Cache(16)
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Inputs are a sequence in the model's order, or a dict. Outputs can be indexed by position or name."""
+        arrays = self._named(inputs)
+        shapes = {name: array.shape for name, array in arrays.items()}
+        signature: Hashable = tuple((array.shape, array.dtype) for array in arrays.values())
+        deciding = self._deciding.get(signature, lambda: self._find_deciding(arrays))
+        fixed = {name: arrays.pop(name) for name in deciding}
+        key = signature, *(array.tobytes() for array in fixed.values())
+        plan = self._plans.get(
+            key, lambda: compile(import_model(self._model, shapes, fixed, delegate=self._delegate))
+        )
+        results = plan.run(arrays, backend=self._backend)
+        names = [info.name for info in self._model.proto.graph.output]
+        return base.namedtupledict("Outputs", names, rename=True)(*(results[name] for name in names))
+
+    def _named(self, inputs: Any) -> dict[str, Array]:
+        names = [info.name for info in self._model.inputs]
+        if not isinstance(inputs, Mapping):
+            values = inputs if isinstance(inputs, Sequence) else [inputs]
+            if len(values) != len(names):
+                raise RegioncError(f"expected {len(names)} inputs, {names}, got {len(values)}")
+            inputs = dict(zip(names, values, strict=True))
+        if set(inputs) != set(names):
+            raise RegioncError(f"expected the inputs {names}, got {list(inputs)}")
+        return {name: as_array(inputs[name], f"input {name!r}") for name in names}
+
+    def _find_deciding(self, arrays: dict[str, Array]) -> list[str]:
+        for name, type in bind_inputs(
+            self._model, {name: array.shape for name, array in arrays.items()}
+        ).items():
+            if arrays[name].dtype != type.dtype:
+                raise RegioncError(
+                    f"input {name!r} is {arrays[name].dtype}; convert it with astype('{type.dtype}')"
+                )
+        return sorted(shape_inputs(self._model, arrays))
+
+
+class Backend(base.Backend):
+    @classmethod
+    def prepare(
+        cls,
+        model: ModelProto,
+        device: str = "CPU",
+        *,
+        delegate: bool = True,
+        backend: str = "native",
+        **kwargs: Any,
+    ) -> Prepared:
+        """`delegate=False` forbids `call` steps, and `backend` picks the executor."""
+        if not cls.supports_device(device):
+            raise RegioncError(f"device must be 'CPU', got {device!r}")
+        return Prepared(read_model(model), delegate, backend)
+
+    @classmethod
+    def run_node(
+        cls, node: NodeProto, inputs: Any, device: str = "CPU", outputs_info: Any = None, **kwargs: Any
+    ) -> tuple[Any, ...]:
+        """Run one node, in `opset_version` or else as its op was last defined."""
+        names = [name for name in node.input if name]
+        arrays = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=False))
+        graph = helper.make_graph(
+            [node],
+            "node",
+            [
+                helper.make_value_info(name, type_proto(TensorType.of(np.asarray(a))))
+                for name, a in arrays.items()
+            ],
+            [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+        )
+        latest = onnx.defs.get_schema(node.op_type).since_version if onnx.defs.has(node.op_type) else 17
+        opset = helper.make_opsetid("", kwargs.pop("opset_version", max(latest, 11)))
+        return cls.prepare(helper.make_model(graph, opset_imports=[opset]), device, **kwargs).run(arrays)
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0].upper() == "CPU"
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device

@@ -1,0 +1,88 @@
+"""How an ONNX node becomes regionc ops: the table of lowerings, and what a lowering is given."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from onnx import NodeProto, helper
+
+from regionc.graph.graph import Graph
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array
+
+
+class NotLoweredError(Exception):
+    """This node stays with onnxruntime. `operand` names an input whose value would have to be known, if any."""
+
+    def __init__(self, reason: str, operand: str = "") -> None:
+        super().__init__(reason)
+        self.operand = operand
+
+
+class Site:
+    """One node, as its lowering sees it."""
+
+    def __init__(
+        self,
+        proto: NodeProto,
+        opset: int,
+        graph: Graph,
+        tensor: Callable[[str], Tensor],
+        value: Callable[[str], Array | None],
+    ) -> None:
+        self.opset = opset
+        self.graph = graph
+        self.inputs = list(proto.input)
+        self.outputs = list(proto.output)
+        self._attributes = {attribute.name: attribute for attribute in proto.attribute}
+        self._tensor = tensor
+        self._value = value
+
+    def has(self, position: int) -> bool:
+        return position < len(self.inputs) and bool(self.inputs[position])
+
+    def tensor(self, position: int = 0) -> Tensor:
+        return self._tensor(self.inputs[position])
+
+    def tensors(self) -> list[Tensor]:
+        return list(map(self._tensor, self.inputs))
+
+    def known(self, position: int) -> Array | None:
+        """An input's value, if it is known when the model is planned."""
+        return self._value(self.inputs[position])
+
+    def numbers(self, position: int, attribute: str = "", default: Any = None) -> Any:
+        """An input that decides a shape, as a flat list; older opsets give it as an attribute."""
+        if not self.has(position):
+            return self.attribute(attribute, default)
+        value = self.known(position)
+        if value is None:
+            name = self.inputs[position]
+            raise NotLoweredError(f"its input {name!r} decides a shape and is not constant", name)
+        return value.ravel().tolist()
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        if name not in self._attributes:
+            return default
+        value = helper.get_attribute_value(self._attributes[name])
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+Lowering: TypeAlias = Callable[[Site], Any]
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*op_types: str) -> Callable[[Lowering], Lowering]:
+    """Register a lowering. It returns a Tensor, or a sequence with one for each output."""
+
+    def register(lowering: Lowering) -> Lowering:
+        LOWERINGS.update(dict.fromkeys(op_types, lowering))
+        return lowering
+
+    return register
+
+
+def lower_node(proto: NodeProto, site: Site) -> dict[str, Tensor]:
+    """The node's outputs by name."""
+    results = LOWERINGS[proto.op_type](site)
+    tensors = results if isinstance(results, Sequence) else [results]
+    return {name: tensor for name, tensor in zip(proto.output, tensors, strict=False) if name}

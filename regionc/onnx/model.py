@@ -1,0 +1,173 @@
+"""Reading a model, bringing it to the form that the importer expects, and binding its inputs' shapes."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+import onnx
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, inliner, version_converter
+
+from regionc.errors import RegioncError
+from regionc.graph.arguments import extents
+from regionc.graph.types import TensorType
+from regionc.onnx.types import tensor_type
+
+OLDEST_OPSET = 11
+STANDARD = ("", "ai.onnx")
+
+
+@attrs.frozen(eq=False)
+class Model:
+    """A model as it was given, and `proto`: the same with no local function and no opset below 11."""
+
+    original: ModelProto
+    proto: ModelProto
+
+    @property
+    def inputs(self) -> list[ValueInfoProto]:
+        """The inputs that have no initializer."""
+        constants = {tensor.name for tensor in self.proto.graph.initializer}
+        return [info for info in self.proto.graph.input if info.name not in constants]
+
+
+def opset_of(model: ModelProto, domain: str = "") -> int:
+    """0 if the model does not import the domain."""
+    domains = STANDARD if domain in STANDARD else (domain,)
+    return max((entry.version for entry in model.opset_import if entry.domain in domains), default=0)
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())
+
+
+def read_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
+    original = source if isinstance(source, ModelProto) else _load(source)
+    if not (original.graph.output and original.opset_import):
+        name = "the model" if isinstance(source, ModelProto) else os.fspath(source)
+        raise RegioncError(
+            f"{name} has no outputs or no opset, so it is cut short or no ONNX model; export it again"
+        )
+    proto = original
+    try:
+        if proto.functions:
+            proto = inliner.inline_local_functions(proto)
+        if 0 < opset_of(proto) < OLDEST_OPSET:
+            proto = version_converter.convert_version(proto, OLDEST_OPSET)
+    except Exception as error:  # ONNX's C++ errors have no base class of their own
+        raise RegioncError(
+            f"ONNX cannot inline the model's functions or convert it from opset {opset_of(original)} "
+            f"({one_line(error)}); export it at opset {OLDEST_OPSET} or later"
+        ) from None
+    return Model(original, proto)
+
+
+def _load(path: "str | os.PathLike[str]") -> ModelProto:
+    if not isinstance(path, str | os.PathLike):
+        raise RegioncError(f"expected the path of an ONNX model or a ModelProto, got {type(path).__name__}")
+    path = os.fspath(path)
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise RegioncError(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:
+        raise RegioncError(
+            f"{path} is cut short or no ONNX model ({one_line(error)}); export or fetch it again"
+        ) from None
+    try:
+        onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(path)))
+    except Exception as error:
+        raise RegioncError(
+            f"cannot read the external data of {path} ({one_line(error)}); keep the whole data file beside the model"
+        ) from None
+    return model
+
+
+def bind_inputs(model: Model, shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:
+    """The static type of each input. An axis name that one input binds is bound for the others too."""
+    infos = {info.name: info for info in model.inputs}
+    if not isinstance(shapes, Mapping):
+        raise RegioncError(f"shapes must be a dict from input names to shapes, got {shapes!r}")
+    named: dict[str, int] = {}
+    given = {name: extents(shape, f"the shape of {name!r}") for name, shape in shapes.items()}
+    for name, shape in given.items():
+        if name not in infos:
+            raise RegioncError(f"the model has no input {name!r}; its inputs are {list(infos)}")
+        if infos[name].type.tensor_type.HasField("shape"):
+            declared = _declared(infos[name])
+            if len(shape) != len(declared) or any(
+                d != n for d, n in zip(declared, shape, strict=True) if isinstance(d, int)
+            ):
+                raise RegioncError(
+                    f"input {name!r} is given shape {list(shape)}, but the model takes {declared}"
+                )
+            named.update(
+                (d, n) for d, n in zip(declared, shape, strict=True) if isinstance(d, str) and d != "?"
+            )
+
+    types = {}
+    for name, info in infos.items():
+        type = tensor_type(info.type)
+        if type is None:
+            raise RegioncError(
+                f"input {name!r} is not a tensor of fixed-size elements, which is all that plans take"
+            )
+        declared = [named.get(d, d) if isinstance(d, str) else d for d in _declared(info)]
+        if name not in given and any(isinstance(d, str) for d in declared):
+            example = ",".join("N" if isinstance(d, str) else str(d) for d in declared)
+            raise RegioncError(
+                f"input {name!r} has unbound axes: {declared}; give its shape, "
+                f"with shapes={{{name!r}: ({example})}} or --shape {name}={example}"
+            )
+        types[name] = type.with_shape(given[name] if name in given else map(int, declared))
+    return types
+
+
+def _declared(info: ValueInfoProto) -> list[int | str]:
+    tensor = info.type.tensor_type
+    if not tensor.HasField("shape"):
+        return ["..."]
+    return [
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or "?"
+        for d in tensor.shape.dim
+    ]
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def defined_in(graph: GraphProto) -> set[str]:
+    names = {item.name for item in (*graph.input, *graph.initializer)}
+    return (names | {name for node in graph.node for name in node.output}) - {""}
+
+
+def reads_of(node: NodeProto) -> list[str]:
+    """A node's inputs, and the outer names that its subgraphs use."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        inner = defined_in(graph)
+        used = [
+            *(name for child in graph.node for name in reads_of(child)),
+            *(info.name for info in graph.output),
+        ]
+        names += [name for name in used if name not in inner]
+    return list(dict.fromkeys(names))
+
+
+def renamed(graph: GraphProto, names: Mapping[str, str]) -> GraphProto:
+    """A copy of a graph with other names for some tensors, in its subgraphs too."""
+
+    def rename(graph: GraphProto) -> None:
+        for item in (*graph.input, *graph.initializer, *graph.output, *graph.value_info):
+            item.name = names.get(item.name, item.name)
+        for node in graph.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
+            for inner in subgraphs(node):
+                rename(inner)
+
+    copy = GraphProto()
+    copy.CopyFrom(graph)
+    rename(copy)
+    return copy

@@ -1,0 +1,165 @@
+"""ONNX's movement ops, with the meanings that its specification gives them."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import axes_of, axis_of, extents, one_of
+from regionc.graph.tensor import Tensor
+from regionc.onnx.lowering import NotLoweredError, Site, lowers
+from regionc.onnx.types import dtype_of
+from regionc.ops import depth_to_space, space_to_depth
+from regionc.ops.indexing import slice_axes
+from regionc.ops.join import split_sizes
+from regionc.ops.repeat import broadcast_shape
+
+
+@lowers("Identity")
+def identity(site: Site) -> Tensor:
+    return site.tensor()
+
+
+@lowers("Cast")
+def cast(site: Site) -> Tensor:
+    target = dtype_of(site.attribute("to"))
+    if target is None or target != site.tensor().dtype:
+        raise NotLoweredError("it changes the dtype")
+    return site.tensor()
+
+
+@lowers("Reshape")
+def reshape(site: Site) -> Tensor:
+    x, shape = site.tensor(), site.numbers(1)
+    if not site.attribute("allowzero", 0):
+        if 0 in shape[x.ndim :]:
+            raise ShapeError(f"a 0 in shape {shape} copies an axis that the input, of shape {x.shape}, lacks")
+        shape = [n or x.shape[axis] for axis, n in enumerate(shape)]
+    return x.reshape(shape)
+
+
+@lowers("Flatten")
+def flatten(site: Site) -> Tensor:
+    x, axis = site.tensor(), site.attribute("axis", 1)
+    axis = axis if axis == x.ndim else axis_of(axis, x.ndim)
+    return x.reshape(prod(x.shape[:axis]), prod(x.shape[axis:]))
+
+
+@lowers("Squeeze")
+def squeeze(site: Site) -> Tensor:
+    return site.tensor().squeeze(site.numbers(1, "axes"))
+
+
+@lowers("Unsqueeze")
+def unsqueeze(site: Site) -> Any:
+    x: Any = site.tensor()
+    return np.expand_dims(x, site.numbers(1, "axes"))
+
+
+@lowers("Transpose")
+def transpose(site: Site) -> Tensor:
+    return site.tensor().transpose(site.attribute("perm"))
+
+
+@lowers("Tile")
+def tile(site: Site) -> Any:
+    x, repeats = site.tensor(), site.numbers(1)
+    if len(repeats) != x.ndim:
+        raise ShapeError(f"expected {x.ndim} repeats for shape {x.shape}, got {repeats}")
+    return np.tile(x, repeats)
+
+
+@lowers("Expand")
+def expand(site: Site) -> Any:
+    x = site.tensor()
+    return np.broadcast_to(x, broadcast_shape(x.shape, extents(site.numbers(1), "the shape")))
+
+
+@lowers("ConstantOfShape")
+def constant_of_shape(site: Site) -> Any:
+    value = site.attribute("value")
+    if value is not None and (dtype_of(value.data_type) is None or prod(value.dims) != 1):
+        raise NotLoweredError("its value is not one element of a fixed-size type")
+    fill = np.float32(0) if value is None else numpy_helper.to_array(value).reshape(())
+    return np.broadcast_to(site.graph.constant(fill), site.numbers(0))
+
+
+@lowers("Concat")
+def concat(site: Site) -> Any:
+    parts = site.tensors()
+    # Exporters pass empty placeholders of any shape, and onnxruntime skips them.
+    return np.concatenate([part for part in parts if part.size] or parts, site.attribute("axis"))
+
+
+@lowers("Split")
+def split(site: Site) -> list[Tensor]:
+    x, count = site.tensor(), len(site.outputs)
+    axis = axis_of(site.attribute("axis", 0), x.ndim)
+    sizes = site.numbers(1, "split")
+    if not sizes:
+        n = x.shape[axis]
+        if n % count and site.opset < 18:
+            raise ShapeError(f"extent {n} of axis {axis} does not split into {count} equal parts")
+        each = -(-n // count)
+        sizes = [max(0, min(each, n - k * each)) for k in range(count)]
+    if len(sizes) != count:
+        raise ShapeError(f"expected a size for each of {count} outputs, got {sizes}")
+    return split_sizes(x, sizes, axis)
+
+
+@lowers("Slice")
+def slice_(site: Site) -> Tensor:
+    x, starts, ends = site.tensor(), site.numbers(1), site.numbers(2)
+    axes = axes_of(site.numbers(3, default=range(len(starts))), x.ndim)
+    steps = site.numbers(4, default=[1] * len(starts))
+    if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
+        raise ShapeError(
+            f"expected as many starts, ends, axes and non-zero steps; got {starts}, {ends}, {axes}, {steps}"
+        )
+    ranges = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        n = x.shape[axis]
+        start, end = (bound + n if bound < 0 else bound for bound in (start, end))
+        # Going backwards, ONNX clamps a start that is too small to 0, where Python gives an empty slice.
+        last = n if step > 0 else n - 1
+        ranges[axis] = range(min(max(start, 0), last), min(max(end, 0 if step > 0 else -1), last), step)
+    return slice_axes(x, ranges)
+
+
+@lowers("Pad")
+def pad(site: Site) -> Any:
+    x, pads = site.tensor(), site.numbers(1)
+    axes = axes_of(site.numbers(3, default=range(x.ndim)), x.ndim)
+    if len(pads) != 2 * len(axes):
+        raise ShapeError(f"expected {2 * len(axes)} pads for {len(axes)} axes, got {pads}")
+    mode: Any = one_of(site.attribute("mode", "constant"), "mode", ["constant", "reflect", "edge", "wrap"])
+    kept, widths = {}, [(0, 0)] * x.ndim
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        n = x.shape[axis]
+        if n + before + after < 0:
+            raise ShapeError(f"pads ({before}, {after}) remove more than the extent {n} of axis {axis}")
+        # Negative pads crop first. A crop past the far end takes the rest from that end's padding.
+        kept[axis] = range(n)[max(0, -before) : max(0, n + min(0, after))]
+        added = n + before + after - len(kept[axis])
+        widths[axis] = (min(max(before, 0), added), added - min(max(before, 0), added))
+    if min(pads, default=0) < 0:
+        x = slice_axes(x, kept)
+    if not any(map(any, widths)):
+        return x
+    if mode != "constant":
+        return np.pad(x, widths, mode)
+    fill = site.tensor(2) if site.has(2) else None
+    given = fill.reshape(()) if fill is not None and fill.size else np.zeros((), x.dtype)
+    return np.pad(x, widths, constant_values=given)
+
+
+@lowers("DepthToSpace")
+def depth_to_space_(site: Site) -> Any:
+    return depth_to_space(site.tensor(), site.attribute("blocksize"), mode=site.attribute("mode", "DCR"))
+
+
+@lowers("SpaceToDepth")
+def space_to_depth_(site: Site) -> Any:
+    return space_to_depth(site.tensor(), site.attribute("blocksize"), mode=site.attribute("mode", "DCR"))

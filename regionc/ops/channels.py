@@ -1,0 +1,43 @@
+"""Channel packing: NCHW to and from NC4HW4, with any pack width and any number of spatial axes."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import integer
+from regionc.graph.eager import operation
+from regionc.graph.graph import apply
+from regionc.ops.blocks import Regroup
+
+
+@operation("x")
+def pack_channels(x: Any, pack: int = 4) -> Any:
+    """[N, C, ...] to [N, ceil(C / pack), ..., pack]. The tail of the last pack is zero."""
+    pack = integer(pack, "pack")
+    if pack < 1 or x.ndim < 2:
+        raise ShapeError(
+            f"expected [N, C, ...] and a pack of at least 1, got shape {x.shape} and pack {pack}"
+        )
+    batch, channels, *space = x.shape
+    if tail := -channels % pack:
+        x = np.concatenate([x, np.zeros_like(x, shape=(batch, tail, *space))], 1)
+    groups = x.shape[1] // pack
+    split = (batch, groups, pack, prod(space))
+    return apply(Regroup("pack_channels", split, (0, 1, 3, 2), (batch, groups, *space, pack)), x)
+
+
+@operation("x")
+def unpack_channels(x: Any, channels: int | None = None) -> Any:
+    """[N, G, ..., pack] to [N, channels, ...], the inverse of `pack_channels`. By default, G · pack channels."""
+    if x.ndim < 3:
+        raise ShapeError(f"expected [N, G, ..., pack], got shape {x.shape}")
+    batch, groups, *space, pack = x.shape
+    channels = groups * pack if channels is None else integer(channels, "channels")
+    if not max(0, (groups - 1) * pack + 1) <= channels <= groups * pack:
+        raise ShapeError(f"{channels} channels do not make {groups} packs of {pack}")
+    split = (batch, groups, prod(space), pack)
+    return apply(Regroup("unpack_channels", split, (0, 1, 3, 2), (batch, groups * pack, *space)), x)[
+        :, :channels
+    ]

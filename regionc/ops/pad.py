@@ -1,0 +1,154 @@
+"""Padding with a constant, or with the tensor's own elements."""
+
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError, TraceError
+from regionc.graph.arguments import axis_of, extents, one_of
+from regionc.graph.dispatch import implements
+from regionc.graph.graph import apply
+from regionc.graph.op import Op
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, TensorType
+from regionc.graph.value import Value, concatenate
+from regionc.ops.repeat import fill_array
+
+Widths: TypeAlias = tuple[tuple[int, int], ...]
+
+
+def _padded(x: TensorType, widths: Widths) -> TensorType:
+    return x.with_shape(before + n + after for n, (before, after) in zip(x.shape, widths, strict=True))
+
+
+@attrs.frozen
+class Pad(Op):
+    """Add `widths[axis]` = (before, after) copies of a second operand of rank 0."""
+
+    widths: Widths
+
+    def shape(self, x: TensorType, fill: TensorType) -> TensorType:
+        if fill != x.with_shape(()):
+            raise ShapeError(f"expected a fill value of type {x.with_shape(())}, got {fill}")
+        return _padded(x, self.widths)
+
+    def geometry(self, x: Value, fill: Value) -> Value:
+        return pad_with(x, self.widths, fill)
+
+    def reference(self, x: Array, fill: Array) -> Array:
+        result = np.full(_padded(TensorType.of(x), self.widths).shape, fill, x.dtype)
+        result[
+            tuple(slice(before, before + n) for n, (before, _) in zip(x.shape, self.widths, strict=True))
+        ] = x
+        return result
+
+
+def pad_with(x: Value, widths: Widths, fill: Value) -> Value:
+    # Inner axes go first, which leaves the outer borders as whole, contiguous slabs.
+    for axis in reversed(range(len(widths))):
+        if any(widths[axis]):
+            before, after = (fill.broadcast(x.type.with_extent(axis, n).shape) for n in widths[axis])
+            x = concatenate([before, x, after], axis)
+    return x
+
+
+@attrs.frozen
+class Extend(Op):
+    """Pad with the tensor's own elements: `edge`, `reflect`, `symmetric` or `wrap`."""
+
+    widths: Widths
+    mode: str
+
+    @property
+    def kind(self) -> str:
+        return f"pad_{self.mode}"
+
+    def shape(self, x: TensorType) -> TensorType:
+        for axis, (n, pair) in enumerate(zip(x.shape, self.widths, strict=True)):
+            if n == 0 and any(pair):
+                raise ShapeError(f"mode {self.mode!r} cannot extend the empty axis {axis}; use 'constant'")
+        return _padded(x, self.widths)
+
+    def geometry(self, x: Value) -> Value:
+        for axis, (before, after) in enumerate(self.widths):
+            if before or after:
+                n = x.shape[axis]
+                borders = self._border(x, axis, -before, 0), self._border(x, axis, n, n + after)
+                x = concatenate([borders[0], x, borders[1]], axis)
+        return x
+
+    def reference(self, x: Array) -> Array:
+        mode: Any = self.mode
+        return np.pad(x, self.widths, mode) if x.ndim else x
+
+    def _border(self, x: Value, axis: int, start: int, stop: int) -> Value:
+        """Positions `start` to `stop` of the endless extension, all on one side of the tensor."""
+        n = x.shape[axis]
+        period = {
+            "edge": [range(1) if start < 0 else range(n - 1, n)],
+            "wrap": [range(n)],
+            "reflect": [range(n), range(n - 2, 0, -1)],
+            "symmetric": [range(n), range(n)[::-1]],
+        }[self.mode]
+        cycle = concatenate([x.along(axis, indices) for indices in period], axis)
+        first = start % cycle.shape[axis]
+        last = first + stop - start
+        copies = -(-last // cycle.shape[axis])
+        return cycle.tile([copies if k == axis else 1 for k in range(x.type.rank)]).along(
+            axis, range(first, last)
+        )
+
+
+@implements(np.pad)
+def pad(
+    array: Tensor,
+    pad_width: Any,
+    mode: str = "constant",
+    *,
+    constant_values: Any = None,
+    reflect_type: str = "even",
+) -> Tensor:
+    if isinstance(pad_width, dict):
+        given = {axis_of(axis, array.ndim): np.broadcast_to(pair, 2) for axis, pair in pad_width.items()}
+        pad_width = [given.get(axis, (0, 0)) for axis in range(array.ndim)]
+    sides = extents(_per_side(pad_width, array.ndim, "pad_width").ravel(), "the pad widths")
+    widths = tuple(zip(sides[::2], sides[1::2], strict=True))
+    one_of(reflect_type, "reflect_type", ["even"])
+    if one_of(mode, "mode", ["constant", "edge", "reflect", "symmetric", "wrap"]) != "constant":
+        if constant_values is not None:
+            raise ShapeError(f"constant_values needs mode 'constant', got mode {mode!r}")
+        return apply(Extend(widths, mode), array)
+    if isinstance(constant_values, Tensor):
+        return apply(Pad(widths), array, constant_values.astype(array.dtype))
+    fills = _fills(constant_values, array)
+    if len({fill.tobytes() for fill in fills.reshape(-1, 1)}) == 1:
+        return apply(Pad(widths), array, fills[0, 0, ...])
+    # NumPy pads axis by axis, so a corner takes the value of the later axis.
+    for axis, side in np.ndindex(array.ndim, 2):
+        pair = (0, widths[axis][1]) if side else (widths[axis][0], 0)
+        if any(pair):
+            one_side = tuple(pair if k == axis else (0, 0) for k in range(array.ndim))
+            array = apply(Pad(one_side), array, fills[axis, side, ...])
+    return array
+
+
+def _fills(constant_values: Any, array: Tensor) -> Array:
+    """The value for each side of each axis, in the tensor's dtype."""
+    given = _per_side(0 if constant_values is None else constant_values, array.ndim, "constant_values")
+    fills = np.zeros(given.shape, array.dtype)
+    for index in np.ndindex(given.shape):
+        # NumPy assigns the values as its own scalars, which wrap where a Python integer would be refused.
+        fills[index] = fill_array(given[index], array.dtype)
+    return fills
+
+
+def _per_side(values: Any, rank: int, what: str) -> Array:
+    try:
+        return np.broadcast_to(np.asarray(values), (rank, 2))
+    except TraceError:
+        raise
+    except ValueError:
+        raise ShapeError(
+            f"{what} is one value, a (before, after) pair, or a pair for each of {rank} axes; got {values!r}"
+        ) from None

@@ -1,0 +1,155 @@
+"""Ops that copy an element more than once: tile, repeat and broadcast."""
+
+from itertools import groupby
+from typing import Any
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import axis_of, extents
+from regionc.graph.dispatch import implements
+from regionc.graph.graph import apply
+from regionc.graph.op import Op
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, Shape, TensorType
+from regionc.graph.value import Value, concatenate
+from regionc.ops.reshape import with_rank
+
+
+@attrs.frozen
+class Tile(Op):
+    """Repeat a tensor whole, `repeats[axis]` times along each axis."""
+
+    repeats: tuple[int, ...]
+
+    def shape(self, x: TensorType) -> TensorType:
+        if len(self.repeats) != x.rank:
+            raise ShapeError(f"expected {x.rank} repeats for shape {x.shape}, got {self.repeats}")
+        return x.with_shape(n * r for n, r in zip(x.shape, self.repeats, strict=True))
+
+    def geometry(self, x: Value) -> Value:
+        return x.tile(self.repeats)
+
+    def reference(self, x: Array) -> Array:
+        return np.tile(x, self.repeats)
+
+
+@attrs.frozen
+class Repeat(Op):
+    """Repeat each index along `axis` in place: all by one count, or each by its own."""
+
+    repeats: tuple[int, ...]
+    axis: int
+
+    def shape(self, x: TensorType) -> TensorType:
+        n = x.shape[self.axis]
+        if len(self.repeats) not in (1, n):
+            raise ShapeError(f"expected 1 or {n} repeats for axis {self.axis}, got {len(self.repeats)}")
+        return x.with_extent(self.axis, n * self.repeats[0] if len(self.repeats) == 1 else sum(self.repeats))
+
+    def geometry(self, x: Value) -> Value:
+        if len(self.repeats) <= 1:
+            return self._each(x, sum(self.repeats))
+        parts, start = [], 0
+        for copies, run in groupby(self.repeats):
+            stop = start + len(list(run))
+            parts.append(self._each(x.along(self.axis, range(start, stop)), copies))
+            start = stop
+        return concatenate(parts, self.axis)
+
+    def reference(self, x: Array) -> Array:
+        return np.repeat(x, np.array(self.repeats, np.intp), self.axis)
+
+    def _each(self, x: Value, copies: int) -> Value:
+        after = self.axis + 1
+        spread = x.view(
+            (*x.shape[:after], copies, *x.shape[after:]), (*x.strides[:after], 0, *x.strides[after:])
+        )
+        return spread.reshape(x.type.with_extent(self.axis, x.shape[self.axis] * copies).shape)
+
+
+@attrs.frozen
+class Broadcast(Op):
+    """Stretch axes of extent 1, and add axes in front, to reach a shape."""
+
+    target: Shape
+
+    def shape(self, x: TensorType) -> TensorType:
+        if broadcast_shape(x.shape, self.target) != self.target:
+            raise ShapeError(f"cannot broadcast shape {x.shape} to {self.target}")
+        return x.with_shape(self.target)
+
+    def geometry(self, x: Value) -> Value:
+        return x.broadcast(self.target)
+
+    def reference(self, x: Array) -> Array:
+        return np.broadcast_to(x, self.target)
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result = []
+    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        stretched = set(column) - {1}
+        if len(stretched) > 1:
+            raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast together")
+        result.append(stretched.pop() if stretched else 1)
+    return tuple(result)
+
+
+@implements(np.tile)
+def tile(A: Tensor, reps: Any) -> Tensor:
+    repeats = extents(reps, "the repeats")
+    return apply(Tile((1,) * (A.ndim - len(repeats)) + repeats), with_rank(A, len(repeats)))
+
+
+@implements(np.repeat)
+def repeat(a: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
+    if axis is None or a.ndim == 0:
+        a, axis = a.ravel(), axis or 0
+    return apply(Repeat(extents(repeats, "the repeats"), axis_of(axis, a.ndim)), a)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Tensor, shape: Any, subok: bool = False) -> Tensor:
+    return apply(Broadcast(extents(shape, "the shape")), array)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
+    shape = broadcast_shape(*map(np.shape, args))
+    return tuple(np.broadcast_to(array, shape) for array in args)
+
+
+@implements(np.resize)
+def resize(a: Tensor, new_shape: Any) -> Tensor:
+    shape = extents(new_shape, "the shape")
+    size = TensorType(shape, a.dtype).size
+    if a.size == 0:
+        return full_like(a, np.zeros((), a.dtype), shape=shape)
+    return tile(a.ravel(), -(-size // a.size))[:size].reshape(shape)
+
+
+@implements(np.full_like)
+def full_like(a: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    value = a._graph.constant(fill_array(fill_value, a.dtype if dtype is None else dtype))
+    return broadcast_to(value, a.shape if shape is None else shape)
+
+
+@implements(np.zeros_like)
+def zeros_like(a: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    return full_like(a, np.zeros((), a.dtype if dtype is None else dtype), dtype, shape=shape)
+
+
+@implements(np.ones_like)
+def ones_like(a: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    return full_like(a, 1, dtype, shape=shape)
+
+
+def fill_array(value: Any, dtype: Any) -> Array:
+    """A fill value as an array of `dtype`, converted as assignment converts it."""
+    try:
+        return np.asarray(value, dtype)
+    except (ValueError, OverflowError, TypeError) as error:
+        raise ShapeError(f"cannot fill a {dtype} tensor with {value!r}: {error}") from None

@@ -1,0 +1,1 @@
+"""Plans as plain data: their steps, their validation and their JSON."""

@@ -1,0 +1,72 @@
+"""How a plan names dtypes."""
+
+import contextlib
+import importlib
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import PlanError, ShapeError
+from regionc.graph.types import DType, movable_dtype
+from regionc.plan.fields import Fields, items, text, whole
+
+_PORTABLE = {"bool", "float16", "float32", "float64", "complex64", "complex128"}
+_PORTABLE |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+
+
+def dtype_name(dtype: DType) -> str:
+    if dtype.metadata and "opaque" in dtype.metadata:
+        return str(dtype.metadata["opaque"])
+    # NumPy cannot parse its own names for these ("str96").
+    return dtype.str[1:] if dtype.type in (np.str_, np.bytes_, np.void) else dtype.name
+
+
+def encode_dtype(dtype: DType) -> dict[str, Any]:
+    entry: dict[str, Any] = {"dtype": dtype_name(dtype)}
+    if entry["dtype"] not in _PORTABLE:
+        entry["itemsize"] = dtype.itemsize
+    if dtype.fields is not None:
+        entry["fields"] = [
+            {"name": name, "offset": offset, "shape": field.shape, **encode_dtype(field.base)}
+            for name, (field, offset, *_) in dtype.fields.items()
+        ]
+    return entry
+
+
+def decode_dtype(entry: Fields) -> DType:
+    name = entry.get("dtype", text)
+    if name in _PORTABLE:
+        return np.dtype(name)
+    if "itemsize" not in entry:
+        raise PlanError(
+            f"dtype {name!r} needs an 'itemsize', as it is none of {', '.join(sorted(_PORTABLE))}"
+        )
+    itemsize = entry.get("itemsize", whole)
+    try:
+        dtype = movable_dtype(_record(entry, itemsize) if "fields" in entry else _named(name, itemsize))
+    except (ShapeError, ValueError, TypeError, OverflowError) as error:
+        raise PlanError(f"dtype {name!r}: {error}") from None
+    if dtype.itemsize != itemsize:
+        raise PlanError(f"dtype {name!r} takes {dtype.itemsize} bytes here, but the plan says {itemsize}")
+    return dtype
+
+
+def _record(entry: Fields, itemsize: int) -> DType:
+    fields = entry.get("fields", items(Fields))
+    description: Any = {
+        "names": [field.get("name", text) for field in fields],
+        "offsets": [field.get("offset", whole) for field in fields],
+        "formats": [(decode_dtype(field), field.get("shape", items(whole))) for field in fields],
+        "itemsize": itemsize,
+    }
+    return np.dtype(description)
+
+
+def _named(name: str, itemsize: int) -> DType:
+    """The dtype of that name. One that nothing installed defines is still moved, as opaque bytes."""
+    with contextlib.suppress(ImportError):
+        importlib.import_module("ml_dtypes")  # teaches NumPy bfloat16 and the 8-bit floats
+    try:
+        return np.dtype(name)
+    except (TypeError, SyntaxError):
+        return np.dtype(f"V{itemsize}", metadata={"opaque": name})

@@ -1,0 +1,1 @@
+"""Regions and their algebra: integers only, with the origin as an opaque key."""

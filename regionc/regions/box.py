@@ -1,0 +1,128 @@
+"""Boxes of indices with affine forms over them: what the algebra computes with."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import NamedTuple
+
+
+class Form(NamedTuple):
+    """The affine map `index -> offset + index · strides`, in elements."""
+
+    offset: int
+    strides: tuple[int, ...]
+
+    def shifted(self, by: int) -> "Form":
+        return Form(self.offset + by, self.strides)
+
+    def plus(self, other: "Form", times: int) -> "Form":
+        """`self + times * other`."""
+        strides = tuple([a + times * b for a, b in zip(self.strides, other.strides, strict=True)])
+        return Form(self.offset + times * other.offset, strides)
+
+    def bounds(self, counts: Sequence[int]) -> tuple[int, int]:
+        """The least and the greatest value over a non-empty box."""
+        low = high = self.offset
+        for count, stride in zip(counts, self.strides, strict=True):
+            if stride < 0:
+                low += (count - 1) * stride
+            else:
+                high += (count - 1) * stride
+        return low, high
+
+
+class Axis(NamedTuple):
+    """One loop of a box: its length, and the stride of each form along it."""
+
+    length: int
+    strides: tuple[int, ...]
+
+
+class Box(NamedTuple):
+    """Every index below `counts`, and forms to evaluate at each.
+
+    `forms[0]` is the destination address. A Region is a box with one more form, its source address.
+    """
+
+    counts: tuple[int, ...]
+    forms: tuple[Form, ...]
+
+    @staticmethod
+    def from_axes(offsets: Sequence[int], axes: Sequence[Axis]) -> "Box":
+        forms = [Form(offset, tuple([axis.strides[k] for axis in axes])) for k, offset in enumerate(offsets)]
+        return Box(tuple([axis.length for axis in axes]), tuple(forms))
+
+    @property
+    def axes(self) -> list[Axis]:
+        return list(map(Axis, self.counts, zip(*[form.strides for form in self.forms], strict=True)))
+
+    @property
+    def offsets(self) -> tuple[int, ...]:
+        return tuple([form.offset for form in self.forms])
+
+    @property
+    def volume(self) -> int:
+        return prod(self.counts)
+
+    def bounds(self, form: int) -> tuple[int, int]:
+        return self.forms[form].bounds(self.counts)
+
+    def with_forms(self, forms: Iterable[Form]) -> "Box":
+        return Box(self.counts, tuple(forms))
+
+    def narrow(self, axis: int, start: int, count: int) -> "Box":
+        """Keep `count` indices of one axis, from `start`."""
+        counts = (*self.counts[:axis], count, *self.counts[axis + 1 :])
+        if start == 0:
+            return Box(counts, self.forms)
+        return Box(counts, tuple([form.shifted(start * form.strides[axis]) for form in self.forms]))
+
+    def tile(self, axis: int, period: int) -> list["Box"]:
+        """Split an axis into rows of `period`: a box with one more axis, and the tail if there is one."""
+        rows, tail = divmod(self.counts[axis], period)
+        counts = (*self.counts[:axis], rows, period, *self.counts[axis + 1 :])
+        forms = [Form(offset, (*s[:axis], s[axis] * period, *s[axis:])) for offset, s in self.forms]
+        body = Box(counts, tuple(forms))
+        return [body, self.narrow(axis, rows * period, tail)] if tail else [body]
+
+    def canonical(self) -> "Box":
+        """The same set of form values in normal form.
+
+        No axis has length 1 or a negative destination stride, axes are in descending order of destination
+        stride, and neighbours that are contiguous in every form are joined.
+        """
+        offsets = list(self.offsets)
+        axes = []
+        for length, strides in self.axes:
+            if length == 1:
+                continue
+            if strides[0] < 0:
+                offsets = [o + (length - 1) * s for o, s in zip(offsets, strides, strict=True)]
+                strides = tuple([-s for s in strides])
+            axes.append(Axis(length, strides))
+        axes.sort(key=lambda axis: -axis.strides[0])
+        joined: list[Axis] = []
+        for length, strides in axes:
+            if joined and joined[-1].strides == tuple([length * s for s in strides]):
+                length *= joined.pop().length
+            joined.append(Axis(length, strides))
+        return Box.from_axes(offsets, joined)
+
+    def is_nested(self) -> bool:
+        """Whether each destination stride exceeds the reach of the smaller ones.
+
+        No address then occurs twice, and repeated division recovers the index from the address.
+        """
+        reach = 0
+        for stride, count in sorted(zip(map(abs, self.forms[0].strides), self.counts, strict=True)):
+            if count > 1 and stride <= reach:
+                return False
+            reach += (count - 1) * stride
+        return True
+
+
+def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    """The strides of a C-contiguous tensor, in elements."""
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)

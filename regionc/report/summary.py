@@ -1,0 +1,40 @@
+"""What a plan costs, before and after fusion."""
+
+from regionc.graph.graph import Graph, live_nodes
+from regionc.plan.program import Program
+from regionc.plan.steps import CallStep
+
+
+def format_bytes(count: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= size:
+            return f"{count / size:,.1f} {unit}"
+    return f"{count} B"
+
+
+def _column(program: Program) -> dict[str, str]:
+    stats = program.stats
+    calls = sum(isinstance(step, CallStep) for step in program.steps)
+    return {
+        "passes": f"{stats.steps - calls:,}",
+        "Regions": f"{stats.regions:,}",
+        "bytes moved": format_bytes(stats.bytes_moved),
+        "arena": format_bytes(stats.arena_bytes),
+        **({"onnxruntime calls": f"{calls:,}"} if calls else {}),
+    }
+
+
+def summary(programs: dict[str, Program], graph: Graph | None) -> str:
+    """A table with one column for each program, under its title."""
+    columns = [_column(program) for program in programs.values()]
+    rows = [("", *programs), *((label, *(column[label] for column in columns)) for label in columns[0])]
+    if graph is not None:
+        nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
+        rows.insert(
+            1,
+            (
+                "movement ops",
+                *[f"{sum(bool(n.operands) and n.op.moves_only for n in nodes):,}"] * len(columns),
+            ),
+        )
+    return "\n".join(f"{label:18}" + "".join(f"{cell:>15}" for cell in cells) for label, *cells in rows)
