@@ -1,0 +1,63 @@
+"""What many tests share."""
+
+import itertools
+from math import prod
+
+import numpy as np
+
+import regionc as rc
+
+BACKENDS = ("numpy", "native")
+
+
+def iota(*shape, dtype="int32"):
+    return np.arange(prod(shape)).astype(dtype).reshape(shape)
+
+
+def graph_of(function, *arrays):
+    """The graph of a function, with inputs x0, x1, … and outputs y0, y1, …. Only shapes and dtypes are used."""
+    graph = rc.Graph()
+    results = function(*(graph.input(f"x{k}", a.shape, a.dtype) for k, a in enumerate(arrays)))
+    for k, result in enumerate(results if isinstance(results, tuple | list) else [results]):
+        graph.output(f"y{k}", result)
+    return graph
+
+
+def phantom(*shape, dtype="uint8"):
+    """An array of any size that takes no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def poisoned(like):
+    like = np.asarray(like)
+    return np.full(like.nbytes, 0xA5, np.uint8).view(like.dtype).reshape(like.shape)
+
+
+def assert_same_bits(actual, expected):
+    expected = np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if actual.tobytes() != expected.tobytes():
+        raise AssertionError(f"expected\n{expected}\ngot\n{actual}")
+
+
+def check(function, *arrays, expected=None, same=assert_same_bits, **options):
+    """Compare a traced function with NumPy's own run of it, on both executors, and give its plan."""
+    expected = function(*arrays) if expected is None else expected
+    expected = expected if isinstance(expected, tuple | list) else [expected]
+    plan = rc.compile(graph_of(function, *arrays), **options)
+    for backend in BACKENDS:
+        out = {f"y{k}": poisoned(wanted) for k, wanted in enumerate(expected)}
+        results = plan.run({f"x{k}": a for k, a in enumerate(arrays)}, backend=backend, out=out)
+        for result, wanted in zip(results.values(), expected, strict=True):
+            same(result, wanted)
+    return plan
+
+
+def points(box):
+    """The values of a box's forms at each of its points, by enumeration."""
+    return [
+        tuple(
+            offset + sum(i * s for i, s in zip(index, strides, strict=True)) for offset, strides in box.forms
+        )
+        for index in itertools.product(*map(range, box.counts))
+    ]
