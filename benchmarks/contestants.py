@@ -36,11 +36,7 @@ class NumpyOps:
 
     def pixel_shuffle(self, x, b):
         n, c, h, w = x.shape
-        return (
-            x.reshape(n, c // b**2, b, b, h, w)
-            .transpose(0, 1, 4, 2, 5, 3)
-            .reshape(n, c // b**2, h * b, w * b)
-        )
+        return x.reshape(n, c // b**2, b, b, h, w).transpose(0, 1, 4, 2, 5, 3).reshape(n, c // b**2, h * b, w * b)
 
     def reflect_pad(self, x, width):
         return self.np.pad(x, [(0, 0), (0, 0), (width, width), (width, width)], "reflect")
@@ -108,9 +104,7 @@ class OnnxOps:
         return self.node("DepthToSpace", [x], self.numpy.pixel_shuffle(x[1], b), blocksize=b, mode="CRD")
 
     def reflect_pad(self, x, width):
-        return self.node(
-            "Pad", [x, [0, 0, width, width] * 2], self.numpy.reflect_pad(x[1], width), mode="reflect"
-        )
+        return self.node("Pad", [x, [0, 0, width, width] * 2], self.numpy.reflect_pad(x[1], width), mode="reflect")
 
 
 def onnx_model(chain, x):
@@ -191,9 +185,7 @@ class _MnnResult:
         import MNN
 
         shape = self.tensor.getShape()
-        host = MNN.Tensor(
-            shape, self.tensor.getDataType(), np.zeros(shape, self.dtype), MNN.Tensor_DimensionType_Caffe
-        )
+        host = MNN.Tensor(shape, self.tensor.getDataType(), np.zeros(shape, self.dtype), MNN.Tensor_DimensionType_Caffe)
         self.tensor.copyToHostTensor(host)
         return host.getNumpyData().reshape(shape).copy()
 

@@ -62,9 +62,7 @@ def main():
     parser.add_argument("--peers", nargs="+", choices=contestants.PEERS, default=list(contestants.PEERS))
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    chosen = [
-        workload for workload in MOVEMENT if workload.name in options.workloads or not options.workloads
-    ]
+    chosen = [workload for workload in MOVEMENT if workload.name in options.workloads or not options.workloads]
     if len(chosen) < len(options.workloads):
         parser.error(f"the workloads are {', '.join(workload.name for workload in MOVEMENT)}")
 
@@ -73,9 +71,7 @@ def main():
         print(f"\n{title}, ms on {contestants.THREADS} threads\n")
         print("| workload | regionc | fastest peer | ratio | copy | first call | steps | Regions | arena |")
         print("| --- " * 9 + "|")
-        ratios = [
-            measure(workload, getattr(workload, field), options.peers, options.rounds) for workload in chosen
-        ]
+        ratios = [measure(workload, getattr(workload, field), options.peers, options.rounds) for workload in chosen]
         print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}×, lowest {min(ratios):.2f}×.")
 
 

@@ -58,9 +58,7 @@ MOVEMENT = [
     Workload("patchify", patchify, (16, 3, 224, 224), (17, 3, 221, 247)),
     Workload("channel_shuffle", channel_shuffle, (32, 116, 28, 28), (31, 118, 29, 27)),
     Workload("repeat_kv", repeat_kv, (1, 1024, 8, 128), (1, 1021, 7, 127)),
-    Workload(
-        "tile_rank6", lambda xp, x: xp.tile(x, (2, 3, 2, 2, 2, 3)), (4, 3, 8, 5, 8, 6), (5, 3, 7, 5, 7, 7)
-    ),
+    Workload("tile_rank6", lambda xp, x: xp.tile(x, (2, 3, 2, 2, 2, 3)), (4, 3, 8, 5, 8, 6), (5, 3, 7, 5, 7, 7)),
     Workload(
         "reflect_pad_nchw",
         lambda xp, x: xp.reflect_pad(xp.transpose(x, (0, 3, 1, 2)), 3),

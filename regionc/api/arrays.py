@@ -11,7 +11,7 @@ from regionc.graph.types import Array, TensorType, layout_of, movable_dtype
 from regionc.plan.dtypes import dtype_name
 from regionc.plan.program import Buffer
 
-_OVERLAP_WORK = 100_000
+_OVERLAP_WORK: Any = 100_000
 
 
 def as_array(value: Any, what: str) -> Array:
@@ -44,12 +44,11 @@ def checked_input(value: Any, name: str, buffer: Buffer) -> Array:
     array = as_array(value, f"input {name!r}")
     if _mismatch(array, buffer.type):
         remedy = (
-            f"convert it with astype('{buffer.type.dtype}')"
-            if array.shape == buffer.type.shape
-            else "pass that shape"
+            f"convert it with astype('{buffer.type.dtype}')" if array.shape == buffer.type.shape else "pass that shape"
         )
         raise RegioncError(
-            f"input {name!r} is {TensorType.of(array)}, but the plan expects {buffer.type}; {remedy}, or compile for this one"
+            f"input {name!r} is {TensorType.of(array)}, but the plan expects {buffer.type}; "
+            f"{remedy}, or compile for this one"
         )
     layout = buffer.layout
     if layout_of(array) == layout:
@@ -57,13 +56,9 @@ def checked_input(value: Any, name: str, buffer: Buffer) -> Array:
     if layout is None:
         return np.ascontiguousarray(array)
     itemsize = array.itemsize
-    strides = [
-        stride * itemsize if n > 1 else 0 for n, stride in zip(array.shape, layout.strides, strict=True)
-    ]
+    strides = [stride * itemsize if n > 1 else 0 for n, stride in zip(array.shape, layout.strides, strict=True)]
     block = np.zeros(buffer.extent * itemsize, np.uint8)
-    copy: Array = np.ndarray(
-        array.shape, array.dtype, block, layout.offset * itemsize if array.size else 0, strides
-    )
+    copy: Array = np.ndarray(array.shape, array.dtype, block, layout.offset * itemsize if array.size else 0, strides)
     copy[...] = array
     if copy.tobytes() != array.tobytes():
         raise RegioncError(
@@ -90,6 +85,4 @@ def check_out(out: Any, name: str, type: TensorType, others: Iterable[tuple[str,
         except np.exceptions.TooHardError:
             overlaps = True
         if overlaps:
-            raise RegioncError(
-                f"{what} overlaps {other!r}; plans do not work in place, so pass a separate array"
-            )
+            raise RegioncError(f"{what} overlaps {other!r}; plans do not work in place, so pass a separate array")

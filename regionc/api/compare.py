@@ -34,14 +34,14 @@ def compare(expected: Mapping[str, Array], actual: Mapping[str, Array], *, exact
             index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
             return Comparison(
                 False,
-                f"{np.count_nonzero(wrong)} of {wrong.size} elements of {name!r} differ; the first is at {list(index)}: "
-                f"expected {_show(wanted, index)}, got {_show(got, index)}",
+                f"{np.count_nonzero(wrong)} of {wrong.size} elements of {name!r} differ; "
+                f"the first is at {list(index)}: expected {_show(wanted, index)}, got {_show(got, index)}",
             )
     return Comparison(True, f"largest error {worst:.1e} of the output's range" if worst else "equal")
 
 
 def _show(array: Array, index: tuple[int, ...]) -> str:
-    element = array[(*index, ...)]
+    element = np.asarray(array[index], array.dtype)
     return str(element) if array.dtype.kind in "biufc" else f"0x{element.tobytes().hex()}"
 
 
@@ -52,7 +52,7 @@ def _is_inexact(dtype: DType) -> bool:
 def _same_bits(first: Array, second: Array) -> Array:
     if first.dtype.names:  # NumPy does not keep the padding between fields
         fields = (_same_bits(first[name], second[name]) for name in first.dtype.names)
-        return np.all([same.all(tuple(range(first.ndim, same.ndim))) for same in fields], axis=0)
+        return np.asarray(np.all([same.all(tuple(range(first.ndim, same.ndim))) for same in fields], axis=0))
     bits = bits_dtype(first.itemsize)
     return np.asarray(first.view(bits) == second.view(bits))
 

@@ -120,9 +120,7 @@ class Jitted:
 def jit(function: Callable[..., Any], *, backend: str = ..., threads: int | None = ...) -> Jitted: ...
 @overload
 def jit(*, backend: str = ..., threads: int | None = ...) -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(
-    function: Callable[..., Any] | None = None, *, backend: str = "native", threads: int | None = None
-) -> Any:
+def jit(function: Callable[..., Any] | None = None, *, backend: str = "native", threads: int | None = None) -> Any:
     """Compile a function of NumPy code, as a decorator or a call.
 
     Arrays among the arguments, also inside tuples, lists and dicts, become inputs. Other arguments, and arrays

@@ -46,9 +46,7 @@ class Plan:
     def __init__(self, program: Program) -> None:
         validate(program)
         self._program = program
-        self._results = {
-            name: program.tensors[name].type for name in program.outputs if name not in program.inputs
-        }
+        self._results = {name: program.tensors[name].type for name in program.outputs if name not in program.inputs}
         self._executors: dict[str, Executor] = {}
 
     @property
@@ -107,31 +105,21 @@ class Plan:
             check_out(array, name, self._program.tensors[name].type, others)
             others.append((name, array))
 
-    def _execute(
-        self, inputs: list[Array], executor: Executor, threads: int, out: Mapping[str, Array]
-    ) -> list[Array]:
+    def _execute(self, inputs: list[Array], executor: Executor, threads: int, out: Mapping[str, Array]) -> list[Array]:
         """Run on inputs and `out` arrays that have been checked."""
         try:
-            arrays = inputs + [
-                np.asarray(out[n]) if n in out else _allocate(t) for n, t in self._results.items()
-            ]
+            arrays = inputs + [np.asarray(out[n]) if n in out else _allocate(t) for n, t in self._results.items()]
             executor(arrays, threads)
         except MemoryError as error:
             raise RegioncError(f"not enough memory to run the plan: {error}") from None
-        return [
-            out.get(name, array) for name, array in zip(self._results, arrays[len(inputs) :], strict=True)
-        ]
+        return [out.get(name, array) for name, array in zip(self._results, arrays[len(inputs) :], strict=True)]
 
 
 def _allocate(type: TensorType) -> Array:
     if not type.is_static:
         return np.empty(0, type.dtype)
     nbytes = type.nbytes
-    return (
-        np.empty(type.shape, type.dtype)
-        if nbytes < _ALIGN_FROM
-        else aligned_empty(type.shape, type.dtype, nbytes)
-    )
+    return np.empty(type.shape, type.dtype) if nbytes < _ALIGN_FROM else aligned_empty(type.shape, type.dtype, nbytes)
 
 
 def checked_inputs(program: Program, inputs: Mapping[str, Any]) -> dict[str, Array]:
@@ -152,9 +140,7 @@ def checked_inputs(program: Program, inputs: Mapping[str, Any]) -> dict[str, Arr
 def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) -> Plan:
     """Plan a graph. Without `fuse`, every op that moves data is a step of its own."""
     if not isinstance(graph, Graph):
-        raise RegioncError(
-            f"expected a Graph, got {type(graph).__name__}; build one, or use from_onnx or jit"
-        )
+        raise RegioncError(f"expected a Graph, got {type(graph).__name__}; build one, or use from_onnx or jit")
     if not graph.outputs:
         raise RegioncError("the graph has no output; name one with graph.output(name, tensor)")
     if not isinstance(limits, Limits | None):

@@ -14,9 +14,7 @@ def _laid_out(flat: Array, buffer: Buffer) -> Array:
         return flat.reshape(buffer.type.shape)
     offset, strides = buffer.layout
     size = flat.itemsize
-    return np.ndarray(
-        buffer.type.shape, flat.dtype, flat.view(np.uint8), offset * size, [s * size for s in strides]
-    )
+    return np.ndarray(buffer.type.shape, flat.dtype, flat.view(np.uint8), offset * size, [s * size for s in strides])
 
 
 def random_bits(buffer: Buffer, rng: np.random.Generator) -> Array:
@@ -30,9 +28,7 @@ def random_values(buffer: Buffer, rng: np.random.Generator) -> Array:
     """Standard normal floats. Integers are 0 or 1, which a model takes as ids and as masks alike."""
     dtype = buffer.type.dtype
     if dtype.kind in "biu":
-        return _laid_out(
-            rng.integers(0, 256 if dtype == np.uint8 else 2, buffer.extent).astype(dtype), buffer
-        )
+        return _laid_out(rng.integers(0, 256 if dtype == np.uint8 else 2, buffer.extent).astype(dtype), buffer)
     if dtype.kind in "SUmM" or dtype.type is np.void:
         return random_bits(buffer, rng)
     return _laid_out(rng.standard_normal(buffer.extent).astype(dtype), buffer)

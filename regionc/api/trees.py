@@ -35,9 +35,7 @@ def flatten(value: Any, leaves: list[Any]) -> Tree:
     if isinstance(value, float | complex | np.inexact):  # by their bits, as 0.0 == -0.0 and NaN != NaN
         return Tree(kind, fixed=np.asarray(value).tobytes())
     if kind.__hash__ is None:
-        raise TraceError(
-            f"a value that is no array is fixed in the trace and must be hashable, got a {kind.__name__}"
-        )
+        raise TraceError(f"a value that is no array is fixed in the trace and must be hashable, got a {kind.__name__}")
     return Tree(kind, fixed=value)
 
 

@@ -12,7 +12,7 @@ from regionc.api.plan import BACKENDS, Plan, checked_inputs, compile
 from regionc.api.samples import address_rounds, random_bits, random_values
 from regionc.errors import RegioncError
 from regionc.graph.evaluate import evaluate
-from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.graph import Graph, Oracle, live_nodes
 from regionc.graph.types import Array
 from regionc.plan.dtypes import dtype_name
 from regionc.plan.steps import RasterStep
@@ -43,17 +43,11 @@ class Report:
 
     def __str__(self) -> str:
         marks = {True: "ok", False: "FAILED", None: "skipped"}
-        verdict = (
-            "proved for every input" if self.proved else "verified" if self.ok else "verification FAILED"
-        )
-        return "\n".join(
-            [verdict, *(f"  {marks[ok]:8}{title}: {detail}" for ok, title, detail in self._checks)]
-        )
+        verdict = "proved for every input" if self.proved else "verified" if self.ok else "verification FAILED"
+        return "\n".join([verdict, *(f"  {marks[ok]:8}{title}: {detail}" for ok, title, detail in self._checks)])
 
 
-def verify(
-    graph: Graph, plan: Plan | None = None, inputs: Mapping[str, Any] | None = None, seed: int = 0
-) -> Report:
+def verify(graph: Graph, plan: Plan | None = None, inputs: Mapping[str, Any] | None = None, seed: int = 0) -> Report:
     """Compare a plan, on each executor, with the ops' plain NumPy meanings, and for a model with onnxruntime.
 
     Without `plan`, the graph is compiled. Inputs that are not given are random, from `seed`. A plan that only
@@ -61,9 +55,7 @@ def verify(
     """
     plan = compile(graph) if plan is None else plan
     if not isinstance(graph, Graph) or not isinstance(plan, Plan):
-        raise RegioncError(
-            f"expected a Graph and a Plan, got {type(graph).__name__} and {type(plan).__name__}"
-        )
+        raise RegioncError(f"expected a Graph and a Plan, got {type(graph).__name__} and {type(plan).__name__}")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise RegioncError(f"seed must be an integer that is not negative, got {seed!r}")
     if mismatch := _interface_mismatch(graph, plan):
@@ -72,9 +64,7 @@ def verify(
     program = plan._program
     nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
     exact = all(node.op.moves_only for node in nodes)
-    buffers = {
-        name: attrs.evolve(program.tensors[name], type=tensor._type) for name, tensor in graph.inputs.items()
-    }
+    buffers = {name: attrs.evolve(program.tensors[name], type=tensor._type) for name, tensor in graph.inputs.items()}
     rng = np.random.default_rng(seed)
     given = dict(inputs or {})
     sample = random_bits if exact and not graph._oracles else random_values
@@ -106,8 +96,8 @@ def _interface_mismatch(graph: Graph, plan: Plan) -> str:
 
 
 def _compare(graph: Graph, plan: Plan, inputs: dict[str, Array], exact: bool) -> Iterator[Check]:
-    runs = {f"{backend} executor": partial(plan.run, backend=backend) for backend in BACKENDS}
-    oracles = {_MEANING: partial(evaluate, graph), **graph._oracles}
+    runs: dict[str, Oracle] = {f"{backend} executor": partial(plan.run, backend=backend) for backend in BACKENDS}
+    oracles: dict[str, Oracle] = {_MEANING: partial(evaluate, graph), **graph._oracles}
     results = {}
     for name, run in track([*oracles.items(), *runs.items()], "verifying"):
         try:

@@ -50,11 +50,9 @@ class Session:
         """onnxruntime's descriptions of the outputs, each with a `name`, a `type` and a `shape`."""
         return list(self._session.get_outputs())
 
-    def run(
-        self, inputs: Mapping[str, Array], into: Mapping[str, Array], fresh: Sequence[str]
-    ) -> list[Array]:
+    def run(self, inputs: Mapping[str, Array], into: Mapping[str, Array], fresh: Sequence[str]) -> list[Array]:
         """Write the outputs in `into` to those contiguous arrays, and return those in `fresh`."""
-        inputs = {name: np.require(array, requirements="CA") for name, array in inputs.items()}
+        inputs = {name: np.require(array, requirements=("C", "A")) for name, array in inputs.items()}
         with _reported(self._what):
             binding = self._session.io_binding()
             for name in fresh:

@@ -17,9 +17,7 @@ from regionc.regions.limits import Limits
 from regionc.report.summary import summary
 
 _source = click.argument("source")
-_shape = click.option(
-    "--shape", multiple=True, metavar="NAME=1,3,224,224", help="Bind an ONNX input's dynamic axes."
-)
+_shape = click.option("--shape", multiple=True, metavar="NAME=1,3,224,224", help="Bind an ONNX input's dynamic axes.")
 _input = click.option("--input", "input_", multiple=True, metavar="NAME=FILE.npy", help="An input array.")
 _file = click.Path(dir_okay=False, path_type=Path)
 
@@ -45,15 +43,11 @@ def plan_command(source: str, output: Path | None, flat: bool, no_fuse: bool, sh
         graph = read_source(source, read_shapes(shape), {})
         if isinstance(graph, Plan):
             if flat or no_fuse:
-                raise RegioncError(
-                    f"--flat and --no-fuse need a graph or a model, and {source} is already a plan"
-                )
+                raise RegioncError(f"--flat and --no-fuse need a graph or a model, and {source} is already a plan")
             plan, table = graph, summary({"plan": graph._program}, None)
         else:
             plan = compile(graph, fuse=not no_fuse, limits=Limits(repeats=0 if flat else None))
-            unfused, fused = (
-                plan if fuse != no_fuse else compile(graph, fuse=fuse) for fuse in (False, True)
-            )
+            unfused, fused = (plan if fuse != no_fuse else compile(graph, fuse=fuse) for fuse in (False, True))
             table = summary({"before fusion": unfused._program, "after fusion": fused._program}, graph)
     if output is None:
         click.echo(plan.to_json(), nl=False)
@@ -96,9 +90,7 @@ def run_command(
 @click.option("--plan", "plan_path", type=_file, help="Check this plan, and not a fresh one.")
 @_input
 @_shape
-def verify_command(
-    source: str, plan_path: Path | None, input_: tuple[str, ...], shape: tuple[str, ...]
-) -> int:
+def verify_command(source: str, plan_path: Path | None, input_: tuple[str, ...], shape: tuple[str, ...]) -> int:
     """Check SOURCE's plan on each executor. Inputs that are not given are random."""
     with showing_progress():
         inputs = read_inputs(input_)
@@ -116,9 +108,7 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
     except click.UsageError as error:
-        _complain(
-            f"{error.format_message()} See '{error.ctx.command_path if error.ctx else 'regionc'} --help'."
-        )
+        _complain(f"{error.format_message()} See '{error.ctx.command_path if error.ctx else 'regionc'} --help'.")
     except RegioncError as error:
         _complain(str(error))
     except click.Abort:

@@ -43,9 +43,7 @@ def _python_graph(path: Path, name: str) -> Graph:
             value = namespace.get(name)
             graph = value() if callable(value) else value
     except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else f"{path}:{name}"
         cause = error if isinstance(error, RegioncError) else f"{type(error).__name__}: {error}"
         raise RegioncError(f"{place}: {cause}") from None
@@ -73,9 +71,7 @@ def read_shapes(options: Iterable[str]) -> dict[str, Shape]:
         try:
             shapes[name] = tuple(int(extent) for extent in text.split(",")) if text else ()
         except ValueError:
-            raise RegioncError(
-                f"--shape {name}: expected integers with commas between, got {text!r}"
-            ) from None
+            raise RegioncError(f"--shape {name}: expected integers with commas between, got {text!r}") from None
     return shapes
 
 
@@ -87,7 +83,5 @@ def read_inputs(options: Iterable[str]) -> dict[str, Array]:
                 inputs[name] = np.lib.format.read_array(file, allow_pickle=False)
         except (*NUMPY_FILE_ERRORS, SyntaxError, TokenError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            raise RegioncError(
-                f"cannot read input {name!r} from {path} ({cause}); write it with numpy.save"
-            ) from None
+            raise RegioncError(f"cannot read input {name!r} from {path} ({cause}); write it with numpy.save") from None
     return inputs

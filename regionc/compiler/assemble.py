@@ -121,7 +121,5 @@ class _Assembler:
 
     def _call(self, call: Invocation, tensors: dict[str, str]) -> CallStep:
         inputs = (Binding(name, self._store(value), value.shape) for name, value in call.inputs.items())
-        outputs = (
-            Binding(name, tensors[name], t.shape) for name, t in call.outputs.items() if name in tensors
-        )
+        outputs = (Binding(name, tensors[name], t.shape) for name, t in call.outputs.items() if name in tensors)
         return CallStep(call.model, tuple(inputs), tuple(outputs), call.nodes)

@@ -44,9 +44,7 @@ def lower(nodes: Sequence[Node], outputs: dict[str, Result]) -> Lowered:
     for number, node in enumerate(nodes):
         values = each(node.op.geometry(*(value_of[operand] for operand in node.operands)))
         for position, (value, type) in enumerate(zip(values, node.types, strict=True)):
-            assert value.type == type, (
-                f"{node.name}: the geometry gives {value.type}, the shape computer {type}"
-            )
+            assert value.type == type, f"{node.name}: the geometry gives {value.type}, the shape computer {type}"
             record(value, number)
             value_of[Result(node, position)] = value
 

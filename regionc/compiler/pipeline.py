@@ -20,9 +20,7 @@ def build_program(graph: Graph, *, fused: bool, limits: Limits) -> Program:
     tensors, steps = assemble(lowered, fuse(lowered, across_ops=fused), input_ops(graph), limits)
     steps = schedule(steps, tensors, outputs)
 
-    names = dict.fromkeys(
-        [*inputs, *outputs, *(name for step in steps for name in (*step.reads, *step.writes))]
-    )
+    names = dict.fromkeys([*inputs, *outputs, *(name for step in steps for name in (*step.reads, *step.writes))])
     inner = [name for name in names if name not in lowered.outputs and name not in inputs]
     offsets = place(steps, {name: tensors[name].type.nbytes for name in inner if tensors[name].data is None})
     placed = {name: attrs.evolve(tensors[name], arena=offsets.get(name)) for name in names}
@@ -33,7 +31,5 @@ def only_reshapes(graph: Graph) -> bool:
     """Whether every output is an input's elements in their order, which costs nothing inside a plan."""
     lowered = lower(*simplify(graph))
     definitions = fuse(lowered, across_ops=True)
-    roots = (
-        definitions[value].alias if value in definitions else value for value in lowered.outputs.values()
-    )
+    roots = (definitions[value].alias if value in definitions else value for value in lowered.outputs.values())
     return all(isinstance(root, Argument) for root in roots)

@@ -34,7 +34,5 @@ def schedule(steps: Sequence[Step], tensors: Mapping[str, Buffer], outputs: Sequ
             held += size[operand]
         peak[number] = max(highest, held + size[number])
 
-    order = nx.dfs_postorder_nodes(
-        needs, end, sort_neighbors=lambda ops: iter(sorted(ops, key=surplus, reverse=True))
-    )
+    order = nx.dfs_postorder_nodes(needs, end, sort_neighbors=lambda ops: iter(sorted(ops, key=surplus, reverse=True)))
     return [steps[number] for number in order if number != end]

@@ -20,7 +20,7 @@ def simplify(graph: Graph) -> tuple[list[Node], dict[str, Result]]:
     for old in live_nodes(graph, outputs.values()):
         node = Node(old.name, old.op, tuple(replaced[operand] for operand in old.operands), old.types)
         if _is_worth_folding(node):
-            data = evaluate_node(node, [operand.node.op.reference() for operand in node.operands])
+            data = evaluate_node(node, [evaluate_node(operand.node, [])[0] for operand in node.operands])
             constants = zip(data, node.types, strict=True)
             results = [Result(intern(Node(node.name, Constant(a), (), (type,))), 0) for a, type in constants]
         else:

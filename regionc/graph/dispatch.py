@@ -29,17 +29,13 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     """Trace one call of a NumPy function or an operator."""
     name = f"{getattr(function, '__module__', None) or 'numpy'}.{function.__name__}".replace("_operator.", "")
     if function not in _TABLE:
-        raise TraceError(
-            f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out"
-        )
+        raise TraceError(f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out")
     implementation, signature = _TABLE[function]
     with called_as(name):
         try:
             signature.bind(*args, **kwargs)
         except TypeError as error:
-            raise TraceError(
-                f"{error}; the traced parameters are {', '.join(signature.parameters)}"
-            ) from None
+            raise TraceError(f"{error}; the traced parameters are {', '.join(signature.parameters)}") from None
         return implementation(*args, **kwargs)
 
 

@@ -37,9 +37,7 @@ def operation(*operands: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
                 try:
                     bound = signature.bind(*args, **kwargs)
                 except TypeError as error:
-                    raise RegioncError(
-                        f"{error}; the parameters are {', '.join(signature.parameters)}"
-                    ) from None
+                    raise RegioncError(f"{error}; the parameters are {', '.join(signature.parameters)}") from None
                 given = bound.arguments
                 data = [name for name in operands if given.get(name) is not None]
                 leaves = [leaf for name in data for leaf in _leaves(given[name])]
@@ -58,9 +56,7 @@ def operation(*operands: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
 
 
 def _is_group(value: Any) -> bool:
-    return isinstance(value, tuple | list) and all(
-        isinstance(item, Tensor) or _is_array(item) for item in value
-    )
+    return isinstance(value, tuple | list) and all(isinstance(item, Tensor) or _is_array(item) for item in value)
 
 
 def _leaves(value: Any) -> Any:

@@ -112,9 +112,7 @@ class Graph:
         if not isinstance(operand, Tensor):
             return self.constant(operand)
         if operand._graph is not self:
-            raise TraceError(
-                f"{operand!r} belongs to another graph; a Tensor works only in the one that made it"
-            )
+            raise TraceError(f"{operand!r} belongs to another graph; a Tensor works only in the one that made it")
         return operand
 
     def _add(self, op: Op, operands: Sequence[Any], name: str | None = None) -> tuple[Tensor, ...]:

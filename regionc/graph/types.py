@@ -83,9 +83,7 @@ def layout_of(array: Array) -> Form | None:
     """
     if array.flags.c_contiguous:
         return None
-    strides = tuple(
-        s // array.itemsize if n > 1 else 0 for n, s in zip(array.shape, array.strides, strict=True)
-    )
+    strides = tuple(s // array.itemsize if n > 1 else 0 for n, s in zip(array.shape, array.strides, strict=True))
     return Form(-Form(0, strides).bounds(array.shape)[0], strides)
 
 

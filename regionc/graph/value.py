@@ -61,9 +61,7 @@ class Value:
         """`repeats[axis]` whole copies along each axis."""
         shape = tuple(n * copies for n, copies in zip(self.shape, repeats, strict=True))
         counts, dst, src = [], [], []
-        for n, copies, out, stride in zip(
-            self.shape, repeats, dense_strides(shape), self.strides, strict=True
-        ):
+        for n, copies, out, stride in zip(self.shape, repeats, dense_strides(shape), self.strides, strict=True):
             # A zero-stride axis before each real one walks the copies.
             counts += [copies, n]
             dst += [n * out, out]
@@ -126,8 +124,6 @@ def concatenate(values: Sequence[Value], axis: int) -> Value:
     inner = prod(result.shape[axis + 1 :])
     pieces, start = [], 0
     for value in values:
-        pieces.append(
-            Piece(Box(value.shape, (Form(start * inner, strides), dense_layout(value.shape))), value)
-        )
+        pieces.append(Piece(Box(value.shape, (Form(start * inner, strides), dense_layout(value.shape))), value))
         start += value.shape[axis]
     return virtual(result, pieces)

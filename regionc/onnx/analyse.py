@@ -76,7 +76,7 @@ class Analysis:
         self.work: list[Work] = []
         self.names = Names(defined_in(graph))
         self._node_names = Names()
-        self._lazy: dict[str, Callable[[], Array]] = {}  # large tiled or broadcast constants
+        self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
         for name, array in fixed.items():
             self._define(name, array)
         self._walk(graph, lambda nodes: track(nodes, "importing"))
@@ -85,7 +85,7 @@ class Analysis:
                 raise RegioncError(f"nothing in the model gives its output {info.name!r}")
 
     def value(self, name: str) -> Array | None:
-        return self._lazy[name]() if name in self._lazy else self.constants.get(name)
+        return self._lazy[name]()[name] if name in self._lazy else self.constants.get(name)
 
     def site(self, proto: NodeProto, graph: Graph, tensor: Callable[[str], Tensor]) -> Site:
         return Site(proto, self.opsets[""], graph, tensor, self.value)
@@ -94,9 +94,7 @@ class Analysis:
         self.constants[name] = array
         self.types[name] = type_proto(TensorType.of(array))
 
-    def _walk(
-        self, graph: GraphProto, follow: Callable[[list[NodeProto]], Iterable[NodeProto]] = iter
-    ) -> None:
+    def _walk(self, graph: GraphProto, follow: Callable[[list[NodeProto]], Iterable[NodeProto]] = iter) -> None:
         if graph.sparse_initializer:
             raise RegioncError("the model has sparse initializers; export it with dense ones")
         for tensor in graph.initializer:
@@ -104,9 +102,7 @@ class Analysis:
         for original in follow(_in_order(graph.node)):
             proto = NodeProto()
             proto.CopyFrom(original)
-            proto.name = (
-                self._node_names.fresh(proto.name) if proto.name else self._node_names.numbered(proto.op_type)
-            )
+            proto.name = self._node_names.fresh(proto.name) if proto.name else self._node_names.numbered(proto.op_type)
             proto.domain = "" if proto.domain in STANDARD else proto.domain
             try:
                 self._visit(proto)
@@ -151,15 +147,11 @@ class Analysis:
             ((key, value),) = attributes.items()
             if key == "value" or key in _LITERALS:
                 name = proto.output[0]
-                self._define(
-                    name, _array_of(value, name) if key == "value" else np.array(value, _LITERALS[key])
-                )
+                self._define(name, _array_of(value, name) if key == "value" else np.array(value, _LITERALS[key]))
                 return True
         elif proto.op_type in ("Shape", "Size") and (type := static_type(self.types[proto.input[0]])):
             extents = type.shape[attributes.get("start") : attributes.get("end")]
-            self._define(
-                proto.output[0], np.array(extents if proto.op_type == "Shape" else type.size, np.int64)
-            )
+            self._define(proto.output[0], np.array(extents if proto.op_type == "Shape" else type.size, np.int64))
             return True
         elif proto.op_type == "If" and (condition := self.value(proto.input[0])) is not None:
             branch = attributes["then_branch" if condition.all() else "else_branch"]
@@ -197,31 +189,25 @@ class Analysis:
                 self.constants.update(results())
                 return
             if size <= MAX_FOLD_BYTES:
-                self._lazy.update({name: lambda name=name: results()[name] for name in trial.outputs})  # type: ignore[misc]
+                self._lazy.update(dict.fromkeys(trial.outputs, results))
         else:
             work.is_free = len(trial.inputs) == len(trial.outputs) == 1 and only_reshapes(trial)
         self.work.append(work)
 
     def _known(self, name: str) -> Array:
-        return self._lazy[name]() if name in self._lazy else self.constants[name]
+        return self._lazy[name]()[name] if name in self._lazy else self.constants[name]
 
     def _infer(self, work: Work, schema: onnx.defs.OpSchema | None) -> dict[str, TypeProto]:
         """Output types from ONNX's rules, or where those say too little, from onnxruntime's."""
         proto = work.proto
-        small = {
-            name: a for name in work.reads if (a := self.constants.get(name)) is not None and a.size <= 1024
-        }
+        small = {name: a for name in work.reads if (a := self.constants.get(name)) is not None and a.size <= 1024}
         types = {name: self.types[name] for name in work.reads}
         found: dict[str, TypeProto] = {}
         if schema is not None:
             data = {name: numpy_helper.from_array(array, name) for name, array in small.items()}
             imports = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
-            with contextlib.suppress(
-                shape_inference.InferenceError, onnx.checker.ValidationError, ValueError
-            ):
-                found = shape_inference.infer_node_outputs(
-                    schema, proto, types, data, None, imports, IR_VERSION
-                )
+            with contextlib.suppress(shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+                found = shape_inference.infer_node_outputs(schema, proto, types, data, None, imports, IR_VERSION)
         unknown = [name for name in work.writes if name not in found or not found[name].WhichOneof("value")]
         if unknown:
             inputs = {name: type for name, type in types.items() if name not in small}
@@ -260,15 +246,11 @@ def _array_of(tensor: TensorProto, name: str) -> Array:
     try:
         return numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError) as error:
-        raise RegioncError(
-            f"the data of {name!r} is damaged ({one_line(error)}); export the model again"
-        ) from None
+        raise RegioncError(f"the data of {name!r} is damaged ({one_line(error)}); export the model again") from None
 
 
 def _is_random(proto: NodeProto) -> bool:
-    return proto.op_type in _RANDOM or any(
-        _is_random(node) for graph in subgraphs(proto) for node in graph.node
-    )
+    return proto.op_type in _RANDOM or any(_is_random(node) for graph in subgraphs(proto) for node in graph.node)
 
 
 def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
@@ -276,9 +258,7 @@ def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
     writer = {name: k for k, node in enumerate(nodes) for name in node.output if name}
     dag: nx.DiGraph[int] = nx.DiGraph()
     dag.add_nodes_from(range(len(nodes)))
-    dag.add_edges_from(
-        (writer[name], k) for k, node in enumerate(nodes) for name in reads_of(node) if name in writer
-    )
+    dag.add_edges_from((writer[name], k) for k, node in enumerate(nodes) for name in reads_of(node) if name in writer)
     if not nx.is_directed_acyclic_graph(dag):
         raise RegioncError(f"the model has a cycle through node {nodes[nx.find_cycle(dag)[0][0]].name!r}")
     return [nodes[k] for k in nx.lexicographical_topological_sort(dag)]

@@ -38,9 +38,7 @@ class Prepared(base.BackendRep):
         deciding = self._deciding.get(signature, lambda: self._find_deciding(arrays))
         fixed = {name: arrays.pop(name) for name in deciding}
         key = signature, *(array.tobytes() for array in fixed.values())
-        plan = self._plans.get(
-            key, lambda: compile(import_model(self._model, shapes, fixed, delegate=self._delegate))
-        )
+        plan = self._plans.get(key, lambda: compile(import_model(self._model, shapes, fixed, delegate=self._delegate)))
         results = plan.run(arrays, backend=self._backend)
         names = [info.name for info in self._model.proto.graph.output]
         return base.namedtupledict("Outputs", names, rename=True)(*(results[name] for name in names))
@@ -57,13 +55,9 @@ class Prepared(base.BackendRep):
         return {name: as_array(inputs[name], f"input {name!r}") for name in names}
 
     def _find_deciding(self, arrays: dict[str, Array]) -> list[str]:
-        for name, type in bind_inputs(
-            self._model, {name: array.shape for name, array in arrays.items()}
-        ).items():
+        for name, type in bind_inputs(self._model, {name: array.shape for name, array in arrays.items()}).items():
             if arrays[name].dtype != type.dtype:
-                raise RegioncError(
-                    f"input {name!r} is {arrays[name].dtype}; convert it with astype('{type.dtype}')"
-                )
+                raise RegioncError(f"input {name!r} is {arrays[name].dtype}; convert it with astype('{type.dtype}')")
         return sorted(shape_inputs(self._model, arrays))
 
 
@@ -93,10 +87,7 @@ class Backend(base.Backend):
         graph = helper.make_graph(
             [node],
             "node",
-            [
-                helper.make_value_info(name, type_proto(TensorType.of(np.asarray(a))))
-                for name, a in arrays.items()
-            ],
+            [helper.make_value_info(name, type_proto(TensorType.of(np.asarray(a)))) for name, a in arrays.items()],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
         latest = onnx.defs.get_schema(node.op_type).since_version if onnx.defs.has(node.op_type) else 17

@@ -66,17 +66,10 @@ def shape_inputs(model: Model, arrays: Mapping[str, Array]) -> set[str]:
         free = {name: type for name, type in types.items() if name not in chosen}
         analysis = Analysis(model, free, {name: arrays[name] for name in chosen})
         flow: nx.DiGraph[str] = nx.DiGraph()
-        flow.add_edges_from(
-            (read, write) for work in analysis.work for read in work.reads for write in work.writes
-        )
+        flow.add_edges_from((read, write) for work in analysis.work for read in work.reads for write in work.writes)
         wanted = [work.wanted_value for work in analysis.work if work.wanted_value]
         sources = [free.keys() & {name, *nx.ancestors(flow, name)} for name in wanted]
-        found = {
-            name
-            for group in sources
-            if all(free[n].size <= _MAX_SHAPE_ELEMENTS for n in group)
-            for name in group
-        }
+        found = {name for group in sources if all(free[n].size <= _MAX_SHAPE_ELEMENTS for n in group) for name in group}
         if not found:
             return chosen
         chosen |= found

@@ -44,9 +44,7 @@ def read_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
     original = source if isinstance(source, ModelProto) else _load(source)
     if not (original.graph.output and original.opset_import):
         name = "the model" if isinstance(source, ModelProto) else os.fspath(source)
-        raise RegioncError(
-            f"{name} has no outputs or no opset, so it is cut short or no ONNX model; export it again"
-        )
+        raise RegioncError(f"{name} has no outputs or no opset, so it is cut short or no ONNX model; export it again")
     proto = original
     try:
         if proto.functions:
@@ -97,20 +95,14 @@ def bind_inputs(model: Model, shapes: Mapping[str, Sequence[int]]) -> dict[str, 
             if len(shape) != len(declared) or any(
                 d != n for d, n in zip(declared, shape, strict=True) if isinstance(d, int)
             ):
-                raise RegioncError(
-                    f"input {name!r} is given shape {list(shape)}, but the model takes {declared}"
-                )
-            named.update(
-                (d, n) for d, n in zip(declared, shape, strict=True) if isinstance(d, str) and d != "?"
-            )
+                raise RegioncError(f"input {name!r} is given shape {list(shape)}, but the model takes {declared}")
+            named.update((d, n) for d, n in zip(declared, shape, strict=True) if isinstance(d, str) and d != "?")
 
     types = {}
     for name, info in infos.items():
         type = tensor_type(info.type)
         if type is None:
-            raise RegioncError(
-                f"input {name!r} is not a tensor of fixed-size elements, which is all that plans take"
-            )
+            raise RegioncError(f"input {name!r} is not a tensor of fixed-size elements, which is all that plans take")
         declared = [named.get(d, d) if isinstance(d, str) else d for d in _declared(info)]
         if name not in given and any(isinstance(d, str) for d in declared):
             example = ",".join("N" if isinstance(d, str) else str(d) for d in declared)
@@ -127,8 +119,7 @@ def _declared(info: ValueInfoProto) -> list[int | str]:
     if not tensor.HasField("shape"):
         return ["..."]
     return [
-        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or "?"
-        for d in tensor.shape.dim
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or "?" for d in tensor.shape.dim
     ]
 
 

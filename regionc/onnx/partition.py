@@ -33,9 +33,7 @@ def dependencies(analysis: Analysis, outputs: Sequence[str]) -> "WorkDag":
     writer = {name: work for work in live for name in work.writes}
     dag: WorkDag = nx.DiGraph()
     dag.add_nodes_from(reversed(live))
-    dag.add_edges_from(
-        (writer[name], work) for work in reversed(live) for name in work.reads if name in writer
-    )
+    dag.add_edges_from((writer[name], work) for work in reversed(live) for name in work.reads if name in writer)
     return dag
 
 
@@ -79,16 +77,12 @@ def partition(analysis: Analysis, dag: "WorkDag") -> list[Round]:
 
 def _absorb_reshapes(analysis: Analysis, dag: "WorkDag") -> None:
     """A node that moves nothing is no reason to end a call, so between two delegated nodes it joins them."""
-    feeds_call = set()
+    feeds_call: set[Work] = set()
     for work in reversed(list(dag)):
         if work.why_delegated or (work.is_free and not feeds_call.isdisjoint(dag.successors(work))):
             feeds_call.add(work)
     for work in dag:
-        if (
-            work.is_free
-            and work in feeds_call
-            and any(writer.why_delegated for writer in dag.predecessors(work))
-        ):
+        if work.is_free and work in feeds_call and any(writer.why_delegated for writer in dag.predecessors(work)):
             type = static_type(analysis.types[work.writes[0]])
             assert type is not None
             shape = analysis.names.fresh(f"{work.writes[0]}.shape")

@@ -12,9 +12,7 @@ def dtype_of(element_type: int) -> DType | None:
         dtype: DType = np.dtype(helper.tensor_dtype_to_np_dtype(element_type))
     except KeyError:
         return None
-    packed = any(
-        mark in TensorProto.DataType.Name(element_type) for mark in ("INT2", "INT4", "FLOAT4", "FLOAT6")
-    )
+    packed = any(mark in TensorProto.DataType.Name(element_type) for mark in ("INT2", "INT4", "FLOAT4", "FLOAT6"))
     return None if packed or dtype.hasobject else dtype
 
 
@@ -27,9 +25,7 @@ def tensor_type(proto: TypeProto) -> TensorType | None:
     if not tensor.HasField("shape"):
         return TensorType((UNKNOWN,), dtype)
     dims = tensor.shape.dim
-    return TensorType(
-        tuple(max(d.dim_value, UNKNOWN) if d.HasField("dim_value") else UNKNOWN for d in dims), dtype
-    )
+    return TensorType(tuple(max(d.dim_value, UNKNOWN) if d.HasField("dim_value") else UNKNOWN for d in dims), dtype)
 
 
 def static_type(proto: TypeProto) -> TensorType | None:

@@ -93,9 +93,7 @@ def space_to_depth(x: Any, block: int, *, mode: str = "DCR", layout: str = "NCHW
 def _batch_arguments(x: Any, block: Any, margins: Any, what: str) -> tuple[Shape, list[Shape]]:
     blocks = integers(block, "block")
     if not 0 < len(blocks) < x.ndim or min(blocks) < 1:
-        raise ShapeError(
-            f"expected 1 to {x.ndim - 1} block extents of at least 1 for {x.shape}, got {blocks}"
-        )
+        raise ShapeError(f"expected 1 to {x.ndim - 1} block extents of at least 1 for {x.shape}, got {blocks}")
     pairs = [(0, 0)] * len(blocks) if margins is None else margins
     if not isinstance(pairs, Sequence) or [len(extents(pair, what)) for pair in pairs] != [2] * len(blocks):
         raise ShapeError(f"expected {what} as {len(blocks)} pairs (before, after), got {margins!r}")
@@ -134,9 +132,5 @@ def batch_to_space(x: Any, block: Sequence[int], crops: Sequence[Sequence[int]] 
     if any(sum(pair) > n for n, pair in zip(space, pairs, strict=True)):
         raise ShapeError(f"crops {pairs} remove more than the extents {tuple(space)}")
     axes = (m, *(axis for k in range(m) for axis in (m + 1 + k, k)), 2 * m + 1)
-    x = apply(
-        Regroup("batch_to_space", (*blocks, batch, *coarse, prod(rest)), axes, (batch, *space, *rest)), x
-    )
-    return x[
-        (slice(None), *(slice(before, n - after) for n, (before, after) in zip(space, pairs, strict=True)))
-    ]
+    x = apply(Regroup("batch_to_space", (*blocks, batch, *coarse, prod(rest)), axes, (batch, *space, *rest)), x)
+    return x[(slice(None), *(slice(before, n - after) for n, (before, after) in zip(space, pairs, strict=True)))]

@@ -17,9 +17,7 @@ def pack_channels(x: Any, pack: int = 4) -> Any:
     """[N, C, ...] to [N, ceil(C / pack), ..., pack]. The tail of the last pack is zero."""
     pack = integer(pack, "pack")
     if pack < 1 or x.ndim < 2:
-        raise ShapeError(
-            f"expected [N, C, ...] and a pack of at least 1, got shape {x.shape} and pack {pack}"
-        )
+        raise ShapeError(f"expected [N, C, ...] and a pack of at least 1, got shape {x.shape} and pack {pack}")
     batch, channels, *space = x.shape
     if tail := -channels % pack:
         x = np.concatenate([x, np.zeros_like(x, shape=(batch, tail, *space))], 1)
@@ -38,6 +36,4 @@ def unpack_channels(x: Any, channels: int | None = None) -> Any:
     if not max(0, (groups - 1) * pack + 1) <= channels <= groups * pack:
         raise ShapeError(f"{channels} channels do not make {groups} packs of {pack}")
     split = (batch, groups, prod(space), pack)
-    return apply(Regroup("unpack_channels", split, (0, 1, 3, 2), (batch, groups * pack, *space)), x)[
-        :, :channels
-    ]
+    return apply(Regroup("unpack_channels", split, (0, 1, 3, 2), (batch, groups * pack, *space)), x)[:, :channels]

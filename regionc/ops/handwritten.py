@@ -120,6 +120,6 @@ def raster(regions: Iterable[Region[Any]], shape: Iterable[int], fill: Any = 0) 
 
 
 @operation("origins")
-def _raster(origins: tuple[Tensor, ...], regions: tuple[Region[int], ...], shape: Any, fill: Any) -> Tensor:
+def _raster(origins: tuple[Any, ...], regions: tuple[Region[int], ...], shape: Any, fill: Any) -> Tensor:
     value = fill if isinstance(fill, Tensor) else fill_array(fill, origins[0].dtype)
     return apply(Raster(regions, extents(shape, "the shape")), value, *origins)

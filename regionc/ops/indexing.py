@@ -33,9 +33,7 @@ class Slice(Op):
         return x.select(self.ranges)
 
     def reference(self, x: Array) -> Array:
-        slices = (
-            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in self.ranges
-        )
+        slices = (slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in self.ranges)
         return x[(*slices, ...)]
 
 
@@ -105,8 +103,7 @@ def _one_item_per_axis(key: Any, rank: int) -> list[Any]:
 
 def _range_of(item: slice, extent: int) -> range:
     start, stop, step = (
-        None if part is None else integer(part, "a slice's bound")
-        for part in (item.start, item.stop, item.step)
+        None if part is None else integer(part, "a slice's bound") for part in (item.start, item.stop, item.step)
     )
     if step == 0:
         raise ShapeError("a slice's step must not be 0")

@@ -147,9 +147,7 @@ def array_split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Te
 def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     parts = array_split(ary, indices_or_sections, axis)
     if not np.ndim(indices_or_sections) and ary.shape[axis] % len(parts):
-        raise ShapeError(
-            f"extent {ary.shape[axis]} of axis {axis} does not split into {len(parts)} equal parts"
-        )
+        raise ShapeError(f"extent {ary.shape[axis]} of axis {axis} does not split into {len(parts)} equal parts")
     return parts
 
 

@@ -38,9 +38,7 @@ class Pad(Op):
 
     def reference(self, x: Array, fill: Array) -> Array:
         result = np.full(_padded(TensorType.of(x), self.widths).shape, fill, x.dtype)
-        result[
-            tuple(slice(before, before + n) for n, (before, _) in zip(x.shape, self.widths, strict=True))
-        ] = x
+        result[tuple(slice(before, before + n) for n, (before, _) in zip(x.shape, self.widths, strict=True))] = x
         return result
 
 
@@ -95,9 +93,7 @@ class Extend(Op):
         first = start % cycle.shape[axis]
         last = first + stop - start
         copies = -(-last // cycle.shape[axis])
-        return cycle.tile([copies if k == axis else 1 for k in range(x.type.rank)]).along(
-            axis, range(first, last)
-        )
+        return cycle.tile([copies if k == axis else 1 for k in range(x.type.rank)]).along(axis, range(first, last))
 
 
 @implements(np.pad)

@@ -63,9 +63,7 @@ class Repeat(Op):
 
     def _each(self, x: Value, copies: int) -> Value:
         after = self.axis + 1
-        spread = x.view(
-            (*x.shape[:after], copies, *x.shape[after:]), (*x.strides[:after], 0, *x.strides[after:])
-        )
+        spread = x.view((*x.shape[:after], copies, *x.shape[after:]), (*x.strides[:after], 0, *x.strides[after:]))
         return spread.reshape(x.type.with_extent(self.axis, x.shape[self.axis] * copies).shape)
 
 

@@ -25,9 +25,7 @@ class Reshape(Op):
 
     def shape(self, x: TensorType) -> TensorType:
         if self.extents.count(-1) > 1 or any(n < -1 for n in self.extents):
-            raise ShapeError(
-                f"expected extents that are not negative, with at most one -1, got {self.extents}"
-            )
+            raise ShapeError(f"expected extents that are not negative, with at most one -1, got {self.extents}")
         known = prod(n for n in self.extents if n != -1)
         result = x.with_shape(x.size // max(known, 1) if n == -1 else n for n in self.extents)
         if result.size != x.size or (known == 0 and -1 in self.extents):
@@ -98,9 +96,7 @@ def copy(a: Tensor, order: str = "K", subok: bool = False) -> Tensor:
 @implements(np.astype)
 def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
     if np.dtype(dtype) != x.dtype:
-        raise TraceError(
-            f"a cast from {x.dtype} to {np.dtype(dtype)} cannot be traced; cast outside the graph"
-        )
+        raise TraceError(f"a cast from {x.dtype} to {np.dtype(dtype)} cannot be traced; cast outside the graph")
     return x
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import attrs
-import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from regionc.errors import ShapeError
@@ -29,9 +28,7 @@ class Windows(Op):
         positions = list(x.shape)
         for axis, extent in zip(self.axes, self.window, strict=True):
             if extent > positions[axis]:
-                raise ShapeError(
-                    f"a window of {extent} does not fit axis {axis}, of extent {positions[axis]}"
-                )
+                raise ShapeError(f"a window of {extent} does not fit axis {axis}, of extent {positions[axis]}")
             positions[axis] -= extent - 1
         return x.with_shape((*positions, *self.window))
 

@@ -38,9 +38,7 @@ def decode_dtype(entry: Fields) -> DType:
     if name in _PORTABLE:
         return np.dtype(name)
     if "itemsize" not in entry:
-        raise PlanError(
-            f"dtype {name!r} needs an 'itemsize', as it is none of {', '.join(sorted(_PORTABLE))}"
-        )
+        raise PlanError(f"dtype {name!r} needs an 'itemsize', as it is none of {', '.join(sorted(_PORTABLE))}")
     itemsize = entry.get("itemsize", whole)
     try:
         dtype = movable_dtype(_record(entry, itemsize) if "fields" in entry else _named(name, itemsize))
@@ -59,7 +57,8 @@ def _record(entry: Fields, itemsize: int) -> DType:
         "formats": [(decode_dtype(field), field.get("shape", items(whole))) for field in fields],
         "itemsize": itemsize,
     }
-    return np.dtype(description)
+    record: DType = np.dtype(description)
+    return record
 
 
 def _named(name: str, itemsize: int) -> DType:

@@ -21,13 +21,9 @@ INLINE_BYTES = 256
 def encode(program: Program, archive: dict[str, bytes] | None = None) -> str:
     """Large constants and models go into `archive` under their SHA-256, or without one, inline as base64."""
     head = {"format": FORMAT, "version": VERSION, "inputs": program.inputs, "outputs": program.outputs}
-    tensors = (
-        f"{json.dumps(name)}: {json.dumps(_buffer(b, archive))}" for name, b in program.tensors.items()
-    )
+    tensors = (f"{json.dumps(name)}: {json.dumps(_buffer(b, archive))}" for name, b in program.tensors.items())
     steps = (_step(step, archive) for step in program.steps)
-    return (
-        f'{json.dumps(head)[:-1]},\n "tensors": {{{_lines(tensors, 2)}}},\n "steps": [{_lines(steps, 2)}]}}\n'
-    )
+    return f'{json.dumps(head)[:-1]},\n "tensors": {{{_lines(tensors, 2)}}},\n "steps": [{_lines(steps, 2)}]}}\n'
 
 
 def _lines(entries: Iterable[str], indent: int) -> str:

@@ -154,9 +154,7 @@ def _check_arena(program: Program) -> None:
             at = bisect_left(live, new)
             for start, end, other in live[max(0, at - 1) : at + 1]:
                 if start < new[1] and new[0] < end:
-                    raise PlanError(
-                        f"step {number}: {new[2]!r} overlaps {other!r} in the arena while both are live"
-                    )
+                    raise PlanError(f"step {number}: {new[2]!r} overlaps {other!r} in the arena while both are live")
             live.insert(at, new)
         for old in filter(None, (span(name) for name in (*step.reads, *step.writes) if last[name] == number)):
             del live[bisect_left(live, old)]

@@ -63,9 +63,7 @@ class WriterIndex:
         low, high = consumer.bounds(read)
         near = self._spans[bisect_left(self._reaches, first) : bisect_right(self._lows, last)]
         return sorted(
-            k
-            for _, end, k in near
-            if end >= first and self._bounds[k][0] <= high and self._bounds[k][1] >= low
+            k for _, end, k in near if end >= first and self._bounds[k][0] <= high and self._bounds[k][1] >= low
         )
 
 

@@ -79,9 +79,7 @@ def _copy(output: str, word: int, members: list[tuple[Box, str]], loops: int) ->
         dst, src = box.forms
         shifts, sources = (tile_offsets(box.counts[loops:], form.strides[loops:]) for form in box.forms)
         for shift, source in zip(shifts, sources, strict=True):
-            strands.append(
-                Strand(dst.offset - start + shift, len(pointers), Form(source, src.strides[:loops]))
-            )
+            strands.append(Strand(dst.offset - start + shift, len(pointers), Form(source, src.strides[:loops])))
         pointers.append((origin, src.offset * word))
     pattern = Pattern(word, first.counts[:loops], first.forms[0].strides[:loops], tuple(strands))
     return Copy(pattern, tuple(pointers))

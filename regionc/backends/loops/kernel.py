@@ -58,6 +58,13 @@ class Store(NamedTuple):
     value: Var
 
 
+class Prefetch(NamedTuple):
+    """A hint that an element will soon be used. The address may be out of bounds."""
+
+    address: Address
+    dtype: DType
+
+
 class Assign(NamedTuple):
     variable: Var
     value: Var
@@ -72,7 +79,7 @@ class Loop(NamedTuple):
     body: list["Statement"]
 
 
-Statement: TypeAlias = Var | Store | Assign | Loop
+Statement: TypeAlias = Var | Store | Prefetch | Assign | Loop
 
 
 @attrs.frozen(eq=False)
@@ -159,6 +166,9 @@ class Builder:
 
     def store(self, address: Address, value: Var) -> None:
         self._bodies[-1].append(Store(address, value))
+
+    def prefetch(self, address: Address, dtype: DType) -> None:
+        self._bodies[-1].append(Prefetch(address, dtype))
 
     def shuffle(self, lanes: Sequence[tuple[Var, int]]) -> Var:
         """A vector of the given lanes, which come from at most two others."""

@@ -104,8 +104,7 @@ def _merge(b: Builder, requests: list[tuple[list[Lane], list[int]]], width: int)
         homes.append(len(packs) - 1)
     # Odd widths are filled up with their last lane, as no machine has such vectors.
     merged = [
-        b.shuffle([*pack, *[next(reversed(pack))] * (ceil_power_of_two(len(pack)) - len(pack))])
-        for pack in packs
+        b.shuffle([*pack, *[next(reversed(pack))] * (ceil_power_of_two(len(pack)) - len(pack))]) for pack in packs
     ]
     for (lanes, places), home in zip(requests, homes, strict=True):
         for place in places:

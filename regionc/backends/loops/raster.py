@@ -8,7 +8,6 @@ import numpy as np
 from regionc.backends.loops.copies import Pattern
 from regionc.backends.loops.kernel import Address, Builder, Kernel
 from regionc.backends.loops.lanes import (
-    Lane,
     floor_power_of_two,
     load_lanes,
     load_vectors,
@@ -46,17 +45,18 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
     dtype = np.dtype(f"u{word}")
     with tiling.loops(b) as corner:
         at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in src_strides.items()}
+        offsets = defaultdict(list)
+        for pointer, offset in sources.values():
+            offsets[pointer].append(offset)
         if len(at) == 1:
             wanted = load_vectors(b, at[1], [[sources[dst][1] for dst in run] for run in runs], dtype, lanes)
         else:
-            offsets = defaultdict(list)
-            for pointer, offset in sources.values():
-                offsets[pointer].append(offset)
-            loaded: dict[int, dict[int, Lane]] = {
-                p: load_lanes(b, at[p], offsets[p], dtype, lanes) for p in at
-            }
+            loaded = {p: load_lanes(b, at[p], offsets[p], dtype, lanes) for p in at}
             wanted = [[loaded[p][offset] for p, offset in map(sources.__getitem__, run)] for run in runs]
         base = b.linear(list(zip(corner, dst_strides, strict=True)))
+        for p in at:
+            tiling.prefetch(b, at[p], offsets[p], src_strides[p], dtype)
+        tiling.prefetch(b, Address(0, base), sources, dst_strides, dtype)
         for run, vector in zip(runs, route(b, wanted, lanes), strict=True):
             b.store(Address(0, base, run.start), vector)
     return b.finish(), tiling.units

@@ -1,18 +1,22 @@
 """Cutting a box into tiles that fit the registers, and blocks of tiles that fit the cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from math import gcd, prod
 from typing import NamedTuple
 
-from regionc.backends.loops.kernel import Builder, Var
+from regionc.backends.loops.kernel import Address, Builder, Var
+from regionc.graph.types import DType
 
 MAX_TILE_VECTORS = 32
 MAX_GAP = 4
 """A read whose stride is at most this many elements still loads whole vectors, and drops the gaps."""
-RUN_BYTES = 1024
-"""A block reads and writes runs of about this length, so that hardware prefetch gets going on both sides."""
-BLOCK_BYTES = 16384
+RUN_BYTES = 512
+"""A block reads and writes runs of about this length, so that whole lines are used on both sides."""
+BLOCK_BYTES = 4096
+LINE_BYTES = 64
+PREFETCH_FROM = 1 << 20
+"""Work on fewer bytes than this is likely to find them in the cache."""
 
 
 class Access(NamedTuple):
@@ -23,9 +27,7 @@ class Access(NamedTuple):
     width: int = 1
 
 
-def _grow(
-    extents: list[int], counts: Sequence[int], access: Access, goal: int, gap: int, exact: bool
-) -> None:
+def _grow(extents: list[int], counts: Sequence[int], access: Access, goal: int, gap: int, exact: bool) -> None:
     """Lengthen `extents`, densest axis first, until the access spans runs of `goal` elements or has no more.
 
     With `exact`, the run becomes a multiple of `goal`, which wastes no lane.
@@ -42,9 +44,7 @@ def _grow(
         span = max(span, stride * counts[axis])
 
 
-def choose_tile(
-    counts: Sequence[int], write: Access, reads: Sequence[Access], lanes: int
-) -> tuple[list[int], int]:
+def choose_tile(counts: Sequence[int], write: Access, reads: Sequence[Access], lanes: int) -> tuple[list[int], int]:
     """Extents of a tile with runs of whole vectors on every side, and the lanes of those vectors."""
     while True:
         for exact in (True, False):
@@ -58,9 +58,7 @@ def choose_tile(
         lanes //= 2
 
 
-def choose_block(
-    counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int]
-) -> list[int]:
+def choose_block(counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int]) -> list[int]:
     """Extents of a block, the unit of work: long runs on every side, and enough bytes to repay its set-up."""
     extents = list(tile)
     for access in (write, *reads):
@@ -85,6 +83,18 @@ class Tiling:
         self._per_block = [-(-tiles // blocks) for tiles, blocks in zip(self._tiles, wanted, strict=True)]
         self._blocks = [-(-tiles // each) for tiles, each in zip(self._tiles, self._per_block, strict=True)]
         self.units = prod(self._blocks)
+
+    def prefetch(self, b: Builder, at: Address, offsets: Iterable[int], strides: Sequence[int], dtype: DType) -> None:
+        """Ask for the lines that the same tile of the next unit will touch, which the hardware cannot foresee."""
+        split = [axis for axis, blocks in enumerate(self._blocks) if blocks > 1]
+        if not split or not strides[split[-1]] or prod(self._counts) * dtype.itemsize < PREFETCH_FROM:
+            return
+        ahead = strides[split[-1]] * self._per_block[split[-1]] * self._tile[split[-1]]
+        last = None
+        for offset in sorted(offsets):
+            if last is None or (offset - last) * dtype.itemsize >= LINE_BYTES:
+                b.prefetch(at._replace(offset=at.offset + offset + ahead), dtype)
+                last = offset
 
     @contextmanager
     def loops(self, b: Builder) -> Iterator[list[Var]]:

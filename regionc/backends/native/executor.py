@@ -35,9 +35,7 @@ class NativeExecutor:
         self._idle_arenas: list[Array] = []
 
         copies = {
-            step.output: list(
-                copies_of(step.output, step.regions, program.tensors[step.output].type.dtype.itemsize)
-            )
+            step.output: list(copies_of(step.output, step.regions, program.tensors[step.output].type.dtype.itemsize))
             for step in program.steps
             if isinstance(step, RasterStep)
         }
@@ -45,9 +43,7 @@ class NativeExecutor:
         for step_copies in copies.values():
             for pattern, _ in step_copies:
                 weights[pattern] += pattern.nbytes
-        patterns = [
-            pattern for pattern, nbytes in weights.most_common(MAX_KERNELS) if nbytes >= SPECIALISE_BYTES
-        ]
+        patterns = [pattern for pattern, nbytes in weights.most_common(MAX_KERNELS) if nbytes >= SPECIALISE_BYTES]
         kernels = [specialised(pattern, machine.vectors) for pattern in patterns]
         self._kernels: dict[Pattern, tuple[int, int]] = {}
         if kernels:
@@ -60,9 +56,7 @@ class NativeExecutor:
             if is_call:
                 self._segments += [Delegate(step) for step in steps if isinstance(step, CallStep)]
             else:
-                self._segments.append(
-                    Job([self._stage(step.writes[0], copies[step.writes[0]]) for step in steps])
-                )
+                self._segments.append(Job([self._stage(step.writes[0], copies[step.writes[0]]) for step in steps]))
 
     def __call__(self, arrays: list[Array], threads: int) -> None:
         # An arena is kept between runs, as a fresh one would pay page faults. Runs that overlap each get one.
@@ -90,9 +84,7 @@ class NativeExecutor:
         span = start / output_bytes, end / output_bytes
         if pattern in self._kernels:
             kernel, units = self._kernels[pattern]
-            yield Work(
-                kernel, [number for pointer in pointers for number in self._locate(*pointer)], units, *span
-            )
+            yield Work(kernel, [number for pointer in pointers for number in self._locate(*pointer)], units, *span)
             return
         for number, (shift, pointer, src) in enumerate(pattern.strands):
             settings, units = general_settings(pattern, number)

@@ -71,7 +71,5 @@ class Job:
         self._chunks[:, 1:] = self._tasks.ctypes.data + 8 * TASK_WORDS * self._chunks[:, 1:]
         self._head = np.array([len(chunks), self._chunks.ctypes.data], np.int64)
         self.address = self._head.ctypes.data
-        self.width = (
-            max((min(MAX_CHUNKS, stage.nbytes // (2 * CHUNK_BYTES)) for stage in stages), default=0) or 1
-        )
+        self.width = max((min(MAX_CHUNKS, stage.nbytes // (2 * CHUNK_BYTES)) for stage in stages), default=0) or 1
         """How many threads are worth waking."""

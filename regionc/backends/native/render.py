@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Statement, Store, Var
+from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Var
 from regionc.graph.types import DType
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -60,9 +60,7 @@ class _Renderer:
         self._pointers = []
         for k in range(kernel.pointers):
             slot, offset = (b.load(word_at(b, record, 2 * k + part), typ=I64) for part in (0, 1))
-            self._pointers.append(
-                b.inttoptr(b.add(b.load(word_at(b, bases, slot), typ=I64), offset), POINTER)
-            )
+            self._pointers.append(b.inttoptr(b.add(b.load(word_at(b, bases, slot), typ=I64), offset), POINTER))
         self._values: dict[Var, Any] = {}
         self._statements(kernel.body)
         b.ret_void()
@@ -73,13 +71,16 @@ class _Renderer:
                 case Var(op="variable"):
                     pass
                 case Var():
-                    self._values[statement] = self._operation(
-                        statement, *(self._values[a] for a in statement.args)
-                    )
+                    self._values[statement] = self._operation(statement, *(self._values[a] for a in statement.args))
                 case Assign(variable, value):
                     self._values[variable] = self._values[value]
                 case Store(address, value):
                     self._b.store(self._values[value], self._address(address, value.dtype), align=1)
+                case Prefetch(address, dtype):
+                    signature = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
+                    hint = self._b.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+                    # Into the second-level cache, where a block's many streams do not evict each other.
+                    self._b.call(hint, [self._address(address, dtype), I32(0), I32(2), I32(1)])
                 case Loop():
                     self._loop(statement)
 
@@ -105,9 +106,7 @@ class _Renderer:
 
     def _address(self, address: Address, dtype: DType) -> ir.Value:
         element = ir.IntType(8 * dtype.itemsize)
-        start = self._b.gep(
-            self._pointers[address.pointer], [self._values[address.base]], source_etype=element
-        )
+        start = self._b.gep(self._pointers[address.pointer], [self._values[address.base]], source_etype=element)
         return self._b.gep(start, [I64(address.offset)], source_etype=element) if address.offset else start
 
     def _operation(self, var: Var, *args: Any) -> Any:
@@ -124,9 +123,7 @@ class _Renderer:
                 return args[0]
             case "load":
                 pointer, offset = var.attr
-                return b.load(
-                    self._address(Address(pointer, var.args[0], offset), var.dtype), typ=type, align=1
-                )
+                return b.load(self._address(Address(pointer, var.args[0], offset), var.dtype), typ=type, align=1)
             case "shuffle":
                 return self._shuffle(var, args)
             case "quotient":
@@ -146,9 +143,7 @@ class _Renderer:
             return self._b.extract_element(args[0], I32(var.attr[0]))
         first = var.args[0].lanes
         width = max(2, *(source.lanes for source in var.args))
-        sources = [
-            self._widen(value, source.lanes, width) for source, value in zip(var.args, args, strict=True)
-        ]
+        sources = [self._widen(value, source.lanes, width) for source, value in zip(var.args, args, strict=True)]
         mask = tuple([lane if lane < first else lane - first + width for lane in var.attr])
         return self._b.shuffle_vector(sources[0], sources[-1], _mask(mask))
 

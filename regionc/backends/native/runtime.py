@@ -66,9 +66,7 @@ class _Function:
         return self.b.if_then(self.b.icmp_signed(op, left, I64(right)))
 
     @contextmanager
-    def loop(
-        self, start: Any, keep_going: Callable[[Any], Any], advance: Callable[[Any], Any]
-    ) -> Iterator[Any]:
+    def loop(self, start: Any, keep_going: Callable[[Any], Any], advance: Callable[[Any], Any]) -> Iterator[Any]:
         b = self.b
         before = b.block
         head, body, after = (b.append_basic_block() for _ in range(3))
@@ -84,9 +82,7 @@ class _Function:
         b.position_at_end(after)
 
     def count(self, start: Any, stop: Any, step: int = 1) -> Any:
-        return self.loop(
-            start, lambda i: self.b.icmp_signed("<", i, stop), lambda i: self.b.add(i, I64(step))
-        )
+        return self.loop(start, lambda i: self.b.icmp_signed("<", i, stop), lambda i: self.b.add(i, I64(step)))
 
     def spin_while(self, condition: Callable[[Any], Any]) -> None:
         with self.loop(I64(0), condition, lambda turns: self.b.add(turns, I64(1))):

@@ -37,7 +37,5 @@ def _raster(step: RasterStep, frame: Frame) -> None:
 def _view(flat: Array, box: Box, form: int) -> Array:
     """`as_strided` checks nothing; the validator has shown that the view stays inside `flat`."""
     offset, strides = box.forms[form]
-    steps = [
-        stride * flat.itemsize if count > 1 else 0 for count, stride in zip(box.counts, strides, strict=True)
-    ]
+    steps = [stride * flat.itemsize if count > 1 else 0 for count, stride in zip(box.counts, strides, strict=True)]
     return as_strided(flat.view(bits_dtype(flat.itemsize))[offset:], box.counts, steps)
