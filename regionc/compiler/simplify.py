@@ -4,8 +4,8 @@ from regionc.graph.evaluate import evaluate_node
 from regionc.graph.graph import Graph, Node, Result, live_nodes
 from regionc.graph.op import Constant, Input, Op
 
-FOLD_BYTES = 1 << 16
-"""Folding may grow a constant up to this size. A larger tile or broadcast stays virtual."""
+FOLD_BYTES = 256
+"""Folding may grow a constant to this size, or to twice its own. A larger tile or broadcast stays virtual."""
 
 
 def simplify(graph: Graph) -> tuple[list[Node], dict[str, Result]]:
@@ -35,4 +35,4 @@ def _is_worth_folding(node: Node) -> bool:
     if not all(isinstance(operand.node.op, Constant) for operand in node.operands):
         return False
     before = sum(operand.type.nbytes for operand in node.operands)
-    return sum(type.nbytes for type in node.types) <= max(before, FOLD_BYTES)
+    return sum(type.nbytes for type in node.types) <= max(2 * before, FOLD_BYTES)

@@ -15,7 +15,6 @@ from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_he
 
 from regionc.backends.delegate import Session, describe_nodes
 from regionc.compiler.pipeline import only_reshapes
-from regionc.compiler.simplify import FOLD_BYTES
 from regionc.errors import RegioncError
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph
@@ -29,6 +28,8 @@ from regionc.onnx.model import STANDARD, Model, defined_in, one_line, opset_of, 
 from regionc.onnx.types import static_type, tensor_type, type_proto
 from regionc.progress import track
 
+FOLD_BYTES = 64 << 10
+"""A tiled or broadcast constant above this size stays virtual, unless a node that is folded needs it."""
 MAX_FOLD_BYTES = 256 << 20
 _RANDOM = {
     "Bernoulli",
@@ -185,7 +186,7 @@ class Analysis:
             results = cache(lambda: evaluate(trial, {name: self._known(name) for name in trial.inputs}))
             stored = sum(self.constants[name].nbytes for name in trial.inputs if name in self.constants)
             size = sum(tensor.nbytes for tensor in trial.outputs.values())
-            if size <= max(stored, FOLD_BYTES):
+            if size <= max(2 * stored, FOLD_BYTES):
                 self.constants.update(results())
                 return
             if size <= MAX_FOLD_BYTES:

@@ -12,7 +12,7 @@ from regionc.backends.loops.raster import general
 from regionc.backends.native.job import Job
 from regionc.backends.native.machine import Code, host
 from regionc.backends.native.render import render
-from regionc.backends.native.runtime import ASLEEP, LOCK, THREAD_WORDS, THREADS, add_runtime
+from regionc.backends.native.runtime import LOCK, STATE, THREAD_WORDS, THREADS, WATCHING, add_runtime
 from regionc.graph.types import Array
 
 MAX_HELPERS = 255
@@ -62,7 +62,7 @@ class Pool:
                 thread = self._state[THREADS + THREAD_WORDS * number :]
                 lock = _allocate_lock()
                 _acquire_lock(lock, 1)
-                thread[0], thread[LOCK], thread[ASLEEP] = self._address, lock, 1
+                thread[0], thread[LOCK], thread[STATE] = self._address, lock, WATCHING
                 # If the system refuses a thread, the others claim its share.
                 _start_thread(self._code.address("serve"), thread.ctypes.data)
                 self._helpers = number + 1

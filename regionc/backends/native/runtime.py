@@ -19,8 +19,11 @@ from regionc.backends.native.machine import Machine
 from regionc.backends.native.render import I32, I64, KERNEL, POINTER, word_at
 
 HELD, CURRENT, INSIDE, THREADS = 0, 8, 16, 24  # a cache line apart
-THREAD_WORDS = 3  # its pool, its lock, and whether it sleeps
-LOCK, ASLEEP = 1, 2
+THREAD_WORDS = 8  # its pool, its lock and its state, on a cache line of their own
+LOCK, STATE = 1, 2
+CALLED, ASLEEP, WATCHING = 0, 1, 3
+_SPINS = 3000
+"""How long a thread watches for the next job before it sleeps: about 0.1 ms, which bridges back-to-back calls."""
 _JOB, _BASES, _NEXT, _FINISHED, _RUN_WORDS = 0, 1, 8, 16, 24
 _ARRAY_DATA = object.__basicsize__
 """In NumPy's stable ABI, an array's data pointer follows the object header."""
@@ -142,7 +145,7 @@ def _run(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
         f.atomic("xchg", pool, CURRENT, b.ptrtoint(run, I64))
         with f.count(I64(0), helpers) as k:
             thread = word_at(b, pool, b.add(b.mul(k, I64(THREAD_WORDS)), I64(THREADS)))
-            with f.when(f.atomic("xchg", thread, ASLEEP, I64(0)), "==", 1):
+            with f.when(f.atomic("xchg", thread, STATE, I64(CALLED)), "==", ASLEEP):
                 f.call_python("PyThread_release_lock", f.get(thread, LOCK))
         b.call(drain, [run])
         f.atomic("xchg", pool, CURRENT, I64(0))
@@ -155,16 +158,23 @@ def _run(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
 
 
 def _serve(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
-    """serve(thread): sleep until woken, help with the current run if there still is one, and so on for ever."""
+    """serve(thread): wait to be called, help with the current run if there still is one, and so on for ever."""
     f = _Function(module, "serve", [POINTER], machine)
     b, (thread,) = f.b, f.function.args
     pool = f.follow(thread, 0)
+
+    def is_watching() -> Any:
+        return b.icmp_signed("==", f.observe(thread, STATE), I64(WATCHING))
+
     with f.loop(I64(0), lambda _: ir.IntType(1)(1), lambda same: same):
-        f.call_python("PyThread_acquire_lock", f.get(thread, LOCK), I32(1))
+        f.spin_while(lambda turns: b.and_(b.icmp_signed("<", turns, I64(_SPINS)), is_watching()))
+        # WATCHING & ASLEEP is ASLEEP, and CALLED & ASLEEP is CALLED, so a call at this moment is not lost.
+        with f.when(f.atomic("and", thread, STATE, I64(ASLEEP)), "==", WATCHING):
+            f.call_python("PyThread_acquire_lock", f.get(thread, LOCK), I32(1))
+        f.atomic("xchg", thread, STATE, I64(WATCHING))
         f.atomic("add", pool, INSIDE, I64(1))
         run = f.observe(pool, CURRENT)
         with f.when(run, "!=", 0):
             b.call(drain, [b.inttoptr(run, POINTER)])
-        f.atomic("xchg", thread, ASLEEP, I64(1))
         f.atomic("sub", pool, INSIDE, I64(1))
     b.ret_void()
