@@ -1,6 +1,8 @@
 """The errors that a user can cause."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -16,8 +18,25 @@ class TraceError(RegioncError, TypeError):
     """Python code asked a Tensor for something that a graph cannot express."""
 
 
+class RangeError(RegioncError, IndexError):
+    """An index that came with the data is out of range."""
+
+
+class OutOfMemoryError(RegioncError):
+    """A tensor does not fit in memory."""
+
+
 class PlanError(RegioncError, ValueError):
     """A plan is malformed or unsafe to run."""
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Say where in a plan an error was found."""
+    try:
+        yield
+    except PlanError as error:
+        raise PlanError(f"{place}: {error}") from None
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

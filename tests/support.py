@@ -59,3 +59,25 @@ def points(box):
         tuple(offset + sum(i * s for i, s in zip(index, strides, strict=True)) for offset, strides in box.forms)
         for index in itertools.product(*map(range, box.counts))
     ]
+
+
+def assert_close(actual, expected):
+    """Integers exactly, and floats within a few roundings, with NaNs and infinities in the same places."""
+    expected = np.asarray(expected)
+    if expected.dtype.kind != "f":
+        return assert_same_bits(actual, expected)
+    tolerance = {2: 4e-3, 4: 1e-5, 8: 1e-12}[expected.itemsize]
+    typical = np.median(np.abs(expected[np.isfinite(expected)]).astype(float)) if np.isfinite(expected).any() else 0
+    return np.testing.assert_allclose(actual, expected, tolerance, tolerance * max(typical, 0.1), strict=True)
+
+
+def assert_within_a_level(actual, expected):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    assert np.abs(actual.astype(int) - expected).max(initial=0) <= 1
+
+
+def noise(*shape, dtype="float32", seed=0):
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind == "f":
+        return rng.standard_normal(shape).astype(dtype)
+    return rng.integers(0, 2 if dtype == "bool" else 256, shape).astype(dtype)

@@ -42,6 +42,8 @@ def _mismatch(array: Array, type: TensorType) -> bool:
 def checked_input(value: Any, name: str, buffer: Buffer) -> Array:
     """The value as an array of the buffer's type and layout, copied only if it lies otherwise."""
     array = as_array(value, f"input {name!r}")
+    if array.dtype == f"V{buffer.type.dtype.itemsize}" and buffer.type.dtype.isbuiltin == 2:
+        array = array.view(buffer.type.dtype)  # an .npy file stores bfloat16 and its kin as plain bytes
     if _mismatch(array, buffer.type):
         remedy = (
             f"convert it with astype('{buffer.type.dtype}')" if array.shape == buffer.type.shape else "pass that shape"

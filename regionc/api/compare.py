@@ -1,6 +1,6 @@
 """Comparing results, bit for bit or within rounding."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,9 @@ from regionc.backends.frame import bits_dtype
 from regionc.graph.types import Array, DType, TensorType
 
 TOLERANCE = {1: 1e-1, 2: 1e-2, 4: 1e-4, 8: 1e-9}
-"""By the bytes of a float: the error allowed, as a share of the largest finite magnitude that is expected."""
+"""By the bytes of a float: the error allowed, as a share of the expected value plus a typical one."""
+
+Results = Mapping[str, Array]
 
 
 class Comparison(NamedTuple):
@@ -17,19 +19,28 @@ class Comparison(NamedTuple):
     detail: str
 
 
-def compare(expected: Mapping[str, Array], actual: Mapping[str, Array], *, exact: bool) -> Comparison:
-    worst = 0.0
+def compare(expected: Results, actual: Results, variants: Callable[[], Sequence[Results]] | None = None) -> Comparison:
+    """Without `variants`, bit for bit.
+
+    `variants` gives the results with every approximate op off by its last place. An element that moves there,
+    because it follows a rounding or a threshold, may differ by as much.
+    """
+    worst, excused = 0.0, 0
     for name, wanted in expected.items():
         got = actual[name]
         if (got.shape, got.itemsize) != (wanted.shape, wanted.itemsize):
             return Comparison(False, f"{name!r} is {TensorType.of(got)}; expected {TensorType.of(wanted)}")
         got = got.view(wanted.dtype)
-        if exact or not _is_inexact(wanted.dtype):
+        if variants is None or not _is_inexact(wanted.dtype):
             wrong = ~_same_bits(wanted, got)
         else:
-            error = _relative_error(wanted, got)
+            error = _distance(wanted, got) / _scale(wanted)
             wrong = error > TOLERANCE.get(wanted.real.itemsize, TOLERANCE[8])
-            worst = max(worst, float(error.max(initial=0)))
+            worst = max(worst, float(error.max(initial=0, where=~wrong)))
+        if wrong.any() and variants is not None and wanted.dtype.kind in "biuf":
+            slack = np.max([_distance(wanted, other[name]) for other in variants()], axis=0)
+            fragile = wrong & (slack > 0) & (_distance(wanted, got) <= 1.01 * slack)
+            wrong, excused = wrong & ~fragile, excused + int(fragile.sum())
         if wrong.any():
             index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
             return Comparison(
@@ -37,7 +48,8 @@ def compare(expected: Mapping[str, Array], actual: Mapping[str, Array], *, exact
                 f"{np.count_nonzero(wrong)} of {wrong.size} elements of {name!r} differ; "
                 f"the first is at {list(index)}: expected {_show(wanted, index)}, got {_show(got, index)}",
             )
-    return Comparison(True, f"largest error {worst:.1e} of the output's range" if worst else "equal")
+    detail = f"largest relative error {worst:.1e}" if worst else "equal"
+    return Comparison(True, f"{detail}, apart from {excused} elements that round the other way" if excused else detail)
 
 
 def _show(array: Array, index: tuple[int, ...]) -> str:
@@ -57,11 +69,24 @@ def _same_bits(first: Array, second: Array) -> Array:
     return np.asarray(first.view(bits) == second.view(bits))
 
 
-def _relative_error(wanted: Array, got: Array) -> Array:
+def _wide(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _distance(first: Array, second: Array) -> Array:
     """Infinite where one side is not finite and the other is not the same."""
-    wide = np.complex128 if wanted.dtype.kind == "c" else np.float64
-    wanted, got = wanted.astype(wide), got.astype(wide)
-    scale = max(float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0)), np.finfo(np.float64).tiny)
     with np.errstate(all="ignore"):
-        error = np.nan_to_num(np.abs(wanted - got) / scale, nan=np.inf, posinf=np.inf)
-    return np.where((wanted == got) | (np.isnan(wanted) & np.isnan(got)), 0.0, error)
+        first, second = _wide(first), _wide(second)
+        gap = np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf)
+    return np.where((first == second) | (np.isnan(first) & np.isnan(second)), 0.0, gap)
+
+
+def _scale(wanted: Array) -> Array:
+    """Each element's magnitude plus a typical one, which allows for cancellation.
+
+    That is the median of the distinct magnitudes, so that a mask of −1e9 cannot hide errors beside it.
+    """
+    with np.errstate(all="ignore"):
+        sizes = np.nan_to_num(np.abs(_wide(wanted)), posinf=0)
+    distinct = np.unique(sizes[sizes > 0])
+    return np.asarray(sizes + (distinct[(len(distinct) - 1) // 2] if len(distinct) else 1.0))

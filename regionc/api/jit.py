@@ -1,6 +1,7 @@
 """Tracing ordinary NumPy code into plans."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
@@ -9,7 +10,7 @@ from typing import Any, overload
 from regionc.api.arrays import as_array
 from regionc.api.cache import Cache
 from regionc.api.plan import Plan, check_backend, compile, thread_count
-from regionc.api.trees import Tree, flatten, leaf_names, rebuild
+from regionc.api.trees import Tree, flatten, leaf_names, matching, rebuild
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
 from regionc.graph.graph import Graph
@@ -58,10 +59,7 @@ class Jitted:
         plan = trace.plan
         targets = {}
         if out is not None:
-            given: list[Any] = []
-            flatten(out, given)
-            if len(given) != len(plan._results):
-                raise RegioncError(f"out must hold {len(plan._results)} array(s), one for each result")
+            given = matching(trace.result, out)
             targets = dict(zip(plan._results, given, strict=True))
             plan._check_out(targets, list(zip(plan._program.inputs, arrays, strict=True)))
         results = plan._execute(arrays, plan._executor(self._backend), self._threads, targets)
@@ -80,6 +78,13 @@ class Jitted:
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function is found by its name, under which the function itself no longer is.
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return Jitted, (self._function, self._backend, self._threads)
 
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
         arrays = [as_array(leaf, "an argument") for leaf in leaves]

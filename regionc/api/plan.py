@@ -11,13 +11,13 @@ from regionc.api.arrays import check_out, checked_input
 from regionc.backends.frame import Executor, aligned_empty
 from regionc.backends.numpy import NumpyExecutor
 from regionc.compiler.pipeline import build_program
-from regionc.errors import RegioncError
+from regionc.errors import OutOfMemoryError, RegioncError, within
 from regionc.graph.graph import Graph
 from regionc.graph.types import Array, TensorType
 from regionc.plan import files
 from regionc.plan.encode import encode
-from regionc.plan.program import Program, Stats
-from regionc.plan.validate import validate, within
+from regionc.plan.program import Buffer, Program, Stats
+from regionc.plan.validate import validate
 from regionc.regions.limits import Limits
 
 BACKENDS = ("native", "numpy")
@@ -63,7 +63,7 @@ class Plan:
     ) -> dict[str, Array]:
         """The outputs by name. They are C-contiguous and alias no input; those named in `out` are written there."""
         program = self._program
-        given = checked_inputs(program, inputs)
+        given = checked_inputs({name: program.tensors[name] for name in program.inputs}, inputs)
         out = {} if out is None else out
         if not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
             raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
@@ -82,7 +82,7 @@ class Plan:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan as JSON, with any large constants and models in `<stem>.data.npz` beside it."""
-        files.save(self._program, Path(path))
+        files.save(self._program, _path(path))
 
     def __repr__(self) -> str:
         return f"<Plan {list(self._program.inputs)} -> {list(self._program.outputs)}: {self.stats}>"
@@ -111,7 +111,7 @@ class Plan:
             arrays = inputs + [np.asarray(out[n]) if n in out else _allocate(t) for n, t in self._results.items()]
             executor(arrays, threads)
         except MemoryError as error:
-            raise RegioncError(f"not enough memory to run the plan: {error}") from None
+            raise OutOfMemoryError(f"not enough memory to run the plan: {error}") from None
         return [out.get(name, array) for name, array in zip(self._results, arrays[len(inputs) :], strict=True)]
 
 
@@ -122,19 +122,23 @@ def _allocate(type: TensorType) -> Array:
     return np.empty(type.shape, type.dtype) if nbytes < _ALIGN_FROM else aligned_empty(type.shape, type.dtype, nbytes)
 
 
-def checked_inputs(program: Program, inputs: Mapping[str, Any]) -> dict[str, Array]:
-    expected = ", ".join(f"{name!r} ({program.tensors[name].type})" for name in program.inputs) or "no input"
+def checked_inputs(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> dict[str, Array]:
     if not isinstance(inputs, Mapping):
-        raise RegioncError(
-            f"inputs must be a dict from names to arrays, got {type(inputs).__name__}; expected {expected}"
-        )
-    for name in inputs:
-        if name not in program.inputs:
-            raise RegioncError(f"the plan has no input {name!r}; it expects {expected}")
-    for name in program.inputs:
-        if name not in inputs:
-            raise RegioncError(f"input {name!r} is missing; the plan expects {expected}")
-    return {name: checked_input(inputs[name], name, program.tensors[name]) for name in program.inputs}
+        problem = f"inputs must be a dict from names to arrays, got {type(inputs).__name__}"
+    elif inputs.keys() == buffers.keys():
+        return {name: checked_input(inputs[name], name, buffer) for name, buffer in buffers.items()}
+    elif unknown := [name for name in inputs if name not in buffers]:
+        problem = f"there is no input {unknown[0]!r}"
+    else:
+        problem = f"input {next(name for name in buffers if name not in inputs)!r} is missing"
+    expected = ", ".join(f"{name!r} ({buffer.type})" for name, buffer in buffers.items()) or "no input"
+    raise RegioncError(f"{problem}; the plan expects {expected}")
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise RegioncError(f"expected a path, got {type(path).__name__}")
+    return Path(path)
 
 
 def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) -> Plan:
@@ -151,4 +155,4 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) ->
 def load_plan(path: str | os.PathLike[str]) -> Plan:
     """Read and validate a plan that `Plan.save` wrote, or a file that holds the text of `Plan.to_json`."""
     with within(str(path)[:200]):
-        return Plan(files.load(Path(path)))
+        return Plan(files.load(_path(path)))

@@ -24,14 +24,25 @@ def random_bits(buffer: Buffer, rng: np.random.Generator) -> Array:
     return _laid_out(raw.view(dtype), buffer)
 
 
-def random_values(buffer: Buffer, rng: np.random.Generator) -> Array:
-    """Standard normal floats. Integers are 0 or 1, which a model takes as ids and as masks alike."""
+def random_values(buffer: Buffer, rng: np.random.Generator, integers_below: int) -> Array:
+    """Standard normal floats, and integers from 0."""
     dtype = buffer.type.dtype
     if dtype.kind in "biu":
-        return _laid_out(rng.integers(0, 256 if dtype == np.uint8 else 2, buffer.extent).astype(dtype), buffer)
+        top = min(integers_below, 2 if dtype == np.bool_ else np.iinfo(dtype).max + 1)
+        return _laid_out(rng.integers(0, top, buffer.extent).astype(dtype), buffer)
     if dtype.kind in "SUmM" or dtype.type is np.void:
         return random_bits(buffer, rng)
     return _laid_out(rng.standard_normal(buffer.extent).astype(dtype), buffer)
+
+
+def nudged(array: Array, direction: Array | int) -> Array:
+    """Each element moved up or down: an integer by one level, a float by a few of its last places."""
+    if array.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            return np.asarray(array * (1 + 4 * float(np.finfo(array.dtype).eps) * direction), array.dtype)
+    info = np.iinfo(array.dtype)
+    up, down = (direction > 0) & (array < info.max), (direction < 0) & (array > info.min)
+    return np.asarray(array + up.astype(array.dtype) - down.astype(array.dtype))
 
 
 def address_rounds(buffers: Mapping[str, Buffer]) -> Iterator[dict[str, Array]]:

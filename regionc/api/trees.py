@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionc.errors import TraceError
+from regionc.errors import RegioncError, TraceError
 from regionc.graph.tensor import Tensor
 
 
@@ -52,6 +52,20 @@ def rebuild(tree: Tree, leaves: Iterator[Any]) -> Any:
     if issubclass(kind, float | complex | np.inexact):
         return kind(np.frombuffer(tree.fixed, kind)[0])
     return kind(children) if issubclass(kind, tuple | list) else tree.fixed
+
+
+def matching(tree: Tree, out: Any) -> list[Any]:
+    """The parts of `out` that stand where the tree has leaves. A dict is matched by its keys."""
+    if tree.kind is None:
+        return [out]
+    if not any(leaf_names(tree, "y")):
+        return []
+    keys = tree.fixed if tree.kind is dict else range(len(tree.children))
+    fits = isinstance(out, dict) and set(out) == set(keys) if tree.kind is dict else isinstance(out, tuple | list)
+    if not fits or len(out) != len(keys):
+        expected = f"a dict with the keys {list(keys)}" if tree.kind is dict else f"a tuple of {len(keys)}"
+        raise RegioncError(f"out must be nested as the results are: expected {expected}")
+    return [leaf for key, child in zip(keys, tree.children, strict=True) for leaf in matching(child, out[key])]
 
 
 def leaf_names(tree: Tree, stem: str) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """`call` steps: every executor hands them to onnxruntime."""
 
 import ctypes
+import os
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,6 +14,18 @@ from regionc.backends.frame import Frame
 from regionc.errors import RegioncError, import_extra
 from regionc.graph.types import UNKNOWN, Array, DType
 from regionc.plan.steps import CallStep
+
+_sessions: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _abandon_sessions() -> None:
+    """Freeing a session waits for its threads, and a forked child does not have them."""
+    for session in list(_sessions):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_sessions)
 
 
 @contextmanager
@@ -44,6 +58,7 @@ class Session:
         self._what = what
         with _reported(what):
             self._session = ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+        _sessions.add(self._session)
 
     @property
     def outputs(self) -> Sequence[Any]:
@@ -79,7 +94,8 @@ class Delegate:
 
     def __init__(self, step: CallStep) -> None:
         self._step = step
-        self._session = lru_cache(2)(lambda threads: Session(step.model, describe_nodes(step.ops), threads))
+        # A session's threads do not survive a fork, so each process has its own.
+        self._session = lru_cache(2)(lambda threads, process: Session(step.model, describe_nodes(step.ops), threads))
 
     def __call__(self, frame: Frame, threads: int) -> None:
         step = self._step
@@ -88,7 +104,7 @@ class Delegate:
             {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in side if UNKNOWN not in shape}
             for side in (step.inputs, step.outputs)
         )
-        results = self._session(threads).run(inputs, into, [binding.name for binding in dynamic])
+        results = self._session(threads, os.getpid()).run(inputs, into, [binding.name for binding in dynamic])
         for binding, result in zip(dynamic, results, strict=True):
             frame.replace(binding.tensor, result)
 

@@ -39,6 +39,7 @@ def regionc() -> None:
 @_shape
 def plan_command(source: str, output: Path | None, flat: bool, no_fuse: bool, shape: tuple[str, ...]) -> int:
     """Write SOURCE's plan as JSON, and a summary to standard error."""
+    _protect(output, [] if source.lower().endswith(".json") else [source, source.rpartition(":")[0]])
     with showing_progress():
         graph = read_source(source, read_shapes(shape), {})
         if isinstance(graph, Plan):
@@ -73,6 +74,7 @@ def run_command(
     shape: tuple[str, ...],
 ) -> int:
     """Run SOURCE on .npy inputs."""
+    _protect(output, [source, source.rpartition(":")[0], *(option.partition("=")[2] for option in input_)])
     with showing_progress():
         inputs = read_inputs(input_)
         graph = read_source(source, read_shapes(shape), inputs)
@@ -102,6 +104,12 @@ def verify_command(source: str, plan_path: Path | None, input_: tuple[str, ...],
     return 0 if report.ok else 1
 
 
+def _protect(output: Path | None, sources: list[str]) -> None:
+    for source in sources:
+        if output and output.is_file() and Path(source).is_file() and output.samefile(source):
+            raise RegioncError(f"-o would overwrite {source}, which the command reads; choose another name")
+
+
 def main(args: Sequence[str] | None = None) -> NoReturn:
     try:
         sys.exit(regionc.main(args, "regionc", standalone_mode=False))
@@ -111,6 +119,8 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         _complain(f"{error.format_message()} See '{error.ctx.command_path if error.ctx else 'regionc'} --help'.")
     except RegioncError as error:
         _complain(str(error))
+    except OSError as error:
+        _complain(f"cannot write the result: {error.strerror}")
     except click.Abort:
         sys.exit(130)
     sys.exit(2)

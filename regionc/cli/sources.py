@@ -82,6 +82,6 @@ def read_inputs(options: Iterable[str]) -> dict[str, Array]:
             with Path(path).expanduser().open("rb") as file:
                 inputs[name] = np.lib.format.read_array(file, allow_pickle=False)
         except (*NUMPY_FILE_ERRORS, SyntaxError, TokenError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
+            cause = getattr(error, "strerror", None) or error
             raise RegioncError(f"cannot read input {name!r} from {path} ({cause}); write it with numpy.save") from None
     return inputs

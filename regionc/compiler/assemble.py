@@ -1,15 +1,27 @@
-"""Name the tensors that have to be stored, and write the step that fills each."""
+"""Name the tensors that are stored, and write the step that fills each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from regionc.compiler.fuse import Definition
 from regionc.compiler.lower import Lowered
+from regionc.compiler.stages import Tiled
+from regionc.compiler.storage import Storage
 from regionc.errors import RegioncError
+from regionc.graph.formula import Formula, Term, is_arithmetic
 from regionc.graph.names import Names
 from regionc.graph.op import Input
-from regionc.graph.value import Argument, Invocation, Literal, Returned, Value
+from regionc.graph.value import (
+    Argument,
+    Invocation,
+    Literal,
+    Returned,
+    Scattered,
+    Source,
+    Value,
+    formula_of,
+    origins_of,
+)
 from regionc.plan.program import Buffer
-from regionc.plan.steps import Binding, CallStep, RasterStep, Step
+from regionc.plan.steps import Binding, CallStep, ComputeStep, Nest, RasterStep, ScatterStep, Stage, Step
 from regionc.regions.box import Box, Form
 from regionc.regions.cut import Budget, OverBudgetError
 from regionc.regions.limits import Limits, fit
@@ -20,23 +32,21 @@ MAX_REGIONS = 1_000_000
 
 
 def assemble(
-    lowered: Lowered, definitions: Mapping[Value, Definition], inputs: Sequence[Input], limits: Limits
+    lowered: Lowered, storage: Storage, inputs: Sequence[Input], limits: Limits
 ) -> tuple[dict[str, Buffer], list[Step]]:
     """The stored tensors and their steps, in no particular order and with no place in the arena yet."""
-    assembler = _Assembler(lowered, definitions, inputs, limits)
-    return assembler.run()
+    return _Assembler(lowered, storage, inputs, limits).run()
+
+
+def _whole(value: Value) -> list[Piece[Source]]:
+    box = Box((value.type.size,), (Form(0, (1,)),) * 2).canonical()
+    return [Piece(box, value)] if box.volume else []
 
 
 class _Assembler:
-    def __init__(
-        self,
-        lowered: Lowered,
-        definitions: Mapping[Value, Definition],
-        inputs: Sequence[Input],
-        limits: Limits,
-    ) -> None:
+    def __init__(self, lowered: Lowered, storage: Storage, inputs: Sequence[Input], limits: Limits) -> None:
         self._lowered = lowered
-        self._definitions = definitions
+        self._storage = storage
         self._limits = limits
         self._budget = Budget(MAX_REGIONS)
         self._tensors = {op.name: Buffer(op.type, op.layout) for op in inputs}
@@ -50,7 +60,7 @@ class _Assembler:
             if name in self._tensors:  # an input that is passed through under its own name
                 continue
             self._tensors[name] = Buffer(value.type)
-            root = self._root(value)
+            root = self._storage.root(value)
             if isinstance(root, Argument | Literal) or root in self._stored:
                 copies.append((name, value))
             else:
@@ -65,50 +75,82 @@ class _Assembler:
                     self._store(operand)
                 returned.setdefault(value.call, {})[value.name] = self._stored[value]
             else:
-                steps.append(self._raster(self._stored[value], self._definitions[value]))
+                steps.append(self._scatter(value) if isinstance(value, Scattered) else self._fill(value))
         return self._tensors, [*steps, *(self._call(call, tensors) for call, tensors in returned.items())]
 
-    def _root(self, value: Value) -> Value:
-        """The value whose buffer this one shares: a reshape costs nothing."""
-        definition = self._definitions.get(value)
-        return definition.alias if definition and definition.alias else value
-
     def _store(self, value: Value) -> str:
-        value = self._root(value)
+        value = self._storage.root(value)
         if isinstance(value, Argument):
             return value.name
         if value not in self._stored:
-            name = self._stored[value] = self._names.fresh(self._label(value))
-            self._tensors[name] = Buffer(value.type, data=value.data if isinstance(value, Literal) else None)
+            self._declare(value, Buffer(value.type, data=value.data if isinstance(value, Literal) else None))
             if not isinstance(value, Literal):
                 self._pending.append(value)
         return self._stored[value]
 
-    def _label(self, value: Value) -> str:
-        if isinstance(value, Returned):
-            return value.name
-        return self._lowered.nodes[self._lowered.maker[value]].name
+    def _declare(self, value: Value, buffer: Buffer) -> None:
+        label = value.name if isinstance(value, Returned) else self._lowered.nodes[self._lowered.maker[value]].name
+        self._stored[value] = self._names.fresh(label)
+        self._tensors[self._stored[value]] = buffer
 
     def _copy(self, name: str, value: Value) -> RasterStep:
         """An output gets its own buffer, even when an input, a constant or another output has its elements."""
         if not value.type.is_static:
             raise RegioncError(f"output {name!r} repeats another output whose shape depends on data")
-        if self._root(value) is not value:
-            return self._raster(name, self._definitions[value])
-        whole = Box((value.type.size,), (Form(0, (1,)),) * 2).canonical()
-        return RasterStep(name, tuple(self._regions(Piece(whole, value))) if whole.volume else ())
+        is_reshape = self._storage.root(value) is not value
+        return RasterStep(name, self._regions(self._storage.definitions[value].pieces if is_reshape else _whole(value)))
 
-    def _raster(self, name: str, definition: Definition) -> RasterStep:
-        regions = tuple(region for piece in definition.pieces for region in self._regions(piece))
-        return RasterStep(name, regions, "" if name in self._lowered.outputs else definition.reason)
+    def _fill(self, value: Value) -> RasterStep | ComputeStep:
+        name, definition = self._stored[value], self._storage.definitions[value]
+        reason = "" if name in self._lowered.outputs else definition.reason
+        pieces, stages, tiles = definition.pieces, [], 1
+        if pipeline := self._storage.pipelines.get(value):
+            tiles, scratch = pipeline.tiles, dict(pipeline.stages)
+            for inner in scratch:
+                self._declare(inner, Buffer(inner.type.with_shape([inner.type.size // tiles]), scratch=True))
+            for target, tiled in (*pipeline.stages, (value, pipeline.last)):
+                stages.append(Stage(self._stored[target], tuple(map(self._nest, tiled))))
+            pieces = [piece for piece in pieces if not scratch.keys() & origins_of(piece.origin)]
+        regions = self._regions(piece for piece in pieces if not isinstance(piece.origin, Formula))
+        nests = tuple(self._nest(Tiled(piece, 0)) for piece in pieces if isinstance(piece.origin, Formula))
+        if nests or stages:
+            return ComputeStep(name, regions, nests, tuple(stages), tiles, reason)
+        return RasterStep(name, regions, reason)
 
-    def _regions(self, piece: Piece[Value]) -> Iterator[Region[str]]:
-        origin, ops = self._store(piece.origin), self._op_names(piece.ops)
-        try:
-            boxes = fit(piece.box, self._limits, self._budget)
-        except OverBudgetError:
-            raise RegioncError(f"{self._limits} needs more than {MAX_REGIONS} Regions; loosen them") from None
-        return (region_of(box, origin, ops, 0 if self._limits.zero_strides else 1) for box in boxes)
+    def _scatter(self, value: Scattered) -> ScatterStep:
+        regions = self._regions(self._storage.copied_base(value) or _whole(value.base))
+        rows, updates = self._store(value.rows), self._store(value.updates)
+        ops = self._op_names(1 << self._lowered.maker[value])
+        return ScatterStep(self._stored[value], regions, rows, updates, value.width, value.reduction, ops)
+
+    def _regions(self, pieces: Iterable[Piece[Source]]) -> tuple[Region[str], ...]:
+        regions: list[Region[str]] = []
+        for box, source, bits in pieces:
+            (origin,), ops = map(self._store, origins_of(source)), self._op_names(bits)
+            try:
+                parts = fit(box, self._limits, self._budget)
+            except OverBudgetError:
+                raise RegioncError(f"{self._limits} needs more than {MAX_REGIONS} Regions; loosen them") from None
+            regions += (region_of(part, origin, ops, 0 if self._limits.zero_strides else 1) for part in parts)
+        return tuple(regions)
+
+    def _nest(self, tiled: Tiled) -> Nest:
+        box, source, bits = tiled.piece
+
+        def stored(term: Term) -> Term:
+            if term.op != "read":
+                return term
+            origin, form, digits = term.attr
+            if (
+                isinstance(origin, Literal)
+                and is_arithmetic(term.dtype)
+                and not (digits or any(box.forms[form].strides))
+            ):
+                return Term("constant", term.dtype, (), origin.data.flat[box.forms[form].offset].tobytes())
+            return term._replace(attr=term.attr._replace(origin=self._store(origin)))
+
+        reduced = box.forms[0].strides[tiled.axes :].count(0)
+        return Nest(box, formula_of(source).rewritten(stored), reduced, tiled.axes, self._op_names(bits))
 
     def _op_names(self, bits: int) -> tuple[str, ...]:
         names = []

@@ -1,37 +1,25 @@
 """Compose each virtual tensor with those that it reads, so that only stored tensors remain as origins."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
-from regionc.compiler.lower import Lowered
-from regionc.compiler.payoff import budget_for, objection
-from regionc.graph.value import Argument, Returned, Value, Virtual
+from regionc.compiler import payoff
+from regionc.compiler.lower import Lowered, sources_of
+from regionc.compiler.substitute import CutAxisError, Definition, substitute
+from regionc.graph.formula import Formula
+from regionc.graph.value import Returned, Source, Value, Virtual, formula_of, origins_of
 from regionc.progress import track
-from regionc.regions.box import Box, Form
-from regionc.regions.compose import WriterIndex, read_through
 from regionc.regions.cut import OverBudgetError
 from regionc.regions.piece import Piece, rejoin
 
+_MAX_RETREAT = 16
+
 
 class Declined(NamedTuple):
-    """A fusion that was not made. Its producer is stored."""
+    """A fusion that was not made."""
 
     reason: str
-
-
-class Definition:
-    """A virtual tensor's pieces over stored tensors."""
-
-    def __init__(self, value: Value, pieces: Sequence[Piece[Value]]) -> None:
-        self.pieces = pieces
-        self.alias = _reshaped_origin(value, pieces)
-        self.reason = ""
-
-    @cached_property
-    def index(self) -> WriterIndex:
-        return WriterIndex([piece.box for piece in self.pieces])
 
 
 def fuse(lowered: Lowered, *, across_ops: bool) -> dict[Value, Definition]:
@@ -39,68 +27,101 @@ def fuse(lowered: Lowered, *, across_ops: bool) -> dict[Value, Definition]:
 
     The stages within one op are fused even when `across_ops` is off.
     """
-    calls = (value.call for value in lowered.values if isinstance(value, Returned))
-    stored = {*lowered.outputs.values(), *(value for call in calls for value in call.inputs.values())}
-    definitions: dict[Value, Definition] = {}
+    fusion = _Fusion(lowered, across_ops)
     for value in track(lowered.values, "fusing"):
-        if not isinstance(value, Virtual):
-            continue
-        by_origin = defaultdict(list)
-        for piece in value.pieces:
-            by_origin[piece.origin].append(piece._replace(ops=1 << lowered.maker[value]))
-        pieces: list[Piece[Value]] = []
-        for origin, readers in by_origin.items():
-            producer = definitions.get(origin)
-            if producer is None or not (across_ops or producer.alias or origin not in lowered.results):
-                pieces += readers
-                continue
-            fused = _compose(readers, producer)
-            if isinstance(fused, Declined):
-                producer.reason = f"not fused into {lowered.nodes[lowered.maker[value]].name}: {fused.reason}"
-                stored.add(origin)
-                pieces += readers
-            else:
-                # A tensor that is stored anyway is read as it lies, unless reading through it is as simple.
-                pieces += readers if origin in stored and len(fused) > len(readers) else fused
-        definitions[value] = Definition(value, rejoin(pieces) if len(by_origin) > 1 else pieces)
-    return definitions
+        if isinstance(value, Virtual):
+            fusion.define(value)
+    return fusion.definitions
 
 
-def _compose(consumers: list[Piece[Value]], producer: Definition) -> list[Piece[Value]] | Declined:
-    if producer.alias:
-        return rejoin(Piece(box, producer.alias, ops | producer.pieces[0].ops) for box, _, ops in consumers)
-    budget = budget_for(len(consumers), len(producer.pieces))
-    fused: list[Piece[Value]] = []
-    try:
-        for box, _, ops in consumers:
-            if _is_identity(box) and box.volume == sum(piece.box.volume for piece in producer.pieces):
-                fused += (piece._replace(ops=piece.ops | ops) for piece in producer.pieces)
-                continue
-            found = 0
-            for position in producer.index.candidates(box, 1):
-                writer = producer.pieces[position]
-                for part in read_through(box, 1, writer.box, budget):
-                    dst, _, src = part.forms
-                    fused.append(Piece(part.with_forms((dst, src)), writer.origin, ops | writer.ops))
-                    found += part.volume
-                if found == box.volume:
-                    break
-            assert found == box.volume, "a producer's pieces cover it exactly once"
-    except OverBudgetError:
-        return Declined("composing the two exceeds the work budget")
-    fused = rejoin(fused)
-    reason = objection(consumers, producer.pieces, fused)
-    return Declined(reason) if reason else fused
+class _Fusion:
+    def __init__(self, lowered: Lowered, across_ops: bool) -> None:
+        self.definitions: dict[Value, Definition] = {}
+        self._lowered = lowered
+        self._across_ops = across_ops
+        self._stored = set(lowered.outputs.values())
+        self._demand: Counter[Value] = Counter()
+        for value in lowered.values:
+            if isinstance(value, Returned):
+                self._stored.update(sources_of(value))
+            for piece in value.pieces if isinstance(value, Virtual) else ():
+                for read in formula_of(piece.origin).reads:
+                    self._demand[read.origin] += piece.box.volume
 
+    def define(self, value: Virtual) -> None:
+        self.definitions[value] = Definition(value, self._resolve(self._own_pieces(value), value, _MAX_RETREAT))
 
-def _is_identity(box: Box) -> bool:
-    return box.forms in ((Form(0, (1,)),) * 2, (Form(0, ()),) * 2)
+    def _own_pieces(self, value: Virtual) -> list[Piece[Source]]:
+        """The pieces that the geometry computer gave, marked with their node."""
+        number = self._lowered.maker[value]
+        name = self._lowered.nodes[number].name
 
+        def named(source: Source) -> Source:
+            if not isinstance(source, Formula):
+                return source
+            return source.rewritten(lambda t: t._replace(attr=t.attr._replace(op=name)) if t.op == "index" else t)
 
-def _reshaped_origin(value: Value, pieces: Sequence[Piece[Value]]) -> Value | None:
-    """The stored tensor that holds the same elements in the same order, if there is one."""
-    if len(pieces) != 1 or not _is_identity(pieces[0].box):
-        return None
-    origin = pieces[0].origin
-    strided = isinstance(origin, Argument) and origin.layout is not None
-    return origin if origin.type.size == value.type.size and not strided else None
+        return [Piece(box, named(source), 1 << number) for box, source, _ in value.pieces]
+
+    def _resolve(self, pieces: Sequence[Piece[Source]], consumer: Value, retreat: int) -> list[Piece[Source]]:
+        groups = defaultdict(list)
+        for piece in pieces:
+            groups[piece.origin].append(piece)
+        resolved: list[Piece[Source]] = []
+        for source, group in groups.items():
+            for origin in origins_of(source):
+                readers = [piece for piece in group if origin in origins_of(piece.origin)]
+                if readers and isinstance(origin, Virtual):
+                    others = [piece for piece in group if origin not in origins_of(piece.origin)]
+                    group = others + self._read(readers, origin, consumer, retreat)
+            resolved += group
+        return rejoin(resolved) if len(groups) > 1 else resolved
+
+    def _read(
+        self, readers: list[Piece[Source]], origin: Virtual, consumer: Value, retreat: int
+    ) -> list[Piece[Source]]:
+        producer = self.definitions[origin]
+        if not (self._across_ops or producer.alias or origin not in self._lowered.results):
+            return readers
+        is_stored = origin in self._stored
+        if is_stored and any(isinstance(piece.origin, Formula) for piece in producer.pieces):
+            return readers
+        fused = self._compose(readers, producer)
+        if not isinstance(fused, Declined):
+            # A tensor that is stored anyway is read as it lies, unless reading through it is as simple.
+            return readers if is_stored and len(fused) > len(readers) else fused
+
+        # Windows and broadcasts are larger than what they read. Fuse that one step, and store what lies before.
+        sources = {source for piece in producer.pieces for source in origins_of(piece.origin)}
+        if retreat and not is_stored and origin.type.size > 2 * sum(source.type.size for source in sources):
+            step = self._compose(readers, Definition(origin, self._own_pieces(origin)))
+            if not isinstance(step, Declined) and self._shrinks(origin, retreat):
+                return self._resolve(step, consumer, retreat - 1)
+        producer.reason = f"not fused into {self._lowered.nodes[self._lowered.maker[consumer]].name}: {fused.reason}"
+        self._stored.add(origin)
+        return readers
+
+    def _shrinks(self, value: Value, depth: int) -> bool:
+        """Whether a much smaller tensor lies a few steps before this one."""
+        seen = {value}
+        for _ in range(depth):
+            seen = {source for each in seen if isinstance(each, Virtual) for source in sources_of(each)}
+            if not seen:
+                return False
+            if 2 * max(source.type.size for source in seen) <= value.type.size:
+                return True
+        return False
+
+    def _compose(self, readers: list[Piece[Source]], producer: Definition) -> list[Piece[Source]] | Declined:
+        value = producer.value
+        if reason := payoff.recomputation(readers, value, producer.pieces, self._demand[value]):
+            return Declined(reason)
+        budget = payoff.budget_for(len(readers), len(producer.pieces))
+        try:
+            fused = rejoin(part for piece in readers for part in substitute(piece, producer, budget))
+        except OverBudgetError:
+            return Declined("composing the two exceeds the work budget")
+        except CutAxisError:
+            return Declined("its Regions change along an axis that is reduced over or indexed")
+        reason = "" if producer.alias else payoff.objection(readers, value, producer.pieces, fused)
+        return Declined(reason) if reason else fused

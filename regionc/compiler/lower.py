@@ -8,7 +8,7 @@ import networkx as nx
 
 from regionc.graph.graph import Node, Result
 from regionc.graph.op import each
-from regionc.graph.value import Returned, Value, Virtual
+from regionc.graph.value import Returned, Scattered, Value, Virtual, origins_of
 
 if TYPE_CHECKING:
     ValueDag: TypeAlias = nx.DiGraph[Value]
@@ -55,5 +55,7 @@ def lower(nodes: Sequence[Node], outputs: dict[str, Result]) -> Lowered:
 
 def sources_of(value: Value) -> list[Value]:
     if isinstance(value, Virtual):
-        return list(dict.fromkeys(piece.origin for piece in value.pieces))
+        return list(dict.fromkeys(origin for piece in value.pieces for origin in origins_of(piece.origin)))
+    if isinstance(value, Scattered):
+        return [value.base, value.rows, value.updates]
     return list(value.call.inputs.values()) if isinstance(value, Returned) else []

@@ -8,6 +8,7 @@ from regionc.compiler.fuse import fuse
 from regionc.compiler.lower import lower
 from regionc.compiler.schedule import schedule
 from regionc.compiler.simplify import simplify
+from regionc.compiler.storage import decide_storage
 from regionc.graph.graph import Graph, input_ops
 from regionc.graph.value import Argument
 from regionc.plan.program import Program
@@ -17,13 +18,15 @@ from regionc.regions.limits import Limits
 def build_program(graph: Graph, *, fused: bool, limits: Limits) -> Program:
     inputs, outputs = tuple(graph.inputs), tuple(graph.outputs)
     lowered = lower(*simplify(graph))
-    tensors, steps = assemble(lowered, fuse(lowered, across_ops=fused), input_ops(graph), limits)
+    storage = decide_storage(lowered, fuse(lowered, across_ops=fused), across_ops=fused)
+    tensors, steps = assemble(lowered, storage, input_ops(graph), limits)
     steps = schedule(steps, tensors, outputs)
 
     names = dict.fromkeys([*inputs, *outputs, *(name for step in steps for name in (*step.reads, *step.writes))])
     inner = [name for name in names if name not in lowered.outputs and name not in inputs]
     offsets = place(steps, {name: tensors[name].type.nbytes for name in inner if tensors[name].data is None})
     placed = {name: attrs.evolve(tensors[name], arena=offsets.get(name)) for name in names}
+    placed.update((name, buffer) for name, buffer in tensors.items() if buffer.scratch)
     return Program(inputs, outputs, placed, tuple(steps))
 
 

@@ -1,12 +1,15 @@
 """The table of NumPy functions that work on Tensors. The ops fill it."""
 
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from regionc.errors import RegioncError, TraceError
+import numpy as np
+
+from regionc.errors import RegioncError, ShapeError, TraceError
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,7 +30,9 @@ def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
 
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Trace one call of a NumPy function or an operator."""
-    name = f"{getattr(function, '__module__', None) or 'numpy'}.{function.__name__}".replace("_operator.", "")
+    ufunc = getattr(function, "__self__", None)
+    name = f"{ufunc.__name__}.{function.__name__}" if isinstance(ufunc, np.ufunc) else function.__name__
+    name = "indexing" if function is operator.getitem else f"{getattr(function, '__module__', None) or 'numpy'}.{name}"
     if function not in _TABLE:
         raise TraceError(f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out")
     implementation, signature = _TABLE[function]
@@ -51,5 +56,7 @@ def called_as(name: str) -> Iterator[None]:
     except RegioncError as error:
         error.args = (f"{name}: {error}",)
         raise
+    except (TypeError, ValueError, OverflowError) as error:  # NumPy's verdict on a dtype, a ragged list or a number
+        raise ShapeError(f"{name}: {error}") from error
     finally:
         _calling.reset(token)

@@ -46,8 +46,8 @@ def operation(*operands: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
                 for name, value in given.items():
                     if name in data:
                         given[name] = tuple(map(convert, value)) if _is_group(value) else convert(value)
-                    elif isinstance(value, np.ndarray):
-                        given[name] = value.tolist()
+                    elif isinstance(value, np.ndarray):  # floats keep their precision
+                        given[name] = list(value) if value.ndim == 1 and value.dtype.kind == "f" else value.tolist()
                 return (function if traced else jitted())(*bound.args, **bound.kwargs)
 
         return call

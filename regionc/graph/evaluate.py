@@ -1,17 +1,20 @@
 """Running a graph by its ops' plain NumPy meanings."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from regionc.errors import RangeError
 from regionc.graph.graph import Graph, Node, live_nodes
 from regionc.graph.op import Input, each
 from regionc.graph.types import Array
 
 
-def evaluate(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """The graph's outputs, computed with no Region."""
+def evaluate(
+    graph: Graph, inputs: Mapping[str, Array], nudge: Callable[[Array], Array] | None = None
+) -> dict[str, Array]:
+    """The graph's outputs, computed with no Region. `nudge` changes the results of approximate ops."""
     outputs = {name: tensor._result for name, tensor in graph.outputs.items()}
     nodes = live_nodes(graph, outputs.values())
     readers = Counter(result.node for node in nodes for result in node.operands)
@@ -22,6 +25,8 @@ def evaluate(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
             values[node] = (inputs[node.op.name],)
             continue
         values[node] = evaluate_node(node, [values[source][position] for source, position in node.operands])
+        if nudge and node.op.is_approximate:
+            values[node] = tuple(map(nudge, values[node]))
         for source, _ in node.operands:
             readers[source] -= 1
             if not readers[source]:
@@ -32,4 +37,7 @@ def evaluate(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
 def evaluate_node(node: Node, operands: list[Array]) -> tuple[Array, ...]:
     # Overflow, division by zero and NaN have defined results, and plans raise no warning for them.
     with np.errstate(all="ignore"):
-        return tuple(map(np.asarray, each(node.op.reference(*operands))))
+        try:
+            return tuple(map(np.asarray, each(node.op.reference(*operands))))
+        except IndexError as error:
+            raise RangeError(f"{node.name}: {error}") from None

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.arguments import extents
+from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
 from regionc.graph.names import Names
 from regionc.graph.op import Constant, Input, Op, each
@@ -76,7 +77,8 @@ class Graph:
 
     def constant(self, array: ArrayLike) -> Tensor:
         """A Tensor with the array's present value; later changes to the array do not reach it."""
-        data = np.asarray(array)
+        with called_as("constant"):
+            data = np.asarray(array)
         # A broadcast array keeps only its distinct elements.
         stored = data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]
         stored = np.array(stored, movable_dtype(data.dtype), order="C")
@@ -148,6 +150,14 @@ def apply(op: Op, *operands: Any) -> Tensor:
     """Add a node with one result to the graph of its Tensor operands. Other operands become constants."""
     (result,) = graph_of(operands)._add(op, operands)
     return result
+
+
+def known_value(operand: Any) -> Array | None:
+    """The data of an array or of a constant Tensor."""
+    if not isinstance(operand, Tensor):
+        return np.asarray(operand)
+    op = operand._result.node.op
+    return op.data if isinstance(op, Constant) else None
 
 
 def graph_of(operands: Iterable[Any]) -> Graph:

@@ -23,6 +23,15 @@ class Op(ABC):
     """Whether each result element is a copy of an operand element, chosen without looking at any value."""
 
     @property
+    def is_approximate(self) -> bool:
+        """Whether two right answers may differ in the last place: of a float, or of an integer rounded from one."""
+        return False
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    @property
     def kind(self) -> str:
         """The name used in nodes and messages: `DepthToSpace` is `depth_to_space`."""
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()

@@ -82,14 +82,26 @@ class Tensor(NDArrayOperatorsMixin):
         """As `ndarray.transpose`."""
         return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
+    all = _method(np.all)
+    any = _method(np.any)
     astype = _method(np.astype)
+    clip = _method(np.clip)
     copy = _method(np.copy)
     diagonal = _method(np.diagonal)
     flatten = _method(np.ravel)
+    max = _method(np.max)
+    mean = _method(np.mean)
+    min = _method(np.min)
+    prod = _method(np.prod)
     ravel = _method(np.ravel)
     repeat = _method(np.repeat)
+    round = _method(np.round)
     squeeze = _method(np.squeeze)
+    std = _method(np.std)
+    sum = _method(np.sum)
     swapaxes = _method(np.swapaxes)
+    take = _method(np.take)
+    var = _method(np.var)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Tensor":
         result: Tensor = dispatch(function, (self, *args), kwargs)
@@ -110,9 +122,9 @@ class Tensor(NDArrayOperatorsMixin):
         return dispatch(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method != "__call__":
-            raise TraceError(f"numpy.{ufunc.__name__}.{method} cannot be traced")
-        return dispatch(ufunc, inputs, kwargs)
+        if "out" in kwargs:
+            raise TraceError(f"numpy.{ufunc.__name__} cannot be traced in place; write x = x + y for x += y")
+        return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TraceError(

@@ -1,15 +1,17 @@
 """Values: what geometry computers take and return.
 
-A value is stored (an input, a constant, a call's result) or virtual. Every movement op is built from
-`Value.view` and `concatenate`; fusion composes the chains that result.
+A value is stored (an input, a constant, the result of a call or a scatter) or virtual. Every movement op is built from
+`Value.view` and `concatenate`, and every op that computes from `Loops`; fusion composes the chains that result.
 """
 
 from collections.abc import Iterable, Sequence
 from math import prod
+from typing import TypeAlias
 
 import attrs
 import numpy as np
 
+from regionc.graph.formula import Formula, Term, Terms, with_args
 from regionc.graph.types import Array, Shape, TensorType, dense_layout
 from regionc.regions.box import Box, Form, dense_strides
 from regionc.regions.piece import Piece
@@ -70,11 +72,15 @@ class Value:
         return virtual(self.type.with_shape(shape), [Piece(box, self)])
 
 
+Source: TypeAlias = Value | Formula[Value]
+"""What a piece holds: the elements of a value at its one source form, or a formula over its forms."""
+
+
 @attrs.frozen(eq=False)
 class Virtual(Value):
     """A tensor with no buffer, defined by canonical, nested pieces that cover it exactly once."""
 
-    pieces: tuple[Piece[Value], ...] = attrs.field(repr=False)
+    pieces: tuple[Piece[Source], ...] = attrs.field(repr=False)
 
 
 @attrs.frozen(eq=False)
@@ -110,8 +116,44 @@ class Returned(Value):
     name: str
 
 
+@attrs.frozen(eq=False)
+class Scattered(Value):
+    """`base` as rows of `width` elements, with row `i` of `updates` written or reduced into row `rows[i]`."""
+
+    base: Value = attrs.field(repr=False)
+    rows: Value = attrs.field(repr=False)
+    updates: Value = attrs.field(repr=False)
+    width: int
+    reduction: str
+
+
+def origins_of(source: Source) -> list[Value]:
+    return source.origins if isinstance(source, Formula) else [source]
+
+
+def formula_of(source: Source) -> Formula[Value]:
+    return source if isinstance(source, Formula) else Formula.copying(source, source.type.dtype)
+
+
+def tidy(box: Box, formula: Formula[Value], ops: int) -> Piece[Source]:
+    """A canonical piece with no unused or repeated form or term. One that only copies becomes a plain Region."""
+    box = box.canonical()
+    forms: dict[Form, int] = {}
+    terms = Terms()
+    moved: list[int] = []
+    for term in formula.terms:
+        if term.op == "read":
+            number = forms.setdefault(box.forms[term.attr.form], len(forms) + 1)
+            term = Term(term.op, term.dtype, term.args, term.attr._replace(form=number))
+        moved.append(terms.add(with_args(term, moved)))
+    box = box.with_forms((box.forms[0], *forms)).canonical()
+    if len(terms.terms) == 1 and forms:
+        return Piece(box, formula.origins[0], ops)
+    return Piece(box, Formula(tuple(terms.terms)), ops)
+
+
 def virtual(type: TensorType, pieces: Iterable[Piece[Value]]) -> Value:
-    return Virtual(type, tuple(Piece(box.canonical(), origin) for box, origin, _ in pieces if box.volume))
+    return Virtual(type, tuple(Piece[Source](box.canonical(), origin) for box, origin, _ in pieces if box.volume))
 
 
 def literal(data: Array) -> Value:

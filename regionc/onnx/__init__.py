@@ -35,6 +35,5 @@ def from_onnx(
 
 def __getattr__(name: str) -> ModuleType:
     if name == "backend":
-        import_extra("onnx", "onnx")
         return importlib.import_module("regionc.onnx.backend")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,10 +21,10 @@ from regionc.graph.graph import Graph
 from regionc.graph.names import Names
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
-from regionc.onnx import movement  # noqa: F401
+from regionc.onnx import arithmetic, indexed, movement, sampling  # noqa: F401
 from regionc.onnx.calls import IR_VERSION, submodel
 from regionc.onnx.lowering import LOWERINGS, NotLoweredError, Site, lower_node
-from regionc.onnx.model import STANDARD, Model, defined_in, one_line, opset_of, reads_of, renamed, subgraphs
+from regionc.onnx.model import STANDARD, Model, all_names, defined_in, one_line, opset_of, reads_of, renamed, subgraphs
 from regionc.onnx.types import static_type, tensor_type, type_proto
 from regionc.progress import track
 
@@ -33,7 +33,6 @@ FOLD_BYTES = 64 << 10
 MAX_FOLD_BYTES = 256 << 20
 _RANDOM = {
     "Bernoulli",
-    "Dropout",
     "Multinomial",
     "RandomNormal",
     "RandomNormalLike",
@@ -58,8 +57,12 @@ class Work:
     """Empty if the node is lowered."""
     wanted_value: str = ""
     """The input whose value would let it be lowered, if there is one."""
-    is_free: bool = False
-    """Whether it is lowered and only reshapes its first input."""
+    reshaped: str = ""
+    """The input that it only reshapes, if that is all that it does."""
+
+    @property
+    def is_free(self) -> bool:
+        return bool(self.reshaped)
 
     @property
     def writes(self) -> list[str]:
@@ -75,7 +78,7 @@ class Analysis:
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
         self.constants: dict[str, Array] = {}
         self.work: list[Work] = []
-        self.names = Names(defined_in(graph))
+        self.names = Names(all_names(graph))
         self._node_names = Names()
         self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
         for name, array in fixed.items():
@@ -191,8 +194,8 @@ class Analysis:
                 return
             if size <= MAX_FOLD_BYTES:
                 self._lazy.update(dict.fromkeys(trial.outputs, results))
-        else:
-            work.is_free = len(trial.inputs) == len(trial.outputs) == 1 and only_reshapes(trial)
+        elif len(trial.inputs) == len(trial.outputs) == 1 and _keeps_type(trial) and only_reshapes(trial):
+            (work.reshaped,) = trial.inputs
         self.work.append(work)
 
     def _known(self, name: str) -> Array:
@@ -215,6 +218,11 @@ class Analysis:
             model = submodel([proto], inputs, small, work.writes, self._opsets_for(proto, schema))
             for output in Session(model, "it", 1, optimise=False).outputs:
                 found[output.name] = _parse_type(output.type, output.shape)
+        elif _is_inferred_otherwise(proto, small) and all(statics := [static_type(type) for type in types.values()]):
+            zeros = {n: np.zeros(t.shape, t.dtype) for n, t in zip(types, statics, strict=True) if t and n not in small}
+            model = submodel([proto], {n: types[n] for n in zeros}, small, work.writes, self._opsets_for(proto, schema))
+            results = Session(model, "it", optimise=False).run(zeros, {}, work.writes)
+            found = {name: type_proto(TensorType.of(a)) for name, a in zip(work.writes, results, strict=True)}
         return {name: found[name] for name in work.writes}
 
     def _opsets_for(self, proto: NodeProto, schema: onnx.defs.OpSchema | None) -> dict[str, int]:
@@ -228,7 +236,7 @@ class Analysis:
         if not all(name in self.constants or name in self._lazy for name in work.reads):
             return False
         # onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small.
-        if proto.op_type == "DequantizeLinear" or _is_random(proto):
+        if proto.op_type == "DequantizeLinear" or is_random(proto):
             return False
         types = [tensor_type(self.types[name]) for name in work.writes]
         if any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
@@ -241,6 +249,10 @@ class Analysis:
         return True
 
 
+def _keeps_type(graph: Graph) -> bool:
+    return len({(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}) == 1
+
+
 def _array_of(tensor: TensorProto, name: str) -> Array:
     if tensor.data_location == TensorProto.EXTERNAL:
         raise RegioncError(f"the data of {name!r} is external and not loaded; pass the model's path")
@@ -250,8 +262,18 @@ def _array_of(tensor: TensorProto, name: str) -> Array:
         raise RegioncError(f"the data of {name!r} is damaged ({one_line(error)}); export the model again") from None
 
 
-def _is_random(proto: NodeProto) -> bool:
-    return proto.op_type in _RANDOM or any(_is_random(node) for graph in subgraphs(proto) for node in graph.node)
+def _is_inferred_otherwise(proto: NodeProto, known: Mapping[str, Array]) -> bool:
+    """Whether ONNX's shape inference is known to disagree with what onnxruntime computes. Such a node is run once."""
+    if proto.op_type == "Resize":
+        return all(name in known for name in proto.input[1:] if name)
+    given = {attribute.name for attribute in proto.attribute if attribute.i or attribute.s.startswith(b"SAME")}
+    return proto.op_type.endswith(("Pool", "ConvTranspose")) and bool(given & {"ceil_mode", "auto_pad"})
+
+
+def is_random(proto: NodeProto) -> bool:
+    if proto.op_type == "Dropout":  # it draws numbers only if it is given a training mode
+        return len(proto.input) > 2
+    return proto.op_type in _RANDOM or any(is_random(node) for graph in subgraphs(proto) for node in graph.node)
 
 
 def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:

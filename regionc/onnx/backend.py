@@ -4,6 +4,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from regionc.errors import import_extra
+
+import_extra("onnx", "onnx")
+
 import onnx
 from onnx import ModelProto, NodeProto, helper
 from onnx.backend import base

@@ -52,6 +52,11 @@ class Call(Op):
     inputs: tuple[str, ...]
     outputs: dict[str, TensorType]
     nodes: tuple[str, ...]
+    draws: bool
+
+    @property
+    def is_random(self) -> bool:
+        return self.draws
 
     def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
         return tuple(self.outputs.values())

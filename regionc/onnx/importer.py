@@ -12,7 +12,7 @@ from regionc.errors import RegioncError
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
-from regionc.onnx.analyse import Analysis, Work
+from regionc.onnx.analyse import Analysis, Work, is_random
 from regionc.onnx.calls import IR_VERSION, MAX_MODEL_BYTES, Call, submodel
 from regionc.onnx.lowering import lower_node
 from regionc.onnx.model import Model, bind_inputs, opset_of
@@ -101,7 +101,7 @@ def _call(analysis: Analysis, members: list[Work], readers: Counter[str]) -> Cal
             outputs[name] = type
     nodes = [work.proto for work in members]
     model = submodel(nodes, inputs, constants, outputs, analysis.opsets)
-    return Call(model, tuple(inputs), outputs, tuple(node.name for node in nodes))
+    return Call(model, tuple(inputs), outputs, tuple(node.name for node in nodes), any(map(is_random, nodes)))
 
 
 def _run_whole(

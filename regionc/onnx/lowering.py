@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from onnx import NodeProto, helper
 
+from regionc.graph.formula import is_arithmetic
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array
@@ -29,6 +30,7 @@ class Site:
         tensor: Callable[[str], Tensor],
         value: Callable[[str], Array | None],
     ) -> None:
+        self.op_type = proto.op_type
         self.opset = opset
         self.graph = graph
         self.inputs = list(proto.input)
@@ -46,19 +48,26 @@ class Site:
     def tensors(self) -> list[Tensor]:
         return list(map(self._tensor, self.inputs))
 
-    def known(self, position: int) -> Array | None:
-        """An input's value, if it is known when the model is planned."""
-        return self._value(self.inputs[position])
+    def arithmetic(self, position: int) -> Tensor:
+        tensor = self.tensor(position)
+        if not is_arithmetic(tensor.dtype):
+            raise NotLoweredError(f"regionc does no arithmetic in {tensor.dtype}")
+        return tensor
+
+    def operand(self, position: int) -> Tensor | Array:
+        """An input's value if that is known when the model is planned, and else its Tensor."""
+        value = self._value(self.inputs[position])
+        return self.tensor(position) if value is None else value
 
     def numbers(self, position: int, attribute: str = "", default: Any = None) -> Any:
         """An input that decides a shape, as a flat list; older opsets give it as an attribute."""
         if not self.has(position):
             return self.attribute(attribute, default)
-        value = self.known(position)
+        value = self._value(self.inputs[position])
         if value is None:
             name = self.inputs[position]
             raise NotLoweredError(f"its input {name!r} decides a shape and is not constant", name)
-        return value.ravel().tolist()
+        return list(value.ravel()) if value.dtype.kind == "f" else value.ravel().tolist()  # floats keep their precision
 
     def attribute(self, name: str, default: Any = None) -> Any:
         if name not in self._attributes:
@@ -69,13 +78,16 @@ class Site:
 
 Lowering: TypeAlias = Callable[[Site], Any]
 LOWERINGS: dict[str, Lowering] = {}
+OPTIONAL: set[str] = set()
+"""The ops that onnxruntime keeps, unless lowering them saves a pass."""
 
 
-def lowers(*op_types: str) -> Callable[[Lowering], Lowering]:
+def lowers(*op_types: str, optional: bool = False) -> Callable[[Lowering], Lowering]:
     """Register a lowering. It returns a Tensor, or a sequence with one for each output."""
 
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(op_types, lowering))
+        OPTIONAL.update(op_types if optional else ())
         return lowering
 
     return register

@@ -133,6 +133,10 @@ def defined_in(graph: GraphProto) -> set[str]:
     return (names | {name for node in graph.node for name in node.output}) - {""}
 
 
+def all_names(graph: GraphProto) -> set[str]:
+    return defined_in(graph).union(*(all_names(inner) for node in graph.node for inner in subgraphs(node)))
+
+
 def reads_of(node: NodeProto) -> list[str]:
     """A node's inputs, and the outer names that its subgraphs use."""
     names = [name for name in node.input if name]

@@ -22,14 +22,6 @@ def identity(site: Site) -> Tensor:
     return site.tensor()
 
 
-@lowers("Cast")
-def cast(site: Site) -> Tensor:
-    target = dtype_of(site.attribute("to"))
-    if target is None or target != site.tensor().dtype:
-        raise NotLoweredError("it changes the dtype")
-    return site.tensor()
-
-
 @lowers("Reshape")
 def reshape(site: Site) -> Tensor:
     x, shape = site.tensor(), site.numbers(1)
@@ -49,7 +41,7 @@ def flatten(site: Site) -> Tensor:
 
 @lowers("Squeeze")
 def squeeze(site: Site) -> Tensor:
-    return site.tensor().squeeze(site.numbers(1, "axes"))
+    return site.tensor().squeeze(site.numbers(1, "axes") or None)  # as in onnxruntime, no axes means all
 
 
 @lowers("Unsqueeze")
@@ -153,6 +145,19 @@ def pad(site: Site) -> Any:
     fill = site.tensor(2) if site.has(2) else None
     given = fill.reshape(()) if fill is not None and fill.size else np.zeros((), x.dtype)
     return np.pad(x, widths, constant_values=given)
+
+
+@lowers("CenterCropPad")
+def center_crop_pad(site: Site) -> Any:
+    x, sizes = site.tensor(), extents(site.numbers(1), "the shape")
+    axes = axes_of(site.attribute("axes", range(x.ndim)), x.ndim)
+    if len(sizes) != len(axes):
+        raise ShapeError(f"expected a size for each of the axes {axes}, got {sizes}")
+    kept, widths = {}, [(0, 0)] * x.ndim
+    for axis, size in zip(axes, sizes, strict=True):
+        cut, added = max(0, x.shape[axis] - size), max(0, size - x.shape[axis])
+        kept[axis], widths[axis] = range(cut // 2, cut // 2 + size - added), (added // 2, added - added // 2)
+    return np.pad(slice_axes(x, kept), widths)
 
 
 @lowers("DepthToSpace")

@@ -1,4 +1,4 @@
-"""Grouping the nodes that onnxruntime runs into as few calls as the movement between them allows."""
+"""Deciding where each node runs, and grouping onnxruntime's into as few calls as the others allow."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from onnx import helper
 
 from regionc.onnx.analyse import Analysis, Work
+from regionc.onnx.lowering import OPTIONAL
 from regionc.onnx.types import static_type
 
 if TYPE_CHECKING:
@@ -39,8 +40,6 @@ def dependencies(analysis: Analysis, outputs: Sequence[str]) -> "WorkDag":
 
 def partition(analysis: Analysis, dag: "WorkDag") -> list[Round]:
     """The number of calls is that of the longest path that alternates between the two sides."""
-    _absorb_reshapes(analysis, dag)
-
     # A tensor with no static type cannot leave its call. Its writer and readers then stay together, along with
     # everything on a path between them.
     tied = dag.copy()
@@ -48,12 +47,16 @@ def partition(analysis: Analysis, dag: "WorkDag") -> list[Round]:
         if any(static_type(analysis.types[name]) is None for name in writer.writes if name in reader.reads):
             tied.add_edge(reader, writer)
     groups = nx.condensation(tied)
+    for work in dag:
+        if len(groups.nodes[groups.graph["mapping"][work]]["members"]) > 1 and not work.why_delegated:
+            work.why_delegated = "it lies between nodes whose shapes depend on data"
+
+    sides = _Sides(analysis, dag)
     level: dict[Work, int] = {}
     for group in nx.topological_sort(groups):
         members = groups.nodes[group]["members"]
         for work in members:
-            if len(members) > 1 and not work.why_delegated:
-                work.why_delegated = "it lies between nodes whose shapes depend on data"
+            sides.settle(work, level)
         earliest = [
             level[writer] + (bool(writer.why_delegated) and not work.why_delegated)
             for work in members
@@ -75,18 +78,46 @@ def partition(analysis: Analysis, dag: "WorkDag") -> list[Round]:
     return [rounds[number] for number in sorted(rounds)]
 
 
-def _absorb_reshapes(analysis: Analysis, dag: "WorkDag") -> None:
-    """A node that moves nothing is no reason to end a call, so between two delegated nodes it joins them."""
-    feeds_call: set[Work] = set()
-    for work in reversed(list(dag)):
-        if work.why_delegated or (work.is_free and not feeds_call.isdisjoint(dag.successors(work))):
-            feeds_call.add(work)
-    for work in dag:
-        if work.is_free and work in feeds_call and any(writer.why_delegated for writer in dag.predecessors(work)):
-            type = static_type(analysis.types[work.writes[0]])
-            assert type is not None
-            shape = analysis.names.fresh(f"{work.writes[0]}.shape")
-            analysis.constants[shape] = np.array(type.shape, np.int64)
-            work.reads = [next(name for name in work.reads if name not in analysis.constants), shape]
-            work.proto = helper.make_node("Reshape", work.reads, work.writes, work.proto.name)
-            work.why_delegated = "it only reshapes"
+def _has_a_choice(work: Work) -> bool:
+    return not work.why_delegated and (work.is_free or work.proto.op_type in OPTIONAL)
+
+
+class _Sides:
+    """Reshapes and arithmetic can run on either side. They never end a call for their own sake."""
+
+    def __init__(self, analysis: Analysis, dag: "WorkDag") -> None:
+        self._analysis = analysis
+        self._dag = dag
+        self._feeds_call: set[Work] = set()
+        self._in_a_pass: set[Work] = set()  # nodes that are sure to be part of a pass over memory
+        for work in reversed(list(dag)):
+            readers = set(dag.successors(work))
+            if work.why_delegated or (_has_a_choice(work) and readers & self._feeds_call):
+                self._feeds_call.add(work)
+            elif not _has_a_choice(work) or (readers and readers <= self._in_a_pass):
+                self._in_a_pass.add(work)
+
+    def settle(self, work: Work, level: dict[Work, int]) -> None:
+        """Choose a node's side, once that of each of its writers is known."""
+        if not _has_a_choice(work) or work in self._in_a_pass:
+            return
+        writers = list(self._dag.predecessors(work))
+        after_calls = max((level[writer] + 1 for writer in writers if writer.why_delegated), default=0)
+        if any(writer in self._in_a_pass and level[writer] >= after_calls for writer in writers):
+            self._in_a_pass.add(work)
+        elif work.is_free:
+            if after_calls and work in self._feeds_call:
+                self._as_reshape(work)
+        elif after_calls or work in self._feeds_call:
+            work.why_delegated = "lowering it would save no pass"
+
+    def _as_reshape(self, work: Work) -> None:
+        """A Pad of nothing or a whole Slice would still be a copy in onnxruntime."""
+        analysis = self._analysis
+        type = static_type(analysis.types[work.writes[0]])
+        assert type is not None
+        shape = analysis.names.fresh(f"{work.writes[0]}.shape")
+        analysis.constants[shape] = np.array(type.shape, np.int64)
+        work.reads = [work.reshaped, shape]
+        work.proto = helper.make_node("Reshape", work.reads, work.writes, work.proto.name)
+        work.why_delegated = "it only reshapes"

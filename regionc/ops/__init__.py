@@ -3,16 +3,31 @@
 Importing the package also teaches Tensors the NumPy functions that its modules implement.
 """
 
-from regionc.ops import indexing, join, pad, repeat, reshape, transpose, windows  # noqa: F401
+from regionc.ops import elementwise, indexing, join, pad, reduce, repeat, reshape, transpose, windows  # noqa: F401
 from regionc.ops.blocks import batch_to_space, depth_to_space, space_to_batch, space_to_depth
 from regionc.ops.channels import pack_channels, unpack_channels
+from regionc.ops.columns import col2im, im2col
+from regionc.ops.gather import reverse_sequence, scatter
 from regionc.ops.handwritten import raster
+from regionc.ops.morphology import dilation2d, erosion2d
+from regionc.ops.pool import average_pool, max_pool
+from regionc.ops.resample import interp3d, resize
 
 __all__ = [
+    "average_pool",
     "batch_to_space",
+    "col2im",
     "depth_to_space",
+    "dilation2d",
+    "erosion2d",
+    "im2col",
+    "interp3d",
+    "max_pool",
     "pack_channels",
     "raster",
+    "resize",
+    "reverse_sequence",
+    "scatter",
     "space_to_batch",
     "space_to_depth",
     "unpack_channels",

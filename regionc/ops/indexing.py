@@ -1,4 +1,4 @@
-"""Basic indexing with any step, and the flips, turns and diagonals that are slices too."""
+"""NumPy's indexing, and the flips, turns and diagonals that are slices too."""
 
 import operator
 from typing import Any
@@ -9,11 +9,12 @@ import numpy as np
 from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import axes_of, integer
 from regionc.graph.dispatch import implements
-from regionc.graph.graph import apply
+from regionc.graph.graph import apply, known_value
 from regionc.graph.op import Op
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
+from regionc.ops.gather import as_indices, select
 from regionc.ops.transpose import swapaxes
 
 
@@ -68,17 +69,18 @@ def slice_axes(a: Tensor, ranges: dict[int, range]) -> Tensor:
 
 @implements(operator.getitem)
 def getitem(a: Tensor, key: Any) -> Tensor:
+    items = [part for item in (key if isinstance(key, tuple) else (key,)) for part in _expanded(item)]
+    if any(isinstance(item, _Mask | Tensor) or getattr(item, "ndim", 0) for item in items):
+        return _advanced(a, items)
     ranges: dict[int, range] = {}
     shape = []
-    for item in _one_item_per_axis(key, a.ndim):
+    for item in _one_item_per_axis(items, a.ndim):
         axis = len(ranges)
         if item is None:
             shape.append(1)
         elif isinstance(item, slice):
             ranges[axis] = _range_of(item, a.shape[axis])
             shape.append(len(ranges[axis]))
-        elif isinstance(item, bool | np.bool_ | list | tuple | Tensor) or np.ndim(item):
-            raise TraceError("indexing by arrays or booleans cannot be traced; use integers and slices")
         else:
             index, n = integer(item, "an index"), a.shape[axis]
             if not -n <= index < n:
@@ -89,16 +91,53 @@ def getitem(a: Tensor, key: Any) -> Tensor:
     return sliced if sliced.shape == tuple(shape) else sliced.reshape(shape)
 
 
-def _one_item_per_axis(key: Any, rank: int) -> list[Any]:
-    """The key with whole slices for its ellipsis, or at its end. A None takes no axis."""
-    items = list(key) if isinstance(key, tuple) else [key]
+@attrs.frozen(eq=False)
+class _Mask:
+    """One axis of a boolean index: where it is true, and the extent that the axis must have."""
+
+    indices: Array
+    extent: int
+
+
+def _expanded(item: Any) -> list[Any]:
+    """An item of a key, as one item for each axis that it takes."""
+    if _is_basic(item):
+        return [item]
+    known = known_value(item)
+    if (item if known is None else known).dtype != np.bool_:
+        return [item if known is None or type(item) is int else as_indices(known)]
+    if known is None or known.ndim == 0:
+        raise TraceError("a boolean index decides the shape, so it must be a constant array; use np.where")
+    return list(map(_Mask, known.nonzero(), known.shape))
+
+
+def _advanced(a: Tensor, items: list[Any]) -> Tensor:
+    """Integers and arrays index together. Their shape takes their place if they are adjacent, and else goes first."""
+    places = [k for k, item in enumerate(items) if not _is_basic(item)]
+    adjacent = places[-1] - places[0] == len(places) - 1
+    items = _one_item_per_axis(items, a.ndim)
+    a = getitem(a, tuple(item if _is_basic(item) else slice(None) for item in items))
+    picks = {}
+    for axis, item in enumerate(items):
+        if isinstance(item, _Mask) and item.extent != a.shape[axis]:
+            raise ShapeError(f"a boolean index of extent {item.extent} does not fit an axis of extent {a.shape[axis]}")
+        if not _is_basic(item):
+            picks[axis] = item.indices if isinstance(item, _Mask) else as_indices(item)
+    return select(a, picks, min(picks) if adjacent else 0)
+
+
+def _is_basic(item: Any) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, slice)
+
+
+def _one_item_per_axis(items: list[Any], rank: int) -> list[Any]:
+    """The items with whole slices for their ellipsis, or at their end. A None takes no axis."""
     ellipses = [k for k, item in enumerate(items) if item is Ellipsis]
     used = sum(item is not None for item in items) - len(ellipses)
     if len(ellipses) > 1 or used > rank:
-        raise ShapeError(f"expected at most {rank} indices and one ellipsis, got {key!r}")
+        raise ShapeError(f"expected at most {rank} indices and one ellipsis, got {used} and {len(ellipses)}")
     at = ellipses[0] if ellipses else len(items)
-    items[at : at + 1] = [slice(None)] * (rank - used)
-    return items
+    return [*items[:at], *[slice(None)] * (rank - used), *items[at + 1 :]]
 
 
 def _range_of(item: slice, extent: int) -> range:

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from regionc.errors import ShapeError, TraceError
+from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, integers, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
@@ -91,13 +91,6 @@ implements(np.atleast_3d)(_at_least(3))
 @implements(np.copy)
 def copy(a: Tensor, order: str = "K", subok: bool = False) -> Tensor:
     return a
-
-
-@implements(np.astype)
-def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
-    if np.dtype(dtype) != x.dtype:
-        raise TraceError(f"a cast from {x.dtype} to {np.dtype(dtype)} cannot be traced; cast outside the graph")
-    return x
 
 
 @implements(np.shape)

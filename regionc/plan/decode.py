@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import PlanError, ShapeError
+from regionc.graph.formula import Bound, Digit, Formula, Read, Term
 from regionc.graph.types import UNKNOWN, TensorType
 from regionc.plan.dtypes import decode_dtype
 from regionc.plan.encode import FORMAT, VERSION
-from regionc.plan.fields import Fields, items, members, text, whole
+from regionc.plan.fields import Fields, flag, items, members, text, whole
 from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import Binding, CallStep, RasterStep, Step
-from regionc.regions.box import Form
+from regionc.plan.steps import Binding, CallStep, ComputeStep, Nest, RasterStep, ScatterStep, Stage, Step
+from regionc.regions.box import Box, Form
 from regionc.regions.region import Region, View
 
 
@@ -48,12 +49,7 @@ class _Reader:
         entry = Fields(value)
         if "npz" in entry:
             return self._archive(entry.get("npz", text))
-        key = "hex" if "hex" in entry else "base64"
-        encoded = entry.get(key, text)
-        try:
-            return bytes.fromhex(encoded) if key == "hex" else base64.b64decode(encoded, validate=True)
-        except ValueError as error:
-            raise PlanError(f"not valid {key}: {error}") from None
+        return entry.get("hex", _hex) if "hex" in entry else entry.get("base64", _base64)
 
     def buffer(self, value: Any) -> Buffer:
         entry = Fields(value)
@@ -69,18 +65,74 @@ class _Reader:
             if not type.is_static or len(raw) != type.nbytes:
                 raise PlanError(f"{len(raw)} bytes of data do not make {type}")
             data = np.frombuffer(raw, type.dtype).reshape(type.shape)
-        return Buffer(type, layout, data, entry.get("arena", whole) if "arena" in entry else None)
+        arena = entry.get("arena", whole) if "arena" in entry else None
+        return Buffer(type, layout, data, arena, entry.get("scratch", flag, False))
 
     def step(self, value: Any) -> Step:
         entry = Fields(value)
         kind = entry.get("kind", text)
-        if kind == RasterStep.kind:
-            regions = entry.get("regions", items(_region))
-            return RasterStep(entry.get("output", text), regions, entry.get("reason", text, ""))
+        ops, reason = entry.get("ops", items(text), ()), entry.get("reason", text, "")
         if kind == CallStep.kind:
             inputs, outputs = (entry.get(side, items(_binding)) for side in ("inputs", "outputs"))
-            return CallStep(entry.get("model", self.blob), inputs, outputs, entry.get("ops", items(text), ()))
-        raise PlanError(f"unknown kind of step {kind!r}; if a later regionc wrote the plan, upgrade")
+            return CallStep(entry.get("model", self.blob), inputs, outputs, ops)
+        if kind not in (RasterStep.kind, ComputeStep.kind, ScatterStep.kind):
+            raise PlanError(f"unknown kind of step {kind!r}; if a later regionc wrote the plan, upgrade")
+        output, regions = entry.get("output", text), entry.get("regions", items(_region))
+        if kind == ComputeStep.kind:
+            nests, stages = entry.get("nests", items(_nest)), entry.get("stages", items(_stage), ())
+            return ComputeStep(output, regions, nests, stages, entry.get("tiles", whole, 1), reason)
+        if kind == ScatterStep.kind:
+            rows, updates, reduction = (entry.get(key, text) for key in ("rows", "updates", "reduction"))
+            return ScatterStep(output, regions, rows, updates, entry.get("width", whole), reduction, ops)
+        return RasterStep(output, regions, reason)
+
+
+def _stage(value: Any) -> Stage:
+    entry = Fields(value)
+    return Stage(entry.get("output", text), entry.get("nests", items(_nest)))
+
+
+def _form(value: Any) -> Form:
+    entry = Fields(value)
+    return Form(entry.get("offset", whole), entry.get("stride", items(whole)))
+
+
+def _nest(value: Any) -> Nest:
+    entry = Fields(value)
+    reduced, dst = entry.get("reduce", items(whole), ()), entry.get("dst", _form)
+    forms = [Form(dst.offset, dst.strides + (0,) * len(reduced))]
+    terms = entry.get("terms", items(lambda term: _term(Fields(term), forms)))
+    box = Box(entry.get("size", items(whole)) + reduced, tuple(forms))
+    return Nest(box, Formula(terms), len(reduced), entry.get("tiled", whole, 0), entry.get("ops", items(text), ()))
+
+
+def _term(entry: Fields, forms: list[Form]) -> Term:
+    """A read appends its form to `forms`."""
+    op, dtype = entry.get("op", text), decode_dtype(entry)
+    if op == "read":
+        forms.append(entry.get("src", _form))
+        entries = entry.get("digits", items(Fields), ())
+        digits = tuple(Digit(*(digit.get(key, whole) for key in Digit._fields)) for digit in entries)
+        read = Read(entry.get("origin", text), len(forms) - 1, digits)
+        return Term(op, dtype, tuple(digit.get("index", whole) for digit in entries), read)
+    if op == "constant":
+        return Term(op, dtype, (), entry.get("hex", _hex))
+    bound = Bound(entry.get("extent", whole), entry.get("node", text, "")) if op == "index" else None
+    return Term(op, dtype, entry.get("args", items(whole)), bound)
+
+
+def _hex(value: Any) -> bytes:
+    try:
+        return bytes.fromhex(text(value))
+    except ValueError as error:
+        raise PlanError(str(error)) from None
+
+
+def _base64(value: Any) -> bytes:
+    try:
+        return base64.b64decode(text(value), validate=True)
+    except ValueError as error:
+        raise PlanError(str(error)) from None
 
 
 def _extent(value: Any) -> int:

@@ -28,7 +28,8 @@ def encode_dtype(dtype: DType) -> dict[str, Any]:
     if dtype.fields is not None:
         entry["fields"] = [
             {"name": name, "offset": offset, "shape": field.shape, **encode_dtype(field.base)}
-            for name, (field, offset, *_) in dtype.fields.items()
+            for name in dtype.names or ()
+            for field, offset, *_ in [dtype.fields[name]]
         ]
     return entry
 

@@ -6,10 +6,14 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from regionc.graph.formula import Term
 from regionc.graph.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
 from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import Binding, RasterStep, Step
+from regionc.plan.steps import Binding, CallStep, ComputeStep, Nest, ScatterStep, Step
+from regionc.regions.box import Box
 from regionc.regions.region import Region
 
 FORMAT = "regionc.plan"
@@ -30,9 +34,10 @@ def _lines(entries: Iterable[str], indent: int) -> str:
     return ",".join(f"\n{' ' * indent}{entry}" for entry in entries)
 
 
-def _with_rows(head: dict[str, Any], key: str, rows: Iterable[Any]) -> str:
-    """An object whose last member is a list with one item a line."""
-    return f'{json.dumps(head)[:-1]}, "{key}": [{_lines(map(json.dumps, rows), 3)}]}}'
+def _object(head: dict[str, Any], lists: dict[str, Iterable[str]], indent: int = 3) -> str:
+    """An object whose last members are lists with one item a line."""
+    members = (f', "{key}": [{_lines(rows, indent)}]' for key, rows in lists.items())
+    return f"{json.dumps(head)[:-1]}{''.join(members)}}}"
 
 
 def _blob(data: bytes, archive: dict[str, bytes] | None) -> dict[str, str]:
@@ -55,24 +60,62 @@ def _buffer(buffer: Buffer, archive: dict[str, bytes] | None) -> dict[str, Any]:
         entry.update(strides=buffer.layout.strides, offset=buffer.layout.offset)
     if buffer.arena is not None:
         entry["arena"] = buffer.arena
+    if buffer.scratch:
+        entry["scratch"] = True
     if buffer.data is not None:
         entry["data"] = _blob(buffer.data.tobytes(), archive)
     return entry
 
 
 def _step(step: Step, archive: dict[str, bytes] | None) -> str:
-    if isinstance(step, RasterStep):
-        head = {"kind": step.kind, "output": step.output, **({"reason": step.reason} if step.reason else {})}
-        return _with_rows(head, "regions", map(_region, step.regions))
-    return json.dumps(
-        {
-            "kind": step.kind,
-            "inputs": list(map(_binding, step.inputs)),
-            "outputs": list(map(_binding, step.outputs)),
-            "ops": step.ops,
-            "model": _blob(step.model, archive),
-        }
-    )
+    head: dict[str, Any] = {"kind": step.kind}
+    if isinstance(step, CallStep):
+        head.update(inputs=list(map(_binding, step.inputs)), outputs=list(map(_binding, step.outputs)))
+        return json.dumps({**head, "ops": step.ops, "model": _blob(step.model, archive)})
+    head["output"] = step.output
+    lists: dict[str, Iterable[str]] = {"regions": (json.dumps(_region(region)) for region in step.regions)}
+    if isinstance(step, ScatterStep):
+        head.update(rows=step.rows, updates=step.updates, width=step.width, reduction=step.reduction, ops=step.ops)
+    elif step.reason:
+        head["reason"] = step.reason
+    if isinstance(step, ComputeStep):
+        lists["nests"] = (_nest(nest, 4) for nest in step.nests)
+        if step.stages:
+            head["tiles"] = step.tiles
+            lists["stages"] = (
+                _object({"output": stage.output}, {"nests": (_nest(nest, 5) for nest in stage.nests)}, 4)
+                for stage in step.stages
+            )
+    return _object(head, lists)
+
+
+def _nest(nest: Nest, indent: int) -> str:
+    counts, (offset, strides) = nest.written.counts, nest.written.forms[0]
+    head: dict[str, Any] = {"size": counts}
+    if nest.reduced:
+        head["reduce"] = nest.box.counts[len(counts) :]
+    if nest.tiled:
+        head["tiled"] = nest.tiled
+    head.update(dst={"offset": offset, "stride": strides}, ops=nest.ops)
+    return _object(head, {"terms": (json.dumps(_term(term, nest.box)) for term in nest.formula.terms)}, indent)
+
+
+def _term(term: Term, box: Box) -> dict[str, Any]:
+    entry: dict[str, Any] = {"op": term.op}
+    if term.op == "read":
+        offset, strides = box.forms[term.attr.form]
+        entry.update(origin=term.attr.origin, src={"offset": offset, "stride": strides})
+        if term.args:
+            entry["digits"] = [
+                {"index": arg, **d._asdict()} for arg, d in zip(term.args, term.attr.digits, strict=True)
+            ]
+    elif term.op == "constant":
+        entry.update(hex=term.attr.hex(), shown=str(np.frombuffer(term.attr, term.dtype)[0]))
+    else:
+        entry["args"] = term.args
+    if term.op == "index":
+        entry.update(extent=term.attr.extent, node=term.attr.op)
+    return {**entry, **encode_dtype(term.dtype)}
 
 
 def _binding(binding: Binding) -> dict[str, Any]:

@@ -2,10 +2,9 @@
 
 import reprlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from regionc.errors import PlanError
-from regionc.plan.validate import within
+from regionc.errors import PlanError, within
 
 T = TypeVar("T")
 _REQUIRED: Any = object()
@@ -19,6 +18,10 @@ def _expect(value: Any, kind: type[T], noun: str) -> T:
 
 def text(value: Any) -> str:
     return _expect(value, str, "a string")
+
+
+def flag(value: Any) -> bool:
+    return _expect(value, bool, "true or false")
 
 
 def whole(value: Any) -> int:
@@ -61,10 +64,10 @@ class Fields:
     def __contains__(self, key: str) -> bool:
         return key in self._members
 
-    def get(self, key: str, read: Callable[[Any], T], default: T = _REQUIRED) -> T:
+    def get(self, key: str, read: Callable[[Any], T], default: Any = _REQUIRED) -> T:
         if key in self._members:
             with within(repr(key)):
                 return read(self._members[key])
         if default is _REQUIRED:
             raise PlanError(f"{key!r} is missing")
-        return default
+        return cast(T, default)

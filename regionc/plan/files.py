@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -26,7 +27,7 @@ NUMPY_FILE_ERRORS = (OSError, ValueError, KeyError, EOFError, MemoryError, zipfi
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""
-    partial = path.parent / f".{secrets.token_hex(8)}.partial"
+    partial = path.resolve().parent / f".{secrets.token_hex(8)}.partial"
     try:
         if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
             with path.open("wb") as file:
@@ -35,6 +36,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         try:
             with partial.open("xb") as file:
                 yield file
+            if path.exists():
+                shutil.copymode(path, partial)
             os.replace(partial, path.resolve())
         finally:
             partial.unlink(missing_ok=True)
@@ -51,7 +54,8 @@ def write_npz(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
 
 
 def _archive_path(path: Path) -> Path:
-    return path.parent / f"{path.stem}.data.npz"
+    real = path.resolve() if path.is_symlink() else path
+    return real.parent / f"{real.stem}.data.npz"
 
 
 def save(program: Program, path: Path) -> None:

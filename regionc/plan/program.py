@@ -1,11 +1,12 @@
 """A plan's data: tensors, where they lie, and the steps in order."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import attrs
 
 from regionc.graph.types import Array, TensorType
-from regionc.plan.steps import RasterStep, Step
+from regionc.plan.steps import CallStep, ComputeStep, ScatterStep, Step
 from regionc.regions.box import Form
 from regionc.regions.region import box_of
 
@@ -15,7 +16,8 @@ ALIGNMENT = 64
 
 @attrs.frozen(eq=False)
 class Buffer:
-    """A stored tensor: an input or output, a constant with `data`, or bytes of the arena from `arena` on.
+    """A stored tensor: an input or output, a constant with `data`, bytes of the arena from `arena` on, or one
+    tile's `scratch` within a compute step.
 
     An input that is not C-contiguous has a `layout`, counted from its lowest element.
     """
@@ -24,6 +26,7 @@ class Buffer:
     layout: Form | None = None
     data: Array | None = None
     arena: int | None = None
+    scratch: bool = False
 
     @property
     def extent(self) -> int:
@@ -35,12 +38,13 @@ class Buffer:
 
 @attrs.frozen
 class Stats:
-    """What a plan costs. `bytes_moved` counts each element that a Region copies once read and once written."""
+    """What a plan costs. `bytes_moved` is bytes read plus bytes written, and `scratch_bytes` is for one thread."""
 
     steps: int
     regions: int
     bytes_moved: int
     arena_bytes: int
+    scratch_bytes: int
 
 
 @attrs.frozen(eq=False)
@@ -58,9 +62,29 @@ class Program:
 
     @property
     def stats(self) -> Stats:
-        regions = [region for step in self.steps if isinstance(step, RasterStep) for region in step.regions]
-        copied = sum(box_of(r).volume * self.tensors[r.origin].type.dtype.itemsize for r in regions)
-        return Stats(len(self.steps), len(regions), 2 * copied, self.arena_bytes)
+        regions = moved = scratch = 0
+        for step in self.steps:
+            if isinstance(step, CallStep):
+                continue
+            regions += len(step.regions)
+            moved += sum(2 * box_of(r).volume for r in step.regions) * self.tensors[step.output].type.dtype.itemsize
+            if isinstance(step, ScatterStep):
+                moved += self.tensors[step.rows].type.nbytes + 2 * self.tensors[step.updates].type.nbytes
+            elif isinstance(step, ComputeStep):
+                regions += len(step.all_nests)
+                moved += self._computed_bytes(step)
+                scratch = max(scratch, sum(self.tensors[name].type.nbytes for name in step.scratch))
+        return Stats(len(self.steps), regions, moved, self.arena_bytes, scratch)
+
+    def _computed_bytes(self, step: ComputeStep) -> int:
+        """Overlapping windows and broadcasts stay in the cache, so no tensor counts for more than its size."""
+        output = self.tensors[step.output]
+        elements = Counter({step.output: output.extent - sum(box_of(region).volume for region in step.regions)})
+        for nest in step.all_nests:
+            for read in nest.formula.reads:
+                elements[read.origin] += nest.box.volume
+        buffers = ((self.tensors[name], count) for name, count in elements.items())
+        return sum(min(count, b.type.size) * b.type.dtype.itemsize for b, count in buffers if not b.scratch)
 
 
 def last_uses(steps: Iterable[Step]) -> dict[str, int]:

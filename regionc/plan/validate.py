@@ -4,25 +4,12 @@ It takes time in proportion to the plan's text, whatever the size of the tensors
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from regionc.errors import PlanError
-from regionc.graph.types import MAX_BYTES, MAX_RANK, UNKNOWN
+from regionc.errors import PlanError, within
+from regionc.graph.types import MAX_BYTES, UNKNOWN
 from regionc.plan.program import ALIGNMENT, Buffer, Program, last_uses
-from regionc.plan.steps import CallStep, RasterStep
-from regionc.regions.box import Box
-from regionc.regions.cover import covers_once
-from regionc.regions.region import box_of
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    """Say where in a plan an error was found."""
-    try:
-        yield
-    except PlanError as error:
-        raise PlanError(f"{place}: {error}") from None
+from regionc.plan.steps import ComputeStep
+from regionc.plan.validate_steps import check_step
 
 
 def validate(program: Program) -> None:
@@ -45,17 +32,15 @@ def validate(program: Program) -> None:
             for name in step.reads:
                 if not _buffer(program, name).type.is_static:
                     raise PlanError(f"reads {name!r}, whose shape depends on data")
-                if name not in written:
+                if name not in written or program.tensors[name].scratch:
                     raise PlanError(f"reads {name!r} before any step writes it")
-            for name in step.writes:
-                _buffer(program, name)
+            for name in (*step.writes, *(step.scratch if isinstance(step, ComputeStep) else ())):
+                if _buffer(program, name).scratch == (name in step.writes):
+                    raise PlanError(f"writes {name!r}, but scratch is written by the inner stages and only by them")
                 if name in written:
                     raise PlanError(f"writes {name!r}, which is an input, a constant or already written")
                 written.add(name)
-            if isinstance(step, RasterStep):
-                _check_raster(program, step)
-            else:
-                _check_call(program, step)
+            check_step(program, step)
     for name in program.tensors:
         if name not in written:
             raise PlanError(f"no step writes tensor {name!r}")
@@ -70,8 +55,8 @@ def _buffer(program: Program, name: str) -> Buffer:
 
 def _check_buffer(buffer: Buffer, is_input: bool, is_output: bool) -> None:
     shape = buffer.type.shape
-    if (is_input or is_output) + (buffer.data is not None) + (buffer.arena is not None) != 1:
-        raise PlanError("expected exactly one of: an input or output, a constant's data, an arena offset")
+    if (is_input or is_output) + (buffer.data is not None) + (buffer.arena is not None) + buffer.scratch != 1:
+        raise PlanError("expected exactly one of: an input or output, a constant's data, an arena offset, scratch")
     if any(n < (UNKNOWN if is_output and not is_input else 0) for n in shape):
         raise PlanError(f"shape {shape} has a negative or unknown extent")
     if buffer.arena is not None and (buffer.arena % ALIGNMENT or not 0 <= buffer.arena <= MAX_BYTES):
@@ -83,60 +68,6 @@ def _check_buffer(buffer: Buffer, is_input: bool, is_output: bool) -> None:
             raise PlanError(f"offset {buffer.layout.offset} does not put the lowest element at address 0")
         if buffer.extent * buffer.type.dtype.itemsize > MAX_BYTES:
             raise PlanError("the strides span more than 2**60 bytes")
-
-
-def _check_raster(program: Program, step: RasterStep) -> None:
-    output = program.tensors[step.output]
-    boxes = [box_of(region) for region in step.regions]
-    for number, (region, box) in enumerate(zip(step.regions, boxes, strict=True)):
-        with within(f"Region {number}"):
-            origin = program.tensors[region.origin]
-            if origin.type.dtype != output.type.dtype:
-                raise PlanError(f"copies {origin.type.dtype} to {output.type.dtype}; expected one dtype")
-            _check_loops(box)
-            _check_bounds(box, 1, f"reads {region.origin!r}", origin.extent)
-    _check_cover(boxes, step.output, output)
-
-
-def _check_loops(box: Box) -> None:
-    if len(box.counts) > MAX_RANK:
-        raise PlanError(f"has {len(box.counts)} loops; the limit is {MAX_RANK}")
-    if any(count < 1 for count in box.counts):
-        raise PlanError(f"expected sizes and counts of at least 1, got {box.counts}")
-
-
-def _check_bounds(box: Box, form: int, access: str, extent: int) -> None:
-    low, high = box.bounds(form)
-    if low < 0 or high >= extent:
-        raise PlanError(f"{access} at {low} to {high}, but it has {extent} elements")
-
-
-def _check_cover(boxes: list[Box], name: str, output: Buffer) -> None:
-    if not output.type.is_static:
-        raise PlanError(f"only a call step can write {name!r}, whose shape depends on data")
-    for number, box in enumerate(boxes):
-        with within(f"Region {number}"):
-            _check_bounds(box, 0, f"writes {name!r}", output.extent)
-            if not box.is_nested():
-                raise PlanError("each destination stride must exceed the reach of the smaller ones")
-    volume = sum(box.volume for box in boxes)
-    if volume != output.extent:
-        raise PlanError(f"writes {volume} elements, but {name!r} has {output.extent}")
-    if not covers_once(boxes, output.extent):
-        raise PlanError(f"Regions overlap, and leave other elements of {name!r} unwritten")
-
-
-def _check_call(program: Program, step: CallStep) -> None:
-    for side in (step.inputs, step.outputs):
-        if len({binding.name for binding in side}) < len(side):
-            raise PlanError("binds a name of the model twice")
-        for name, tensor, shape in side:
-            buffer = program.tensors[tensor]
-            if buffer.layout is not None:
-                raise PlanError(f"binds {name!r} to {tensor!r}, which is not contiguous")
-            reshaped = buffer.type.is_static and min(shape, default=0) >= 0 and len(shape) <= MAX_RANK
-            if shape != buffer.type.shape and not (reshaped and Box(shape, ()).volume == buffer.extent):
-                raise PlanError(f"binds {name!r} of shape {shape} to {tensor!r}, which is {buffer.type}")
 
 
 def _check_arena(program: Program) -> None:

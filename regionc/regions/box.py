@@ -107,6 +107,12 @@ class Box(NamedTuple):
             joined.append(Axis(length, strides))
         return Box.from_axes(offsets, joined)
 
+    def written(self) -> "Box":
+        """The axes that move the destination. The others are reduced over."""
+        if all(self.forms[0].strides):
+            return self
+        return Box.from_axes(self.offsets, [axis for axis in self.axes if axis.strides[0]])
+
     def is_nested(self) -> bool:
         """Whether each destination stride exceeds the reach of the smaller ones.
 

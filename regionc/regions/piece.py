@@ -90,7 +90,7 @@ def _joined(piece: Piece[Origin], other: Piece[Origin], axis: int, *, before: bo
     if piece.box.narrow(axis, -extra if before else length, extra).canonical() != other.box:
         return None
     box = piece.box.narrow(axis, -extra if before else 0, length + extra)
-    return Piece(box.canonical(), piece.origin, piece.ops | other.ops) if box.is_nested() else None
+    return Piece(box.canonical(), piece.origin, piece.ops | other.ops) if box.written().is_nested() else None
 
 
 def _stack(pieces: list[Piece[Origin]]) -> list[Piece[Origin]]:
@@ -110,7 +110,7 @@ def _stack_progressions(group: list[Piece[Origin]]) -> Iterator[Piece[Origin]]:
         stacked, count = first.box, 1
         while start + count < len(group) and steps[start + count - 1] == steps[start]:
             box = Box.from_axes(offsets[start], [Axis(count + 1, steps[start]), *first.box.axes])
-            if not box.is_nested():
+            if not box.written().is_nested():
                 break
             stacked, count = box, count + 1
         ops = reduce(or_, (piece.ops for piece in group[start : start + count]))

@@ -23,7 +23,7 @@ def _triple(values: Iterable[int]) -> tuple[int, int, int]:
     try:
         first, second, third = map(index, values)
     except (TypeError, ValueError):
-        raise ShapeError(f"a Region's size and strides are three integers each, got {values!r}") from None
+        raise ShapeError(f"a Region's size, strides and repeats are three integers each, got {values!r}") from None
     return first, second, third
 
 

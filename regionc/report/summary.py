@@ -2,7 +2,7 @@
 
 from regionc.graph.graph import Graph, live_nodes
 from regionc.plan.program import Program
-from regionc.plan.steps import CallStep
+from regionc.plan.steps import CallStep, RasterStep
 
 
 def format_bytes(count: int) -> str:
@@ -30,11 +30,8 @@ def summary(programs: dict[str, Program], graph: Graph | None) -> str:
     rows = [("", *programs), *((label, *(column[label] for column in columns)) for label in columns[0])]
     if graph is not None:
         nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
-        rows.insert(
-            1,
-            (
-                "movement ops",
-                *[f"{sum(bool(n.operands) and n.op.moves_only for n in nodes):,}"] * len(columns),
-            ),
-        )
+        moving = sum(bool(node.operands) and node.op.moves_only for node in nodes)
+        # After fusion, each raster step is the one movement op that stands for a whole chain.
+        left = sum(isinstance(step, RasterStep) for step in list(programs.values())[-1].steps)
+        rows.insert(1, ("movement ops", f"{moving:,}", f"{left:,}"))
     return "\n".join(f"{label:18}" + "".join(f"{cell:>15}" for cell in cells) for label, *cells in rows)

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from collections import namedtuple
@@ -131,7 +132,7 @@ SHARED = np.empty_like(X)
         (lambda: PLAN.run({"x0": X}, out={"y0": iota(9)}), r"expected int32\[3, 3\]"),
         (lambda: PLAN.run({"x0": X}, out={"z": SHARED}), "among the outputs"),
         (lambda: rc.jit(np.transpose)(X, out=X), "overlaps"),
-        (lambda: rc.jit(np.transpose)(X, out=(SHARED, SHARED)), "must hold 1 array"),
+        (lambda: rc.jit(np.transpose)(X, out=(SHARED, SHARED)), "must be a NumPy array"),
         (lambda: rc.jit(np.transpose)(X.astype(object)), "no Python objects"),
         (lambda: rc.jit(np.transpose)(np.ma.array(X)), "MaskedArray"),
         (lambda: rc.jit(lambda x: None)(X), "must return an array"),
@@ -147,3 +148,15 @@ def test_bad_calls_are_refused(call, message):
 def test_importing_regionc_loads_no_extra_and_no_llvm():
     code = "import regionc, sys; print(*{'llvmlite', 'onnx', 'onnxruntime', 'einops', 'click'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_dict_of_outs_is_matched_by_key():
+    function, out = rc.jit(lambda x: {"a": x.T, "b": x[::-1]}), {"b": np.empty_like(X), "a": np.empty_like(X)}
+    function(X, out=out)
+    assert_same_bits(out["a"], X.T)
+    with pytest.raises(rc.RegioncError, match=r"keys \['a', 'b'\]"):
+        function(X, out=(out["a"], out["b"]))
+
+
+def test_a_jitted_function_can_be_pickled():
+    assert_same_bits(pickle.loads(pickle.dumps(rc.jit(np.transpose)))(X), X.T)

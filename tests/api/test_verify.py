@@ -36,3 +36,17 @@ def test_a_plan_of_another_graph_fails():
 
 def test_a_graph_with_strided_inputs_is_proved():
     assert rc.verify(rc.jit(np.flip).graph(np.broadcast_to(iota(5)[::-2], (4, 3)))).proved
+
+
+def test_a_large_value_hides_no_error_beside_it():
+    def masked(turn):
+        return graph_of(
+            lambda x: np.concatenate([turn(np.tanh(x)), np.full((9, 4), -1e9, "f4")]), iota(4, 4, dtype="f4")
+        )
+
+    assert not rc.verify(masked(np.transpose), rc.compile(masked(np.copy)))
+
+
+def test_a_plan_for_a_broadcast_input_is_not_proved_for_a_dense_one():
+    plan = rc.jit(lambda x0: [x0]).plan(np.broadcast_to(iota(3), (2, 3)))
+    assert not rc.verify(graph_of(lambda x: x[::-1], iota(2, 3)), plan)

@@ -59,7 +59,7 @@ def test_a_transpose_compiles_to_vector_code_for_aarch64():
     arm = Machine("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
     (step,) = rc.compile(graph_of(np.transpose, iota(100, 100)))._program.steps
     (copy,) = copies_of(step.output, step.regions, 4)
-    assert ".4s" in assembly(render([specialised(copy.pattern, arm.vectors)[0]]), arm)
+    assert ".4s" in assembly(render([specialised(copy.pattern, arm.vectors)[0]], arm), arm)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses mprotect")

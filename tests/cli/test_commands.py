@@ -45,7 +45,7 @@ def test_plan_writes_json_to_standard_output_and_a_summary_to_standard_error(reg
     status, out, err = regionc("plan graphs.py:build")
     assert (status, len(json.loads(out)["steps"])) == (0, 1)
     rows = {line[:18].strip(): line[18:].split() for line in err.splitlines()}
-    assert (rows["movement ops"], rows["passes"]) == (["2", "2"], ["2", "1"])
+    assert (rows["movement ops"], rows["passes"]) == (["2", "1"], ["2", "1"])
     assert rows["bytes moved"] == ["1.9", "kB", "1.7", "kB"]
 
 
@@ -88,6 +88,7 @@ def test_verify_exits_with_1_for_a_wrong_plan(regionc):
         ("plan graphs.py:broken", "graphs.py, line 13: numpy.reshape"),
         ("plan graphs.py:build -o absent/out.json", "cannot write absent/out.json"),
         ("plan", "Missing argument"),
+        ("plan m.onnx --shape x=1,3,3 -o m.onnx", "would overwrite m.onnx"),
         ("run graphs.py:build -o out.npz", "input 'x' is missing"),
         ("run graphs.py:build --input x=m.onnx -o out.npz", "write it with numpy.save"),
         ("run graphs.py:build --input x.npy -o out.npz", "takes the form x=x.npy"),

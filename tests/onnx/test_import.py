@@ -1,4 +1,6 @@
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -69,7 +71,7 @@ def test_a_shape_that_depends_on_data_stays_inside_one_call(tmp_path):
         picked = GatherND(r, found)  moved = Transpose(r)  back = Transpose(moved)  twice = Add(picked, picked)
         s = ScatterND(back, found, twice)  y = Identity(s) }"""
     plan = verified(model(text))
-    assert kinds(plan) == ["raster", "call", "call"]
+    assert kinds(plan) == ["compute", "call"]
     plan.save(tmp_path / "p.json")
     x = np.eye(3, 4, dtype="float32")
     assert rc.load_plan(tmp_path / "p.json").run({"x": x})["found"].tolist() == np.argwhere(x.T).tolist()
@@ -167,3 +169,59 @@ def test_the_backend_compiles_again_when_a_shape_input_changes():
 @pytest.mark.parametrize("name", ["swin", "swin_dynamo", "swin2sr", "segformer"])
 def test_exported_models_agree_with_onnxruntime(name, exported_models):
     verified(exported_models / f"{name}.onnx", shapes={"x": (2, 3, 64, 96)} if name == "segformer" else None)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("m = MatMul(x, x)  b = Add(m, one)  t = Transpose(b)  y = Softmax(t)", ["call", "compute", "call"]),
+        ("t = Transpose(x)  b = Relu(t)  y = Softmax(b)", ["compute", "call"]),
+        ("m = MatMul(x, x)  b = Add(m, one)  s = Softmax(b)  y = Relu(s)", ["call"]),
+        ("b = Relu(x)  y = Softmax(b)", ["call"]),
+        ("b = Relu(x)  c = Div(b, one)  y = ReduceMax<axes = [0]>(c)", ["compute"]),
+    ],
+)
+def test_arithmetic_is_lowered_only_where_that_saves_a_pass(body, expected):
+    assert kinds(verified(model(f"g (float[4, 4] x) => (float[?, ?] y) <float one = {{1}}> {{ {body} }}"))) == expected
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Resize(x, , scales)",
+        "MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(x)",
+        "LpPool<kernel_shape = [1, 1], strides = [5, 5], ceil_mode = 1>(x)",
+    ],
+)
+def test_shapes_are_those_that_onnxruntime_computes(node):
+    head = "g (float[1, 1, 10, 15] x) => (float[?, ?, ?, ?] y) <float[4] scales = {1, 1, 0.7, 2}>"
+    verified(model(f"{head} {{ r = {node}  y = Transpose(r) }}", opset=18))
+
+
+def test_an_inlined_branch_does_not_take_the_names_of_another():
+    branches = (
+        "then_branch = a () => (float[?] o) { o = Softmax(%s) }, else_branch = b () => (float[?] o) { o = Neg(%s) }"
+    )
+    body = f"k = If(yes) <{branches % ('x', 'x')}>  y = If(c) <{branches % ('k', 'k')}>"
+    verified(model(f"g (float[3] x, bool c) => (float[?] y) <bool yes = {{1}}> {{ {body} }}"))
+
+
+def test_a_model_that_draws_random_numbers_cannot_be_verified():
+    with pytest.raises(rc.RegioncError, match="draws random numbers"):
+        rc.verify(rc.from_onnx(model("g (float[3] x) => (float[?] y) { y = RandomNormalLike(x) }")))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_child_runs_a_call_and_exits():
+    code = """if 1:
+        import os, sys, numpy as np, regionc as rc
+        from tests.onnx.models import model
+        plan = rc.compile(rc.from_onnx(model("g (float[3] x) => (float[?] y) { y = Softmax(x) }")))
+        run = lambda: plan.run({"x": np.zeros(3, "f4")}, threads=2)
+        run()
+        if os.fork() == 0:
+            run()
+            del plan
+            sys.exit(0)
+        sys.exit(os.wait()[1])"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60, cwd=Path(__file__).parents[2])

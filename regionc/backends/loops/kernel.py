@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
-from regionc.graph.types import DType
+from regionc.graph.types import Array, DType
 
 INDEX: DType = np.dtype(np.int64)
 
@@ -28,12 +28,18 @@ class Var:
     | `constant` | | the lanes' bytes |
     | `variable` | | |
     | `current` (a variable's value at this point) | the variable | |
-    | `load` | an address | (pointer, offset) |
+    | `fence` (orders loads after the stores before it) | | |
+    | `load` | an address, and any fence | (pointer, offset) |
+    | `gather` | an address a lane, and any fence | (pointer, its bytes, bytes an address unit) |
     | `shuffle` | one or two vectors | for each lane, its place among the arguments' lanes |
-    | `quotient`, `modulo` | two indices that are not negative | |
+    | `require` | a condition | the pointer whose word is set if it fails in any lane |
+    | `quotient`, `modulo` | two integers that are not negative | |
+    | `convert`, `bitcast`, `where`, `multiply_add` | their operands | |
     | the name of a NumPy ufunc | its operands | |
 
-    Addresses count elements of the accessed dtype, so one that was computed from data is an indexed read.
+    The last rows are C's operations: integer `divide` and `fmod` truncate, `minimum` and `maximum` are for
+    integers, and what C leaves undefined is avoided by `arithmetic`. float16 is only moved and converted.
+    The addresses of loads and stores count elements of the accessed dtype.
     """
 
     op: str
@@ -87,6 +93,8 @@ class Kernel:
     """Does units `begin` to `end` of a job whose units are independent. It writes behind pointer 0."""
 
     pointers: int
+    scratch: tuple[int, ...]
+    """The bytes behind each further pointer, which are the running thread's own."""
     body: list[Statement]
 
 
@@ -97,9 +105,23 @@ class Builder:
         self._pointers = pointers
         self._bodies: list[list[Statement]] = [[]]
         self._known: dict[Hashable, Var] = {}
+        self._scratch: list[int] = []
+        self._fences: dict[int, list[Var]] = {}
 
     def finish(self) -> Kernel:
-        return Kernel(self._pointers, self._bodies[0])
+        return Kernel(self._pointers, tuple(self._scratch), self._bodies[0])
+
+    def scratch(self, nbytes: int) -> int:
+        """A new pointer, to memory of the thread's own."""
+        self._scratch.append(-(-nbytes // 64) * 64)
+        return self._pointers + len(self._scratch) - 1
+
+    def fence(self, pointer: int) -> None:
+        """Make the loads that follow see what has been stored behind a pointer up to here."""
+        self._fences[pointer] = [self._here("fence", INDEX, 1)]
+
+    def constant(self, lanes: Array) -> Var:
+        return self.emit("constant", lanes.dtype, len(lanes), attr=lanes.tobytes())
 
     def emit(self, op: str, dtype: DType, lanes: int, args: Sequence[Var] = (), attr: Hashable = None) -> Var:
         key = op, dtype, lanes, tuple(args), attr
@@ -161,8 +183,12 @@ class Builder:
         return self.index(total)
 
     def load(self, address: Address, dtype: DType, lanes: int = 1) -> Var:
-        """Read memory that the kernel does not write."""
-        return self.emit("load", dtype, lanes, [address.base], (address.pointer, address.offset))
+        args = [address.base, *self._fences.get(address.pointer, ())]
+        return self.emit("load", dtype, lanes, args, (address.pointer, address.offset))
+
+    def gather(self, pointer: int, nbytes: int, addresses: Var, dtype: DType, unit: int) -> Var:
+        args = [addresses, *self._fences.get(pointer, ())]
+        return self.emit("gather", dtype, addresses.lanes, args, (pointer, nbytes, unit))
 
     def store(self, address: Address, value: Var) -> None:
         self._bodies[-1].append(Store(address, value))

@@ -43,7 +43,7 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
 
     b = Builder(1 + len(reads))
     dtype = np.dtype(f"u{word}")
-    with tiling.loops(b) as corner:
+    with tiling.loops(b, b.units()) as corner:
         at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in src_strides.items()}
         offsets = defaultdict(list)
         for pointer, offset in sources.values():

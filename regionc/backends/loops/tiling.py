@@ -1,7 +1,7 @@
 """Cutting a box into tiles that fit the registers, and blocks of tiles that fit the cache."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Access(NamedTuple):
     width: int = 1
 
 
-def _grow(extents: list[int], counts: Sequence[int], access: Access, goal: int, gap: int, exact: bool) -> None:
+def grow(extents: list[int], counts: Sequence[int], access: Access, goal: int, gap: int, exact: bool) -> None:
     """Lengthen `extents`, densest axis first, until the access spans runs of `goal` elements or has no more.
 
     With `exact`, the run becomes a multiple of `goal`, which wastes no lane.
@@ -49,22 +49,27 @@ def choose_tile(counts: Sequence[int], write: Access, reads: Sequence[Access], l
     while True:
         for exact in (True, False):
             extents = [1] * len(counts)
-            _grow(extents, counts, write, lanes, 1, exact)
+            grow(extents, counts, write, lanes, 1, exact)
             if prod(extents) * write.width > 1:
                 for read in reads:
-                    _grow(extents, counts, read, lanes, MAX_GAP, exact)
+                    grow(extents, counts, read, lanes, MAX_GAP, exact)
             if lanes == 1 or prod(extents) * write.width <= MAX_TILE_VECTORS * lanes:
                 return extents, lanes
         lanes //= 2
 
 
-def choose_block(counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int]) -> list[int]:
-    """Extents of a block, the unit of work: long runs on every side, and enough bytes to repay its set-up."""
+def choose_block(
+    counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int], effort: int = 1
+) -> list[int]:
+    """Extents of a block, the unit of work: long runs on every side, and enough bytes to repay its set-up.
+
+    `effort` is how many points are reduced into each one.
+    """
     extents = list(tile)
-    for access in (write, *reads):
-        _grow(extents, counts, access, RUN_BYTES // access.itemsize, 2 * MAX_GAP, exact=False)
+    for access in (write, *reads) if effort < RUN_BYTES else ():
+        grow(extents, counts, access, RUN_BYTES // access.itemsize, 2 * MAX_GAP, exact=False)
     for axis in reversed(range(len(counts))):
-        missing = BLOCK_BYTES // (prod(extents) * write.width * write.itemsize)
+        missing = BLOCK_BYTES // (prod(extents) * write.width * write.itemsize * effort)
         extents[axis] = min(counts[axis], extents[axis] * max(1, missing))
     return extents
 
@@ -97,10 +102,10 @@ class Tiling:
                 last = offset
 
     @contextmanager
-    def loops(self, b: Builder) -> Iterator[list[Var]]:
-        """Open the loops, and give the index of the current tile's first point along each axis."""
+    def loops(self, b: Builder, units: AbstractContextManager[Var]) -> Iterator[list[Var]]:
+        """Open the loops within one over `units`, and give the index of the current tile's first point."""
         with ExitStack() as stack:
-            unit = stack.enter_context(b.units())
+            unit = stack.enter_context(units)
             corner = []
             for axis, (count, extent) in enumerate(zip(self._counts, self._tile, strict=True)):
                 each, tiles, blocks = self._per_block[axis], self._tiles[axis], self._blocks[axis]

@@ -1,4 +1,4 @@
-"""Turns a program into jobs, and runs them."""
+"""Compiles a program's kernels, lays its tasks out as jobs, and runs them."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,95 +8,116 @@ import numpy as np
 
 from regionc.backends.delegate import Delegate
 from regionc.backends.frame import Frame, aligned_empty, slots_of
-from regionc.backends.loops.copies import Copy, Pattern, copies_of
+from regionc.backends.loops.compute import computing, scattering
+from regionc.backends.loops.copies import Pattern
+from regionc.backends.loops.kernel import Kernel
+from regionc.backends.loops.nests import Routine
 from regionc.backends.loops.raster import general_settings, specialised
-from regionc.backends.native.job import Job, Stage, Work
+from regionc.backends.native.job import Job, Phase, Work
 from regionc.backends.native.machine import Code, Machine, host
 from regionc.backends.native.pool import pool
 from regionc.backends.native.render import render
+from regionc.backends.native.tasks import Recipe, Task, phases_of
+from regionc.backends.numpy import NumpyExecutor
+from regionc.errors import RangeError
 from regionc.graph.types import Array
-from regionc.plan.program import Program
-from regionc.plan.steps import CallStep, RasterStep
-from regionc.regions.box import Form
+from regionc.plan.program import ALIGNMENT, Program
+from regionc.plan.steps import CallStep
 
 SPECIALISE_BYTES = 4096
 """A pattern that moves less than this in all is left to the general kernel, which needs no compilation."""
-MAX_KERNELS = 192
+MAX_PATTERNS = 192
 """Only this many patterns, the heaviest, are specialised, which bounds the time to compile a plan."""
 
 
+def generate(recipe: Recipe, machine: Machine) -> tuple[Kernel, int]:
+    """A kernel and its number of units."""
+    if isinstance(recipe, Pattern):
+        return specialised(recipe, machine.vectors)
+    return computing(recipe, machine.vectors) if isinstance(recipe, Routine) else scattering(recipe, machine.vectors)
+
+
 class NativeExecutor:
+    """Its arena holds the plan's intermediates, then a line for the flag, then each thread's scratch."""
+
     def __init__(self, program: Program, machine: Machine | None = None) -> None:
-        machine = machine or host()
         self._program = program
         self._slots = slots_of(program)
         self._pool = pool()
-        self._arena_bytes = program.arena_bytes
+        self._flag = -(-program.arena_bytes // ALIGNMENT) * ALIGNMENT
         self._idle_arenas: list[Array] = []
 
-        copies = {
-            step.output: list(copies_of(step.output, step.regions, program.tensors[step.output].type.dtype.itemsize))
-            for step in program.steps
-            if isinstance(step, RasterStep)
-        }
-        weights: Counter[Pattern] = Counter()
-        for step_copies in copies.values():
-            for pattern, _ in step_copies:
-                weights[pattern] += pattern.nbytes
-        patterns = [pattern for pattern, nbytes in weights.most_common(MAX_KERNELS) if nbytes >= SPECIALISE_BYTES]
-        kernels = [specialised(pattern, machine.vectors) for pattern in patterns]
-        self._kernels: dict[Pattern, tuple[int, int]] = {}
-        if kernels:
-            self._code = Code(render([kernel for kernel, _ in kernels]), machine)
-            for k, (pattern, (_, units)) in enumerate(zip(patterns, kernels, strict=True)):
-                self._kernels[pattern] = self._code.address(f"k{k}"), units
-
-        self._segments: list[Job | Delegate] = []
-        for is_call, steps in groupby(program.steps, key=lambda step: isinstance(step, CallStep)):
-            if is_call:
-                self._segments += [Delegate(step) for step in steps if isinstance(step, CallStep)]
-            else:
-                self._segments.append(Job([self._stage(step.writes[0], copies[step.writes[0]]) for step in steps]))
+        runs: list[CallStep | list[list[Task]]] = []
+        for _, steps in groupby(program.steps, key=lambda step: isinstance(step, CallStep) and id(step)):
+            phases: list[list[Task]] = []
+            for step in steps:
+                if isinstance(step, CallStep):
+                    runs.append(step)
+                else:
+                    phases += phases_of(step, program)
+            runs += [phases] if phases else []
+        self._compile([t for run in runs if isinstance(run, list) for phase in run for t in phase], machine or host())
+        self._segments = [Delegate(run) if isinstance(run, CallStep) else self._job(run) for run in runs]
+        self._width = max((segment.width for segment in self._segments if isinstance(segment, Job)), default=1)
 
     def __call__(self, arrays: list[Array], threads: int) -> None:
         # An arena is kept between runs, as a fresh one would pay page faults. Runs that overlap each get one.
+        nbytes = self._flag + ALIGNMENT + min(threads, self._width) * self._scratch_bytes
         try:
             arena = self._idle_arenas.pop()
         except IndexError:
-            arena = aligned_empty((self._arena_bytes,), np.dtype(np.uint8), self._arena_bytes)
+            arena = None
+        if arena is None or len(arena) < nbytes:
+            arena = aligned_empty((nbytes,), np.dtype(np.uint8), nbytes)
+            arena[self._flag] = 0
         for segment in self._segments:
-            if isinstance(segment, Job):
-                self._pool.run(segment, [arena, *arrays], threads)
-            else:
+            if isinstance(segment, Delegate):
                 segment(Frame(self._program, self._slots, arrays, arena), threads)
+                continue
+            self._pool.run(segment, [arena, *arrays], threads)
+            if arena[self._flag]:
+                # Kernels only say that an index was bad. The reference executor says which, and of what op.
+                NumpyExecutor(self._program)(arrays, threads)
+                raise RangeError("an index that is computed from floats is out of range")
         if not self._idle_arenas:
             self._idle_arenas.append(arena)
 
-    def _stage(self, output: str, copies: list[Copy]) -> Stage:
-        nbytes = self._program.tensors[output].type.nbytes
-        return Stage([work for copy in copies for work in self._work(copy, nbytes)], nbytes)
+    def _compile(self, tasks: list[Task], machine: Machine) -> None:
+        weights: Counter[Recipe] = Counter()
+        for task in tasks:
+            if isinstance(task.recipe, Pattern):
+                weights[task.recipe] += task.nbytes
+        recipes = [pattern for pattern, nbytes in weights.most_common(MAX_PATTERNS) if nbytes >= SPECIALISE_BYTES]
+        recipes += dict.fromkeys(task.recipe for task in tasks if not isinstance(task.recipe, Pattern))
+        generated = [generate(recipe, machine) for recipe in recipes]
+        self._scratch_bytes = max((sum(kernel.scratch) for kernel, _ in generated), default=0)
+        self._kernels: dict[Recipe, tuple[int, int]] = {}
+        if generated:
+            self._code = Code(render([kernel for kernel, _ in generated], machine), machine)
+            for k, (recipe, (_, units)) in enumerate(zip(recipes, generated, strict=True)):
+                self._kernels[recipe] = self._code.address(f"k{k}"), units
 
-    def _work(self, copy: Copy, output_bytes: int) -> Iterator[Work]:
-        pattern, pointers = copy
-        word = pattern.word
-        start = pointers[0][1]
-        end = start + word * (Form(0, pattern.dst_strides).bounds(pattern.counts)[1] + 1)
-        span = start / output_bytes, end / output_bytes
-        if pattern in self._kernels:
-            kernel, units = self._kernels[pattern]
-            yield Work(kernel, [number for pointer in pointers for number in self._locate(*pointer)], units, *span)
+    def _job(self, phases: list[list[Task]]) -> Job:
+        laid_out = [Phase([w for t in tasks for w in self._work(t)], sum(t.nbytes for t in tasks)) for tasks in phases]
+        return Job(laid_out, self._flag + ALIGNMENT, self._scratch_bytes)
+
+    def _work(self, task: Task) -> Iterator[Work]:
+        recipe, pointers, _, start, end = task
+        if recipe in self._kernels:
+            kernel, units = self._kernels[recipe]
+            yield Work(kernel, [number for pointer in pointers for number in self._locate(*pointer)], units, start, end)
             return
-        for number, (shift, pointer, src) in enumerate(pattern.strands):
-            settings, units = general_settings(pattern, number)
-            origin, offset = pointers[pointer]
-            record = [
-                *self._locate(pointers[0][0], start + shift * word),
-                *self._locate(origin, offset + src.offset * word),
-            ]
-            yield Work(self._pool.general[word], record + settings, units, *span)
+        assert isinstance(recipe, Pattern)
+        for number, (shift, pointer, src) in enumerate(recipe.strands):
+            settings, units = general_settings(recipe, number)
+            sides = (pointers[0], shift), (pointers[pointer], src.offset)
+            record = [n for (name, at), words in sides for n in self._locate(name, at + words * recipe.word)]
+            yield Work(self._pool.general[recipe.word], record + settings, units, start, end)
 
-    def _locate(self, name: str, offset: int) -> tuple[int, int]:
+    def _locate(self, name: str | None, offset: int) -> tuple[int, int]:
         """A byte of a tensor as a slot and an offset. Slot 0 is address 0, 1 the arena, and the arrays follow."""
+        if name is None:
+            return 1, self._flag
         buffer = self._program.tensors[name]
         if buffer.data is not None:
             return 0, buffer.data.ctypes.data + offset

@@ -4,7 +4,7 @@ A job is a list of chunks, which threads claim in order from a shared counter, s
 nothing. A chunk holds the share of every Region that writes about the same part of a step's output: Regions that
 interleave then meet in the cache.
 
-    job:    number of chunks, address of the first
+    job:    number of chunks, address of the first, where scratch starts in the arena, its bytes a thread
     chunk:  chunks that must be finished before it starts, address of its first task, address after its last
     task:   kernel, address of its record, first unit, end of its units
 """
@@ -31,7 +31,7 @@ class Work(NamedTuple):
     end: float = 1.0
 
 
-class Stage(NamedTuple):
+class Phase(NamedTuple):
     """Work that may run in any order, and how many bytes it is worth."""
 
     work: Sequence[Work]
@@ -39,16 +39,17 @@ class Stage(NamedTuple):
 
 
 class Job:
-    """Stages that run one after another."""
+    """Phases that run one after another."""
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
+    def __init__(self, phases: Sequence[Phase], scratch_start: int, scratch_bytes: int) -> None:
         records: list[int] = []
         chunks: list[tuple[int, int, int]] = []
         tasks: list[tuple[int, int, int, int]] = []
-        for stage in stages:
-            count = min(MAX_CHUNKS, max(1, stage.nbytes // CHUNK_BYTES))
+        widest = 0
+        for phase in phases:
+            count = min(MAX_CHUNKS, max(1, phase.nbytes // CHUNK_BYTES))
             shares: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
-            for kernel, record, units, start, end in stage.work:
+            for kernel, record, units, start, end in phase.work:
                 first = min(count - 1, int(start * count))
                 spanned = max(1, round(end * count) - first)
                 parts = min(units, spanned)
@@ -57,7 +58,7 @@ class Job:
                     shares[first + k * spanned // parts].append(task)
                 records += record
             shares = [share for share in shares if share]
-            earlier = len(chunks)
+            earlier, widest = len(chunks), max(widest, min(count, 2 * len(shares)))
             lane = -(-len(shares) // LANES)
             for k in sorted(range(len(shares)), key=lambda k: k % lane):
                 chunks.append((earlier, len(tasks), len(tasks) + len(shares[k])))
@@ -69,7 +70,7 @@ class Job:
         self._tasks[:, 1] = self._records.ctypes.data + 8 * self._tasks[:, 1]
         self._chunks = np.array(chunks, np.int64).reshape(-1, CHUNK_WORDS)
         self._chunks[:, 1:] = self._tasks.ctypes.data + 8 * TASK_WORDS * self._chunks[:, 1:]
-        self._head = np.array([len(chunks), self._chunks.ctypes.data], np.int64)
+        self._head = np.array([len(chunks), self._chunks.ctypes.data, scratch_start, scratch_bytes], np.int64)
         self.address = self._head.ctypes.data
-        self.width = max((min(MAX_CHUNKS, stage.nbytes // (2 * CHUNK_BYTES)) for stage in stages), default=0) or 1
+        self.width = max(1, min(widest // 2, len(chunks)))
         """How many threads are worth waking."""

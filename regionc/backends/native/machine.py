@@ -27,6 +27,10 @@ class Machine:
         return self.triple.startswith("x86")
 
     @property
+    def converts_float16(self) -> bool:
+        return not self.is_x86 or "f16c" in self.features
+
+    @property
     def vectors(self) -> Vectors:
         if "avx512bw" in self.features:
             return Vectors(64, (64 if "avx512vbmi" in self.features else 16, 64, 64, 64))

@@ -31,7 +31,7 @@ class Pool:
     """Threads are started when a job first wants them, and sleep between jobs."""
 
     def __init__(self) -> None:
-        module = render([general(word) for word in _WORDS])
+        module = render([general(word) for word in _WORDS], host())
         add_runtime(module, host())
         self._code = Code(module, host())
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._code.address("run"))

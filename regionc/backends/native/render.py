@@ -1,45 +1,38 @@
 """Kernels as LLVM functions.
 
-Each is `void (i64* bases, i64* record, i64 begin, i64 end)`. The record holds a (slot, byte offset) pair for each
-pointer, which is then `bases[slot] + offset`, and after those the settings.
+Each is `void (i64* bases, i64* record, i64 begin, i64 end, i8* scratch)`. The record holds a (slot, byte offset)
+pair for each pointer, which is then `bases[slot] + offset`, and after those the settings.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Var
+from regionc.backends.native.gather import gather
+from regionc.backends.native.machine import Machine
+from regionc.backends.native.operations import I8, I32, I64, call, constant, operation, type_of
+from regionc.errors import RegioncError
 from regionc.graph.types import DType
 
-I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 POINTER = ir.PointerType()
-KERNEL = ir.FunctionType(ir.VoidType(), [POINTER, POINTER, I64, I64])
+KERNEL = ir.FunctionType(ir.VoidType(), [POINTER, POINTER, I64, I64, POINTER])
 
 
-def render(kernels: Sequence[Kernel]) -> ir.Module:
+def render(kernels: Sequence[Kernel], machine: Machine) -> ir.Module:
     """A module with the functions `k0`, `k1` and so on. No text of the user's enters it."""
     module = ir.Module()
     for number, kernel in enumerate(kernels):
-        _Renderer(ir.Function(module, KERNEL, f"k{number}"), kernel)
+        _Renderer(ir.Function(module, KERNEL, f"k{number}"), kernel, machine)
     return module
 
 
 def word_at(b: ir.IRBuilder, table: ir.Value, position: Any) -> ir.Value:
     """The address of an entry in a table of 64-bit integers."""
     return b.gep(table, [I64(position) if isinstance(position, int) else position], source_etype=I64)
-
-
-def _type(dtype: DType, lanes: int) -> ir.Type:
-    element = ir.IntType(8 * dtype.itemsize)
-    return element if lanes == 1 else ir.VectorType(element, lanes)
-
-
-@lru_cache(maxsize=512)
-def _mask(lanes: tuple[int, ...]) -> ir.Constant:
-    return ir.Constant(ir.VectorType(I32, len(lanes)), lanes)
 
 
 def _assigned(body: list[Statement]) -> Iterator[Var]:
@@ -51,9 +44,10 @@ def _assigned(body: list[Statement]) -> Iterator[Var]:
 
 
 class _Renderer:
-    def __init__(self, function: ir.Function, kernel: Kernel) -> None:
+    def __init__(self, function: ir.Function, kernel: Kernel, machine: Machine) -> None:
+        self._machine = machine
         function.attributes.add("nounwind")
-        bases, record, begin, end = function.args
+        bases, record, begin, end, scratch = function.args
         b = self._b = ir.IRBuilder(function.append_basic_block())
         self._parameters = {"begin": begin, "end": end}
         self._settings = word_at(b, record, 2 * kernel.pointers)
@@ -61,6 +55,7 @@ class _Renderer:
         for k in range(kernel.pointers):
             slot, offset = (b.load(word_at(b, record, 2 * k + part), typ=I64) for part in (0, 1))
             self._pointers.append(b.inttoptr(b.add(b.load(word_at(b, bases, slot), typ=I64), offset), POINTER))
+        self._pointers += [b.gep(scratch, [I64(at)], source_etype=I8) for at in accumulate(kernel.scratch, initial=0)]
         self._values: dict[Var, Any] = {}
         self._statements(kernel.body)
         b.ret_void()
@@ -77,10 +72,9 @@ class _Renderer:
                 case Store(address, value):
                     self._b.store(self._values[value], self._address(address, value.dtype), align=1)
                 case Prefetch(address, dtype):
-                    signature = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
-                    hint = self._b.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
                     # Into the second-level cache, where a block's many streams do not evict each other.
-                    self._b.call(hint, [self._address(address, dtype), I32(0), I32(2), I32(1)])
+                    where = self._address(address, dtype)
+                    call(self._b, "llvm.prefetch.p0", ir.VoidType(), where, I32(0), I32(2), I32(1))
                 case Loop():
                     self._loop(statement)
 
@@ -110,49 +104,28 @@ class _Renderer:
         return self._b.gep(start, [I64(address.offset)], source_etype=element) if address.offset else start
 
     def _operation(self, var: Var, *args: Any) -> Any:
-        b, type = self._b, _type(var.dtype, var.lanes)
+        b = self._b
         match var.op:
             case "parameter":
                 return self._parameters[var.attr]
             case "setting":
                 return b.load(word_at(b, self._settings, args[0]), typ=I64)
             case "constant":
-                lanes = np.frombuffer(var.attr, var.dtype).tolist()
-                return ir.Constant(type, lanes if var.lanes > 1 else lanes[0])
+                return constant(np.frombuffer(var.attr, var.dtype))
             case "current":
                 return args[0]
+            case "fence":  # statements are rendered in their order
+                return None
             case "load":
-                pointer, offset = var.attr
-                return b.load(self._address(Address(pointer, var.args[0], offset), var.dtype), typ=type, align=1)
-            case "shuffle":
-                return self._shuffle(var, args)
-            case "quotient":
-                return b.udiv(*args)
-            case "modulo":
-                return b.urem(*args)
-            case "add":
-                return b.add(*args)
-            case "multiply":
-                return b.mul(*args)
-            case "minimum":
-                return b.select(b.icmp_signed("<", *args), *args)
-        raise NotImplementedError(var.op)
-
-    def _shuffle(self, var: Var, args: Sequence[Any]) -> Any:
-        if var.lanes == 1:
-            return self._b.extract_element(args[0], I32(var.attr[0]))
-        first = var.args[0].lanes
-        width = max(2, *(source.lanes for source in var.args))
-        sources = [self._widen(value, source.lanes, width) for source, value in zip(var.args, args, strict=True)]
-        mask = tuple([lane if lane < first else lane - first + width for lane in var.attr])
-        return self._b.shuffle_vector(sources[0], sources[-1], _mask(mask))
-
-    def _widen(self, value: Any, lanes: int, width: int) -> Any:
-        """LLVM shuffles two vectors of one type."""
-        if lanes == 1:
-            return self._b.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, I32(0))
-        if lanes == width:
-            return value
-        return self._b.shuffle_vector(
-            value, value.type(ir.Undefined), _mask(tuple(min(k, lanes) for k in range(width)))
-        )
+                address = self._address(Address(var.attr[0], var.args[0], var.attr[1]), var.dtype)
+                return b.load(address, typ=type_of(var.dtype, var.lanes), align=1)
+            case "gather":
+                return gather(b, var, self._pointers[var.attr[0]], args[0], self._machine)
+            case "require":
+                holds = b.bitcast(args[0], ir.IntType(var.args[0].lanes))
+                with b.if_then(b.icmp_signed("!=", holds, holds.type(-1)), likely=False):
+                    b.store(I64(1), self._pointers[var.attr])
+                return None
+            case "convert" if np.float16 in (var.dtype, var.args[0].dtype) and not self._machine.converts_float16:
+                raise RegioncError("native float16 arithmetic needs a processor with F16C; use backend='numpy'")
+        return operation(b, var, args)

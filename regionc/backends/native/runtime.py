@@ -4,7 +4,7 @@ Neither touches the interpreter, so the GIL is released throughout. Threads slee
 locks, whose functions need no GIL.
 
     pool:  whether a caller holds it, the current run or 0, threads inside the run, then one lock a thread
-    run:   job, address of the tensors' bases, next chunk to claim, chunks finished
+    run:   job, address of the tensors' bases, seats left for helpers, next chunk to claim, chunks finished
 """
 
 import ctypes
@@ -16,7 +16,8 @@ from llvmlite import ir
 
 from regionc.backends.native.job import CHUNK_WORDS, TASK_WORDS
 from regionc.backends.native.machine import Machine
-from regionc.backends.native.render import I32, I64, KERNEL, POINTER, word_at
+from regionc.backends.native.operations import I32, I64
+from regionc.backends.native.render import KERNEL, POINTER, word_at
 
 HELD, CURRENT, INSIDE, THREADS = 0, 8, 16, 24  # a cache line apart
 THREAD_WORDS = 8  # its pool, its lock and its state, on a cache line of their own
@@ -24,7 +25,7 @@ LOCK, STATE = 1, 2
 CALLED, ASLEEP, WATCHING = 0, 1, 3
 _SPINS = 3000
 """How long a thread watches for the next job before it sleeps: about 0.1 ms, which bridges back-to-back calls."""
-_JOB, _BASES, _NEXT, _FINISHED, _RUN_WORDS = 0, 1, 8, 16, 24
+_JOB, _BASES, _SEATS, _NEXT, _FINISHED, _RUN_WORDS = 0, 1, 2, 8, 16, 24
 _ARRAY_DATA = object.__basicsize__
 """In NumPy's stable ABI, an array's data pointer follows the object header."""
 
@@ -102,10 +103,11 @@ def add_runtime(module: ir.Module, machine: Machine) -> None:
 
 
 def _drain(module: ir.Module, machine: Machine) -> ir.Function:
-    """drain(run): claim and do chunks until none is left."""
-    f = _Function(module, "drain", [POINTER], machine)
-    b, (run,) = f.b, f.function.args
+    """drain(run, seat): claim and do chunks until none is left. Each seat has its own scratch in the arena."""
+    f = _Function(module, "drain", [POINTER, I64], machine)
+    b, (run, seat) = f.b, f.function.args
     job, bases = f.follow(run, _JOB), f.follow(run, _BASES)
+    scratch = b.inttoptr(b.add(b.add(f.get(bases, 1), f.get(job, 2)), b.mul(seat, f.get(job, 3))), POINTER)
 
     def claim(_: Any = None) -> Any:
         return f.atomic("add", run, _NEXT, I64(1))
@@ -116,7 +118,7 @@ def _drain(module: ir.Module, machine: Machine) -> ir.Function:
         f.spin_while(lambda _: b.icmp_signed("<", f.observe(run, _FINISHED), f.get(chunk, 0)))
         with f.count(f.get(chunk, 1), f.get(chunk, 2), 8 * TASK_WORDS) as address:
             task = b.inttoptr(address, POINTER)
-            f.call_address(f.get(task, 0), KERNEL, bases, f.follow(task, 1), f.get(task, 2), f.get(task, 3))
+            f.call_address(f.get(task, 0), KERNEL, bases, f.follow(task, 1), f.get(task, 2), f.get(task, 3), scratch)
         f.atomic("add", run, _FINISHED, I64(1))
     b.ret_void()
     return f.function
@@ -135,6 +137,7 @@ def _run(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
     for position, value in (
         (_JOB, f.get(call, 1)),
         (_BASES, b.ptrtoint(bases, I64)),
+        (_SEATS, helpers),
         (_NEXT, I64(0)),
         (_FINISHED, I64(0)),
     ):
@@ -147,13 +150,13 @@ def _run(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
             thread = word_at(b, pool, b.add(b.mul(k, I64(THREAD_WORDS)), I64(THREADS)))
             with f.when(f.atomic("xchg", thread, STATE, I64(CALLED)), "==", ASLEEP):
                 f.call_python("PyThread_release_lock", f.get(thread, LOCK))
-        b.call(drain, [run])
+        b.call(drain, [run, I64(0)])
         f.atomic("xchg", pool, CURRENT, I64(0))
         # The run lives on this stack, so every thread that saw it must have left.
         f.spin_while(lambda _: b.icmp_signed("!=", f.observe(pool, INSIDE), I64(0)))
         f.atomic("xchg", pool, HELD, I64(0))
         b.ret_void()
-    b.call(drain, [run])
+    b.call(drain, [run, I64(0)])
     b.ret_void()
 
 
@@ -175,6 +178,9 @@ def _serve(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
         f.atomic("add", pool, INSIDE, I64(1))
         run = f.observe(pool, CURRENT)
         with f.when(run, "!=", 0):
-            b.call(drain, [b.inttoptr(run, POINTER)])
+            # A thread that was called for an earlier run may arrive now, and find no seat.
+            seat = f.atomic("sub", b.inttoptr(run, POINTER), _SEATS, I64(1))
+            with f.when(seat, ">", 0):
+                b.call(drain, [b.inttoptr(run, POINTER), seat])
         f.atomic("sub", pool, INSIDE, I64(1))
     b.ret_void()

@@ -1,14 +1,13 @@
 """The reference executor: each Region is one assignment between two `as_strided` views."""
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from regionc.backends.delegate import Delegate
-from regionc.backends.frame import Frame, bits_dtype, slots_of
+from regionc.backends.frame import Frame, slots_of
+from regionc.backends.numpy.compute import compute, scatter, view
 from regionc.graph.types import Array
 from regionc.plan.program import Program
-from regionc.plan.steps import CallStep, RasterStep
-from regionc.regions.box import Box
+from regionc.plan.steps import CallStep, ComputeStep, ScatterStep
 from regionc.regions.region import box_of
 
 
@@ -21,21 +20,13 @@ class NumpyExecutor:
         program = self._program
         frame = Frame(program, slots_of(program), arrays, np.empty(program.arena_bytes, np.uint8))
         for step in program.steps:
-            if isinstance(step, RasterStep):
-                _raster(step, frame)
-            else:
+            if isinstance(step, CallStep):
                 self._delegates[id(step)](frame, threads)
-
-
-def _raster(step: RasterStep, frame: Frame) -> None:
-    output = frame.flat(step.output)
-    for region in step.regions:
-        box = box_of(region)
-        _view(output, box, 0)[...] = _view(frame.flat(region.origin), box, 1)
-
-
-def _view(flat: Array, box: Box, form: int) -> Array:
-    """`as_strided` checks nothing; the validator has shown that the view stays inside `flat`."""
-    offset, strides = box.forms[form]
-    steps = [stride * flat.itemsize if count > 1 else 0 for count, stride in zip(box.counts, strides, strict=True)]
-    return as_strided(flat.view(bits_dtype(flat.itemsize))[offset:], box.counts, steps)
+                continue
+            for region in step.regions:
+                box = box_of(region)
+                view(frame.flat(step.output), box, 0)[...] = view(frame.flat(region.origin), box, 1)
+            if isinstance(step, ComputeStep):
+                compute(program, step, frame)
+            elif isinstance(step, ScatterStep):
+                scatter(step, frame)

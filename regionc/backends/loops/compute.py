@@ -1,0 +1,147 @@
+"""Kernels for compute and scatter steps."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from regionc.backends.loops import arithmetic
+from regionc.backends.loops.evaluate import Evaluator, Points, dot, stored_as
+from regionc.backends.loops.kernel import INDEX, Address, Builder, Kernel, Var
+from regionc.backends.loops.lanes import Lane, route, vector_runs
+from regionc.backends.loops.layout import Layout, choose_layout
+from regionc.backends.loops.nests import Bundle, Routine
+from regionc.backends.loops.numbers import Number
+from regionc.backends.loops.target import Vectors
+from regionc.backends.loops.tiling import Tiling
+from regionc.graph.formula import REDUCTIONS
+from regionc.graph.types import DType
+
+
+def computing(routine: Routine, vectors: Vectors) -> tuple[Kernel, int]:
+    """A routine's kernel and its number of units: its tiles, or without stages, its blocks."""
+    b = Builder(routine.pointers)
+    for nbytes in routine.scratch:
+        b.scratch(nbytes)
+    emitters = [_Emitter(b, bundle, vectors, routine.pointers - 1) for bundle in routine.bundles]
+    if routine.tiles is None:
+        (emitter,) = emitters
+        emitter.emit(b.units(), b.index(0))
+        return b.finish(), emitter.tiling.units
+    with b.units() as tile:
+        for emitter in emitters:
+            emitter.emit(b.loop(0, emitter.tiling.units), tile)
+            b.fence(emitter.bundle.output.pointer)
+    return b.finish(), routine.tiles
+
+
+class _Emitter:
+    """The loops of one bundle."""
+
+    def __init__(self, b: Builder, bundle: Bundle, vectors: Vectors, flag: int) -> None:
+        self._b = b
+        self.bundle = bundle
+        self._vectors = vectors
+        self._first = first = bundle.nests[0]
+        self._layout: Layout = choose_layout(bundle, vectors)
+        self._free = range(first.tiled, len(first.box.counts) - first.reduced)
+        self._lanes = self._layout.lanes if self._layout.axis in self._free else 1
+        self._dtype = stored_as(first.formula.terms[-1].dtype)
+        self._evaluators = [Evaluator(b, nest, vectors, flag) for nest in bundle.nests]
+        self.tiling = Tiling([first.box.counts[k] for k in self._free], self._layout.tile, self._layout.block)
+
+    def emit(self, units: AbstractContextManager[Var], tile: Var) -> None:
+        b, first = self._b, self._first
+        counts, strides = first.box.counts, first.box.forms[0].strides
+        outer = [
+            b.arithmetic("modulo", b.arithmetic("quotient", tile, prod(counts[k + 1 : first.tiled])), counts[k])
+            for k in range(first.tiled)
+        ]
+        with self.tiling.loops(b, units) as inner:
+            corner = [*outer, *inner, *[b.index(0)] * first.reduced]
+            lanes: dict[int, Lane] = {}
+            for member, start, vector in self._results(corner):
+                at = self.bundle.nests[member].box.offsets[0] + dot(start, strides)
+                lanes.update({at + k * strides[self._layout.axis]: (vector, k) for k in range(self._lanes)})
+            width = max(self._lanes, self._vectors.permute_lanes(self._dtype.itemsize))
+            runs = vector_runs(lanes, width)
+            address = Address(self.bundle.output.pointer, b.linear(list(zip(corner, strides, strict=True))))
+            if not first.tiled:
+                self.tiling.prefetch(b, address, lanes, strides[: self._free.stop], self._dtype)
+            for run, vector in zip(runs, route(b, [[lanes[at] for at in run] for run in runs], width), strict=True):
+                b.store(address._replace(offset=run.start), vector)
+
+    def _starts(self, skip: int | None) -> list[tuple[int, ...]]:
+        """Where each vector of a tile starts, from its corner."""
+        ranges = [range(1)] * len(self._first.box.counts)
+        for axis, extent in zip(self._free, self._layout.tile, strict=True):
+            ranges[axis] = range(0, 1 if axis == skip else extent, self._lanes if axis == self._layout.axis else 1)
+        return list(product(*ranges))
+
+    def _evaluate(
+        self, corner: Sequence[Var], starts: list[tuple[int, ...]]
+    ) -> Iterator[tuple[int, tuple[int, ...], Var]]:
+        points = Points(corner, starts, self._layout.axis, self._lanes)
+        for member, (nest, evaluator) in enumerate(zip(self.bundle.nests, self._evaluators, strict=True)):
+            values = evaluator.evaluate(len(nest.formula.terms) - 1, points, self._layout.axis, self._layout.lanes)
+            for start, value in zip(starts, values, strict=True):
+                yield member, start, value.to(self._dtype).widened(self._lanes)
+
+    def _results(self, corner: list[Var]) -> list[tuple[int, tuple[int, ...], Var]]:
+        """For each nest and each vector of the tile: the nest's number, the vector's start, and its value."""
+        b, rolled, lanes = self._b, self._layout.rolled, self._lanes
+        starts = self._starts(rolled)
+        if rolled is None:
+            return list(self._evaluate(corner, starts))
+        rows, row = self._layout.tile[rolled - self._free.start], len(starts) * len(self.bundle.nests) * lanes
+        held = b.scratch(rows * row * self._dtype.itemsize)
+        with b.loop(0, rows) as turn:
+            moved = [b.arithmetic("add", at, turn) if k == rolled else at for k, at in enumerate(corner)]
+            results = list(self._evaluate(moved, starts))
+            for k, (_, _, vector) in enumerate(results):
+                b.store(Address(held, b.linear([(turn, row)]), k * lanes), vector)
+        b.fence(held)
+        return [
+            (
+                member,
+                (*start[:rolled], r, *start[rolled + 1 :]),
+                b.load(Address(held, b.index(0), r * row + k * lanes), self._dtype, lanes),
+            )
+            for r in range(rows)
+            for k, (member, start, _) in enumerate(results)
+        ]
+
+
+class Scatter(NamedTuple):
+    """`updates` rows of `width` elements go into a tensor of `rows` such rows.
+
+    The pointers are the output, the row numbers, the updates, and a flag for a row that is out of range.
+    """
+
+    dtype: DType
+    rows: int
+    updates: int
+    width: int
+    reduction: str
+
+
+def scattering(scatter: Scatter, vectors: Vectors) -> tuple[Kernel, int]:
+    """One unit: rows may repeat, so they are done in order."""
+    dtype, rows, updates, width, reduction = scatter
+    lanes = min(vectors.move_lanes(dtype.itemsize), width & -width)
+    b = Builder(4)
+    with b.loop(0, updates) as i:
+        row = Number(b, b.load(Address(1, i), INDEX))
+        row = (row + rows).where(row < 0, row)
+        inside = (row >= 0) & (row < rows)
+        inside.require(3)
+        with b.loop(0, width // lanes) as j:
+            target = Address(0, b.linear([(row.where(inside, 0).var, width), (j, lanes)]))
+            value = Number(b, b.load(Address(2, b.linear([(i, width), (j, lanes)])), stored_as(dtype), lanes))
+            if reduction != "none":
+                b.fence(0)
+                old = Number(b, b.load(target, stored_as(dtype), lanes))
+                value = arithmetic.ufunc(REDUCTIONS[reduction], *(arithmetic.cast(x, dtype) for x in (old, value)))
+            b.store(target, value.to(stored_as(dtype)).var)
+    return b.finish(), 1

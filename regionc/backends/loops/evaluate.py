@@ -1,0 +1,191 @@
+"""Emitting a nest's formula for the vectors of one tile."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from regionc.backends.loops import arithmetic
+from regionc.backends.loops.kernel import INDEX, Address, Builder, Var
+from regionc.backends.loops.lanes import load_vectors, route
+from regionc.backends.loops.layout import ACCUMULATORS
+from regionc.backends.loops.numbers import Number
+from regionc.backends.loops.target import Vectors
+from regionc.graph.formula import BOOL, REDUCTIONS, Digit, Term, identity_of
+from regionc.graph.types import DType
+from regionc.plan.steps import Nest
+
+
+class Points(NamedTuple):
+    """Vectors of `lanes` points along `axis`. Each starts at `corner` plus one of `starts`."""
+
+    corner: Sequence[Var]
+    starts: Sequence[Sequence[int]]
+    axis: int
+    lanes: int
+
+
+def stored_as(dtype: DType) -> DType:
+    return np.dtype(np.uint8) if dtype == BOOL else dtype
+
+
+def dot(index: Sequence[int], strides: Sequence[int]) -> int:
+    return sum(i * stride for i, stride in zip(index, strides, strict=True))
+
+
+class Evaluator:
+    def __init__(self, b: Builder, nest: Nest, vectors: Vectors, flag: int) -> None:
+        self._b = b
+        self._nest = nest
+        self._vectors = vectors
+        self._flag = flag
+        self._written = len(nest.box.counts) - nest.reduced
+        # Narrow addresses double the lanes of a gather.
+        small = all(t.attr.origin.nbytes < 2**30 for t in nest.formula.terms if t.op == "read" and t.args)
+        small = small and all(term.attr.extent < 2**30 for term in nest.formula.terms if term.op == "index")
+        self._address_dtype = np.dtype(np.int32) if small else INDEX
+
+    def evaluate(self, root: int, points: Points, lane_axis: int, lanes: int) -> list[Number]:
+        """One term for each vector. A reduction's lanes run along `lane_axis`, which may be one that it reduces."""
+        terms = self._nest.formula.terms
+        values: dict[int, list[Number]] = {}
+        for position in self._nest.formula.needed_by([root]):
+            term = terms[position]
+            operands = [tuple(values[arg][k] for arg in term.args if arg in values) for k in range(len(points.starts))]
+            if term.op == "read":
+                values[position] = self._read(term, operands, points)
+            elif term.op not in REDUCTIONS:
+                values[position] = [self._apply(term, *each) for each in operands]
+            elif lane_axis < self._written:
+                values[position] = self._reduce(term, points)
+            else:
+                values[position] = [self._reduce_across_lanes(term, points, lane_axis, lanes)]
+        return values[root]
+
+    def _apply(self, term: Term, *args: Number) -> Number:
+        match term.op:
+            case "constant":
+                return Number(self._b, self._b.constant(np.frombuffer(term.attr, term.dtype)))
+            case "index":
+                return self._index(term, *args)
+            case "cast":
+                return arithmetic.cast(args[0], term.dtype)
+            case "where":
+                return args[1].where(args[0], args[2])
+        return arithmetic.ufunc(term.op, *args)
+
+    def _index(self, term: Term, value: Number) -> Number:
+        """An index out of range raises the flag and becomes 0, so no stray address is ever formed."""
+        extent, source = term.attr.extent, self._nest.formula.terms[term.args[0]]
+        if source.op == "read" and source.attr.origin.highest is not None and source.attr.origin.highest < extent:
+            return value.to(INDEX)
+        size = max(value.dtype.itemsize, self._address_dtype.itemsize)
+        wide = value.to(f"{value.dtype.kind}{size}")
+        wrapped = ((wide + extent).where(wide < 0, wide) if wide.dtype.kind == "i" else wide).bits(f"u{size}")
+        inside = wrapped < extent
+        inside.require(self._flag)
+        return wrapped.where(inside, 0).to(INDEX)
+
+    def _read(self, term: Term, indices: list[tuple[Number, ...]], points: Points) -> list[Number]:
+        b, dtype = self._b, stored_as(term.dtype)
+        offset, strides = self._nest.box.forms[term.attr.form]
+        corner = b.linear(list(zip(points.corner, strides, strict=True)))
+        step = strides[points.axis]
+        bounds = [self._nest.formula.terms[arg].attr.extent for arg in term.args]
+        results: dict[int, Var] = {}
+        loads = defaultdict(list)
+        for k, start in enumerate(points.starts):
+            base, first, varying = Number(b, corner), offset + dot(start, strides), []
+            for index, bound, digit in zip(indices[k], bounds, term.attr.digits, strict=True):
+                moved = self._digit(index, bound, digit)
+                if moved.var.lanes == 1:
+                    base += moved.to(INDEX)
+                else:
+                    varying.append(moved)
+            if varying:
+                steps = Number(b, b.constant(np.arange(points.lanes, dtype=self._address_dtype) * step))
+                results[k] = self._gather(term, sum(varying, steps) + base.to(self._address_dtype), first)
+            else:
+                loads[base.var].append((k, [first + lane * step for lane in range(points.lanes if step else 1)]))
+        width = max(points.lanes, self._vectors.permute_lanes(dtype.itemsize))
+        for address, group in loads.items():
+            lanes = load_vectors(b, Address(term.attr.origin.pointer, address), [run for _, run in group], dtype, width)
+            results.update(zip((k for k, _ in group), route(b, lanes, width), strict=True))
+        return [arithmetic.cast(Number(b, results[k]), term.dtype) for k in range(len(points.starts))]
+
+    def _digit(self, index: Number, bound: int, digit: Digit) -> Number:
+        """`index` is below `bound`."""
+        index = index.to(INDEX if index.var.lanes == 1 else self._address_dtype)
+        if digit.divisor >= bound or not digit.stride:
+            return index.like(0)
+        place = index.op("quotient", digit.divisor) if digit.divisor > 1 else index
+        place = place.op("modulo", digit.extent) if digit.divisor * digit.extent < bound else place
+        return place * digit.stride if digit.stride != 1 else place
+
+    def _gather(self, term: Term, address: Number, offset: int) -> Var:
+        b, origin, dtype = self._b, term.attr.origin, stored_as(term.dtype)
+        size = dtype.itemsize
+        if size >= 4 or origin.nbytes < 4:
+            return b.gather(origin.pointer, origin.nbytes, (address + offset).var, dtype, size)
+        # Machines gather nothing smaller than a word. The channels of a pixel then share one.
+        within = offset * size % 4
+        wanted = address * size + (offset * size - within)
+        fetched = wanted.op("maximum", 0).op("minimum", origin.nbytes - 4)
+        word = Number(b, b.gather(origin.pointer, origin.nbytes, fetched.var, np.dtype(np.uint32), 1))
+        return (word >> ((wanted - fetched + within) * 8).to(np.uint32)).to(f"u{size}").bits(dtype).var
+
+    def _accumulators(self, term: Term, lanes: int, count: int) -> list[Var]:
+        identity = self._b.constant(np.full(lanes, identity_of(term.op, term.dtype)))
+        return [self._b.variable(identity) for _ in range(count)]
+
+    def _fold(self, term: Term, total: Var, value: Number) -> None:
+        folded = arithmetic.ufunc(REDUCTIONS[term.op], Number(self._b, self._b.current(total)), value)
+        self._b.assign(total, folded.var)
+
+    def _reduced_loops(self, stack: ExitStack, points: Points, skip: int = -1) -> list[Var]:
+        corner = list(points.corner)
+        for axis in range(self._written, len(corner)):
+            if axis != skip:
+                corner[axis] = stack.enter_context(self._b.loop(0, self._nest.box.counts[axis]))
+        return corner
+
+    def _reduce(self, term: Term, points: Points) -> list[Number]:
+        totals = self._accumulators(term, points.lanes, len(points.starts))
+        with ExitStack() as stack:
+            inner = points._replace(corner=self._reduced_loops(stack, points))
+            for total, value in zip(totals, self.evaluate(term.args[0], inner, points.axis, points.lanes), strict=True):
+                self._fold(term, total, value)
+        return [Number(self._b, self._b.current(total)) for total in totals]
+
+    def _reduce_across_lanes(self, term: Term, point: Points, axis: int, lanes: int) -> Number:
+        b, count = self._b, self._nest.box.counts[axis]
+        totals = self._accumulators(term, lanes, min(ACCUMULATORS, count // lanes))
+        rounds, rest = divmod(count, lanes * len(totals))
+
+        def values(corner: list[Var], firsts: Sequence[int]) -> list[Number]:
+            starts = [[first * (k == axis) for k in range(len(corner))] for first in firsts]
+            return self.evaluate(term.args[0], Points(corner, starts, axis, lanes), axis, lanes)
+
+        with ExitStack() as stack:
+            corner = self._reduced_loops(stack, point, skip=axis)
+            with b.loop(0, rounds) as turn:
+                moved = [*corner[:axis], b.linear([(turn, lanes * len(totals))]), *corner[axis + 1 :]]
+                for total, value in zip(totals, values(moved, range(0, lanes * len(totals), lanes)), strict=True):
+                    self._fold(term, total, value)
+            for total, first in zip(totals, range(count - rest, count, lanes), strict=False):
+                # The last vector is moved back to end with the axis, and what it sees twice is masked.
+                seen = max(0, first + lanes - count)
+                (value,) = values(corner, [first - seen])
+                fresh = Number(b, b.constant(np.arange(lanes) >= seen))
+                self._fold(term, total, value.where(fresh, identity_of(term.op, term.dtype)) if seen else value)
+
+        parts = [Number(b, b.current(total)) for total in totals]
+        result = parts[0]
+        for part in parts[1:]:
+            result = arithmetic.ufunc(REDUCTIONS[term.op], result, part)
+        while half := result.var.lanes // 2:
+            low, high = (Number(b, b.shuffle([(result.var, at + k) for k in range(half)])) for at in (0, half))
+            result = arithmetic.ufunc(REDUCTIONS[term.op], low, high)
+        return result

@@ -1,0 +1,51 @@
+"""A program's steps as phases of tasks: what to run, on which bytes, before any code exists."""
+
+from collections.abc import Iterator
+from math import gcd
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from regionc.backends.loops.compute import Scatter
+from regionc.backends.loops.copies import Pattern, copies_of
+from regionc.backends.loops.nests import Routine, routines_of
+from regionc.plan.program import Program
+from regionc.plan.steps import ComputeStep, RasterStep, ScatterStep
+from regionc.regions.box import Form
+
+Recipe: TypeAlias = Pattern | Routine | Scatter
+"""All that a kernel is generated from."""
+
+FLAG = None
+"""Stands for the word that a kernel sets when an index is out of range."""
+
+
+class Task(NamedTuple):
+    recipe: Recipe
+    pointers: tuple[tuple[str | None, int], ...]
+    """For each of the kernel's pointers, a tensor and a byte offset."""
+    nbytes: int
+    """The work, as the bytes that a copy would move in the same time."""
+    start: float = 0.0
+    end: float = 1.0
+    """The part of the output that it writes, as fractions of it."""
+
+
+def phases_of(step: RasterStep | ComputeStep | ScatterStep, program: Program) -> Iterator[list[Task]]:
+    """The tasks of a phase may run in any order."""
+    output = program.tensors[step.output].type
+    tasks = []
+    for pattern, pointers in copies_of(step.output, step.regions, output.dtype.itemsize):
+        start = pointers[0][1]
+        end = start + pattern.word * (Form(0, pattern.dst_strides).bounds(pattern.counts)[1] + 1)
+        tasks.append(Task(pattern, pointers, pattern.nbytes, start / output.nbytes, end / output.nbytes))
+    if isinstance(step, ComputeStep):
+        for routine, names in routines_of(step, program.tensors):
+            tasks.append(Task(routine, tuple((name, 0) for name in (*names, FLAG)), routine.effort))
+    yield tasks
+
+    if isinstance(step, ScatterStep) and (updates := program.tensors[step.rows].extent):
+        dtype = np.dtype(f"u{gcd(output.dtype.itemsize, 8)}") if step.reduction == "none" else output.dtype
+        width = step.width * output.dtype.itemsize // dtype.itemsize
+        scatter = Scatter(dtype, output.size // step.width, updates, width, step.reduction)
+        yield [Task(scatter, tuple((name, 0) for name in (step.output, step.rows, step.updates, FLAG)), 0)]

@@ -1,0 +1,147 @@
+"""Replacing a piece's reads of a virtual tensor by that tensor's own pieces."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+
+from regionc.graph.formula import Digit, Formula, Read, Term, Terms, with_args
+from regionc.graph.value import Argument, Source, Value, formula_of, tidy
+from regionc.regions.box import Axis, Box, Form
+from regionc.regions.compose import WriterIndex, read_through
+from regionc.regions.cut import Budget
+from regionc.regions.piece import Piece
+
+
+class CutAxisError(Exception):
+    """The producer changes from one piece to another along an axis that is reduced over or indexed."""
+
+
+class Definition:
+    """A virtual tensor's pieces."""
+
+    def __init__(self, value: Value, pieces: Sequence[Piece[Source]]) -> None:
+        self.value = value
+        self.pieces = pieces
+        self.alias = _reshaped_origin(value, pieces)
+        """The tensor that holds the same elements in the same order, if there is one."""
+        self.reason = ""
+        """Why it is stored, if a fusion was declined."""
+
+    @cached_property
+    def _index(self) -> WriterIndex:
+        return WriterIndex([piece.box.written() for piece in self.pieces])
+
+    def writers(self, box: Box, read: int, budget: Budget) -> Iterator[tuple[Box, Piece[Source]]]:
+        """The parts of `box`, as `read_through` gives them, each with the piece that it reads."""
+        found = 0
+        for position in self._index.candidates(box, read):
+            writer = self.pieces[position]
+            for part in read_through(box, read, writer.box.written(), budget):
+                found += part.volume
+                yield part, writer
+            if found == box.volume:
+                return
+        raise AssertionError("a producer's pieces cover it exactly once")
+
+
+def substitute(piece: Piece[Source], producer: Definition, budget: Budget) -> list[Piece[Source]]:
+    """Pieces that compute the same as `piece`, and no longer read the producer."""
+    box, source, ops = piece
+    if source is producer.value:
+        if _is_identity(box) and box.volume == source.type.size:
+            return [writer._replace(ops=writer.ops | ops) for writer in producer.pieces]
+        if producer.alias:
+            return [Piece(box, producer.alias, ops | producer.pieces[0].ops)]
+    done, pending = [], [piece]
+    while pending:
+        piece = pending.pop()
+        terms = formula_of(piece.origin).terms
+        reads = [k for k, term in enumerate(terms) if term.op == "read" and term.attr.origin is producer.value]
+        if reads:
+            pending += _inline(piece, reads[0], producer, budget)
+        else:
+            done.append(piece)
+    return done
+
+
+def _inline(piece: Piece[Source], position: int, producer: Definition, budget: Budget) -> Iterator[Piece[Source]]:
+    """Replace one read. Each of its digits is composed as one more axis, which a marker form keeps track of."""
+    formula = formula_of(piece.origin)
+    read = formula.terms[position].attr
+    own, digits = len(piece.box.forms), len(read.digits)
+    axes = [Axis(length, (*strides, *[0] * digits, strides[read.form])) for length, strides in piece.box.axes]
+    for k, digit in enumerate(read.digits):
+        axes.append(Axis(digit.extent, (*[0] * own, *(int(j == k) for j in range(digits)), digit.stride)))
+    box = Box.from_axes((*piece.box.offsets, *[0] * digits, piece.box.offsets[read.form]), axes)
+    first = own + digits + 1  # where the writer's forms begin
+
+    for part, writer in producer.writers(box, first - 1, budget):
+        if not isinstance(piece.origin, Formula) and not isinstance(writer.origin, Formula):
+            yield Piece(part.with_forms((part.forms[0], part.forms[-1])), writer.origin, piece.ops | writer.ops)
+            continue
+        if _unwritten_volume(part) != _unwritten_volume(box):
+            raise CutAxisError
+        loops, indexed = [], []
+        for axis in part.axes:
+            marked = [k for k in range(digits) if axis.strides[own + k]]
+            if not marked:
+                loops.append(axis)
+            elif axis.length > 1:
+                indexed.append((marked[0], axis.strides[own + marked[0]], axis))
+        loops += [Axis(n, (*[0] * first, *strides[1:])) for n, strides in writer.box.axes if not strides[0]]
+        spliced = _splice(formula, position, formula_of(writer.origin), first, indexed)
+        yield tidy(Box.from_axes(part.offsets, loops), spliced, piece.ops | writer.ops)
+
+
+def _unwritten_volume(box: Box) -> int:
+    return prod(count for count, stride in zip(box.counts, box.forms[0].strides, strict=True) if not stride)
+
+
+def _splice(
+    outer: Formula[Value], position: int, inner: Formula[Value], first: int, indexed: list[tuple[int, int, Axis]]
+) -> Formula[Value]:
+    """`outer` with `inner` for one read. `indexed` has, for each axis that a digit became, its digit and place."""
+    terms = Terms()
+    moved: list[int] = []
+    for number, term in enumerate(outer.terms):
+        term = with_args(term, moved)
+        if number != position:
+            moved.append(terms.add(term))
+            continue
+        placed: list[int] = []
+        for part in inner.terms:
+            part = with_args(part, placed)
+            placed.append(terms.add(_indexed_read(part, term, first, indexed) if part.op == "read" else part))
+        moved.append(placed[-1])
+    return terms.formula(moved[-1])
+
+
+def _indexed_read(inner: Term, replaced: Term, first: int, indexed: list[tuple[int, int, Axis]]) -> Term:
+    """One of the producer's reads, moved by the digits of the read that it replaces."""
+    form = first + inner.attr.form - 1
+    pairs = list(zip(inner.args, inner.attr.digits, strict=True))
+    for k, (index, whole) in enumerate(zip(replaced.args, replaced.attr.digits, strict=True)):
+        digits: list[Digit] = []
+        for _, place, axis in sorted(entry for entry in indexed if entry[0] == k):
+            digit = Digit(whole.divisor * place, axis.length, axis.strides[form])
+            if digits and digits[-1].extent * digits[-1].stride == digit.stride:
+                lower = digits.pop()
+                digit = lower._replace(extent=lower.extent * digit.extent)
+            digits.append(digit)
+        # An index that moves nothing is kept, so that it is still checked.
+        pairs += [(index, digit) for digit in digits if digit.stride] or [(index, Digit(1, 1, 0))]
+    read = Read(inner.attr.origin, form, tuple(digit for _, digit in pairs))
+    return Term("read", inner.dtype, tuple(index for index, _ in pairs), read)
+
+
+def _is_identity(box: Box) -> bool:
+    return box.forms in ((Form(0, (1,)),) * 2, (Form(0, ()),) * 2)
+
+
+def _reshaped_origin(value: Value, pieces: Sequence[Piece[Source]]) -> Value | None:
+    if len(pieces) != 1 or not _is_identity(pieces[0].box):
+        return None
+    origin = pieces[0].origin
+    if isinstance(origin, Formula) or (isinstance(origin, Argument) and origin.layout is not None):
+        return None
+    return origin if origin.type.size == value.type.size else None

@@ -1,0 +1,80 @@
+"""ONNX's Gather and Scatter families, and the other ops that select elements."""
+
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import axis_of, one_of
+from regionc.graph.tensor import Tensor
+from regionc.onnx.lowering import Site, lowers
+from regionc.ops.gather import Sources, along_axis, gather, reverse_sequence, scatter_at, take
+
+_REDUCTIONS = {"none": "none", "add": "sum", "mul": "prod", "min": "min", "max": "max", "mean": "mean"}
+
+
+@lowers("Gather")
+def gather_(site: Site) -> Tensor:
+    return take(site.tensor(), site.operand(1), site.attribute("axis", 0))
+
+
+def _elements(site: Site) -> tuple[Sources, Any]:
+    x, indices = site.tensor(), site.operand(1)
+    if indices.ndim != x.ndim:
+        raise ShapeError(f"expected indices of rank {x.ndim}, as the data has, got shape {indices.shape}")
+    return along_axis(x.ndim, axis_of(site.attribute("axis", 0), x.ndim)), indices
+
+
+@lowers("GatherElements")
+def gather_elements(site: Site) -> Tensor:
+    sources, indices = _elements(site)
+    return gather(site.tensor(), sources, indices.shape, [indices])
+
+
+def _tuples(site: Site, batch: int) -> tuple[Sources, tuple[int, ...], list[Any]]:
+    """The last axis of the indices holds a place in the data's axes after `batch`. The later axes are whole."""
+    x, indices = site.tensor(), site.operand(1)
+    if (
+        not (0 <= batch < indices.ndim and 1 <= indices.shape[-1] <= x.ndim - batch)
+        or indices.shape[:batch] != x.shape[:batch]
+    ):
+        raise ShapeError(f"indices of shape {indices.shape} with {batch} batch axes do not fit data of shape {x.shape}")
+    *outer, depth = indices.shape
+    rest = x.shape[batch + depth :]
+    sources = (*range(batch), *[None] * depth, *range(len(outer), len(outer) + len(rest)))
+    return sources, (*outer, *rest), [indices[..., k].reshape((*outer, *[1] * len(rest))) for k in range(depth)]
+
+
+@lowers("GatherND")
+def gather_nd(site: Site) -> Tensor:
+    return gather(site.tensor(), *_tuples(site, site.attribute("batch_dims", 0)))
+
+
+def _scatter(site: Site, sources: Sources, extents: tuple[int, ...], indices: list[Any]) -> Any:
+    reduction = _REDUCTIONS[one_of(site.attribute("reduction", "none"), "reduction", _REDUCTIONS)]
+    x, updates = site.tensor() if reduction == "none" else site.arithmetic(0), site.tensor(2)
+    if updates.shape != extents:
+        raise ShapeError(f"expected updates of shape {extents}, got {updates.shape}")
+    return scatter_at(x, sources, indices, updates, reduction)
+
+
+@lowers("ScatterElements")
+def scatter_elements(site: Site) -> Any:
+    sources, indices = _elements(site)
+    return _scatter(site, sources, indices.shape, [indices])
+
+
+@lowers("ScatterND")
+def scatter_nd(site: Site) -> Any:
+    return _scatter(site, *_tuples(site, 0))
+
+
+@lowers("ReverseSequence")
+def reverse_sequence_(site: Site) -> Any:
+    time, batch = site.attribute("time_axis", 0), site.attribute("batch_axis", 1)
+    return reverse_sequence(site.tensor(), site.operand(1), time_axis=time, batch_axis=batch)
+
+
+@lowers("Trilu")
+def trilu(site: Site) -> Any:
+    return (np.triu if site.attribute("upper", 1) else np.tril)(site.tensor(), site.numbers(1, default=[0])[0])

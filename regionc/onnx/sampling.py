@@ -1,0 +1,92 @@
+"""ONNX's Resize, pooling and Col2Im."""
+
+from typing import Any
+
+import numpy as np
+
+from regionc import ops
+from regionc.errors import ShapeError
+from regionc.graph.arguments import one_of
+from regionc.graph.graph import apply
+from regionc.onnx.lowering import Site, lowers
+from regionc.ops.pool import AveragePool, MaxPool, MaxPoolIndices, pool_window
+from regionc.ops.sliding import Slide
+from regionc.regions.box import dense_strides
+
+
+@lowers("Resize")
+def resize(site: Site) -> Any:
+    mode, coordinates = (
+        site.attribute("mode", "nearest"),
+        site.attribute("coordinate_transformation_mode", "half_pixel"),
+    )
+    x = site.tensor() if mode == "nearest" else site.arithmetic(0)
+    return ops.resize(
+        x,
+        site.numbers(3) or None,
+        scales=site.numbers(2) or None,
+        axes=site.attribute("axes", range(x.ndim)),
+        mode=mode,
+        coordinates=coordinates,
+        rounding=site.attribute("nearest_mode", "round_prefer_floor"),
+        antialias=site.attribute("antialias", 0),
+        cubic_coeff_a=site.attribute("cubic_coeff_a", -0.75),
+        exclude_outside=site.attribute("exclude_outside", 0),
+        roi=(site.numbers(1) or None) if coordinates == "tf_crop_and_resize" else None,
+        extrapolation_value=site.attribute("extrapolation_value", 0),
+        keep_aspect_ratio_policy=site.attribute("keep_aspect_ratio_policy", "stretch"),
+    )
+
+
+def _padding(site: Site, axes: int) -> Any:
+    automatic = {"NOTSET": "", "": "", "VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+    pads = site.attribute("pads", [0] * 2 * axes)
+    if len(pads) != 2 * axes:
+        raise ShapeError(f"expected {2 * axes} pads for {axes} spatial axes, got {pads}")
+    mode = one_of(site.attribute("auto_pad", "NOTSET"), "auto_pad", automatic)
+    return automatic[mode] or list(zip(pads[:axes], pads[axes:], strict=True))
+
+
+def _window(site: Site) -> tuple[Slide, ...]:
+    x, kernel = site.arithmetic(0), site.attribute("kernel_shape")
+    strides, dilations, padding = (
+        site.attribute("strides", 1),
+        site.attribute("dilations", 1),
+        _padding(site, len(kernel)),
+    )
+    ceil_mode = site.attribute("ceil_mode", 0) and padding != "valid"
+    return pool_window(x, kernel, strides, dilations, padding, ceil_mode, "NCHW")
+
+
+@lowers("AveragePool")
+def average_pool(site: Site) -> Any:
+    window = _window(site)
+    # With ceil_mode, the last window may reach past the pads. onnxruntime and torch do not count those taps as
+    # padding, and ONNX's own cases do. Those cases are dilated, which torch's pools never are.
+    if any(slide.dilation > 1 for slide in window):
+        window = tuple(slide._replace(after=slide.after + slide.stride) for slide in window)
+    return apply(AveragePool(window, bool(site.attribute("count_include_pad", 0))), site.tensor())
+
+
+@lowers("MaxPool")
+def max_pool(site: Site) -> Any:
+    x, window = site.tensor(), _window(site)
+    greatest = apply(MaxPool(window), x)
+    if len(site.outputs) < 2 or not site.outputs[1]:
+        return greatest
+    indices: Any = apply(MaxPoolIndices(window), x, greatest)
+    if site.attribute("storage_order", 0):  # the spatial axes count in Fortran order
+        space, strides = x.shape[2:], dense_strides(x.shape)
+        places = (indices // stride % extent for stride, extent in zip(strides[2:], space, strict=True))
+        moved = (place * stride for place, stride in zip(places, dense_strides(space[::-1])[::-1], strict=True))
+        indices = np.where(indices < 0, indices, sum(moved, indices - indices % strides[1]))
+    return greatest, indices
+
+
+@lowers("Col2Im")
+def col2im(site: Site) -> Any:
+    size, kernel = site.numbers(1), site.numbers(2)
+    strides, dilations = site.attribute("strides", 1), site.attribute("dilations", 1)
+    return ops.col2im(
+        site.arithmetic(0), size, kernel, strides=strides, dilations=dilations, padding=_padding(site, len(size))
+    )

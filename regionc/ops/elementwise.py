@@ -1,0 +1,292 @@
+"""Elementwise ops, with NumPy's broadcasting, promotion and NaN rules."""
+
+from collections.abc import Callable
+from math import pi
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import integer
+from regionc.graph.dispatch import implements
+from regionc.graph.formula import BOOL, COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
+from regionc.graph.graph import apply, graph_of, known_value
+from regionc.graph.loops import Expr, Loops
+from regionc.graph.op import Op
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, DType, TensorType, movable_dtype
+from regionc.graph.value import Literal, Value
+from regionc.ops.repeat import broadcast_shape, broadcast_to, fill_array
+from regionc.ops.reshape import result_type
+
+
+def _is_nan(x: Expr) -> Expr:
+    return x.apply("not_equal", x)
+
+
+def _size(x: Expr) -> Expr:
+    return (x if x.dtype.kind == "f" else x.astype(np.float32)).apply("absolute")
+
+
+def _whole(ufunc: str) -> Callable[[Expr], Expr]:
+    return lambda x: x.apply(ufunc) if x.dtype.kind == "f" else x
+
+
+def _reciprocal(x: Expr) -> Expr:
+    return 1 / x if x.dtype.kind == "f" else (1 / x.astype(np.float64)).astype(x.dtype)
+
+
+def _times(factor: float) -> Callable[[Expr], Expr]:
+    return lambda x: (x.astype(np.promote_types(x.dtype, np.float32)) * factor).astype(x.dtype)
+
+
+_COMPOSED: dict[str, Callable[..., Expr]] = {
+    "positive": lambda x: x,
+    "conjugate": lambda x: x,
+    "square": lambda x: x * x,
+    "reciprocal": _reciprocal,
+    "fabs": lambda x: x.apply("absolute"),
+    "isnan": _is_nan,
+    "isinf": lambda x: _size(x).apply("equal", np.inf),
+    "isfinite": lambda x: _size(x) < np.inf,
+    "fmin": lambda x, y: x.where(_is_nan(y) | (x < y), y),
+    "fmax": lambda x, y: x.where(_is_nan(y) | (x > y), y),
+    "logical_and": lambda x, y: x.astype(BOOL) & y.astype(BOOL),
+    "logical_or": lambda x, y: x.astype(BOOL) | y.astype(BOOL),
+    "logical_xor": lambda x, y: x.astype(BOOL) ^ y.astype(BOOL),
+    "logical_not": lambda x: ~x.astype(BOOL),
+    "float_power": lambda x, y: x.apply("power", y),
+    **{name: _times(pi / 180) for name in ("deg2rad", "radians")},
+    **{name: _times(180 / pi) for name in ("rad2deg", "degrees")},
+    **{name: _whole(name) for name in ("floor", "ceil", "trunc")},
+}
+
+
+def require_arithmetic(*dtypes: DType) -> None:
+    for dtype in dtypes:
+        if not is_arithmetic(dtype):
+            raise ShapeError(f"arithmetic takes bool, integers, float16, float32 and float64; got {dtype}")
+
+
+@attrs.frozen
+class Ufunc(Op):
+    """A NumPy ufunc. `loop` holds the dtype that each operand is converted to, and then the result's."""
+
+    moves_only: ClassVar[bool] = False
+
+    name: str
+    loop: tuple[DType, ...]
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+    @property
+    def is_approximate(self) -> bool:
+        return self.name in (*TRANSCENDENTALS, "float_power") and self.loop[-1].kind == "f"
+
+    def shape(self, *operands: TensorType) -> TensorType:
+        require_arithmetic(*(x.dtype for x in operands), *self.loop)
+        return TensorType(broadcast_shape(*(x.shape for x in operands)), self.loop[-1])
+
+    def geometry(self, *operands: Value) -> Value:
+        loops = Loops(self.shape(*(x.type for x in operands)).shape)
+        x, *rest = (loops.operand(value).astype(dtype) for value, dtype in zip(operands, self.loop, strict=False))
+        if self.name == "power":
+            exponent = operands[1]
+            known = exponent.data.item() if isinstance(exponent, Literal) and exponent.type.size == 1 else None
+            return loops.result(_power(x, rest[0], known))
+        if self.name in COMPARISONS and x.dtype != rest[0].dtype:
+            return loops.result(_compare_across_signs(self.name, x, rest[0]))
+        return loops.result(_COMPOSED[self.name](x, *rest) if self.name in _COMPOSED else x.apply(self.name, *rest))
+
+    def reference(self, *operands: Array) -> Array:
+        result: Array = getattr(np, self.name)(*(x.astype(d) for x, d in zip(operands, self.loop, strict=False)))
+        return result
+
+
+def _power(x: Expr, y: Expr, known: float | None) -> Expr:
+    if x.dtype.kind == "f":
+        special = {1: x, 2: x * x, -1: 1 / x, 0.5: x.apply("sqrt")}
+        return special[known] if known in special else x.apply("power", y)
+    # Square and multiply, over the bits that the exponent can have.
+    result = x.like(1)
+    for bit in range(8 * x.dtype.itemsize if known is None else int(known).bit_length()):
+        if known is None:
+            result = (result * x).where(((y >> bit) & 1).astype(BOOL), result)
+        elif int(known) >> bit & 1:
+            result = result * x
+        x = x * x
+    return result
+
+
+def _compare_across_signs(name: str, x: Expr, y: Expr) -> Expr:
+    """int64 against uint64, which no dtype holds both of."""
+    signed = x if x.dtype.kind == "i" else y
+    if_negative = getattr(np, name)(*((-1, 0) if signed is x else (0, -1)))
+    return x.astype(np.uint64).apply(name, y.astype(np.uint64)).where(signed >= 0, if_negative)
+
+
+def _is_weak(operand: Any) -> bool:
+    """A Python number takes the dtype of the tensor that it meets."""
+    return type(operand) in (int, float, complex)
+
+
+def _traced(ufunc: np.ufunc) -> Callable[..., Tensor]:
+    def trace(*operands: Any, dtype: Any = None) -> Tensor:
+        given = [x if isinstance(x, Tensor) or _is_weak(x) else np.asarray(x) for x in operands]
+        kinds: Any = (*(type(x) if _is_weak(x) else x.dtype for x in given), None)
+        signature: Any = (*[None] * len(given), None if dtype is None else movable_dtype(dtype))
+        try:
+            loop = ufunc.resolve_dtypes(kinds, signature=signature)
+        except TypeError as error:
+            raise ShapeError(str(error)) from None
+        if ufunc.__name__ in COMPARISONS and (settled := _settled_comparison(ufunc, given)) is not None:
+            return settled
+        given = [_weak_as(x, dtype) if _is_weak(x) else x for x, dtype in zip(given, loop, strict=False)]
+        if ufunc is np.power and loop[1].kind == "i":
+            _check_exponent(given[1])
+        return apply(Ufunc(ufunc.__name__, loop), *given)
+
+    return trace
+
+
+def _weak_as(number: Any, dtype: DType) -> Array:
+    try:
+        return np.asarray(number, dtype)
+    except OverflowError:
+        raise ShapeError(f"{number} does not fit {dtype}; convert the tensor with astype first") from None
+
+
+def _settled_comparison(ufunc: np.ufunc, operands: list[Any]) -> Tensor | None:
+    """A Python integer beyond an integer tensor's range compares the same with every element."""
+    for number, x in (operands, operands[::-1]):
+        if (
+            type(number) is int
+            and x.dtype.kind in "iu"
+            and not np.iinfo(x.dtype).min <= number <= np.iinfo(x.dtype).max
+        ):
+            answer = ufunc(*(np.zeros((), x.dtype) if operand is x else operand for operand in operands))
+            return broadcast_to(graph_of(operands).constant(answer), x.shape)
+    return None
+
+
+def _check_exponent(exponent: Any) -> None:
+    values = known_value(exponent)
+    if exponent.dtype.kind == "i" and (values is None or (values < 0).any()):
+        raise ShapeError("an integer's exponent must be unsigned, or a constant that is not negative; use floats")
+
+
+for _name in sorted(UFUNCS | _COMPOSED.keys()):
+    implements(getattr(np, _name))(_traced(getattr(np, _name)))
+
+implements(np.divmod)(lambda x1, x2: (x1 // x2, x1 % x2))
+
+
+@attrs.frozen
+class Cast(Op):
+    """Convert to another dtype, as `astype` does."""
+
+    moves_only: ClassVar[bool] = False
+
+    dtype: DType
+
+    def shape(self, x: TensorType) -> TensorType:
+        require_arithmetic(x.dtype, self.dtype)
+        return TensorType(x.shape, self.dtype)
+
+    def geometry(self, x: Value) -> Value:
+        loops = Loops(x.shape)
+        return loops.result(loops.operand(x).astype(self.dtype))
+
+    def reference(self, x: Array) -> Array:
+        return x.astype(self.dtype)
+
+
+@implements(np.astype)
+def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
+    return x if movable_dtype(dtype) == x.dtype else apply(Cast(movable_dtype(dtype)), x)
+
+
+@attrs.frozen
+class Where(Op):
+    """Choose between two tensors of any one dtype."""
+
+    moves_only: ClassVar[bool] = False
+
+    def shape(self, condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
+        return x.with_shape(broadcast_shape(condition.shape, x.shape, y.shape))
+
+    def geometry(self, condition: Value, x: Value, y: Value) -> Value:
+        loops = Loops(broadcast_shape(condition.shape, x.shape, y.shape))
+        return loops.result(loops.operand(x).where(loops.operand(condition), loops.operand(y)))
+
+    def reference(self, condition: Array, x: Array, y: Array) -> Array:
+        return np.where(condition, x, y)
+
+
+@implements(np.where)
+def where(condition: Any, x: Any, y: Any) -> Tensor:
+    dtype = result_type(*(side if isinstance(side, Tensor) or _is_weak(side) else np.asarray(side) for side in (x, y)))
+
+    def converted(operand: Any, dtype: DType) -> Any:
+        return (operand if isinstance(operand, Tensor) else np.asarray(operand)).astype(dtype)
+
+    return apply(Where(), converted(condition, BOOL), converted(x, dtype), converted(y, dtype))
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = a if isinstance(a, Tensor) else np.asarray(a)
+    if a.dtype.kind in "iu":  # a Python bound beyond the dtype's range bounds nothing
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    dtype = result_type(
+        *(x if isinstance(x, Tensor) or _is_weak(x) else np.asarray(x) for x in (a, low, high) if x is not None)
+    )
+    a = a.astype(dtype)
+    a = a if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+@implements(np.round, np.around)
+def round_(a: Tensor, decimals: int = 0) -> Any:
+    decimals = integer(decimals, "decimals")
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return a
+    factor = 10.0 ** abs(decimals)
+    if decimals == 0:
+        return np.rint(a)
+    return (np.rint(a * factor) / factor if decimals > 0 else np.rint(a / factor) * factor).astype(a.dtype)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
+    if x.dtype.kind != "f":
+        return x
+    info = np.finfo(x.dtype)
+    fills = nan, info.max if posinf is None else posinf, info.min if neginf is None else neginf
+    result = x
+    for found, fill in zip((np.isnan(x), x == np.inf, x == -np.inf), fills, strict=True):
+        result = where(found, fill_array(fill, x.dtype), result)
+    return result
+
+
+def _triangle(upper: bool) -> Callable[..., Tensor]:
+    def triangle(m: Tensor, k: int = 0) -> Tensor:
+        if m.ndim == 0:
+            raise ShapeError("expected rank 1 or more")
+        rows, columns = (m.shape[-1], *m.shape)[-2:]
+        shift = max(-rows - 1, min(integer(k, "k"), columns + 1))
+        # A row and a column of positions: the mask itself never exists.
+        row, column = (m._graph.constant(np.arange(n, dtype=np.int32)) for n in (rows, columns))
+        edge = (row + shift)[:, None]
+        return where(column >= edge if upper else column <= edge, m, np.zeros((), m.dtype))
+
+    return triangle
+
+
+implements(np.triu)(_triangle(upper=True))
+implements(np.tril)(_triangle(upper=False))

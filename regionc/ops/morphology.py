@@ -1,0 +1,117 @@
+"""Grey-scale dilation and erosion."""
+
+from functools import reduce
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import one_of
+from regionc.graph.eager import operation
+from regionc.graph.formula import identity_of
+from regionc.graph.graph import apply, known_value
+from regionc.graph.loops import Expr
+from regionc.graph.op import Op
+from regionc.graph.types import Array, DType, TensorType
+from regionc.graph.value import Value
+from regionc.ops.sliding import Patch, Slide, over_windows, padded_windows, slid_type, slides
+
+
+def finite_identity(reduction: str, dtype: DType) -> Any:
+    """What a maximum or a minimum over no taps gives."""
+    return np.nan_to_num(identity_of(reduction, dtype))
+
+
+def or_if_empty(patch: Patch, window: tuple[Slide, ...], result: Expr, fill: Any) -> Expr:
+    for k, slide in enumerate(window):
+        if not (has_taps := np.asarray(slide.inside().any(0))).all():
+            result = result.where(patch.per_output(k, has_taps), fill)
+    return result
+
+
+@attrs.frozen
+class Morphology(Op):
+    """The maximum of taps plus weights, or the minimum of taps minus weights. Weights are [C, kh, kw]."""
+
+    moves_only: ClassVar[bool] = False
+
+    reduction: str
+    window: tuple[Slide, ...]
+    channels: int
+
+    @property
+    def kind(self) -> str:
+        return "dilation2d" if self.reduction == "max" else "erosion2d"
+
+    def shape(self, x: TensorType, weight: TensorType) -> TensorType:
+        if x.dtype.kind not in "iuf" or x.dtype.itemsize > 8 or weight.dtype != x.dtype:
+            raise ShapeError("expected an image and weights of one integer or float dtype")
+        return slid_type(x, self.window)
+
+    def geometry(self, x: Value, weight: Value) -> Value:
+        dtype = x.type.dtype
+        narrow = dtype.kind != "f" and dtype.itemsize < 8
+        working = np.dtype(f"i{2 * dtype.itemsize}") if narrow else dtype
+
+        def body(patch: Patch) -> Expr:
+            tap, offset = (
+                patch.tap.astype(working),
+                patch.loops.along(weight, [self.channels, *patch.tap_axes]).astype(working),
+            )
+            value = tap + offset if self.reduction == "max" else tap - offset
+            result = patch.masked(value, identity_of(self.reduction, working)).reduce(self.reduction)
+            result = result.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype) if narrow else result
+            return or_if_empty(patch, self.window, result, finite_identity(self.reduction, dtype))
+
+        return over_windows(x, self.window, self.shape(x.type, weight.type), body)
+
+    def reference(self, x: Array, weight: Array) -> Array:
+        wide = x if x.dtype.kind == "f" or x.itemsize == 8 else x.astype(np.int64)
+        combine, fold = (np.add, np.maximum) if self.reduction == "max" else (np.subtract, np.minimum)
+        inside = [seen for _, seen in padded_windows(np.ones(x.shape, bool), self.window, False)]
+        result = identity = identity_of(self.reduction, wide.dtype)
+        for (tap, seen), real in zip(padded_windows(wide, self.window, 0), inside, strict=True):
+            offset = weight[:, tap[0], tap[1]].reshape(-1, *[1] * (3 - self.channels))
+            result = fold(result, np.where(real, combine(seen, offset), identity))
+        if wide is not x:
+            result = result.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max).astype(x.dtype)
+        return np.where(reduce(np.logical_or, inside), result, finite_identity(self.reduction, x.dtype))
+
+
+def _morphology(reduction: str, x: Any, weight: Any, strides: Any, dilations: Any, padding: Any, layout: str) -> Any:
+    channels = one_of(layout, "layout", ["NCHW", "NHWC"]).index("C")
+    if x.ndim != 4:
+        raise ShapeError(f"expected an image of rank 4 in layout {layout}, got shape {x.shape}")
+    if weight.ndim != 3 or weight.shape[0 if channels == 1 else 2] != x.shape[channels]:
+        expected = f"[{x.shape[channels]}, kh, kw]" if channels == 1 else f"[kh, kw, {x.shape[channels]}]"
+        raise ShapeError(f"expected weights {expected} for {x.shape[channels]} channels, got shape {weight.shape}")
+    if weight.dtype != x.dtype and x.dtype.kind != "f":
+        known = known_value(weight)
+        if not np.can_cast(weight.dtype, x.dtype) and (known is None or (known.astype(x.dtype) != known).any()):
+            raise ShapeError(f"expected weights that {x.dtype} can hold, got {weight.dtype}")
+    weight = (weight if channels == 1 else weight.transpose(2, 0, 1)).astype(x.dtype)
+    lengths = {axis: x.shape[axis] for axis in map(layout.index, "HW")}
+    window = slides(lengths, weight.shape[1:], strides, dilations, padding)
+    return apply(Morphology(reduction, window, channels), x, weight if reduction == "max" else weight[:, ::-1, ::-1])
+
+
+@operation("x", "weight")
+def dilation2d(
+    x: Any, weight: Any, *, strides: Any = (1, 1), dilations: Any = (1, 1), padding: Any = "valid", layout: str = "NCHW"
+) -> Any:
+    """`y[n, c, i, j] = max over a, b of x[n, c, i·sy + a·dy − top, j·sx + b·dx − left] + weight[c, a, b]`.
+
+    Weights are [C, kh, kw] for NCHW and [kh, kw, C] for NHWC. `padding` is `valid`, `same` or
+    (top, bottom, left, right). Taps outside the image are skipped; with none inside, the result is the dtype's
+    lowest finite value. Integers below 64 bits saturate.
+    """
+    return _morphology("max", x, weight, strides, dilations, padding, layout)
+
+
+@operation("x", "weight")
+def erosion2d(
+    x: Any, weight: Any, *, strides: Any = (1, 1), dilations: Any = (1, 1), padding: Any = "valid", layout: str = "NCHW"
+) -> Any:
+    """The dual of `dilation2d`, as TensorFlow defines it: `-dilation2d(-x, weight mirrored on both axes)`."""
+    return _morphology("min", x, weight, strides, dilations, padding, layout)

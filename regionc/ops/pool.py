@@ -1,0 +1,163 @@
+"""Max and average pooling."""
+
+from functools import reduce
+from math import prod
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.eager import operation
+from regionc.graph.formula import INT64, identity_of
+from regionc.graph.graph import apply
+from regionc.graph.loops import Expr
+from regionc.graph.op import Op
+from regionc.graph.types import Array, TensorType
+from regionc.graph.value import Value
+from regionc.ops.elementwise import require_arithmetic
+from regionc.ops.morphology import finite_identity, or_if_empty
+from regionc.ops.reduce import accumulated
+from regionc.ops.sliding import Patch, Slide, over_windows, padded_windows, slid_type, slides, tap_count
+
+
+@attrs.frozen
+class _Pool(Op):
+    moves_only: ClassVar[bool] = False
+
+    window: tuple[Slide, ...]
+
+    def _inside(self, x: Array) -> list[Array]:
+        return [seen for _, seen in padded_windows(np.ones(x.shape, bool), self.window, False)]
+
+
+@attrs.frozen
+class MaxPool(_Pool):
+    """The greatest tap that is inside the tensor; with none, the dtype's lowest finite value."""
+
+    def shape(self, x: TensorType) -> TensorType:
+        require_arithmetic(x.dtype)
+        return slid_type(x, self.window)
+
+    def geometry(self, x: Value) -> Value:
+        def body(patch: Patch) -> Expr:
+            greatest = patch.masked(patch.tap, identity_of("max", x.type.dtype)).reduce("max")
+            return or_if_empty(patch, self.window, greatest, finite_identity("max", x.type.dtype))
+
+        return over_windows(x, self.window, self.shape(x.type), body)
+
+    def reference(self, x: Array) -> Array:
+        greatest = reduce(np.maximum, (seen for _, seen in padded_windows(x, self.window, identity_of("max", x.dtype))))
+        return np.where(reduce(np.logical_or, self._inside(x)), greatest, finite_identity("max", x.dtype))
+
+
+@attrs.frozen
+class MaxPoolIndices(_Pool):
+    """The flat C-order address of the first tap that equals the second operand, the maximum; −1 if none does."""
+
+    def shape(self, x: TensorType, greatest: TensorType) -> TensorType:
+        return TensorType(greatest.shape, INT64)
+
+    def geometry(self, x: Value, greatest: Value) -> Value:
+        sliding = [slide.axis for slide in self.window]
+
+        def body(patch: Patch) -> Expr:
+            parts = [patch.positions(k) * x.strides[axis] for k, axis in enumerate(sliding)]
+            parts += [
+                patch.loops.along(np.arange(n) * x.strides[k], [k]) for k, n in enumerate(x.shape) if k not in sliding
+            ]
+            found = patch.tap.apply("equal", patch.of_result(greatest)) | patch.tap.apply("not_equal", patch.tap)
+            first = patch.masked(sum(parts[1:], parts[0]).where(found, x.type.size), x.type.size).reduce("min")
+            return first.where(first < x.type.size, -1)
+
+        return over_windows(x, self.window, self.shape(x.type, greatest.type), body)
+
+    def reference(self, x: Array, greatest: Array) -> Array:
+        addresses = padded_windows(np.arange(x.size).reshape(x.shape), self.window, -1)
+        result = np.full(greatest.shape, -1, np.int64)
+        for (_, seen), (_, address) in zip(padded_windows(x, self.window, 0), addresses, strict=True):
+            result = np.where((result < 0) & ((seen == greatest) | (seen != seen)), address, result)
+        return result
+
+
+@attrs.frozen
+class AveragePool(_Pool):
+    """The mean of the taps that are inside the tensor, or with `count_padding`, inside its padding too."""
+
+    is_approximate: ClassVar[bool] = True
+
+    count_padding: bool
+
+    def shape(self, x: TensorType) -> TensorType:
+        require_arithmetic(x.dtype)
+        if x.dtype == np.bool_:
+            raise ShapeError("expected integers or floats")
+        return slid_type(x, self.window)
+
+    def _counts(self, slide: Slide) -> Array:
+        low, high = (-slide.before, slide.extent + slide.after) if self.count_padding else (0, slide.extent)
+        positions = slide.positions()
+        return np.asarray(np.maximum(1, ((positions >= low) & (positions < high)).sum(0)))
+
+    def geometry(self, x: Value) -> Value:
+        def body(patch: Patch) -> Expr:
+            tap = patch.tap.astype(np.promote_types(x.type.dtype, np.float32))
+            total = accumulated(patch.masked(tap, 0), "sum", tap_count(self.window))
+            counts = [patch.per_output(k, self._counts(s).astype(total.dtype)) for k, s in enumerate(self.window)]
+            return (total / reduce(Expr.__mul__, counts)).rounded(x.type.dtype)
+
+        return over_windows(x, self.window, self.shape(x.type), body)
+
+    def reference(self, x: Array) -> Array:
+        total = sum(seen for _, seen in padded_windows(x.astype(np.float64), self.window, 0))
+        count = prod(self._counts(s).reshape(-1, *[1] * (x.ndim - s.axis - 1)) for s in self.window)
+        mean = np.asarray(total / count)
+        return (mean if x.dtype.kind == "f" else np.rint(mean)).astype(x.dtype)
+
+
+def pool_window(
+    x: Any, kernel: Any, strides: Any, dilations: Any, padding: Any, ceil_mode: bool, layout: str
+) -> tuple[Slide, ...]:
+    if not isinstance(layout, str) or not (
+        layout.startswith("NC") or (layout.startswith("N") and layout.endswith("C"))
+    ):
+        raise ShapeError(f"layout must have its channels second, as 'NCHW', or last, as 'NHWC'; got {layout!r}")
+    if x.ndim < 3:
+        raise ShapeError(f"expected a batch axis, a channel axis and at least one more, got shape {x.shape}")
+    axes = range(2, x.ndim) if layout.startswith("NC") else range(1, x.ndim - 1)
+    lengths = {axis: x.shape[axis] for axis in axes}
+    return slides(
+        lengths, kernel, kernel if strides is None else strides, dilations, padding, ceil_mode=bool(ceil_mode)
+    )
+
+
+@operation("x")
+def max_pool(
+    x: Any,
+    kernel: Any,
+    *,
+    strides: Any = None,
+    dilations: Any = 1,
+    padding: Any = "valid",
+    ceil_mode: bool = False,
+    layout: str = "NCHW",
+) -> Any:
+    """The maximum of each window, over all axes but batch and channel. `strides` are the kernel's by default."""
+    return apply(MaxPool(pool_window(x, kernel, strides, dilations, padding, ceil_mode, layout)), x)
+
+
+@operation("x")
+def average_pool(
+    x: Any,
+    kernel: Any,
+    *,
+    strides: Any = None,
+    dilations: Any = 1,
+    padding: Any = "valid",
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+    layout: str = "NCHW",
+) -> Any:
+    """The mean of each window, with the arguments of `max_pool`. Integers are rounded to the nearest."""
+    window = pool_window(x, kernel, strides, dilations, padding, ceil_mode, layout)
+    return apply(AveragePool(window, bool(count_include_pad)), x)

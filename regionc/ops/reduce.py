@@ -1,0 +1,118 @@
+"""Reductions along axes."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import axes_of
+from regionc.graph.dispatch import implements
+from regionc.graph.formula import BOOL, REDUCTIONS
+from regionc.graph.graph import apply
+from regionc.graph.loops import Expr, Loops
+from regionc.graph.op import Op
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, DType, TensorType, movable_dtype
+from regionc.graph.value import Value
+from regionc.ops.elementwise import require_arithmetic
+
+_SHORT_SUM = 256
+
+
+def accumulated(x: Expr, reduction: str, count: int) -> Expr:
+    """A float sum or product, in a dtype wide enough that its error does not grow with `count`."""
+    if x.dtype.kind != "f" or reduction not in ("sum", "prod"):
+        return x.reduce(reduction)
+    wide = np.float64 if count > _SHORT_SUM and reduction == "sum" else np.float32
+    return x.astype(np.promote_types(x.dtype, wide)).reduce(reduction)
+
+
+@attrs.frozen
+class Reduce(Op):
+    """`sum`, `prod`, `min`, `max` or `mean` over some axes, in `dtype`."""
+
+    moves_only: ClassVar[bool] = False
+
+    name: str
+    axes: tuple[int, ...]
+    dtype: DType
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+    @property
+    def is_approximate(self) -> bool:
+        return self.name not in ("min", "max") and self.dtype.kind == "f"
+
+    def shape(self, x: TensorType) -> TensorType:
+        require_arithmetic(x.dtype, self.dtype)
+        if self.name in ("min", "max") and any(x.shape[axis] == 0 for axis in self.axes):
+            raise ShapeError(f"axes {self.axes} are empty, so they have no {self.name}")
+        return TensorType(tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes), self.dtype)
+
+    def geometry(self, x: Value) -> Value:
+        order = [*(axis for axis in range(x.type.rank) if axis not in self.axes), *self.axes]
+        loops = Loops(self.shape(x.type).shape, reduce=(x.shape[axis] for axis in self.axes))
+        count = prod(x.shape[axis] for axis in self.axes)
+        element = loops.read(x, (x.strides[axis] for axis in order)).astype(self.dtype)
+        total = accumulated(element, "sum" if self.name == "mean" else self.name, count)
+        if self.name == "mean":
+            total = (total if total.dtype.kind == "f" else total.astype(np.float64)) / count
+        return loops.result(total.astype(self.dtype))
+
+    def reference(self, x: Array) -> Array:
+        if self.name in ("min", "max"):
+            return np.asarray(getattr(np, self.name)(x, self.axes))
+        # NumPy's own float sums lose digits along an outer axis, and would be the less exact side.
+        floats = self.dtype.kind == "f" and (self.name != "prod" or self.dtype == np.float16)
+        ufunc = np.multiply if self.name == "prod" else np.add
+        total = ufunc.reduce(x.astype(self.dtype), self.axes, np.float64 if floats else self.dtype.type)
+        count = prod(x.shape[axis] for axis in self.axes)
+        return np.asarray(np.true_divide(total, count) if self.name == "mean" else total).astype(self.dtype)
+
+
+def _reduce(name: str, a: Tensor, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
+    require_arithmetic(a.dtype)
+    axes = tuple(sorted(axes_of(range(a.ndim) if axis is None else axis, a.ndim)))
+    result = getattr(np, name)(np.ones(1, a.dtype)).dtype if dtype is None else movable_dtype(dtype)
+    reduced = apply(Reduce(name, axes, result), a)
+    return reduced.reshape([1 if k in axes else n for k, n in enumerate(a.shape)]) if keepdims else reduced
+
+
+def _with_dtype(name: str, default_axis: int | None) -> Callable[..., Tensor]:
+    return lambda a, axis=default_axis, dtype=None, *, keepdims=False: _reduce(name, a, axis, dtype, keepdims)
+
+
+def _extreme(name: str, default_axis: int | None, dtype: DType | None = None) -> Callable[..., Tensor]:
+    def extreme(a: Tensor, axis: Any = default_axis, *, keepdims: bool = False) -> Tensor:
+        return _reduce(name, a if dtype is None else a.astype(dtype), axis, dtype, keepdims)
+
+    return extreme
+
+
+for _name in ("sum", "prod", "mean"):
+    implements(getattr(np, _name))(_with_dtype(_name, None))
+for _name in ("sum", "prod"):
+    implements(getattr(np, REDUCTIONS[_name]).reduce)(_with_dtype(_name, 0))
+for _name in ("min", "max"):
+    implements(getattr(np, _name), getattr(np, f"a{_name}"))(_extreme(_name, None))
+    implements(getattr(np, REDUCTIONS[_name]).reduce)(_extreme(_name, 0))
+implements(np.any)(_extreme("sum", None, BOOL))
+implements(np.all)(_extreme("prod", None, BOOL))
+
+
+@implements(np.var)
+def var(a: Tensor, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+    deviation = a - a.mean(axis, keepdims=True)
+    count = a.size if axis is None else prod(a.shape[k] for k in axes_of(axis, a.ndim))
+    variance = (deviation * deviation).mean(axis, keepdims=keepdims)
+    return variance * (count / (count - ddof) if count > ddof else np.inf) if ddof else variance
+
+
+@implements(np.std)
+def std(a: Tensor, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))

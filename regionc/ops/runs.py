@@ -1,0 +1,69 @@
+"""Finding the strided runs in a list of constant indices, so that a gather can become plain Regions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from regionc.graph.types import Array, TensorType
+from regionc.graph.value import Value, virtual
+from regionc.regions.box import Axis, Box, Form
+from regionc.regions.piece import Piece, rejoin
+
+MAX_BOXES = 16
+_MAX_RUNS = 2048
+_MAX_PERIOD = 64
+
+
+def boxes_of(indices: Array, period: int = 0) -> list[Box] | None:
+    """At most 16 boxes whose forms are a position in the flat `indices` and the index there, or None.
+
+    `period` is a guess at the length after which the pattern repeats, shifted. Short ones are found unaided.
+    """
+    indices = indices.astype(np.int64).ravel()
+    candidates = [_runs(indices)]
+    for length in (period, *range(2, _MAX_PERIOD + 1)) if len(candidates[0] or "..") > 1 else ():
+        if 0 < 2 * length <= len(indices) and (found := _periodic(indices, length)):
+            candidates.append(found)
+            break
+    best = min(filter(None, candidates), key=len, default=None)
+    return best if best and len(best) <= MAX_BOXES else None
+
+
+def _runs(indices: Array) -> list[Box] | None:
+    """Cut greedily into arithmetic progressions, and rejoin those."""
+    steps = np.diff(indices)
+    bends = np.flatnonzero(steps[1:] != steps[:-1]) + 1
+    if len(bends) > 2 * _MAX_RUNS:
+        return None
+    pieces, start = [], 0
+    while start < len(indices):
+        after = np.searchsorted(bends, start, side="right")
+        count = (int(bends[after]) + 1 if after < len(bends) else len(indices)) - start
+        step = int(steps[start]) if count > 1 else 0
+        pieces.append(Piece(Box((count,), (Form(start, (1,)), Form(int(indices[start]), (step,)))), None))
+        start += count
+    return [piece.box for piece in rejoin(pieces)]
+
+
+def _periodic(indices: Array, period: int) -> list[Box] | None:
+    shift = int(indices[period] - indices[0])
+    for stop in (2 * period + 8, len(indices)):  # a short look first, as most periods fail at once
+        if (indices[period:stop] - indices[:stop][:-period] != shift).any():
+            return None
+    rows, tail = divmod(len(indices), period)
+    first, last = _runs(indices[:period]), _runs(indices[:tail])
+    if first is None or last is None:
+        return None
+    boxes = [Box.from_axes(box.offsets, [Axis(rows, (period, shift)), *box.axes]) for box in first]
+    boxes += [Box.from_axes((box.offsets[0] + rows * period, box.offsets[1] + rows * shift), box.axes) for box in last]
+    return [piece.box for piece in rejoin(Piece(box, None) for box in boxes)]
+
+
+def take_runs(x: Value, boxes: Sequence[Box], others: Sequence[Axis], unit: tuple[int, int], type: TensorType) -> Value:
+    """A tensor of `type` that copies along `boxes`, whose two forms are scaled by `unit`, and along `others`."""
+    pieces = []
+    for box in boxes:
+        axes = [Axis(length, (dst * unit[0], src * unit[1])) for length, (dst, src) in box.axes]
+        offsets = box.offsets[0] * unit[0], box.offsets[1] * unit[1]
+        pieces.append(Piece(Box.from_axes(offsets, [*axes, *others]), x))
+    return virtual(type, pieces)

@@ -1,0 +1,88 @@
+import random
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import regionc as rc
+from tests.chains import Mixture
+from tests.support import assert_close, assert_same_bits, check, graph_of, noise
+
+
+def within_rounding(actual, expected):
+    if expected.dtype.kind != "f":
+        return assert_same_bits(actual, expected)
+    return np.testing.assert_allclose(actual, expected, 1e-4, 1e-4 * max(1, np.abs(expected).max()), strict=True)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_graphs_agree_with_numpy_fused_and_unfused(seed, tmp_path):
+    graph = Mixture(random.Random(seed), **({"side": 30, "limit": 300_000} if seed % 3 == 0 else {}))
+    check(graph, graph.input, same=within_rounding, fuse=False)
+    plan = check(graph, graph.input, same=within_rounding)
+    plan.save(tmp_path / "plan.json")
+    loaded = rc.load_plan(tmp_path / "plan.json")
+    assert loaded.to_json() == plan.to_json()
+    within_rounding(loaded.run({"x0": graph.input})["y0"], graph(graph.input)[0])
+
+
+MEAN = np.array([1, 2, 3], "f4")[:, None, None]
+
+
+def softmax(x):
+    e = np.exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ((x.transpose(2, 0, 1) - MEAN) * 0.5)[:, ::-1],
+        lambda x: np.pad(np.sqrt(abs(x)), 1).T + 1,
+        lambda x: (x * x).sum(1).T[::2] / 3,
+        lambda x: np.broadcast_to(x[:, :1], x.shape) * x[:1] + x[:, :, :1],
+        lambda x: np.concatenate([x + 1, x, x * 2], -1),
+        lambda x: (x + 1).T[:, np.random.default_rng(0).integers(0, 90, 200)].max(0),
+        lambda x: x[1:] * x[1:] - (x * x)[:-1],
+        softmax,
+    ],
+)
+def test_movement_and_arithmetic_make_one_step(function):
+    stats = check(function, noise(70, 90, 3), same=assert_close).stats
+    assert (stats.steps, stats.arena_bytes) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (sliding_window_view(np.pad(x, 4), (9, 9)) * noise(9, 9)).sum((2, 3)),
+        lambda x: (np.concatenate([x, x[::-1]], 1)[:, None] * np.concatenate([x, x], 1)).max(2),
+    ],
+)
+def test_windows_and_broadcasts_are_never_stored(function):
+    x = noise(100, 100)
+    stats = check(function, x, same=within_rounding).stats
+    assert stats.arena_bytes + stats.scratch_bytes <= 4 * x.nbytes
+
+
+def test_costly_arithmetic_is_not_repeated_for_each_element_of_a_broadcast():
+    plan = check(lambda x: x * np.exp(np.sin(x[0])), noise(3000, 200), same=assert_close)
+    assert "computed 3e+03 times" in plan.to_json()
+
+
+def test_a_long_formula_is_cut():
+    def function(x):
+        for k in range(1000):
+            x = x * 3 + k
+        return x
+
+    plan = check(function, noise(50, dtype="int32"))
+    assert max(len(nest.formula.terms) for step in plan._program.steps for nest in step.all_nests) <= 512
+
+
+def test_a_rounding_that_goes_the_other_way_does_not_fail_verification():
+    graph = graph_of(lambda x: rc.ops.resize(x, (641, 647), mode="linear") * 0.5, noise(1080, 1920, dtype="u1"))
+    report = rc.verify(graph)
+    assert (report.ok, report.proved) == (True, False)
+    wrong = graph_of(lambda x: rc.ops.resize(x, (641, 647), mode="cubic") * 0.5, noise(1080, 1920, dtype="u1"))
+    assert not rc.verify(graph, rc.compile(wrong))
