@@ -1,4 +1,4 @@
-"""regionc and its peers. A contestant turns a chain and an input into a function of no arguments to time.
+"""The peers of the movement workloads. A contestant turns a chain and an input into a function of no arguments to time.
 
 Peers get their input in their own form beforehand, and may leave the result in it, so no conversion is timed.
 """
@@ -11,9 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-import regionc as rc
-
 THREADS = 2
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class NumpyOps:
@@ -116,15 +115,6 @@ def onnx_model(chain, x):
     sides = [[helper.make_tensor_value_info(n, kind, a.shape)] for n, a in (("x", x), (name, y))]
     graph = helper.make_graph(ops.nodes, "chain", *sides, ops.constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-
-
-def jitted(chain):
-    return rc.jit(lambda x: chain(NumpyOps(np), x), threads=THREADS)
-
-
-def regionc(chain, x):
-    function = jitted(chain)
-    return lambda: function(x)
 
 
 def numpy(chain, x):

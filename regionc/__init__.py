@@ -1,6 +1,6 @@
 """regionc: a geometry compiler for tensor graphs."""
 
-from regionc import ops
+from regionc import image, ops
 from regionc.api.jit import jit
 from regionc.api.plan import Plan, compile, load_plan
 from regionc.api.verify import Report, verify
@@ -24,6 +24,7 @@ __all__ = [
     "View",
     "compile",
     "from_onnx",
+    "image",
     "jit",
     "load_plan",
     "ops",

@@ -59,6 +59,7 @@ class Session:
         with _reported(what):
             self._session = ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
         _sessions.add(self._session)
+        self._inferred = {output.name: output.shape for output in self.outputs}
 
     @property
     def outputs(self) -> Sequence[Any]:
@@ -68,15 +69,25 @@ class Session:
     def run(self, inputs: Mapping[str, Array], into: Mapping[str, Array], fresh: Sequence[str]) -> list[Array]:
         """Write the outputs in `into` to those contiguous arrays, and return those in `fresh`."""
         inputs = {name: np.require(array, requirements=("C", "A")) for name, array in inputs.items()}
+        # onnxruntime refuses a buffer whose shape is not the one it inferred, even where it computes that shape.
+        copied = [name for name, array in into.items() if _conflicts(self._inferred.get(name, ()), array.shape)]
+        direct = {name: array for name, array in into.items() if name not in copied}
         with _reported(self._what):
             binding = self._session.io_binding()
-            for name in fresh:
+            for name in (*fresh, *copied):
                 binding.bind_output(name, "cpu")
-            for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, into)):
+            for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, direct)):
                 for name, array in arrays.items():
                     bind(name, "cpu", 0, _element_type(array.dtype), array.shape, array.ctypes.data)
             self._session.run_with_iobinding(binding)
-            return [_copy_out(value) for value in binding.get_outputs()[: len(fresh)]] if fresh else []
+            results = list(map(_copy_out, binding.get_outputs()[: len(fresh) + len(copied)])) if fresh or copied else []
+            for name, result in zip(copied, results[len(fresh) :], strict=True):
+                into[name][...] = result.reshape(into[name].shape)
+        return results[: len(fresh)]
+
+
+def _conflicts(inferred: Sequence[int | str | None], shape: Sequence[int]) -> bool:
+    return any(isinstance(guess, int) and guess != n for guess, n in zip(inferred, shape, strict=False))
 
 
 def _copy_out(value: Any) -> Array:

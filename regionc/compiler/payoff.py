@@ -51,11 +51,15 @@ def recomputation(consumer: Pieces, value: Value, producer: Pieces, demand: int)
         times = max(times, demand / value.type.size)
     else:
         cost = max(map(_cost, formulas))
-        # Arithmetic on indexed reads is an interpolation. Repeating it would multiply the taps of each axis.
-        interpolates = cost and any(read.digits for formula in formulas for read in formula.reads)
-        if not interpolates and (cost <= FREE_COST or cost * (times - 1) <= STORE_COST):
+        if not any(map(_interpolates, formulas)) and (cost <= FREE_COST or cost * (times - 1) <= STORE_COST):
             return ""
-    return f"each of its elements would be computed {times:.3g} times" if times > 1 else ""
+    return f"each of its elements would be computed {round(times, 1):g} times" if times > 1 else ""
+
+
+def _interpolates(formula: Formula[Value]) -> bool:
+    """Whether it reads one tensor at several indices. Repeating that would multiply the taps of each axis."""
+    taps = {(term.attr.origin, term.args) for term in formula.terms if term.op == "read" and term.args}
+    return len(taps) > len({origin for origin, _ in taps})
 
 
 def _distinct_reads(piece: Piece[Source], value: Value) -> int:

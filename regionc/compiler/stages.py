@@ -5,7 +5,7 @@ reads only tile t of the earlier ones, as when a resize takes its axes from the 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import gcd, prod
+from math import gcd, inf, prod
 from typing import NamedTuple
 
 from regionc.graph.value import Source, Value, formula_of
@@ -55,8 +55,15 @@ def pipeline(inner: Mapping[Value, Sequence[Piece[Source]]], last: Sequence[Piec
             ]
         except (OverBudgetError, _OutOfStepError):
             continue
-        return Pipeline(tiles, stages, result)
+        # Intermediates that fit the cache whole are not worth cutting across the rows of a large result.
+        if nbytes > TILE_BYTES or all(map(_tiles_are_outermost, result)):
+            return Pipeline(tiles, stages, result)
     return None
+
+
+def _tiles_are_outermost(tiled: Tiled) -> bool:
+    strides = [abs(stride) for stride in tiled.piece.box.forms[0].strides]
+    return min(strides[: tiled.axes], default=inf) > max(strides[tiled.axes :], default=0)
 
 
 def _divisors(n: int) -> list[int]:

@@ -14,6 +14,7 @@ A formula is a list of terms, each of which refers to earlier ones by position. 
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
@@ -83,15 +84,15 @@ class Formula(Generic[Origin]):
         """The formula that a plain Region evaluates."""
         return Formula((Term("read", dtype, (), Read(origin, 1)),))
 
-    @property
+    @cached_property
     def reads(self) -> list[Read[Origin]]:
         return [term.attr for term in self.terms if term.op == "read"]
 
-    @property
+    @cached_property
     def origins(self) -> list[Origin]:
         return list(dict.fromkeys(read.origin for read in self.reads))
 
-    @property
+    @cached_property
     def reduces(self) -> bool:
         return any(term.op in REDUCTIONS for term in self.terms)
 
@@ -131,7 +132,8 @@ class Terms:
 
 
 def with_args(term: Term, moved: Sequence[int] | dict[int, int]) -> Term:
-    return Term(term.op, term.dtype, tuple([moved[arg] for arg in term.args]), term.attr)
+    args = tuple([moved[arg] for arg in term.args])
+    return term if args == term.args else Term(term.op, term.dtype, args, term.attr)
 
 
 def is_arithmetic(dtype: DType) -> bool:

@@ -67,7 +67,7 @@ def test_windows_and_broadcasts_are_never_stored(function):
 
 def test_costly_arithmetic_is_not_repeated_for_each_element_of_a_broadcast():
     plan = check(lambda x: x * np.exp(np.sin(x[0])), noise(3000, 200), same=assert_close)
-    assert "computed 3e+03 times" in plan.to_json()
+    assert "computed 3000 times" in plan.to_json()
 
 
 def test_a_long_formula_is_cut():

@@ -14,7 +14,8 @@ MOVEMENT = "Tile Transpose Reshape Flatten Squeeze Unsqueeze Slice Concat Split 
 SELECTING = "Gather GatherND GatherElements ScatterND ScatterElements Trilu ReverseSequence CenterCropPad"
 SAMPLING = "Resize Col2Im MaxPool AveragePool"
 ARITHMETIC = """Add Sub Mul Div Neg Abs Sqrt Exp Log Tanh Reciprocal Sin Cos Sign Floor Ceil Round Less
-GreaterOrEqual IsNaN Where And Xor Not BitwiseAnd BitwiseNot BitShift Relu LeakyRelu Sigmoid Min Max Sum Mean Mod Clip"""
+GreaterOrEqual IsNaN Where And Xor Not BitwiseAnd BitwiseNot BitShift Relu LeakyRelu Sigmoid Min
+Max Sum Mean Mod Clip"""
 
 
 @pytest.fixture(scope="module")

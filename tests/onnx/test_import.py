@@ -212,7 +212,7 @@ def test_a_model_that_draws_random_numbers_cannot_be_verified():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_forked_child_runs_a_call_and_exits():
+def test_a_forked_child_runs_a_call_and_frees_the_plan():
     code = """if 1:
         import os, sys, numpy as np, regionc as rc
         from tests.onnx.models import model
@@ -222,6 +222,6 @@ def test_a_forked_child_runs_a_call_and_exits():
         if os.fork() == 0:
             run()
             del plan
-            sys.exit(0)
+            os._exit(0)
         sys.exit(os.wait()[1])"""
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60, cwd=Path(__file__).parents[2])

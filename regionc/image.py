@@ -1,0 +1,10 @@
+"""Camera frames and pictures: uint8, [H, W, C] or [H, W] for grey, with an optional batch axis in front.
+
+A YUV frame is one [3H/2, W] array or a tuple of planes. Every function takes Tensors, or arrays to run at once.
+"""
+
+from regionc.api.preprocess import Preprocess
+from regionc.ops.image.colour import convert
+from regionc.ops.image.geometry import crop, flip, letterbox, resize, rotate, to_tensor
+
+__all__ = ["Preprocess", "convert", "crop", "flip", "letterbox", "resize", "rotate", "to_tensor"]

@@ -1,0 +1,121 @@
+"""Colour conversion. Reordering channels is plain Regions, and the rest is one affine map of each pixel."""
+
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from regionc.graph.arguments import one_of
+from regionc.graph.eager import operation
+from regionc.graph.graph import apply
+from regionc.graph.loops import Expr, Loops
+from regionc.graph.op import Op
+from regionc.graph.types import Array, TensorType
+from regionc.graph.value import Value, concatenate
+from regionc.ops.image.formats import PACKED, Frame, format_of, frame_of
+
+MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
+"""The shares of red and of blue in luma."""
+_GRAY = (0.299, 0.587, 0.114)
+
+Rows = tuple[tuple[float, ...], ...]
+
+
+@attrs.frozen
+class Mix(Op):
+    """Channel `k` is `rows[k] · (operands − zeros)`, rounded and saturated. Operands are planes [..., H, W].
+
+    Those after the first are `subsampled`: each of their elements serves a block of 2 × 2. The first
+    counts as no less than its zero, as luma below black does in OpenCV.
+    """
+
+    moves_only: ClassVar[bool] = False
+    is_approximate: ClassVar[bool] = True
+
+    rows: Rows
+    zeros: tuple[int, ...]
+    subsampled: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "convert"
+
+    def shape(self, first: TensorType, *others: TensorType) -> TensorType:
+        return first.with_shape((*first.shape, len(self.rows)))
+
+    def geometry(self, *planes: Value) -> Value:
+        return concatenate([self._channel(row, planes) for row in self.rows], planes[0].type.rank)
+
+    def _channel(self, row: tuple[float, ...], planes: tuple[Value, ...]) -> Value:
+        *batch, height, width = planes[0].shape
+        # An even axis is pairs, within which chroma has stride 0. An odd one looks its chroma up in a table.
+        pairs = [2 if self.subsampled and n % 2 == 0 else 1 for n in (height, width)]
+        loops = Loops((*batch, height // pairs[0], pairs[0], width // pairs[1], pairs[1]))
+
+        def sample(plane: Value, halved: bool) -> Expr:
+            strides, at = list(plane.strides[:-2]), []
+            for n, pair, stride, extent in zip(
+                (height, width), pairs, plane.strides[-2:], plane.shape[-2:], strict=True
+            ):
+                if halved and pair == 1:
+                    at.append((loops.along(np.arange(n, dtype=np.int32) // 2, [len(strides)]).index(extent), stride))
+                strides += [pair * stride, stride] if not halved else [stride * (pair == 2), 0]
+            return loops.read(plane, strides, at=at).astype(np.float32)
+
+        terms = []
+        for k, (plane, zero, weight) in enumerate(zip(planes, self.zeros, row, strict=True)):
+            if weight:
+                level = sample(plane, self.subsampled and k > 0)
+                level = level - zero if zero else level
+                terms.append((level.apply("maximum", 0) if k == 0 and zero else level) * weight)
+        # Chroma is summed first, so that the pixels of a block share that sum.
+        total = sum(terms[-2::-1], terms[-1])
+        return loops.result(total.rounded(np.uint8)).reshape((*planes[0].shape, 1))
+
+    def reference(self, first: Array, *others: Array) -> Array:
+        if self.subsampled:
+            others = tuple(
+                plane.repeat(2, -1).repeat(2, -2)[..., : first.shape[-2], : first.shape[-1]] for plane in others
+            )
+        levels = np.stack([np.maximum(first, self.zeros[0]), *others], -1) - np.array(self.zeros, np.float64)
+        return np.asarray(np.rint(levels @ np.transpose(self.rows)).clip(0, 255), np.uint8)
+
+
+def _from_yuv(frame: Frame, channels: str, matrix: str, full_range: bool) -> Any:
+    luma, *chroma = (plane[..., k] for plane in frame.planes for k in range(plane.shape[-1]))
+    if channels == "y":
+        return luma[..., None]
+    red, blue = MATRICES[matrix]
+    green = 1 - red - blue
+    y, c = (1.0, 1.0) if full_range else (255 / 219, 255 / 224)
+    u, v = 2 * (1 - blue) * c, 2 * (1 - red) * c
+    rows = {"r": (y, 0.0, v), "g": (y, -u * blue / green, -v * red / green), "b": (y, u, 0.0)}
+    mix = Mix(tuple(rows[name] for name in channels), (0 if full_range else 16, 128, 128), subsampled=True)
+    return apply(mix, luma, *(chroma[::-1] if frame.format == "nv21" else chroma))
+
+
+def _from_packed(x: Any, have: str, channels: str) -> Any:
+    if have == "y":
+        return np.broadcast_to(x, (*x.shape[:-1], len(channels)))
+    if channels == "y":
+        return apply(Mix((_GRAY,), (0, 0, 0)), *(x[..., have.index(name)] for name in "rgb"))
+    return x[..., [have.index(name) for name in channels]]
+
+
+@operation("x")
+def convert(x: Any, src: str, dst: str, *, matrix: str = "bt601", full_range: bool = False) -> Any:
+    """Convert from any format to a packed one: `gray`, `rgb`, `bgr`, `rgba` or `bgra`.
+
+    `matrix` (`bt601` or `bt709`) and `full_range` describe a YUV source, whose grey is its Y plane. New alpha is 255.
+    """
+    source, target = format_of(src, "src"), format_of(dst, "dst", PACKED)
+    matrix = one_of(matrix.lower() if isinstance(matrix, str) else matrix, "matrix", MATRICES)
+    frame, channels = frame_of(x, source), PACKED[target]
+    if frame.is_yuv:
+        pixels = _from_yuv(frame, channels.removesuffix("a"), matrix, bool(full_range))
+    else:
+        have = PACKED[source]
+        pixels = _from_packed(frame.planes[0], have, channels if "a" in have else channels.removesuffix("a"))
+    if pixels.shape[-1] < len(channels):
+        pixels = np.concatenate([pixels, np.full_like(pixels[..., :1], 255)], -1)
+    return pixels[..., 0] if target == "gray" else pixels

@@ -1,0 +1,103 @@
+"""Pixel formats, and reading a buffer as the planes of one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import one_of
+
+PACKED = {"gray": "y", "rgb": "rgb", "bgr": "bgr", "rgba": "rgba", "bgra": "bgra"}
+"""Each packed format's channels, in order."""
+YUV = ("nv12", "nv21", "i420")
+
+
+def format_of(name: Any, what: str, choices: Any = (*PACKED, *YUV)) -> str:
+    return one_of(name.lower() if isinstance(name, str) else name, what, choices)
+
+
+class Frame(NamedTuple):
+    """An image as planes of shape [..., H, W, C]: one if it is packed, else luma and then chroma at half the size."""
+
+    format: str | None
+    planes: tuple[Any, ...]
+    given: Any
+    """The buffer as the caller passed it. Results take its form."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        height, width = self.planes[0].shape[-3:-1]
+        return height, width
+
+    @property
+    def is_yuv(self) -> bool:
+        return self.format in YUV
+
+    def with_planes(self, planes: list[Any]) -> Any:
+        """Other planes, in the form of the given buffer."""
+        if not self.is_yuv:
+            return planes[0] if planes[0].ndim == self.given.ndim else planes[0][..., 0]
+        if isinstance(self.given, tuple):
+            return tuple(p if p.ndim == old.ndim else _merged(p) for p, old in zip(planes, self.given, strict=True))
+        *batch, height, width, _ = planes[0].shape
+        if height % 2 or width % 2:
+            raise ShapeError(f"a one-piece {self.format} frame cannot be {height}×{width}; pass a tuple of planes")
+        whole = np.concatenate([plane.reshape(*batch, -1) for plane in planes], -1)
+        return whole.reshape(*batch, height * 3 // 2, width)
+
+
+def _merged(plane: Any) -> Any:
+    return plane.reshape(*plane.shape[:-2], -1)
+
+
+def frame_of(x: Any, format: str | None) -> Frame:
+    """Without a format, an array of rank 3 is one image of up to 4 channels, or else a batch of grey ones."""
+    format = None if format is None else format_of(format, "format")
+    for part in x if isinstance(x, tuple) else (x,):
+        if part.dtype != np.uint8:
+            raise ShapeError(f"expected uint8 pixels, got {part.dtype}")
+        if part.size == 0:
+            raise ShapeError(f"expected at least one pixel, got shape {part.shape}")
+    if format in YUV:
+        return Frame(format, _planes(x, format) if isinstance(x, tuple) else _split(x, format), x)
+    if isinstance(x, tuple):
+        raise ShapeError(f"a tuple of planes needs one of the formats {', '.join(YUV)}, got {format!r}")
+    channels = {len(PACKED[format])} if format else {1, 2, 3, 4}
+    if x.ndim in (3, 4) and x.shape[-1] in channels:
+        return Frame(format, (x,), x)
+    if x.ndim in (2, 3) and 1 in channels:
+        return Frame(format, (x[..., None],), x)
+    expected = {None: "[H, W] or [H, W, C] with C up to 4", "gray": "[H, W]"}.get(format, f"[H, W, {max(channels)}]")
+    raise ShapeError(f"expected {format or 'an image'} as {expected}, with an optional batch axis; got shape {x.shape}")
+
+
+def _split(x: Any, format: str) -> tuple[Any, ...]:
+    if x.ndim not in (2, 3) or x.shape[-2] % 3 or x.shape[-1] % 2:
+        raise ShapeError(
+            f"expected a one-piece {format} frame as [3H/2, W] with H and W even, got shape {x.shape}; "
+            "pass a frame of odd size as a tuple of planes"
+        )
+    *batch, rows, width = x.shape
+    height = rows // 3 * 2
+    luma, chroma = x[..., :height, :, None], x[..., height:, :]
+    if format != "i420":
+        return luma, chroma.reshape(*batch, height // 2, width // 2, 2)
+    return luma, *np.unstack(chroma.reshape(*batch, 2, height // 2, width // 2, 1), axis=len(batch))
+
+
+def _planes(x: tuple[Any, ...], format: str) -> tuple[Any, ...]:
+    names = {"nv12": ["Y", "UV"], "nv21": ["Y", "VU"], "i420": ["Y", "U", "V"]}[format]
+    if len(x) != len(names) or x[0].ndim not in (2, 3):
+        shapes = [plane.shape for plane in x]
+        raise ShapeError(f"expected {format} as the planes {', '.join(names)}, with Y as [H, W]; got shapes {shapes}")
+    *batch, height, width = x[0].shape
+    planes = [x[0][..., None]]
+    for name, plane in zip(names[1:], x[1:], strict=True):
+        shape = (*batch, -(-height // 2), -(-width // 2), len(name))
+        flat = (*shape[:-2], shape[-2] * shape[-1])
+        if plane.shape not in (shape, flat):
+            raise ShapeError(
+                f"expected the {name} plane of a {height}×{width} frame as {flat} or {shape}, got {plane.shape}"
+            )
+        planes.append(plane.reshape(shape))
+    return tuple(planes)

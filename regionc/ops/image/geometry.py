@@ -1,0 +1,120 @@
+"""Resizing, turning, flipping and cropping an image, and making it a network's tensor."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.arguments import integer, integers, one_of
+from regionc.graph.eager import operation
+from regionc.ops.image.formats import frame_of
+from regionc.ops.resample import resize as resize_axes
+
+DIRECTIONS = {"vertical": (-3,), "horizontal": (-2,), "both": (-3, -2)}
+MODES = {"linear": {"mode": "linear"}, "nearest": {"coordinates": "asymmetric", "rounding": "floor"}}
+
+
+def size_of(size: Any) -> tuple[int, int]:
+    values = integers(size, "size")
+    if len(values) != 2 or min(values) < 1:
+        raise ShapeError(f"expected size as (height, width), each at least 1, got {size!r}")
+    return values[0], values[1]
+
+
+def turns_of(degrees: Any) -> int:
+    if not isinstance(degrees, int | float | np.integer | np.floating) or degrees % 90:
+        raise ShapeError(f"expected an angle that is a multiple of 90 degrees, got {degrees!r}")
+    return int(degrees // 90) % 4
+
+
+def _resized(plane: Any, size: Sequence[int], mode: str) -> Any:
+    options: Any = MODES[one_of(mode, "mode", MODES)]
+    return resize_axes(plane, size, axes=(-3, -2), **options)
+
+
+@operation("x")
+def resize(x: Any, size: Sequence[int], *, format: str | None = None, mode: str = "linear") -> Any:
+    """Resize to (height, width): `linear` is half-pixel bilinear with no antialiasing, `nearest` is floor(i·n/o).
+
+    With a YUV `format`, luma and chroma are resized apart.
+    """
+    frame, (height, width) = frame_of(x, format), size_of(size)
+    sizes = [(height, width), *[(-(-height // 2), -(-width // 2))] * (len(frame.planes) - 1)]
+    return frame.with_planes([_resized(plane, each, mode) for plane, each in zip(frame.planes, sizes, strict=True)])
+
+
+@operation("x")
+def rotate(x: Any, degrees: int, *, format: str | None = None) -> Any:
+    """Turn clockwise by a multiple of 90 degrees."""
+    frame, turns = frame_of(x, format), turns_of(degrees)
+    return frame.with_planes([np.rot90(plane, -turns, (-3, -2)) for plane in frame.planes])
+
+
+@operation("x")
+def flip(x: Any, direction: str, *, format: str | None = None) -> Any:
+    """`vertical` reverses the rows, `horizontal` the columns, and `both` both."""
+    frame, axes = frame_of(x, format), DIRECTIONS[one_of(direction, "direction", DIRECTIONS)]
+    return frame.with_planes([np.flip(plane, axes) for plane in frame.planes])
+
+
+@operation("x")
+def crop(x: Any, top: int, left: int, height: int, width: int, *, format: str | None = None) -> Any:
+    """A box inside the image. In a YUV frame it starts at an even row and column."""
+    frame = frame_of(x, format)
+    top, left = integer(top, "top"), integer(left, "left")
+    height, width = size_of((height, width))
+    if min(top, left) < 0 or top + height > frame.size[0] or left + width > frame.size[1]:
+        raise ShapeError(
+            f"expected a box inside the {frame.size[0]}×{frame.size[1]} image, "
+            f"got {height}×{width} at row {top} and column {left}"
+        )
+    if frame.is_yuv and (top % 2 or left % 2):
+        raise ShapeError(f"expected a {frame.format} box to start at an even row and column, got {top} and {left}")
+    luma, *chroma = frame.planes
+    rows, columns = (slice(start // 2, -(-(start + n) // 2)) for start, n in ((top, height), (left, width)))
+    whole = luma[..., top : top + height, left : left + width, :]
+    return frame.with_planes([whole, *(plane[..., rows, columns, :] for plane in chroma)])
+
+
+@operation("x")
+def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -> Any:
+    """Resize to fit (height, width), keeping the aspect, and pad evenly with `fill`; an odd pixel goes last.
+
+    `fill` is one level, or one for each channel.
+    """
+    frame, box = frame_of(x, None), size_of(size)
+    (plane,), levels = frame.planes, integers(fill, "fill")
+    if len(levels) not in (1, plane.shape[-1]) or not all(0 <= level <= 255 for level in levels):
+        raise ShapeError(f"expected fill as 1 or {plane.shape[-1]} levels from 0 to 255, got {fill!r}")
+    scale = min(Fraction(limit, n) for limit, n in zip(box, frame.size, strict=True))
+    plane = _resized(plane, [max(1, round(n * scale)) for n in frame.size], "linear")
+    colour = plane._graph.constant(np.array(levels, np.uint8))
+    for axis, limit in (-2, box[1]), (-3, box[0]):
+        spare = limit - plane.shape[axis]
+        before, after = (
+            np.broadcast_to(colour, (*plane.shape[:axis], n, *plane.shape[axis + 1 :]))
+            for n in (spare // 2, spare - spare // 2)
+        )
+        plane = np.concatenate([before, plane, after], axis) if spare else plane
+    return frame.with_planes([plane])
+
+
+def per_channel(values: Any, channels: int, what: str) -> Any:
+    numbers = np.asarray(values, np.float32)
+    if numbers.shape not in ((), (channels,)):
+        raise ShapeError(
+            f"expected {what} as one number or {channels}, one for each channel without alpha; got {values!r}"
+        )
+    return numbers
+
+
+@operation("x")
+def to_tensor(x: Any, mean: Any, scale: Any, *, layout: str = "NCHW") -> Any:
+    """float32 `(pixel − mean[c]) · scale[c]`, as NCHW or NHWC. A batch axis is added, and alpha is dropped."""
+    one_of(layout, "layout", ["NCHW", "NHWC"])
+    plane = frame_of(x, None).planes[0][..., :3]
+    mean, scale = (per_channel(values, plane.shape[-1], what) for values, what in ((mean, "mean"), (scale, "scale")))
+    tensor = ((plane if plane.ndim == 4 else plane[None]).astype(np.float32) - mean) * scale
+    return tensor.transpose(0, 3, 1, 2) if layout == "NCHW" else tensor

@@ -1,0 +1,179 @@
+import cv2
+import numpy as np
+import pytest
+
+import regionc as rc
+from regionc import image
+from tests.support import assert_same_bits, assert_within_a_level, check, noise
+
+PACKED = {"gray": (), "rgb": (3,), "bgr": (3,), "rgba": (4,), "bgra": (4,)}
+YUV = ["nv12", "nv21", "i420"]
+
+
+def pixels(*shape, seed=0):
+    return noise(*shape, dtype="uint8", seed=seed)
+
+
+def opencv_convert(x, src, dst):
+    if src == dst:
+        return x
+    name = f"COLOR_YUV2{dst}_{src}" if src in YUV else f"COLOR_{src}2{dst}"
+    return cv2.cvtColor(x, getattr(cv2, name.upper()))
+
+
+@pytest.mark.parametrize("dst", PACKED)
+@pytest.mark.parametrize("src", [*PACKED, *YUV])
+def test_every_pair_of_formats(src, dst):
+    sizes = [(2, 2), (6, 18), (34, 130)] if src in YUV else [(1, 1), (3, 7), (2, 9), (35, 17)]
+    frames = [pixels(h * 3 // 2, w) if src in YUV else pixels(h, w, *PACKED[src]) for h, w in sizes]
+    moves = src not in YUV and (dst != "gray" or src == "gray")
+    plan = check(
+        lambda *xs: [image.convert(x, src.upper(), dst) for x in xs],
+        *frames,
+        expected=[opencv_convert(x, src, dst) for x in frames],
+        same=assert_same_bits if moves else assert_within_a_level,
+    )
+    assert plan.stats.steps == len(frames)
+    assert not moves or {step.kind for step in plan._program.steps} == {"raster"}
+
+
+def test_4k():
+    frame = pixels(3240, 3840)
+    rgb = image.convert(frame, "nv12", "rgb")
+    assert_within_a_level(rgb, opencv_convert(frame, "nv12", "rgb"))
+    assert_within_a_level(image.resize(rgb, (719, 1283)), cv2.resize(rgb, (1283, 719)))
+    assert_same_bits(image.rotate(rgb, 90), cv2.rotate(rgb, cv2.ROTATE_90_CLOCKWISE))
+
+
+@pytest.mark.parametrize(
+    ("matrix", "full_range", "rgb"),
+    [
+        ("bt601", False, [188, 98, 65]),
+        ("bt601", True, [179, 100, 70]),
+        ("bt709", False, [196, 105, 62]),
+        ("BT709", True, [186, 106, 68]),
+    ],
+)
+def test_matrices_and_ranges(matrix, full_range, rgb):
+    frame = np.array([[120, 120], [120, 120], [100, 170]], "u1")
+    assert image.convert(frame, "nv12", "rgb", matrix=matrix, full_range=full_range).tolist() == [[rgb] * 2] * 2
+
+
+def planes_of(frame, format):
+    height = frame.shape[-2] // 3 * 2
+    luma, chroma = frame[..., :height, :], frame[..., height:, :]
+    if format != "i420":
+        return luma, chroma.reshape(*chroma.shape[:-1], -1, 2)
+    return luma, *np.moveaxis(chroma.reshape(*frame.shape[:-2], 2, height // 2, -1), -3, 0)
+
+
+@pytest.mark.parametrize("format", YUV)
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (7, 9), (6, 17), (33, 50), (34, 50)])
+def test_batches_of_planes_with_odd_sizes_and_padded_rows(format, height, width):
+    frames = pixels(2, 51, 64)
+    luma, *chroma = planes_of(frames, format)
+    planes = luma[:, :height, :width], *(plane[:, : -(-height // 2), : -(-width // 2)] for plane in chroma)
+    expected = np.stack([opencv_convert(frame, format, "bgr")[:height, :width] for frame in frames])
+    assert_within_a_level(image.convert(planes, format, "bgr"), expected)
+    assert rc.verify(rc.jit(image.convert).graph(planes, format, "bgr"))
+
+
+@pytest.mark.parametrize("channels", [(), (3,), (4,)])
+@pytest.mark.parametrize(
+    ("source", "size"),
+    [((1, 1), (3, 7)), ((5, 17), (1, 1)), ((37, 53), (90, 9)), ((120, 200), (41, 67)), ((30, 40), (15, 20))],
+)
+def test_resize(source, size, channels):
+    x = pixels(*source, *channels)
+    check(lambda x: image.resize(x, size), x, expected=cv2.resize(x, size[::-1]), same=assert_within_a_level)
+    rows, columns = (np.arange(o) * n // o for n, o in zip(source, size, strict=True))
+    check(lambda x: image.resize(x, size, mode="nearest"), x, expected=x[rows][:, columns])
+
+
+def test_shrinking_does_not_antialias():
+    assert image.resize(np.array([[0, 8, 16, 24, 100, 60, 20, 200]], "u1"), (1, 2)).tolist() == [[12, 40]]
+
+
+MOVES = [
+    (lambda x, **k: image.rotate(x, 90, **k), lambda x: cv2.rotate(x, cv2.ROTATE_90_CLOCKWISE)),
+    (lambda x, **k: image.rotate(x, 180, **k), lambda x: cv2.rotate(x, cv2.ROTATE_180)),
+    (lambda x, **k: image.rotate(x, -90, **k), lambda x: cv2.rotate(x, cv2.ROTATE_90_COUNTERCLOCKWISE)),
+    (lambda x, **k: image.flip(x, "vertical", **k), lambda x: cv2.flip(x, 0)),
+    (lambda x, **k: image.flip(x, "horizontal", **k), lambda x: cv2.flip(x, 1)),
+    (lambda x, **k: image.flip(x, "both", **k), lambda x: cv2.flip(x, -1)),
+    (lambda x, **k: image.crop(x, 2, 4, 6, 10, **k), lambda x: x[2:8, 4:14]),
+]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), MOVES)
+def test_movement_is_exact(ours, theirs):
+    for x in pixels(9, 17), pixels(9, 17, 3):
+        assert check(ours, x, expected=theirs(x)).stats.regions == 1
+        assert_same_bits(ours(np.stack([x, x])), np.stack([theirs(x)] * 2))
+    frame = pixels(15, 18)
+    for format in YUV:
+        expected = theirs(opencv_convert(frame, format, "rgb"))
+        assert_same_bits(opencv_convert(ours(frame, format=format), format, "rgb"), expected)
+
+
+@pytest.mark.parametrize("format", YUV)
+def test_yuv_planes_are_resized_apart(format):
+    frame = pixels(45, 40)
+    whole, apart = (
+        image.resize(frame, (12, 22), format=format),
+        image.resize(planes_of(frame, format), (11, 21), format=format),
+    )
+    for k, plane in enumerate(planes_of(frame, format)):
+        assert_within_a_level(planes_of(whole, format)[k], cv2.resize(plane, (11, 6) if k else (22, 12)))
+        assert_within_a_level(apart[k], cv2.resize(plane, (11, 6) if k else (21, 11)))
+
+
+@pytest.mark.parametrize(
+    ("source", "inner", "margins"),
+    [((30, 50), (19, 32), (6, 7, 0, 0)), ((50, 9), (32, 6), (0, 0, 13, 13)), ((1, 99), (1, 32), (15, 16, 0, 0))],
+)
+@pytest.mark.parametrize("fill", [114, (1, 2, 3)])
+def test_letterbox(source, inner, margins, fill):
+    x, colour = pixels(*source, 3), np.broadcast_to(fill, 3).tolist()
+    expected = cv2.copyMakeBorder(cv2.resize(x, inner[::-1]), *margins, cv2.BORDER_CONSTANT, value=colour)
+    plan = check(lambda x: image.letterbox(x, (32, 32), fill=fill), x, expected=expected, same=assert_within_a_level)
+    assert plan.stats.steps == 1
+
+
+def test_to_tensor():
+    x, mean, scale = pixels(5, 7, 4), np.array([1, 2, 3], "f4"), np.array([0.5, 0.25, 0.1], "f4")
+    expected = ((x[..., :3] - mean) * scale)[None]
+    check(lambda x: image.to_tensor(x, mean, scale, layout="NHWC"), x, expected=expected)
+    check(lambda x: image.to_tensor(x, mean, scale), x, expected=expected.transpose(0, 3, 1, 2))
+    assert image.to_tensor(x[..., 0], [1], 2).shape == (1, 1, 5, 7)
+
+
+RGB = pixels(6, 8, 3)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: image.convert(RGB, "rgba", "rgb"), r"expected rgba as \[H, W, 4\].*got shape \(6, 8, 3\)"),
+        (lambda: image.convert(pixels(9, 7), "nv12", "rgb"), "H and W even.*tuple of planes"),
+        (lambda: image.convert(pixels(8, 8), "i420", "rgb"), r"\[3H/2, W\]"),
+        (lambda: image.convert((pixels(5, 5), pixels(2, 4)), "nv21", "rgb"), r"VU plane of a 5×5 frame as \(3, 6\)"),
+        (lambda: image.convert((pixels(4, 4), pixels(2, 4)), "i420", "rgb"), "planes Y, U, V"),
+        (lambda: image.convert(RGB, "rgb", "nv12"), "dst must be one of 'gray'"),
+        (lambda: image.convert(RGB.astype("f4"), "rgb", "bgr"), "uint8 pixels, got float32"),
+        (lambda: image.convert(pixels(3, 2), "nv12", "rgb", matrix="bt2020"), "got 'bt2020'"),
+        (lambda: image.rotate(RGB, 45), "multiple of 90 degrees, got 45"),
+        (lambda: image.flip(RGB, "x"), "'vertical', 'horizontal', 'both'"),
+        (lambda: image.crop(RGB, 1, 0, 6, 2), "inside the 6×8 image"),
+        (lambda: image.crop(pixels(6, 4), 1, 0, 2, 2, format="nv12"), "even row and column"),
+        (lambda: image.resize(RGB, (0, 3)), "each at least 1"),
+        (lambda: image.resize(pixels(6, 4), (3, 3), format="nv12"), "cannot be 3×3"),
+        (lambda: image.letterbox(RGB, (9, 9), fill=300), "from 0 to 255"),
+        (lambda: image.to_tensor(RGB, (1, 2), 1), "mean as one number or 3"),
+        (lambda: image.Preprocess("nv12", "rgb", mean=(1, 2)), "Preprocess: expected mean as one number or 3"),
+        (lambda: image.Preprocess("nv12", "rgb", rotate=10), "multiple of 90"),
+    ],
+)
+def test_what_does_not_fit_says_what_was_expected(call, message):
+    with pytest.raises(rc.RegioncError, match=message):
+        call()
