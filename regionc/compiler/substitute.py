@@ -109,17 +109,24 @@ def _splice(
             moved.append(terms.add(term))
             continue
         placed: list[int] = []
+        # An index that moves no address is still checked, as a digit of the first read.
+        moving = {k for k, _, axis in indexed if any(axis.strides[first:])}
+        idle = [(index, Digit(1, 1, 0)) for k, index in enumerate(term.args) if k not in moving]
         for part in inner.terms:
             part = with_args(part, placed)
-            placed.append(terms.add(_indexed_read(part, term, first, indexed) if part.op == "read" else part))
+            if part.op == "read":
+                part, idle = _indexed_read(part, term, first, indexed, idle), []
+            placed.append(terms.add(part))
         moved.append(placed[-1])
     return terms.formula(moved[-1])
 
 
-def _indexed_read(inner: Term, replaced: Term, first: int, indexed: list[tuple[int, int, Axis]]) -> Term:
+def _indexed_read(
+    inner: Term, replaced: Term, first: int, indexed: list[tuple[int, int, Axis]], idle: list[tuple[int, Digit]]
+) -> Term:
     """One of the producer's reads, moved by the digits of the read that it replaces."""
     form = first + inner.attr.form - 1
-    pairs = list(zip(inner.args, inner.attr.digits, strict=True))
+    pairs = [*zip(inner.args, inner.attr.digits, strict=True), *idle]
     for k, (index, whole) in enumerate(zip(replaced.args, replaced.attr.digits, strict=True)):
         digits: list[Digit] = []
         for _, place, axis in sorted(entry for entry in indexed if entry[0] == k):
@@ -128,8 +135,7 @@ def _indexed_read(inner: Term, replaced: Term, first: int, indexed: list[tuple[i
                 lower = digits.pop()
                 digit = lower._replace(extent=lower.extent * digit.extent)
             digits.append(digit)
-        # An index that moves nothing is kept, so that it is still checked.
-        pairs += [(index, digit) for digit in digits if digit.stride] or [(index, Digit(1, 1, 0))]
+        pairs += [(index, digit) for digit in digits if digit.stride]
     read = Read(inner.attr.origin, form, tuple(digit for _, digit in pairs))
     return Term("read", inner.dtype, tuple(index for index, _ in pairs), read)
 

@@ -1,6 +1,6 @@
 """Resize on any number of axes: nearest, linear and cubic."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from fractions import Fraction
 from math import floor, prod
 from typing import Any, ClassVar
@@ -40,13 +40,17 @@ def _table(indices: Array) -> Array:
     return indices.astype(np.int32 if indices.max(initial=0) < 2**31 else np.int64)
 
 
-def _picked(loops: Loops, x: Value, tables: dict[int, Array]) -> Expr:
-    """`x` at `tables[axis][i]` along some axes. A table that is a progression becomes a stride."""
+def _is_progression(indices: Array) -> bool:
+    return not np.diff(indices, 2).any()
+
+
+def _picked(loops: Loops, x: Value, tables: dict[int, Array], strided: Container[int]) -> Expr:
+    """`x` at `tables[axis][i]` along some axes. On the `strided` ones, the table is a progression."""
     strides, offset, at = list(x.strides), 0, []
     for axis, indices in tables.items():
-        step = int(indices[1] - indices[0]) if len(indices) > 1 else 0
-        if np.array_equal(indices, indices[0] + step * np.arange(len(indices))):
-            strides[axis], offset = step * x.strides[axis], offset + int(indices[0]) * x.strides[axis]
+        if axis in strided:
+            strides[axis] *= int(indices[1] - indices[0]) if len(indices) > 1 else 0
+            offset += int(indices[0]) * x.strides[axis]
         else:
             strides[axis] = 0
             at.append((loops.along(_table(indices), [axis]).index(x.shape[axis]), x.strides[axis]))
@@ -74,7 +78,7 @@ class ResizeNearest(Op):
                 periodic[axis], regions = boxes, regions * len(boxes)
         if len(periodic) < len(tables):
             loops = Loops(result.shape)
-            return loops.result(_picked(loops, x, tables))
+            return loops.result(_picked(loops, x, tables, [axis for axis in tables if _is_progression(tables[axis])]))
         for axis, boxes in periodic.items():
             size, inner = len(tables[axis]), x.strides[axis]
             others = Axis(prod(x.shape[:axis]), (size * inner, x.shape[axis] * inner)), Axis(inner, (1, 1))
@@ -138,9 +142,9 @@ def _blend(x: Value, axis: int, indices: Array, weights: Array, working: DType) 
             (tap.astype(working) * loops.along(weights.astype(working), [len(shape), axis])).reduce("sum")
         )
     loops = Loops(shape)
-    terms = []
+    terms, strided = [], [axis] if _is_progression(indices) else []
     for row, weight in zip(indices, weights.astype(working), strict=True):
-        tap = _picked(loops, x, {axis: row})
+        tap = _picked(loops, x, {axis: row}, strided)
         if len(indices) == 1 and (weight == 1).all():
             return loops.result(tap)
         uniform = (weight == weight[0]).all()

@@ -160,3 +160,11 @@ def test_a_dict_of_outs_is_matched_by_key():
 
 def test_a_jitted_function_can_be_pickled():
     assert_same_bits(pickle.loads(pickle.dumps(rc.jit(np.transpose)))(X), X.T)
+
+
+def test_a_large_results_memory_is_reused_only_after_its_last_view_is_gone():
+    function = rc.jit(lambda x: np.tile(x, 5_000_000))
+    view = function(np.array([1, 2], "int32"))[-4:][::2]
+    address = function(np.array([3, 4], "int32")).ctypes.data
+    assert function(np.array([5, 6], "int32")).ctypes.data == address
+    assert view.tolist() == [1, 1]

@@ -84,8 +84,10 @@ def test_casts(source):
 
 EXPRESSIONS = """
 u + 1; u + 1.5; u * np.float32(2); u - i; 3 - u; u / 2; u // 0; u < 300; u >= -1; u == i; f + u; f * 2; 2**f; f**2
-f**0.5; i**3; u**u; i ** np.array([0, 2, 5], "i2"); divmod(i, 7); -f; abs(i); ~u; np.add(u, u, dtype="i4")
-f + [1, 2, 3]; i.astype("i8") < i.astype("u8"); i.astype("u8") >= i.astype("i8"); np.where(f > 0, u, 300.0); np.where(u, 1, f)
+f**0.5; i**3; u**u; i ** np.array([0, 2, 5], "i2"); divmod(i, 7); -f; abs(i)
+~u; np.add(u, u, dtype="i4")
+f + [1, 2, 3]; i.astype("i8") < i.astype("u8"); i.astype("u8") >= i.astype("i8"); np.where(f > 0, u, 300.0)
+np.where(u, 1, f)
 np.where([True, False, True], i, u); np.clip(f, -0.5, 0.5); u.clip(-5, 300); u.clip(10, 100.5); f.clip(max=0)
 np.clip(i, u, 50); f.round(); np.round(f * 100, -1); f.round(2); i.round(-1); np.nan_to_num(f / (u > 99))
 np.concatenate([u, i, f]); np.triu(f); np.tril(i, -1); np.triu(u[0], 1); u.sum(); i.sum(0); (u > 9).sum(1); f.mean()

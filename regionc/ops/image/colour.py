@@ -11,7 +11,7 @@ from regionc.graph.graph import apply
 from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
 from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value, concatenate
+from regionc.graph.value import Value, concatenate, literal
 from regionc.ops.image.formats import PACKED, Frame, format_of, frame_of
 
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
@@ -44,22 +44,25 @@ class Mix(Op):
         return first.with_shape((*first.shape, len(self.rows)))
 
     def geometry(self, *planes: Value) -> Value:
-        return concatenate([self._channel(row, planes) for row in self.rows], planes[0].type.rank)
+        halves = [literal(np.arange(n, dtype=np.int32) // 2) if n % 2 else None for n in planes[0].shape[-2:]]
+        return concatenate([self._channel(row, planes, halves) for row in self.rows], planes[0].type.rank)
 
-    def _channel(self, row: tuple[float, ...], planes: tuple[Value, ...]) -> Value:
+    def _channel(self, row: tuple[float, ...], planes: tuple[Value, ...], halves: list[Value | None]) -> Value:
+        """An even axis is pairs, within which chroma has stride 0. An odd one looks its chroma up in `halves`."""
         *batch, height, width = planes[0].shape
-        # An even axis is pairs, within which chroma has stride 0. An odd one looks its chroma up in a table.
-        pairs = [2 if self.subsampled and n % 2 == 0 else 1 for n in (height, width)]
+        pairs = [2 if self.subsampled and table is None else 1 for table in halves]
         loops = Loops((*batch, height // pairs[0], pairs[0], width // pairs[1], pairs[1]))
 
-        def sample(plane: Value, halved: bool) -> Expr:
+        def sample(plane: Value, is_chroma: bool) -> Expr:
             strides, at = list(plane.strides[:-2]), []
-            for n, pair, stride, extent in zip(
-                (height, width), pairs, plane.strides[-2:], plane.shape[-2:], strict=True
-            ):
-                if halved and pair == 1:
-                    at.append((loops.along(np.arange(n, dtype=np.int32) // 2, [len(strides)]).index(extent), stride))
-                strides += [pair * stride, stride] if not halved else [stride * (pair == 2), 0]
+            for table, pair, stride, extent in zip(halves, pairs, plane.strides[-2:], plane.shape[-2:], strict=True):
+                if not is_chroma:
+                    strides += [pair * stride, stride]
+                elif table is None:
+                    strides += [stride, 0]
+                else:
+                    at.append((loops.along(table, [len(strides)]).index(extent), stride))
+                    strides += [0, 0]
             return loops.read(plane, strides, at=at).astype(np.float32)
 
         terms = []
