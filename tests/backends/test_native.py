@@ -81,6 +81,9 @@ def test_no_vector_touches_a_byte_outside_its_array(at_end):
         chain = Chain(random.Random(seed), length=2, side=20, limit=50_000, dtype=DTYPES[seed % 4])
         expected = chain(chain.input)
         assert_same_bits(rc.jit(chain)(fenced(chain.input), out=fenced(poisoned(expected))), expected)
+    for x in (random_array((n, 2 * n + 1, 3), dtype) for n in (1, 5, 64) for dtype in ("u1", "i2", "i4")):
+        for size in (37, 53), (3, 200):
+            assert_same_bits(*(rc.ops.resize(each, size, axes=(0, 1), mode="linear") for each in (fenced(x), x)))
 
 
 def several_steps(x):
@@ -115,3 +118,20 @@ def test_a_plan_runs_after_fork():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def computing(x):
+    resized = rc.ops.resize(x, (45, 101), axes=(0, 1), mode="cubic").transpose(1, 2, 0)
+    return np.exp(rc.ops.max_pool(resized * np.float32(0.01), 3, padding=1)).sum(1) + (x.max() // 3)
+
+
+@pytest.mark.parametrize("cpu", OLDER)
+def test_computing_code_for_older_processors_is_right(cpu):
+    if not (host().is_x86 and OLDER[cpu] <= host().features):
+        pytest.skip(f"this machine cannot run code for {cpu}")
+    x = random_array((67, 131, 3), "u1")
+    plan = rc.compile(graph_of(computing, x))
+    expected = plan.run({"x0": x}, backend="numpy")["y0"]
+    out = poisoned(expected)
+    NativeExecutor(plan._program, Machine(host().triple, cpu, frozenset(OLDER[cpu])))([x, out], 2)
+    np.testing.assert_allclose(out, expected, rtol=1e-5)

@@ -54,3 +54,52 @@ def test_a_file_that_is_no_json_is_refused(text, tmp_path):
     (tmp_path / "p.json").write_text(text)
     with pytest.raises(rc.RegioncError, match=r"p\.json: not valid JSON"):
         rc.load_plan(tmp_path / "p.json")
+
+
+def staged(x, indices):
+    return rc.ops.scatter(rc.ops.resize(x, (5, 9), mode="linear").sum(0, keepdims=True), indices, np.float32(1), axis=1)
+
+
+COMPUTING = rc.compile(graph_of(staged, iota(3, 4, dtype="f4"), iota(1, 2))).to_json()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("read['digits'][0]['extent'] += 1", "stage 0: nest 0: term 2 .read.: reads 'x0' at 0 to 15"),
+        ("read['digits'][0]['divisor'] = 0", "divisor and an extent of at least 1"),
+        ("read['digits'][0]['index'] = 0", "of an index term"),
+        ("read['dtype'] = 'int32'", "as int32, but it is float32"),
+        ("read['src']['stride'].pop()", "a stride for each"),
+        ("read['origin'] = stages[0]['output']", "before a stage writes it"),
+        ("terms[-1]['args'][0] = len(terms) - 1", "must be earlier terms"),
+        ("terms[-1]['op'] = 'system'", "cannot give float32"),
+        ("terms[-1]['op'] = 'left_shift'", "cannot give float32"),
+        ("terms[1]['extent'] = 0", "cannot give int64"),
+        ("terms.clear()", "expected 1 to 4096 terms"),
+        ("stages[0]['nests'][0]['size'][0] -= 1", "writes 16 elements"),
+        ("stages[-1]['nests'][0]['terms'].pop()", "varies along the reduced axes"),
+        ("stages.pop()", "the last stage must write"),
+        ("compute['tiles'] = 2", "do not count 2 tiles"),
+        ("scatter['width'] = 2", "rows of 2 do not fit"),
+        ("scatter['reduction'] = 'xor'", "cannot reduce"),
+        ("scatter['rows'] = scatter['updates']", "expected int64 rows"),
+    ],
+)
+def test_a_damaged_compute_or_scatter_step_is_refused(damage, message, tmp_path):
+    plan = json.loads(COMPUTING)
+    (compute,) = (step for step in plan["steps"] if "stages" in step)
+    terms = compute["stages"][0]["nests"][0]["terms"]
+    exec(
+        damage,
+        {
+            "compute": compute,
+            "stages": compute["stages"],
+            "terms": terms,
+            "read": terms[2],
+            "scatter": plan["steps"][-1],
+        },
+    )
+    (tmp_path / "p.json").write_text(json.dumps(plan))
+    with pytest.raises(rc.RegioncError, match=message):
+        rc.load_plan(tmp_path / "p.json")
