@@ -1,6 +1,6 @@
 """regionc: a geometry compiler for tensor graphs."""
 
-from regionc import image, ops
+from regionc import image, ops, render
 from regionc.api.jit import jit
 from regionc.api.plan import Plan, compile, load_plan
 from regionc.api.verify import Report, verify
@@ -28,5 +28,6 @@ __all__ = [
     "jit",
     "load_plan",
     "ops",
+    "render",
     "verify",
 ]

@@ -9,8 +9,9 @@ from typing import Any, overload
 
 from regionc.api.arrays import as_array
 from regionc.api.cache import Cache
-from regionc.api.plan import Plan, check_backend, compile, thread_count
+from regionc.api.plan import Plan, check_backend, thread_count
 from regionc.api.trees import Tree, flatten, leaf_names, matching, rebuild
+from regionc.compiler.pipeline import build_program
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
 from regionc.graph.graph import Graph
@@ -18,6 +19,7 @@ from regionc.graph.names import Names
 from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType, layout_of
+from regionc.regions.limits import Limits
 
 CACHE_SIZE = 128
 """How many traces one function keeps. The least recently used goes first."""
@@ -32,7 +34,7 @@ class _Trace:
 
     @cached_property
     def plan(self) -> Plan:
-        return compile(self.graph)
+        return Plan(build_program(self.graph, fused=True, limits=Limits()))
 
 
 class Jitted:
@@ -101,7 +103,7 @@ class Jitted:
         returned = self._function(*args, **kwargs)
         results: list[Any] = []
         result = flatten(returned, results)
-        if not results:
+        if not results and returned != ():
             raise TraceError(f"a jitted function must return an array or a tuple of them, got {returned!r}")
         for name, tensor in zip(leaf_names(result, "y"), results, strict=True):
             graph.output(names.fresh(name), tensor)

@@ -32,7 +32,7 @@ def aligned_empty(shape: Shape, dtype: DType, nbytes: int) -> Array:
     memory: Any = block
     if size in _RECYCLED_BYTES:
         # Every view of the result keeps this object alive, so the block is idle exactly when it is freed.
-        memory = pickle.PickleBuffer(block)
+        memory = pickle.PickleBuffer(memory)
         weakref.finalize(memory, _idle_blocks.append, block)
     return np.ndarray(shape, dtype, memory, -block.__array_interface__["data"][0] % ALIGNMENT)
 

@@ -21,7 +21,7 @@ from regionc.graph.value import (
     origins_of,
 )
 from regionc.plan.program import Buffer
-from regionc.plan.steps import Binding, CallStep, ComputeStep, Nest, RasterStep, ScatterStep, Stage, Step
+from regionc.plan.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
 from regionc.regions.box import Box, Form
 from regionc.regions.cut import Budget, OverBudgetError
 from regionc.regions.limits import Limits, fit
@@ -53,6 +53,7 @@ class _Assembler:
         self._names = Names([*self._tensors, *lowered.outputs])
         self._stored: dict[Value, str] = {}
         self._pending: list[Value] = []
+        self._makers = {value.call: number for value, number in lowered.maker.items() if isinstance(value, Returned)}
 
     def run(self) -> tuple[dict[str, Buffer], list[Step]]:
         copies = []
@@ -161,7 +162,14 @@ class _Assembler:
                 names.append(self._lowered.nodes[number].name)
         return tuple(reversed(names))
 
-    def _call(self, call: Invocation, tensors: dict[str, str]) -> CallStep:
-        inputs = (Binding(name, self._store(value), value.shape) for name, value in call.inputs.items())
-        outputs = (Binding(name, tensors[name], t.shape) for name, t in call.outputs.items() if name in tensors)
-        return CallStep(call.model, tuple(inputs), tuple(outputs), call.nodes)
+    def _call(self, call: Invocation, tensors: dict[str, str]) -> KernelStep | CallStep:
+        inputs = tuple(Binding(name, self._store(value), value.shape) for name, value in call.inputs.items())
+        if isinstance(call.model, str):  # an algorithm writes all its results, wanted or not
+            for name in call.outputs:
+                if name not in tensors:
+                    tensors[name] = self._names.fresh(name)
+                    self._tensors[tensors[name]] = Buffer(call.outputs[name])
+        outputs = tuple(Binding(name, tensors[name], t.shape) for name, t in call.outputs.items() if name in tensors)
+        if isinstance(call.model, bytes):
+            return CallStep(inputs, outputs, call.nodes, call.model)
+        return KernelStep(inputs, outputs, self._op_names(1 << self._makers[call]), call.model, call.parameters)

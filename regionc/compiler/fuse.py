@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from regionc.compiler import payoff
 from regionc.compiler.lower import Lowered, sources_of
-from regionc.compiler.substitute import CutAxisError, Definition, substitute
+from regionc.compiler.substitute import CutAxisError, Definition, substitute, widened
 from regionc.graph.formula import Formula
 from regionc.graph.value import Returned, Source, Value, Virtual, formula_of, origins_of
 from regionc.progress import track
@@ -91,6 +91,9 @@ class _Fusion:
             # A tensor that is stored anyway is read as it lies, unless reading through it is as simple.
             return readers if is_stored and len(fused) > len(readers) else fused
 
+        if self._across_ops and not is_stored and (past := self._past_views(readers, origin)):
+            return past
+
         # Windows and broadcasts are larger than what they read. Fuse that one step, and store what lies before.
         sources = {source for piece in producer.pieces for source in origins_of(piece.origin)}
         if retreat and not is_stored and origin.type.size > 2 * sum(source.type.size for source in sources):
@@ -100,6 +103,23 @@ class _Fusion:
         producer.reason = f"not fused into {self._lowered.nodes[self._lowered.maker[consumer]].name}: {fused.reason}"
         self._stored.add(origin)
         return readers
+
+    def _past_views(self, readers: list[Piece[Source]], value: Virtual) -> list[Piece[Source]] | None:
+        """Indexed reads of a crop, composed with what lies before it as reads of whole axes."""
+        if not any(read.digits for piece in readers for read in formula_of(piece.origin).reads):
+            return None
+        for _ in range(_MAX_RETREAT):
+            before = value.pieces[0].origin
+            if len(value.pieces) > 1 or not isinstance(before, Virtual) or before in self._stored:
+                return None
+            step = self._compose(readers, Definition(value, self._own_pieces(value)))
+            if isinstance(step, Declined):
+                return None
+            readers, value = step, before
+            fused = self._compose([widened(piece, value) for piece in readers], self.definitions[value])
+            if not isinstance(fused, Declined):
+                return fused
+        return None
 
     def _shrinks(self, value: Value, depth: int) -> bool:
         """Whether a much smaller tensor lies a few steps before this one."""

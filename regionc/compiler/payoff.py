@@ -46,7 +46,7 @@ def recomputation(consumer: Pieces, value: Value, producer: Pieces, demand: int)
     distinct = sum(_distinct_reads(piece, value) for piece in consumer)
     times = elements_read(consumer, value) / min(distinct, value.type.size)
     if any(formula.reduces for formula in formulas):
-        if any(formula_of(piece.origin).reduces for piece in consumer):
+        if any(formula_of(piece.origin).reduces or len(_reads_of(piece, value)) > 1 for piece in consumer):
             return "one nest cannot hold two reductions over different axes"
         times = max(times, demand / value.type.size)
     else:
@@ -84,7 +84,7 @@ def objection(consumer: Pieces, value: Value, producer: Pieces, fused: Pieces) -
     if len(fused) > min(natural, max(most, 2 * (len(consumer) + len(producer)))):
         return f"fusing would make {len(fused)} Regions from {len(consumer)} and {len(producer)}"
     longest = max((len(formula.terms) for formula in formulas), default=0)
-    if longest > MAX_TERMS:
+    if longest > MAX_TERMS and all(any(isinstance(p.origin, Formula) for p in side) for side in (consumer, producer)):
         return f"the formula would grow to {longest} terms"
 
     heaviest = max(producer, key=lambda piece: piece.box.volume)

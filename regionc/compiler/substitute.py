@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import prod
 
-from regionc.graph.formula import Digit, Formula, Read, Term, Terms, with_args
+import numpy as np
+
+from regionc.graph.formula import INT64, Digit, Formula, Read, Term, Terms, with_args
 from regionc.graph.value import Argument, Source, Value, formula_of, tidy
 from regionc.regions.box import Axis, Box, Form
 from regionc.regions.compose import WriterIndex, read_through
@@ -64,6 +66,37 @@ def substitute(piece: Piece[Source], producer: Definition, budget: Budget) -> li
     return done
 
 
+def widened(piece: Piece[Source], value: Value) -> Piece[Source]:
+    """The same piece, with each index into a part of one of `value`'s axes made an index into the whole axis.
+
+    A crop may start or end in the middle of the producer's pattern, which the whole axis does not.
+    """
+    axes = {stride: extent for stride, extent in zip(value.strides, value.shape, strict=True) if extent > 1}
+    forms, terms = list(piece.box.forms), Terms()
+    moved: list[int] = []
+    for term in formula_of(piece.origin).terms:
+        term = with_args(term, moved)
+        if term.op == "read" and term.attr.origin is value:
+            form, args, digits = forms[term.attr.form], list(term.args), list(term.attr.digits)
+            for k, (divisor, extent, stride) in enumerate(digits):
+                bound, whole = terms.terms[args[k]].attr, axes.get(abs(stride), 0)
+                start = form.offset // abs(stride) % whole if whole else -1
+                last = start + (extent - 1) * (1 if stride > 0 else -1)
+                if divisor == 1 and extent == bound.extent and min(start, last) >= 0 and max(start, last) < whole:
+                    shift = terms.add(Term("constant", INT64, (), np.int64(start).tobytes()))
+                    place = terms.add(Term("add" if stride > 0 else "subtract", INT64, (shift, args[k])))
+                    args[k] = terms.add(Term("index", INT64, (place,), bound._replace(extent=whole)))
+                    form, digits[k] = form.shifted(-start * abs(stride)), Digit(1, whole, abs(stride))
+            # The wider read is composed over all its digits' values, so all of them must be addresses.
+            low, high = Form(0, tuple(d.stride for d in digits)).bounds([d.extent for d in digits])
+            first, last = form.bounds(piece.box.counts)
+            if first + low >= 0 and last + high < value.type.size:
+                forms.append(form)
+                term = Term("read", term.dtype, tuple(args), Read(value, len(forms) - 1, tuple(digits)))
+        moved.append(terms.add(term))
+    return tidy(piece.box.with_forms(forms), terms.formula(moved[-1]), piece.ops)
+
+
 def _inline(piece: Piece[Source], position: int, producer: Definition, budget: Budget) -> Iterator[Piece[Source]]:
     """Replace one read. Each of its digits is composed as one more axis, which a marker form keeps track of."""
     formula = formula_of(piece.origin)
@@ -81,6 +114,7 @@ def _inline(piece: Piece[Source], position: int, producer: Definition, budget: B
             continue
         if _unwritten_volume(part) != _unwritten_volume(box):
             raise CutAxisError
+        assert not (formula.reduces and formula_of(writer.origin).reduces), "their reduced axes would mix"
         loops, indexed = [], []
         for axis in part.axes:
             marked = [k for k in range(digits) if axis.strides[own + k]]

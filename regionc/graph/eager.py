@@ -39,6 +39,9 @@ def operation(*operands: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
                 except TypeError as error:
                     raise RegioncError(f"{error}; the parameters are {', '.join(signature.parameters)}") from None
                 given = bound.arguments
+                for name in operands:
+                    if given.get(name) is None and signature.parameters[name].default is inspect.Parameter.empty:
+                        raise RegioncError(f"expected {name} as an array, got None")
                 data = [name for name in operands if given.get(name) is not None]
                 leaves = [leaf for name in data for leaf in _leaves(given[name])]
                 traced = any(isinstance(leaf, Tensor) for leaf in leaves)

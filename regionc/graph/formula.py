@@ -62,10 +62,11 @@ class Read(NamedTuple, Generic[Origin]):
 
 
 class Bound(NamedTuple):
-    """An index must lie in [-extent, extent). `op` names the node in the error."""
+    """An index must lie in [0, extent), or if it `wraps`, in [-extent, extent). `op` names the node in errors."""
 
     extent: int
     op: str = ""
+    wraps: bool = True
 
 
 class Term(NamedTuple):

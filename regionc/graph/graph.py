@@ -156,8 +156,10 @@ def known_value(operand: Any) -> Array | None:
     """The data of an array or of a constant Tensor."""
     if not isinstance(operand, Tensor):
         return np.asarray(operand)
-    op = operand._result.node.op
-    return op.data if isinstance(op, Constant) else None
+    node = operand._result.node
+    if node.op.kind == "broadcast":  # as `Graph.constant` stores a broadcast array
+        node = node.operands[0].node
+    return np.broadcast_to(node.op.data, operand.shape) if isinstance(node.op, Constant) else None
 
 
 def graph_of(operands: Iterable[Any]) -> Graph:

@@ -68,7 +68,7 @@ class Loops:
         return Virtual(type, (tidy(box, formula, 0),) if type.size else ())
 
 
-def _operator(ufunc: str, *, swapped: bool = False) -> Callable[["Expr", Any], "Expr"]:
+def _operator(ufunc: str, *, swapped: bool = False) -> Callable[["Expr", "Expr | float | np.generic"], "Expr"]:
     def method(self: "Expr", other: Any) -> "Expr":
         return self.like(other).apply(ufunc, self) if swapped else self.apply(ufunc, other)
 
@@ -113,9 +113,9 @@ class Expr:
             return self.astype(dtype)
         return self.clip(*float_range(np.dtype(dtype), self.dtype)).apply("rint").astype(dtype)
 
-    def index(self, extent: int) -> "Expr":
+    def index(self, extent: int, *, wraps: bool = True) -> "Expr":
         """An integer as an index into an axis, checked when the plan runs."""
-        return self.loops.add(Term("index", INT64, (self.position,), Bound(extent)))
+        return self.loops.add(Term("index", INT64, (self.position,), Bound(extent, wraps=wraps)))
 
     def reduce(self, reduction: str) -> "Expr":
         volume = prod(self.loops.counts[len(self.loops.shape) :])

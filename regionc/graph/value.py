@@ -100,12 +100,13 @@ class Literal(Value):
 
 @attrs.frozen(eq=False)
 class Invocation:
-    """A serialised ONNX model and the values that feed its inputs, by name."""
+    """A serialised ONNX model or the name of an algorithm, and the values that feed its inputs, by name."""
 
-    model: bytes = attrs.field(repr=False)
+    model: bytes | str = attrs.field(repr=False)
     inputs: dict[str, Value] = attrs.field(repr=False)
     outputs: dict[str, TensorType]
     nodes: tuple[str, ...]
+    parameters: tuple[int, ...] = ()
 
 
 @attrs.frozen(eq=False)
@@ -133,6 +134,17 @@ def origins_of(source: Source) -> list[Value]:
 
 def formula_of(source: Source) -> Formula[Value]:
     return source if isinstance(source, Formula) else Formula.copying(source, source.type.dtype)
+
+
+def is_computed(value: Value, depth: int = 8) -> bool:
+    """Whether a formula lies at most `depth` steps of movement before a value."""
+    layer = {value}
+    for _ in range(depth):
+        sources = {piece.origin for each in layer if isinstance(each, Virtual) for piece in each.pieces}
+        layer = {source for source in sources if isinstance(source, Value)}
+        if len(layer) < len(sources):
+            return True
+    return False
 
 
 def tidy(box: Box, formula: Formula[Value], ops: int) -> Piece[Source]:

@@ -1,4 +1,4 @@
-"""ONNX's Resize, pooling and Col2Im."""
+"""ONNX's Resize, pooling, Col2Im and GridSample."""
 
 from typing import Any
 
@@ -8,8 +8,9 @@ from regionc import ops
 from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.graph import apply
-from regionc.onnx.lowering import Site, lowers
+from regionc.onnx.lowering import NotLoweredError, Site, lowers
 from regionc.ops.pool import AveragePool, MaxPool, MaxPoolIndices, pool_window
+from regionc.ops.render.grid_sample import GridSample
 from regionc.ops.sliding import Slide
 from regionc.regions.box import dense_strides
 
@@ -90,3 +91,15 @@ def col2im(site: Site) -> Any:
     return ops.col2im(
         site.arithmetic(0), size, kernel, strides=strides, dilations=dilations, padding=_padding(site, len(size))
     )
+
+
+@lowers("GridSample")
+def grid_sample(site: Site) -> Any:
+    x, grid = site.arithmetic(0), site.arithmetic(1)
+    mode = one_of(site.attribute("mode", "linear").removeprefix("bi"), "mode", ["nearest", "linear", "cubic"])
+    if x.dtype.kind != "f" or (2 if mode == "linear" else 4 if mode == "cubic" else 1) ** (x.ndim - 2) > 64:
+        raise NotLoweredError("its input holds no floats, or it has more than 64 taps")
+    aligned = bool(site.attribute("align_corners", 0))
+    boundaries = {"zeros": "zero", "border": "clamp", "reflection": "reflect" if aligned else "mirror"}
+    boundary = boundaries[one_of(site.attribute("padding_mode", "zeros"), "padding_mode", boundaries)]
+    return apply(GridSample(mode, boundary, aligned), x, grid)

@@ -65,6 +65,10 @@ class _Indexed(Op):
 
 @attrs.frozen
 class Gather(_Indexed):
+    """Without `wraps`, a negative index is out of range."""
+
+    wraps: bool = True
+
     def shape(self, x: TensorType, *indices: TensorType) -> TensorType:
         self._check(x, indices)
         return x.with_shape(self.extents)
@@ -75,10 +79,13 @@ class Gather(_Indexed):
             return regions
         loops = Loops(self.extents)
         pairs = zip(indices, self.picked, strict=True)
-        at = [(loops.operand(index).index(x.shape[axis]), x.strides[axis]) for index, axis in pairs]
+        at = [(loops.operand(index).index(x.shape[axis], wraps=self.wraps), x.strides[axis]) for index, axis in pairs]
         return loops.result(loops.read(x, self._strides(x), at=at))
 
     def reference(self, x: Array, *indices: Array) -> Array:
+        for index in () if self.wraps else indices:
+            if (index < 0).any():
+                raise IndexError(f"index {index.min()} is negative")
         return np.asarray(x[self._key(indices)])
 
     def _as_regions(self, x: Value, tables: list[Array]) -> Value | None:
@@ -95,7 +102,7 @@ class Gather(_Indexed):
         for axis in stretch:
             address += np.indices(shape, sparse=True)[axis] * strides[axis]
         for table, axis in zip(tables, self.picked, strict=True):
-            if not _in_range(table, x.shape[axis]):
+            if not _in_range(table, x.shape[axis]) or (not self.wraps and table.min() < 0):
                 return None  # it is reported when the plan runs
             address += table.astype(np.int64) % x.shape[axis] * x.strides[axis]
         boxes = boxes_of(address)

@@ -15,7 +15,7 @@ from regionc.graph.graph import apply
 from regionc.graph.loops import Expr, Loops, float_range
 from regionc.graph.op import Op
 from regionc.graph.types import Array, DType, TensorType
-from regionc.graph.value import Value
+from regionc.graph.value import Value, is_computed
 from regionc.ops import taps
 from regionc.ops.repeat import fill_array
 from regionc.ops.runs import boxes_of, take_runs
@@ -72,9 +72,10 @@ class ResizeNearest(Op):
         if result.size == 0:
             return x.view(result.shape, [0] * result.rank)
         tables = {axis: taps.nearest(grid, x.shape[axis], self.rounding) for axis, grid in self.grids}
-        periodic, regions = {}, 1
+        # Each Region of a computed tensor would be a kernel of its own.
+        periodic, regions, most = {}, 1, 1 if is_computed(x) else _MAX_REGIONS
         for axis, grid in self.grids:
-            if (boxes := boxes_of(tables[axis], grid.step.denominator)) and regions * len(boxes) <= _MAX_REGIONS:
+            if (boxes := boxes_of(tables[axis], grid.step.denominator)) and regions * len(boxes) <= most:
                 periodic[axis], regions = boxes, regions * len(boxes)
         if len(periodic) < len(tables):
             loops = Loops(result.shape)

@@ -47,8 +47,8 @@ class Slide(NamedTuple):
 
 def _per_axis(value: Any, count: int, what: str) -> tuple[int, ...]:
     values = integers(value, what)
-    if len(values) not in (1, count) or min(values, default=1) < 1:
-        raise ShapeError(f"expected {what} as 1 or {count} integers of at least 1, got {value}")
+    if len(values) not in (1, count) or not all(1 <= n < 2**31 for n in values):
+        raise ShapeError(f"expected {what} as 1 or {count} integers from 1 to 2**31 − 1, got {value}")
     return values * count if len(values) == 1 else values
 
 

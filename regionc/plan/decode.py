@@ -14,7 +14,7 @@ from regionc.plan.dtypes import decode_dtype
 from regionc.plan.encode import FORMAT, VERSION
 from regionc.plan.fields import Fields, flag, items, members, text, whole
 from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import Binding, CallStep, ComputeStep, Nest, RasterStep, ScatterStep, Stage, Step
+from regionc.plan.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
 from regionc.regions.box import Box, Form
 from regionc.regions.region import Region, View
 
@@ -72,9 +72,11 @@ class _Reader:
         entry = Fields(value)
         kind = entry.get("kind", text)
         ops, reason = entry.get("ops", items(text), ()), entry.get("reason", text, "")
-        if kind == CallStep.kind:
+        if kind in (KernelStep.kind, CallStep.kind):
             inputs, outputs = (entry.get(side, items(_binding)) for side in ("inputs", "outputs"))
-            return CallStep(entry.get("model", self.blob), inputs, outputs, ops)
+            if kind == CallStep.kind:
+                return CallStep(inputs, outputs, ops, entry.get("model", self.blob))
+            return KernelStep(inputs, outputs, ops, entry.get("algorithm", text), entry.get("parameters", items(whole)))
         if kind not in (RasterStep.kind, ComputeStep.kind, ScatterStep.kind):
             raise PlanError(f"unknown kind of step {kind!r}; if a later regionc wrote the plan, upgrade")
         output, regions = entry.get("output", text), entry.get("regions", items(_region))
@@ -117,7 +119,11 @@ def _term(entry: Fields, forms: list[Form]) -> Term:
         return Term(op, dtype, tuple(digit.get("index", whole) for digit in entries), read)
     if op == "constant":
         return Term(op, dtype, (), entry.get("hex", _hex))
-    bound = Bound(entry.get("extent", whole), entry.get("node", text, "")) if op == "index" else None
+    bound = (
+        Bound(entry.get("extent", whole), entry.get("node", text, ""), entry.get("wraps", flag, True))
+        if op == "index"
+        else None
+    )
     return Term(op, dtype, entry.get("args", items(whole)), bound)
 
 

@@ -12,7 +12,7 @@ from regionc.graph.formula import Term
 from regionc.graph.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
 from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import Binding, CallStep, ComputeStep, Nest, ScatterStep, Step
+from regionc.plan.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
 from regionc.regions.box import Box
 from regionc.regions.region import Region
 
@@ -69,9 +69,12 @@ def _buffer(buffer: Buffer, archive: dict[str, bytes] | None) -> dict[str, Any]:
 
 def _step(step: Step, archive: dict[str, bytes] | None) -> str:
     head: dict[str, Any] = {"kind": step.kind}
-    if isinstance(step, CallStep):
+    if isinstance(step, KernelStep):
+        head.update(algorithm=step.algorithm, parameters=step.parameters)
+    if isinstance(step, KernelStep | CallStep):
         head.update(inputs=list(map(_binding, step.inputs)), outputs=list(map(_binding, step.outputs)))
-        return json.dumps({**head, "ops": step.ops, "model": _blob(step.model, archive)})
+        model = {"model": _blob(step.model, archive)} if isinstance(step, CallStep) else {}
+        return json.dumps({**head, "ops": step.ops, **model})
     head["output"] = step.output
     lists: dict[str, Iterable[str]] = {"regions": (json.dumps(_region(region)) for region in step.regions)}
     if isinstance(step, ScatterStep):
@@ -114,7 +117,7 @@ def _term(term: Term, box: Box) -> dict[str, Any]:
     else:
         entry["args"] = term.args
     if term.op == "index":
-        entry.update(extent=term.attr.extent, node=term.attr.op)
+        entry.update(extent=term.attr.extent, node=term.attr.op, **({} if term.attr.wraps else {"wraps": False}))
     return {**entry, **encode_dtype(term.dtype)}
 
 

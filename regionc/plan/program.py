@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import attrs
 
 from regionc.graph.types import Array, TensorType
-from regionc.plan.steps import CallStep, ComputeStep, ScatterStep, Step
+from regionc.plan.steps import CallStep, ComputeStep, KernelStep, ScatterStep, Step
 from regionc.regions.box import Form
 from regionc.regions.region import box_of
 
@@ -64,7 +64,9 @@ class Program:
     def stats(self) -> Stats:
         regions = moved = scratch = 0
         for step in self.steps:
-            if isinstance(step, CallStep):
+            if isinstance(step, KernelStep):
+                moved += sum(self.tensors[name].type.nbytes for name in (*step.reads, *step.writes))
+            if isinstance(step, KernelStep | CallStep):
                 continue
             regions += len(step.regions)
             moved += sum(2 * box_of(r).volume for r in step.regions) * self.tensors[step.output].type.dtype.itemsize

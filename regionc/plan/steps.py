@@ -127,15 +127,10 @@ class Binding(NamedTuple):
 
 
 @attrs.frozen
-class CallStep:
-    """Run a serialised ONNX model in onnxruntime."""
-
-    kind: ClassVar[str] = "call"
-
-    model: bytes = attrs.field(repr=False)
+class _Invoking:
     inputs: tuple[Binding, ...]
     outputs: tuple[Binding, ...]
-    ops: tuple[str, ...] = ()
+    ops: tuple[str, ...]
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -146,4 +141,23 @@ class CallStep:
         return tuple(binding.tensor for binding in self.outputs)
 
 
-Step: TypeAlias = RasterStep | ComputeStep | ScatterStep | CallStep
+@attrs.frozen
+class KernelStep(_Invoking):
+    """Run one of the irregular algorithms. Its bindings count by position."""
+
+    kind: ClassVar[str] = "kernel"
+
+    algorithm: str
+    parameters: tuple[int, ...]
+
+
+@attrs.frozen
+class CallStep(_Invoking):
+    """Run a serialised ONNX model in onnxruntime."""
+
+    kind: ClassVar[str] = "call"
+
+    model: bytes = attrs.field(repr=False)
+
+
+Step: TypeAlias = RasterStep | ComputeStep | ScatterStep | KernelStep | CallStep

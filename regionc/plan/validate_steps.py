@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from math import prod
 
-from regionc.errors import PlanError, within
+from regionc.errors import PlanError, ShapeError, within
+from regionc.graph.algorithms import ALGORITHMS
 from regionc.graph.formula import BOOL, INT64, REDUCTIONS, UFUNCS, Term, is_arithmetic, result_dtype
 from regionc.graph.types import MAX_BYTES, MAX_RANK, DType
 from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import CallStep, ComputeStep, Nest, ScatterStep, Step
+from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
 from regionc.regions.box import Box, Form
 from regionc.regions.cover import covers_once
 from regionc.regions.region import box_of
@@ -18,8 +19,10 @@ MAX_SCRATCH_BYTES = 64 << 20
 
 def check_step(program: Program, step: Step) -> None:
     """The tensors that the step names exist."""
-    if isinstance(step, CallStep):
-        _check_call(program, step)
+    if isinstance(step, KernelStep | CallStep):
+        _check_bindings(program, step)
+        if isinstance(step, KernelStep):
+            _check_kernel(program, step)
         return
     output = program.tensors[step.output]
     if not output.type.is_static:
@@ -188,7 +191,21 @@ def _check_scatter(program: Program, step: ScatterStep) -> None:
         raise PlanError(f"cannot reduce {output.type.dtype} by {step.reduction!r}")
 
 
-def _check_call(program: Program, step: CallStep) -> None:
+def _check_kernel(program: Program, step: KernelStep) -> None:
+    if step.algorithm not in ALGORITHMS:
+        raise PlanError(f"unknown algorithm {step.algorithm!r}; if a later regionc wrote the plan, upgrade")
+    try:
+        operands, results = (
+            [program.tensors[t].type.with_shape(shape) for _, t, shape in side] for side in (step.inputs, step.outputs)
+        )
+        expected = list(ALGORITHMS[step.algorithm].types(operands, step.parameters))
+    except ShapeError as error:
+        raise PlanError(f"{step.algorithm}: {error}") from None
+    if results != expected:
+        raise PlanError(f"{step.algorithm} gives {', '.join(map(str, expected))}, got {', '.join(map(str, results))}")
+
+
+def _check_bindings(program: Program, step: KernelStep | CallStep) -> None:
     for side in (step.inputs, step.outputs):
         if len({binding.name for binding in side}) < len(side):
             raise PlanError("binds a name of the model twice")

@@ -86,3 +86,24 @@ def test_a_rounding_that_goes_the_other_way_does_not_fail_verification():
     assert (report.ok, report.proved) == (True, False)
     wrong = graph_of(lambda x: rc.ops.resize(x, (641, 647), mode="cubic") * 0.5, noise(1080, 1920, dtype="u1"))
     assert not rc.verify(graph, rc.compile(wrong))
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(
+    "first", [lambda x: x.sum(0), lambda x: rc.ops.max_pool(x, 3), lambda x: rc.ops.average_pool(x, 2)]
+)
+def test_a_reduction_that_is_read_at_several_taps_keeps_its_own_axes(first, mode):
+    x = noise(2, 1, 96, 96)
+    expected = rc.ops.resize(first(x), (4, 4), mode=mode)
+    check(lambda x: rc.ops.resize(first(x), (4, 4), mode=mode), x, expected=expected, same=assert_close)
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+@pytest.mark.parametrize("box", [np.s_[11:102, 33:184], np.s_[10:101, 32:183], np.s_[100:9:-1, 182:31:-1]])
+def test_a_crop_of_odd_size_between_a_conversion_and_a_resize_is_not_stored(box, mode):
+    def function(x):
+        return rc.image.resize(rc.image.convert(x, "nv12", "rgb")[box], (23, 29), mode=mode)
+
+    frame = noise(180, 200, dtype="u1")
+    stats = check(function, frame).stats
+    assert (stats.steps, stats.arena_bytes) == (1, 0)

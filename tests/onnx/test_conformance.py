@@ -12,7 +12,7 @@ from tests.support import BACKENDS
 
 MOVEMENT = "Tile Transpose Reshape Flatten Squeeze Unsqueeze Slice Concat Split Pad Expand DepthToSpace SpaceToDepth"
 SELECTING = "Gather GatherND GatherElements ScatterND ScatterElements Trilu ReverseSequence CenterCropPad"
-SAMPLING = "Resize Col2Im MaxPool AveragePool"
+SAMPLING = "Resize Col2Im MaxPool AveragePool GridSample"
 ARITHMETIC = """Add Sub Mul Div Neg Abs Sqrt Exp Log Tanh Reciprocal Sin Cos Sign Floor Ceil Round Less
 GreaterOrEqual IsNaN Where And Xor Not BitwiseAnd BitwiseNot BitShift Relu LeakyRelu Sigmoid Min
 Max Sum Mean Mod Clip"""

@@ -139,7 +139,7 @@ X, W = noise(1, 2, 4, 5), noise(2, 3, 3)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: dilation2d(X, W, strides=(0, 1)), r"strides as 1 or 2 integers of at least 1, got \(0, 1\)"),
+        (lambda: dilation2d(X, W, strides=(0, 1)), r"strides as 1 or 2 integers from 1 to .*, got \(0, 1\)"),
         (lambda: dilation2d(X, W[:1]), r"weights \[2, kh, kw\] for 2 channels, got shape \(1, 3, 3\)"),
         (lambda: dilation2d(X, W, dilations=2), "spans 5 does not fit axis 2, whose extent with padding is 4"),
         (lambda: dilation2d(X, W, padding="full"), "got 'full'"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from regionc.backends.loops import arithmetic
 from regionc.backends.loops.kernel import INDEX, Address, Builder, Var
-from regionc.backends.loops.lanes import load_vectors, route
+from regionc.backends.loops.lanes import load_lanes, load_vectors, route
 from regionc.backends.loops.layout import ACCUMULATORS
 from regionc.backends.loops.numbers import Number
 from regionc.backends.loops.target import Vectors
@@ -83,7 +83,9 @@ class Evaluator:
             return value.to(INDEX)
         size = max(value.dtype.itemsize, self._address_dtype.itemsize)
         wide = value.to(f"{value.dtype.kind}{size}")
-        wrapped = ((wide + extent).where(wide < 0, wide) if wide.dtype.kind == "i" else wide).bits(f"u{size}")
+        wrapped = ((wide + extent).where(wide < 0, wide) if wide.dtype.kind == "i" and term.attr.wraps else wide).bits(
+            f"u{size}"
+        )
         inside = wrapped < extent
         inside.require(self._flag)
         return wrapped.where(inside, 0).to(INDEX)
@@ -95,7 +97,7 @@ class Evaluator:
         step = strides[points.axis]
         bounds = [self._nest.formula.terms[arg].attr.extent for arg in term.args]
         results: dict[int, Var] = {}
-        loads = defaultdict(list)
+        loads, gathers = defaultdict(list), defaultdict(list)
         for k, start in enumerate(points.starts):
             base, first, varying = Number(b, corner), offset + dot(start, strides), []
             for index, bound, digit in zip(indices[k], bounds, term.attr.digits, strict=True):
@@ -106,10 +108,20 @@ class Evaluator:
                     varying.append(moved)
             if varying:
                 steps = Number(b, b.constant(np.arange(points.lanes, dtype=self._address_dtype) * step))
-                results[k] = self._gather(term, sum(varying, steps) + base.to(self._address_dtype), first)
+                gathers[(sum(varying, steps) + base.to(self._address_dtype)).var].append((k, first))
             else:
                 loads[base.var].append((k, [first + lane * step for lane in range(points.lanes if step else 1)]))
         width = max(points.lanes, self._vectors.permute_lanes(dtype.itemsize))
+        for address, members in gathers.items():
+            offsets = sorted({first for _, first in members})
+            if dtype.itemsize < 4 or len(offsets) < 3 or offsets[-1] - offsets[0] >= len(offsets):
+                results.update((k, self._gather(term, Number(b, address), first)) for k, first in members)
+                continue
+            # The channels of a texel lie together: one load for each lane, and a transpose, beat a gather each.
+            places = (Number(b, b.shuffle([(address, lane)])).to(INDEX).var for lane in range(points.lanes))
+            rows = [load_lanes(b, Address(term.attr.origin.pointer, at), offsets, dtype, width) for at in places]
+            columns = route(b, [[row[first] for row in rows] for _, first in members], width)
+            results.update(zip((k for k, _ in members), columns, strict=True))
         for address, group in loads.items():
             lanes = load_vectors(b, Address(term.attr.origin.pointer, address), [run for _, run in group], dtype, width)
             results.update(zip((k for k, _ in group), route(b, lanes, width), strict=True))

@@ -27,7 +27,8 @@ class Var:
     | `index` (of a loop) | | |
     | `constant` | | the lanes' bytes |
     | `variable` | | |
-    | `current` (a variable's value at this point) | the variable | |
+    | `current` (its value at this point) | a variable or any other | |
+    | `any` | a vector of conditions | |
     | `fence` (orders loads after the stores before it) | | |
     | `load` | an address, and any fence | (pointer, offset) |
     | `gather` | an address a lane, and any fence | (pointer, its bytes, bytes an address unit) |
@@ -85,7 +86,14 @@ class Loop(NamedTuple):
     body: list["Statement"]
 
 
-Statement: TypeAlias = Var | Store | Prefetch | Assign | Loop
+class When(NamedTuple):
+    """Runs `body` if a scalar condition holds. The body assigns no variable from outside it."""
+
+    condition: Var
+    body: list["Statement"]
+
+
+Statement: TypeAlias = Var | Store | Prefetch | Assign | Loop | When
 
 
 @attrs.frozen(eq=False)
@@ -139,6 +147,18 @@ class Builder:
         self._bodies.pop()
         self._bodies[-1].append(loop)
 
+    @contextmanager
+    def when(self, condition: Var) -> Iterator[None]:
+        """Operations on values from outside still move out, unless those are `pinned` or loaded after a fence."""
+        self._bodies.append([])
+        yield
+        body = self._bodies.pop()
+        self._bodies[-1].append(When(condition, body))
+
+    def pinned(self, value: Var) -> Var:
+        """The same value, but what is computed from it stays here."""
+        return self._here("current", value.dtype, value.lanes, value)
+
     def variable(self, initial: Var) -> Var:
         """A place that carries a value from one turn of a loop to the next."""
         variable = self._here("variable", initial.dtype, initial.lanes)
@@ -149,7 +169,7 @@ class Builder:
         self._bodies[-1].append(Assign(variable, value))
 
     def current(self, variable: Var) -> Var:
-        return self._here("current", variable.dtype, variable.lanes, variable)
+        return self.pinned(variable)
 
     def _here(self, op: str, dtype: DType, lanes: int, *args: Var) -> Var:
         """An operation that is neither shared nor moved."""

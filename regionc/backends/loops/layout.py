@@ -14,7 +14,9 @@ ACCUMULATORS = 4
 """Independent vectors that a reduction keeps going, to hide the latency of its operation."""
 _ROLL_FROM = 192
 _MAX_CODE = 1536
-"""Both count a formula's terms times the vectors of a tile."""
+"""Both count the terms that a tile emits."""
+_MAX_VECTORS, _TRANSPOSED_LANES = 48, 16
+"""Both bound the shuffles of a tile, which LLVM is slow to compile."""
 _SHUFFLED_BYTES = 32
 """Lanes that lie this close together are picked out of whole vectors."""
 
@@ -40,7 +42,8 @@ class _Stream(NamedTuple):
     """For each digit, the axes along which it changes, and its stride."""
 
 
-def _streams(nest: Nest) -> list[_Stream]:
+def _streams(nest: Nest) -> tuple[list[_Stream], list[frozenset[int]]]:
+    """The reads, and for each term the axes along which it changes."""
     written = len(nest.box.counts) - nest.reduced
     streams = []
     changes: list[frozenset[int]] = []
@@ -53,7 +56,7 @@ def _streams(nest: Nest) -> list[_Stream]:
             times = prod(nest.box.counts[written:]) if max(axes, default=0) >= written else 1
             streams.append(_Stream(Access(strides, term.dtype.itemsize), times, indexed))
         changes.append(frozenset(axis for axis in axes if axis < written) if term.op in REDUCTIONS else axes)
-    return streams
+    return streams, changes
 
 
 def _vector_cost(stream: _Stream, axis: int, lanes: int, free: range) -> float:
@@ -77,7 +80,12 @@ def choose_layout(bundle: Bundle, vectors: Vectors) -> Layout:
     offsets = [nest.box.offsets[0] for nest in bundle.nests]
     interleaved = len(offsets) if max(offsets) - min(offsets) < len(offsets) else 1
     write = _Stream(Access(first.box.forms[0].strides, terms[-1].dtype.itemsize, interleaved), len(offsets))
-    reads = list(dict.fromkeys(stream for nest in bundle.nests for stream in _streams(nest)))
+    analysed = list(map(_streams, bundle.nests))
+    reads = list(dict.fromkeys(stream for streams, _ in analysed for stream in streams))
+
+    def code(tile: list[int]) -> int:
+        """A term is emitted once for each point of the tile at which it differs."""
+        return sum(prod(tile[k - free.start] for k in axes if k in free) for _, changes in analysed for axes in changes)
 
     # Indices and the odd wide sum are split over registers, and do not narrow the rest.
     widest = min(max(term.dtype.itemsize for term in terms), max(4, write.access.itemsize))
@@ -94,6 +102,8 @@ def choose_layout(bundle: Bundle, vectors: Vectors) -> Layout:
     axis = min(reversed(range(free.start, len(counts))), key=cost)
     if any(stream.access.strides[axis] not in (0, 1) for stream in (write, *reads)):
         most = min(most, vectors.permute_lanes(widest))
+    if any(abs(s.access.strides[axis]) * s.access.itemsize > 8 for s in (write, *reads)):
+        most = min(most, _TRANSPOSED_LANES)
     lanes = min(most, floor_power_of_two(counts[axis]))
 
     def own(access: Access, skip: int = -1) -> Access:
@@ -102,19 +112,21 @@ def choose_layout(bundle: Bundle, vectors: Vectors) -> Layout:
     extents, tile, rolled = counts[free.start : free.stop], [1] * len(free), None
     if axis in free:
         for stream in reads:
-            if any(axis in axes for axes, _ in stream.indexed):  # neighbours that one gathered word holds
-                grow(tile, extents, own(stream.access, axis), 4 // stream.access.itemsize, 1, exact=False)
+            if any(axis in axes for axes, _ in stream.indexed):  # channels that one fetch brings
+                grow(tile, extents, own(stream.access, axis), 4 if stream.access.itemsize != 2 else 2, 1, exact=False)
             elif abs(stream.access.strides[axis]) > 1:
                 grow(tile, extents, own(stream.access, axis), lanes, 1, exact=False)
-        if prod(tile) * len(terms) > _MAX_CODE:
+        if code(tile) > _MAX_CODE or prod(tile) > _MAX_VECTORS:
             tile = [1] * len(free)
         for_reads = list(tile)
         if abs(write.access.strides[axis]) > 1:
             grow(tile, extents, own(write.access, axis), lanes, 1, exact=False)
         for_write = [k for k, extent in enumerate(tile) if extent >= 4 and for_reads[k] == 1]
-        if for_write and prod(tile) * len(terms) > _ROLL_FROM:
+        if prod(tile) > 2 * _MAX_VECTORS:
+            tile = for_reads
+        elif for_write and code(tile) > _ROLL_FROM:
             rolled = max(for_write, key=tile.__getitem__)
-        elif prod(tile) * len(terms) > _MAX_CODE:
+        elif code(tile) > _MAX_CODE:
             tile = for_reads
         unroll = min(ACCUMULATORS // prod(tile), counts[axis] // lanes) if first.reduced else 1
         tile[axis - free.start] = lanes * max(1, unroll)

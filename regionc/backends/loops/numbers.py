@@ -63,6 +63,9 @@ class Number:
     def where(self, condition: "Number", otherwise: Any) -> "Number":
         return self._emit("where", self.dtype, condition, self, self.like(otherwise))
 
+    def any(self) -> Var:
+        return self.b.emit("any", BOOL, 1, [self.var])
+
     def require(self, flag: int) -> None:
         """Set the word behind pointer `flag` unless this condition holds in every lane."""
         self.b.emit("require", BOOL, 1, [self.var], flag)

@@ -8,6 +8,7 @@ import numpy as np
 
 from regionc.backends.delegate import Delegate
 from regionc.backends.frame import Frame, aligned_empty, slots_of
+from regionc.backends.loops.algorithms import Irregular, irregular
 from regionc.backends.loops.compute import computing, scattering
 from regionc.backends.loops.copies import Pattern
 from regionc.backends.loops.kernel import Kernel
@@ -34,6 +35,8 @@ def generate(recipe: Recipe, machine: Machine) -> tuple[Kernel, int]:
     """A kernel and its number of units."""
     if isinstance(recipe, Pattern):
         return specialised(recipe, machine.vectors)
+    if isinstance(recipe, Irregular):
+        return irregular(recipe, machine.vectors)
     return computing(recipe, machine.vectors) if isinstance(recipe, Routine) else scattering(recipe, machine.vectors)
 
 

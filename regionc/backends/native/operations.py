@@ -86,6 +86,9 @@ def operation(b: ir.IRBuilder, var: Var, args: Sequence[Any]) -> Any:
     match var.op:
         case "where":
             return b.select(*args)
+        case "any":
+            bits = ir.IntType(var.args[0].lanes)
+            return b.icmp_unsigned("!=", b.bitcast(args[0], bits), bits(0))
         case "bitcast":
             return b.bitcast(args[0], type)
         case "convert":

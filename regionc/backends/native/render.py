@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Var
+from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Var, When
 from regionc.backends.native.gather import gather
 from regionc.backends.native.machine import Machine
 from regionc.backends.native.operations import I8, I32, I64, call, constant, operation, type_of
@@ -75,6 +75,9 @@ class _Renderer:
                     # Into the second-level cache, where a block's many streams do not evict each other.
                     where = self._address(address, dtype)
                     call(self._b, "llvm.prefetch.p0", ir.VoidType(), where, I32(0), I32(2), I32(1))
+                case When(condition, inner):
+                    with self._b.if_then(self._values[condition]):
+                        self._statements(inner)
                 case Loop():
                     self._loop(statement)
 

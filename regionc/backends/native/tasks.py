@@ -6,14 +6,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from regionc.backends.loops.algorithms import Irregular
 from regionc.backends.loops.compute import Scatter
 from regionc.backends.loops.copies import Pattern, copies_of
 from regionc.backends.loops.nests import Routine, routines_of
 from regionc.plan.program import Program
-from regionc.plan.steps import ComputeStep, RasterStep, ScatterStep
+from regionc.plan.steps import ComputeStep, KernelStep, RasterStep, ScatterStep
 from regionc.regions.box import Form
 
-Recipe: TypeAlias = Pattern | Routine | Scatter
+Recipe: TypeAlias = Pattern | Routine | Scatter | Irregular
 """All that a kernel is generated from."""
 
 FLAG = None
@@ -31,8 +32,13 @@ class Task(NamedTuple):
     """The part of the output that it writes, as fractions of it."""
 
 
-def phases_of(step: RasterStep | ComputeStep | ScatterStep, program: Program) -> Iterator[list[Task]]:
+def phases_of(step: RasterStep | ComputeStep | ScatterStep | KernelStep, program: Program) -> Iterator[list[Task]]:
     """The tasks of a phase may run in any order."""
+    if isinstance(step, KernelStep):
+        names = [binding.tensor for binding in (*step.outputs, *step.inputs)]
+        recipe = Irregular(step.algorithm, step.inputs[0].shape, step.parameters)
+        yield [Task(recipe, tuple((name, 0) for name in names), 4 * sum(program.tensors[n].type.nbytes for n in names))]
+        return
     output = program.tensors[step.output].type
     tasks = []
     for pattern, pointers in copies_of(step.output, step.regions, output.dtype.itemsize):

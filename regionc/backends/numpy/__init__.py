@@ -5,9 +5,10 @@ import numpy as np
 from regionc.backends.delegate import Delegate
 from regionc.backends.frame import Frame, slots_of
 from regionc.backends.numpy.compute import compute, scatter, view
+from regionc.graph.algorithms import ALGORITHMS
 from regionc.graph.types import Array
 from regionc.plan.program import Program
-from regionc.plan.steps import CallStep, ComputeStep, ScatterStep
+from regionc.plan.steps import CallStep, ComputeStep, KernelStep, ScatterStep
 from regionc.regions.region import box_of
 
 
@@ -23,6 +24,9 @@ class NumpyExecutor:
             if isinstance(step, CallStep):
                 self._delegates[id(step)](frame, threads)
                 continue
+            if isinstance(step, KernelStep):
+                _kernel(step, frame)
+                continue
             for region in step.regions:
                 box = box_of(region)
                 view(frame.flat(step.output), box, 0)[...] = view(frame.flat(region.origin), box, 1)
@@ -30,3 +34,11 @@ class NumpyExecutor:
                 compute(program, step, frame)
             elif isinstance(step, ScatterStep):
                 scatter(step, frame)
+
+
+def _kernel(step: KernelStep, frame: Frame) -> None:
+    operands = [frame.flat(tensor).reshape(shape) for _, tensor, shape in step.inputs]
+    with np.errstate(all="ignore"):
+        results = ALGORITHMS[step.algorithm].run(*operands, *step.parameters)
+    for name, result in zip(step.writes, results, strict=True):
+        frame.flat(name)[...] = result.ravel()

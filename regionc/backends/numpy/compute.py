@@ -111,10 +111,11 @@ def _read(term: Term, indices: list[Array], box: Box, origin: Array) -> Array:
 
 
 def _checked(index: Array, bound: Bound) -> Array:
-    outside = (index < -bound.extent) | (index >= bound.extent)
+    lowest = -bound.extent if bound.wraps else 0
+    outside = (index < lowest) | (index >= bound.extent)
     if outside.any():
         value = index[outside].flat[0]
-        raise RangeError(f"{bound.op}: index {value} is out of range; expected {-bound.extent} to {bound.extent - 1}")
+        raise RangeError(f"{bound.op}: index {value} is out of range; expected {lowest} to {bound.extent - 1}")
     return np.asarray(index.astype(np.int64) % bound.extent)
 
 

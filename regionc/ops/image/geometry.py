@@ -103,7 +103,7 @@ def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -
 
 def per_channel(values: Any, channels: int, what: str) -> Any:
     numbers = np.asarray(values, np.float32)
-    if numbers.shape not in ((), (channels,)):
+    if numbers.shape not in ((), (channels,)) or np.isnan(numbers).any():
         raise ShapeError(
             f"expected {what} as one number or {channels}, one for each channel without alpha; got {values!r}"
         )

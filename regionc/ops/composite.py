@@ -1,0 +1,81 @@
+"""Ops made of other ops, and the op that names an irregular algorithm."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import attrs
+
+from regionc.graph.algorithms import ALGORITHMS
+from regionc.graph.evaluate import evaluate
+from regionc.graph.graph import Graph, Result, graph_of, live_nodes
+from regionc.graph.op import Input, Op, each
+from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array, TensorType
+from regionc.graph.value import Invocation, Returned, Value
+
+
+@attrs.frozen(eq=False)
+class Composite(Op):
+    """One node for a small graph. Its geometry and its meaning are those of the nodes inside."""
+
+    moves_only: ClassVar[bool] = False
+
+    name: str
+    body: Graph
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+    def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
+        return tuple(tensor._type for tensor in self.body.outputs.values())
+
+    def geometry(self, *operands: Value) -> tuple[Value, ...]:
+        values = {tensor._result: value for tensor, value in zip(self.body.inputs.values(), operands, strict=True)}
+        results = [tensor._result for tensor in self.body.outputs.values()]
+        for node in live_nodes(self.body, results):
+            if not isinstance(node.op, Input):
+                made = each(node.op.geometry(*(values[operand] for operand in node.operands)))
+                values.update((Result(node, position), value) for position, value in enumerate(made))
+        return tuple(values[result] for result in results)
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        return tuple(evaluate(self.body, dict(zip(self.body.inputs, operands, strict=True))).values())
+
+
+def composite(name: str, function: Callable[..., Sequence[Any]], *operands: Tensor) -> tuple[Tensor, ...]:
+    """Trace `function` on the operands' types, and add the result as one node."""
+    body = Graph()
+    results = function(*(body.input(f"operand{k}", x.shape, x.dtype) for k, x in enumerate(operands)))
+    for k, result in enumerate(results):
+        body.output(f"result{k}", result)
+    return graph_of(operands)._add(Composite(name, body), operands)
+
+
+@attrs.frozen
+class Irregular(Op):
+    """One of `ALGORITHMS`, which becomes a `kernel` step."""
+
+    moves_only: ClassVar[bool] = False
+
+    name: str
+    parameters: tuple[int, ...]
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+    def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
+        return ALGORITHMS[self.name].types(operands, self.parameters)
+
+    def geometry(self, *operands: Value) -> tuple[Value, ...]:
+        types = {f"{self.name}{k}": type for k, type in enumerate(self.shape(*(x.type for x in operands)))}
+        call = Invocation(self.name, {f"operand{k}": x for k, x in enumerate(operands)}, types, (), self.parameters)
+        return tuple(Returned(type, call, name) for name, type in types.items())
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        return ALGORITHMS[self.name].run(*operands, *self.parameters)
+
+
+def irregular(name: str, operands: Sequence[Any], *parameters: int) -> tuple[Any, ...]:
+    return graph_of(operands)._add(Irregular(name, parameters), operands)

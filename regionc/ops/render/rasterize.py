@@ -1,0 +1,133 @@
+"""Triangles and points. Coverage is a kernel; gathering corners and interpolating attributes are indexed reads."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.algorithms import MAX_SIDE
+from regionc.graph.arguments import integers
+from regionc.graph.eager import operation
+from regionc.graph.graph import apply, known_value
+from regionc.ops.composite import composite, irregular
+from regionc.ops.gather import Gather
+from regionc.ops.render.operands import all_finite, boxes, floats, image_size
+
+_SLACK = 1 / 64
+"""In pixels. A box only has to hold the triangle; the kernel decides each sample."""
+
+
+def _per_vertex(attributes: Any, batch: int, count: int) -> list[Any]:
+    given = attributes if isinstance(attributes, tuple) else (attributes,)
+    return [floats(x, "each attribute", (count, "C"), (batch, count, "C"), (1, count, "C")) for x in given]
+
+
+def _look_up(attribute: Any, vertices: Any) -> Any:
+    """[V, C] or [B, V, C] at [B, H, W]."""
+    batched = attribute.ndim == 3 and len(attribute) > 1
+    attribute = attribute if batched else attribute.reshape(attribute.shape[-2:])
+    gather = Gather((0, None, 3) if batched else (None, 3), (*vertices.shape, attribute.shape[-1]))
+    return apply(gather, attribute, vertices[..., None])
+
+
+def _background(positions: Any, size: tuple[int, int], attributes: Sequence[Any]) -> list[Any]:
+    return [np.zeros_like(x, shape=(len(positions), *size, x.shape[-1])) for x in (positions, *attributes)]
+
+
+def _winners(buffer: Any) -> tuple[Any, Any]:
+    """Each pixel's primitive, or 0 for the background, and whether it has one."""
+    return np.maximum(buffer[..., 3].astype(np.int32) - 1, 0), buffer[..., 3:] > 0
+
+
+def _triangle_boxes(corners: Any, viewport: tuple[int, ...]) -> Any:
+    x, y, z, w = ([corners[..., k, axis].astype(np.float64) for k in range(3)] for axis in range(4))
+    in_front = (w[0] > 0) & (w[1] > 0) & (w[2] > 0)
+    drawn = all_finite(*x, *y, *z, *w)
+    for axis in x, y, z:  # a triangle that is wholly beyond one plane of the frustum
+        for sign in 1, -1:
+            drawn = drawn & reduce(
+                np.logical_or, (sign * c - wk <= 1e-6 * abs(wk) for c, wk in zip(axis, w, strict=True))
+            )
+
+    def span(axis: list[Any], start: int, extent: int) -> tuple[Any, Any]:
+        """A triangle that reaches behind the eye may cover any part of the viewport."""
+        places = [(c / wk + 1) * (extent / 2) - 0.5 for c, wk in zip(axis, w, strict=True)]
+        first = np.where(in_front, np.maximum(np.ceil(reduce(np.minimum, places) - _SLACK), 0), 0)
+        last = np.where(in_front, np.minimum(np.floor(reduce(np.maximum, places) + _SLACK), extent - 1), extent - 1)
+        return first + start, last + start
+
+    return boxes(drawn, span(y, viewport[1], viewport[3]), span(x, viewport[0], viewport[2]))
+
+
+def _rasterize(
+    size: tuple[int, int], viewport: tuple[int, ...], positions: Any, triangles: Any, *attributes: Any
+) -> list[Any]:
+    if not (len(positions) and len(triangles)):
+        return _background(positions, size, attributes)
+    gather = Gather((0, None, 3), (len(positions), *triangles.shape, 4), wraps=False)
+    corners = apply(gather, positions, triangles[..., None])
+    (buffer,) = irregular("triangles", [corners, _triangle_boxes(corners, viewport)], *size, *viewport)
+    results = [buffer]
+    winner, covered = _winners(buffer)
+    b0, b1 = buffer[..., 0:1], buffer[..., 1:2]
+    for attribute in attributes:
+        a0, a1, a2 = (_look_up(attribute, triangles[winner, k]) for k in range(3))
+        results.append(np.where(covered, b0 * a0 + b1 * a1 + (1 - b0 - b1) * a2, 0))
+    return results
+
+
+@operation("positions", "triangles", "attributes")
+def rasterize(
+    positions: Any, triangles: Any, size: Sequence[int], attributes: Any = (), *, viewport: Sequence[int] | None = None
+) -> tuple[Any, ...]:
+    """Draw triangles [T, 3] of clip-space positions [B, V, 4] into (height, width), with a depth test.
+
+    Returns [B, H, W, 4] = (b0, b1, z/w, triangle + 1), and then each attribute, [V, C] or [B, V, C], interpolated
+    with perspective to [B, H, W, C]. The background is 0. `viewport` is (x, y, width, height).
+    """
+    positions, (height, width) = floats(positions, "positions", ("B", "V", 4)), image_size(size)
+    batch, vertices, _ = positions.shape
+    if triangles.ndim != 2 or triangles.shape[1] != 3 or (triangles.dtype.kind not in "iu" and triangles.size):
+        raise ShapeError(
+            f"expected triangles as integers of shape [T, 3], got {triangles.dtype}{list(triangles.shape)}"
+        )
+    known = known_value(triangles)
+    if known is not None and (bad := known[(known < 0) | (known >= vertices)]).size:
+        raise ShapeError(f"vertex index {bad[0]} is out of range; expected 0 to {vertices - 1}")
+    port = (0, 0, width, height) if viewport is None else integers(viewport, "viewport")
+    if len(port) != 4 or min(port[2:]) < 1 or max(map(abs, port)) > MAX_SIDE:
+        raise ShapeError(
+            f"expected viewport as (x, y, width, height), not empty and within ±{MAX_SIDE}; got {viewport!r}"
+        )
+    body = partial(_rasterize, (height, width), port)
+    return composite("rasterize", body, positions, triangles, *_per_vertex(attributes, batch, vertices))
+
+
+def _rasterize_points(size: tuple[int, int], positions: Any, radii: Any, *attributes: Any) -> list[Any]:
+    if positions.size == 0:
+        return _background(positions, size, attributes)
+    x, y, z, w = np.unstack(positions.astype(np.float64), axis=-1)
+
+    def span(c: Any, extent: int) -> tuple[Any, Any]:
+        centre = (c / w + 1) * (extent / 2) - 0.5
+        return np.ceil(centre - radii), np.ceil(centre + radii) - 1
+
+    bounds = boxes(all_finite(x, y, z, w, radii) & (w > 0), span(y, size[0]), span(x, size[1]))
+    (buffer,) = irregular("squares", [(z / w).astype(np.float32), bounds], *size)
+    winner, covered = _winners(buffer)
+    return [buffer, *(np.where(covered, _look_up(attribute, winner), 0) for attribute in attributes)]
+
+
+@operation("positions", "radii", "attributes")
+def rasterize_points(positions: Any, radii: Any, size: Sequence[int], attributes: Any = ()) -> tuple[Any, ...]:
+    """Draw positions [B, P, 4] as squares of half-width `radii` pixels, one for all, [P] or [B, P].
+
+    Returns (0, 0, z/w, point + 1) and the attributes, copied, in the buffers of `rasterize`.
+    """
+    positions = floats(positions, "positions", ("B", "P", 4))
+    batch, count, _ = positions.shape
+    radii = floats(radii, "radii", (), (count,), (batch, count), (1, count))
+    body = partial(_rasterize_points, image_size(size))
+    return composite("rasterize_points", body, positions, radii, *_per_vertex(attributes, batch, count))
