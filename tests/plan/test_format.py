@@ -113,8 +113,15 @@ def test_flat_plans_give_the_same_result_in_mnn(dtype):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_stored_plan_of_version_1_with_every_other_kind_of_step_still_opens(backend):
+def test_a_stored_plan_of_version_1_with_compute_scatter_and_call_steps_still_opens(backend):
     x, rows = np.array([[0, 4], [8, 12]], "f4"), np.array([[1, 1]])
     result = rc.load_plan(HERE / "version_1_steps.json").run({"x": x, "rows": rows}, backend=backend)["y"]
     # x is resized to 4 × 4, summed down its columns, given 2 more at column 1, and normalised by onnxruntime.
     np.testing.assert_allclose(result, [np.array([16, 22, 28, 32]) / 98], rtol=1e-6)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_stored_plan_of_version_1_with_a_kernel_step_still_opens(backend):
+    square = np.array([[[-1, -1, 0, 1], [1, -1, 0, 1], [1, 1, 0, 1], [-1, 1, 0, 1]]], "f4")
+    buffer = rc.load_plan(HERE / "version_1_kernel.json").run({"positions": square}, backend=backend)["buffer"]
+    assert np.array_equal(buffer[0, ..., 3], 1 + np.tri(4, k=-1))
