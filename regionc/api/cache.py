@@ -13,6 +13,10 @@ class Cache(Generic[T]):
     def __init__(self, size: int) -> None:
         self._slot: Callable[[Hashable], list[T]] = lru_cache(size)(lambda key: [])
 
+    def peek(self, key: Hashable) -> T | None:
+        slot = self._slot(key)
+        return slot[0] if slot else None
+
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         slot = self._slot(key)
         if not slot:

@@ -2,15 +2,17 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial, update_wrapper
 from types import MethodType
 from typing import Any, overload
 
+import numpy as np
+
 from regionc.api.arrays import as_array
 from regionc.api.cache import Cache
 from regionc.api.plan import Plan, check_backend, thread_count
-from regionc.api.trees import Tree, flatten, leaf_names, matching, rebuild
+from regionc.api.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
 from regionc.compiler.pipeline import build_program
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
@@ -51,6 +53,11 @@ class Jitted:
 
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """Run the plan for these arguments. `out` has an array for each result, nested as the results are."""
+        if out is None and not kwargs:  # the common call, on plain arrays, skips all that it can
+            key = tuple([(a.shape, a.dtype, a.strides) if type(a) is np.ndarray else None for a in args])
+            if None not in key and (trace := self._traces.peek(key)):
+                results = trace.plan._execute([*args], self._backend, self._threads, {})
+                return results[0] if trace.result is LEAF else rebuild(trace.result, iter(results))
         leaves: list[Any] = []
         tree = flatten((args, kwargs), leaves)
         if any(isinstance(leaf, Tensor) for leaf in leaves):
@@ -64,7 +71,7 @@ class Jitted:
             given = matching(trace.result, out)
             targets = dict(zip(plan._results, given, strict=True))
             plan._check_out(targets, list(zip(plan._program.inputs, arrays, strict=True)))
-        results = plan._execute(arrays, plan._executor(self._backend), self._threads, targets)
+        results = plan._execute(arrays, self._backend, self._threads, targets)
         return rebuild(trace.result, iter(results))
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
@@ -90,7 +97,10 @@ class Jitted:
 
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
         arrays = [as_array(leaf, "an argument") for leaf in leaves]
-        key = tree, *[(array.shape, array.dtype, array.strides) for array in arrays]
+        key: Hashable = tuple([(array.shape, array.dtype, array.strides) for array in arrays])
+        positional, keywords = tree.children
+        if keywords.children or any(child is not LEAF for child in positional.children):
+            key = tree, key
         return arrays, self._traces.get(key, lambda: self._trace(tree, arrays))
 
     def _trace(self, tree: Tree, arrays: list[Array]) -> _Trace:

@@ -1,7 +1,8 @@
 """The runnable plan, and the two ways to get one."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,9 @@ class Plan:
     def __init__(self, program: Program) -> None:
         validate(program)
         self._program = program
-        self._results = {name: program.tensors[name].type for name in program.outputs if name not in program.inputs}
+        self._results = {
+            name: _allocator(program.tensors[name].type) for name in program.outputs if name not in program.inputs
+        }
         self._executors: dict[str, Executor] = {}
 
     @property
@@ -69,7 +72,7 @@ class Plan:
             raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
         held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
         self._check_out(out, [*held, *given.items()])
-        results = self._execute(list(given.values()), self._executor(backend), thread_count(threads), out)
+        results = self._execute(list(given.values()), check_backend(backend), thread_count(threads), out)
         named = dict(zip(self._results, results, strict=True))
         for name in given.keys() & program.outputs:
             named[name] = out[name] if name in out else np.empty(given[name].shape, given[name].dtype)
@@ -91,35 +94,34 @@ class Plan:
         return Plan, (self._program,)
 
     def _executor(self, backend: str) -> Executor:
-        if check_backend(backend) not in self._executors:
-            if backend == "numpy":
-                self._executors[backend] = NumpyExecutor(self._program)
-            else:
-                from regionc.backends.native.executor import NativeExecutor
+        if backend == "numpy":
+            return self._executors.setdefault(backend, NumpyExecutor(self._program))
+        from regionc.backends.native.executor import NativeExecutor
 
-                self._executors[backend] = NativeExecutor(self._program)
-        return self._executors[backend]
+        return self._executors.setdefault(backend, NativeExecutor(self._program))
 
     def _check_out(self, out: Mapping[str, Array], others: list[tuple[str, Array]]) -> None:
         for name, array in out.items():
             check_out(array, name, self._program.tensors[name].type, others)
             others.append((name, array))
 
-    def _execute(self, inputs: list[Array], executor: Executor, threads: int, out: Mapping[str, Array]) -> list[Array]:
+    def _execute(self, inputs: list[Array], backend: str, threads: int, out: Mapping[str, Array]) -> list[Array]:
         """Run on inputs and `out` arrays that have been checked."""
         try:
-            arrays = inputs + [np.asarray(out[n]) if n in out else _allocate(t) for n, t in self._results.items()]
-            executor(arrays, threads)
+            arrays = inputs + [np.asarray(out[name]) if name in out else new() for name, new in self._results.items()]
+            (self._executors.get(backend) or self._executor(backend))(arrays, threads)
         except MemoryError as error:
             raise OutOfMemoryError(f"not enough memory to run the plan: {error}") from None
-        return [out.get(name, array) for name, array in zip(self._results, arrays[len(inputs) :], strict=True)]
+        results = arrays[len(inputs) :]
+        return [out.get(name, array) for name, array in zip(self._results, results, strict=True)] if out else results
 
 
-def _allocate(type: TensorType) -> Array:
+def _allocator(type: TensorType) -> Callable[[], Array]:
     if not type.is_static:
-        return np.empty(0, type.dtype)
-    nbytes = type.nbytes
-    return np.empty(type.shape, type.dtype) if nbytes < _ALIGN_FROM else aligned_empty(type.shape, type.dtype, nbytes)
+        return partial(np.empty, 0, type.dtype)
+    if type.nbytes < _ALIGN_FROM:
+        return partial(np.empty, type.shape, type.dtype)
+    return partial(aligned_empty, type.shape, type.dtype, type.nbytes)
 
 
 def checked_inputs(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> dict[str, Array]:

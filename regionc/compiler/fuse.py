@@ -41,6 +41,7 @@ class _Fusion:
         self._across_ops = across_ops
         self._stored = set(lowered.outputs.values())
         self._demand: Counter[Value] = Counter()
+        self._chains: dict[Value, payoff.Chain] = {}
         for value in lowered.values:
             if isinstance(value, Returned):
                 self._stored.update(sources_of(value))
@@ -49,7 +50,10 @@ class _Fusion:
                     self._demand[read.origin] += piece.box.volume
 
     def define(self, value: Virtual) -> None:
-        self.definitions[value] = Definition(value, self._resolve(self._own_pieces(value), value, _MAX_RETREAT))
+        pieces = self._resolve(self._own_pieces(value), value, _MAX_RETREAT)
+        self.definitions[value] = Definition(value, pieces)
+        fused = (self._chains[s] for s in sources_of(value) if s in self._chains and s not in self._stored)
+        self._chains[value] = max(fused, default=payoff.Chain()).then(pieces)
 
     def _own_pieces(self, value: Virtual) -> list[Piece[Source]]:
         """The pieces that the geometry computer gave, marked with their node."""
@@ -134,6 +138,8 @@ class _Fusion:
 
     def _compose(self, readers: list[Piece[Source]], producer: Definition) -> list[Piece[Source]] | Declined:
         value = producer.value
+        if self._chains[value].is_exhausted and not producer.alias:
+            return Declined("the chain before it has used up its work budget")
         if reason := payoff.recomputation(readers, value, producer.pieces, self._demand[value]):
             return Declined(reason)
         budget = payoff.budget_for(len(readers), len(producer.pieces))

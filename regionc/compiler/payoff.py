@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import isqrt, prod
+from typing import NamedTuple
 
 from regionc.graph.formula import TRANSCENDENTALS, Formula
 from regionc.graph.value import Source, Value, formula_of
@@ -25,6 +26,23 @@ Pieces = Sequence[Piece[Source]]
 def budget_for(consumers: int, producers: int) -> Budget:
     """Work is bounded by the number of Regions, and never by the size of a tensor."""
     return Budget(4 * MAX_PIECES + 64 * (consumers + producers))
+
+
+class Chain(NamedTuple):
+    """The work of carrying many pieces through op after op. Storing one tensor starts it afresh.
+
+    That keeps the time to plan a long chain close to that of one whose every tensor is a single Region.
+    """
+
+    work: int = 0
+    length: int = 0
+
+    def then(self, pieces: Pieces) -> "Chain":
+        return Chain(self.work + max(0, len(pieces) - 2), self.length + 1)
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.length > 48 and self.work > 256
 
 
 def elements_read(pieces: Pieces, value: Value) -> int:

@@ -23,12 +23,13 @@ from regionc.backends.numpy import NumpyExecutor
 from regionc.errors import RangeError
 from regionc.graph.types import Array
 from regionc.plan.program import ALIGNMENT, Program
-from regionc.plan.steps import CallStep
+from regionc.plan.steps import CallStep, RasterStep
 
 SPECIALISE_BYTES = 4096
 """A pattern that moves less than this in all is left to the general kernel, which needs no compilation."""
 MAX_PATTERNS = 192
 """Only this many patterns, the heaviest, are specialised, which bounds the time to compile a plan."""
+_NO_ARENA = np.empty(0, np.uint8)
 
 
 def generate(recipe: Recipe, machine: Machine) -> tuple[Kernel, int]:
@@ -62,8 +63,14 @@ class NativeExecutor:
         self._compile([t for run in runs if isinstance(run, list) for phase in run for t in phase], machine or host())
         self._segments = [Delegate(run) if isinstance(run, CallStep) else self._job(run) for run in runs]
         self._width = max((segment.width for segment in self._segments if isinstance(segment, Job)), default=1)
+        # Plain copies that need no intermediate are the calls in which microseconds show.
+        only_copies = all(isinstance(step, RasterStep) for step in program.steps) and not program.arena_bytes
+        self._only_job = self._segments[0] if only_copies and self._segments else None
 
     def __call__(self, arrays: list[Array], threads: int) -> None:
+        if isinstance(self._only_job, Job):
+            self._pool.run(self._only_job, [_NO_ARENA, *arrays], threads)
+            return
         # An arena is kept between runs, as a fresh one would pay page faults. Runs that overlap each get one.
         nbytes = self._flag + ALIGNMENT + min(threads, self._width) * self._scratch_bytes
         try:

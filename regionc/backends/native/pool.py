@@ -4,7 +4,8 @@ import ctypes
 import os
 import struct
 import threading
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -27,6 +28,11 @@ _start_thread = ctypes.PYFUNCTYPE(ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void
 )
 
 
+@lru_cache(maxsize=64)
+def _packer(arrays: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{4 + arrays}Q").pack
+
+
 class Pool:
     """Threads are started when a job first wants them, and sleep between jobs."""
 
@@ -45,11 +51,10 @@ class Pool:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def run(self, job: Job, arrays: list[Array], threads: int) -> None:
-        helpers = min(threads, job.width, MAX_HELPERS + 1) - 1
+        helpers = min(threads, job.width, MAX_HELPERS + 1) - 1 if job.width > 1 else 0
         if helpers > self._helpers:
             self._grow(helpers)
-        count = len(arrays)
-        self._run(struct.pack(f"{4 + count}Q", self._address, job.address, helpers, count, *map(id, arrays)))
+        self._run(_packer(len(arrays))(self._address, job.address, helpers, len(arrays), *map(id, arrays)))
 
     def _forget_threads(self) -> None:
         self._state[:] = 0
