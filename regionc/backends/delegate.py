@@ -4,8 +4,8 @@ import ctypes
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,15 @@ def _element_type(dtype: DType) -> int:
     return int(import_extra("onnx", "onnx").helper.np_dtype_to_tensor_dtype(dtype))
 
 
+@cache
+def _share_an_arena() -> None:
+    """Fresh memory for each intermediate would pay page faults, and an arena for each session would hoard."""
+    ort = import_extra("onnxruntime", "onnx")
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the program has registered one of its own
+        ort.create_and_register_allocator(memory, None)
+
+
 class Session:
     """An onnxruntime session that reads and writes NumPy's memory in place."""
 
@@ -52,7 +61,9 @@ class Session:
         options.log_severity_level = 4  # failures arrive as exceptions
         # A plan has many sessions. Each one's threads must stop spinning when it returns, and none may hoard.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_cpu_mem_arena = False
+        _share_an_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.enable_mem_pattern = False
         if not optimise:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._what = what

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from functools import reduce
+from math import pi, sqrt
 from typing import Any
 
 import numpy as np
 
 from regionc.graph.formula import is_arithmetic
+from regionc.graph.graph import apply
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
 from regionc.onnx.types import dtype_of
+from regionc.ops.special import Erf
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative, "Abs": np.absolute},
@@ -27,7 +30,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Sum": lambda *operands: reduce(np.add, operands),
     "Mean": lambda *operands: reduce(np.add, operands) / len(operands),
 }
-_REDUCTIONS = {"ReduceSum": "sum", "ReduceMean": "mean", "ReduceProd": "prod", "ReduceMin": "min", "ReduceMax": "max"}
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    **{"ReduceSum": np.sum, "ReduceMean": np.mean, "ReduceProd": np.prod, "ReduceMin": np.min, "ReduceMax": np.max},
+    "ReduceL2": lambda x, **how: np.sqrt(np.sum(np.square(x.astype(np.promote_types(x.dtype, np.float32))), **how)),
+}
 
 
 def _operands(site: Site) -> list[Tensor]:
@@ -83,11 +89,29 @@ def leaky_relu(site: Site) -> Any:
     return np.where(x < 0, x * site.attribute("alpha", 0.01), x)
 
 
+@lowers("Erf", optional=True)
+def erf(site: Site) -> Tensor:
+    return _erf(site.tensor())
+
+
+@lowers("Gelu", optional=True)
+def gelu(site: Site) -> Any:
+    x = site.arithmetic(0)
+    if site.attribute("approximate") == "tanh":
+        return 0.5 * x * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x)))
+    return 0.5 * x * (1 + _erf(x * sqrt(0.5)))
+
+
+def _erf(x: Tensor) -> Tensor:
+    if x.dtype not in (np.float16, np.float32):
+        raise NotLoweredError(f"regionc has no error function in {x.dtype}")
+    return apply(Erf(), x)
+
+
 @lowers(*_REDUCTIONS, optional=True)
 def reduction(site: Site) -> Any:
-    x, axes, name = site.arithmetic(0), site.numbers(1, "axes"), _REDUCTIONS[site.op_type]
-    if not axes and site.attribute("noop_with_empty_axes", 0):
-        return x
+    x, axes = site.arithmetic(0), site.numbers(1, "axes")
     if x.size == 0:
         raise NotLoweredError("its input is empty")
-    return getattr(x, name)(axes or None, keepdims=bool(site.attribute("keepdims", 1))).astype(x.dtype)
+    axis = tuple(axes or ()) if axes or site.attribute("noop_with_empty_axes", 0) else None
+    return _REDUCTIONS[site.op_type](x, axis=axis, keepdims=bool(site.attribute("keepdims", 1))).astype(x.dtype)

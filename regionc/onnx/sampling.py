@@ -1,4 +1,4 @@
-"""ONNX's Resize, pooling, Col2Im and GridSample."""
+"""ONNX's Resize, pooling, depthwise Conv, Col2Im and GridSample."""
 
 from typing import Any
 
@@ -9,10 +9,13 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.graph import apply
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
+from regionc.ops.depthwise import Depthwise
 from regionc.ops.pool import AveragePool, MaxPool, MaxPoolIndices, pool_window
 from regionc.ops.render.grid_sample import GridSample
 from regionc.ops.sliding import Slide
 from regionc.regions.box import dense_strides
+
+_MAX_TAPS = 64
 
 
 @lowers("Resize")
@@ -48,8 +51,8 @@ def _padding(site: Site, axes: int) -> Any:
     return automatic[mode] or list(zip(pads[:axes], pads[axes:], strict=True))
 
 
-def _window(site: Site) -> tuple[Slide, ...]:
-    x, kernel = site.arithmetic(0), site.attribute("kernel_shape")
+def _window(site: Site, kernel: Any = None) -> tuple[Slide, ...]:
+    x, kernel = site.arithmetic(0), kernel or site.attribute("kernel_shape")
     strides, dilations, padding = (
         site.attribute("strides", 1),
         site.attribute("dilations", 1),
@@ -82,6 +85,18 @@ def max_pool(site: Site) -> Any:
         moved = (place * stride for place, stride in zip(places, dense_strides(space[::-1])[::-1], strict=True))
         indices = np.where(indices < 0, indices, sum(moved, indices - indices % strides[1]))
     return greatest, indices
+
+
+@lowers("Conv", optional=True)
+def depthwise_conv(site: Site) -> Any:
+    x, weight, groups = site.tensor(0), site.tensor(1), site.attribute("group", 1)
+    if groups == 1 or weight.shape[:2] != (groups, 1) or not 3 <= x.ndim <= 5:
+        raise NotLoweredError("only a depthwise convolution is geometry")
+    if x.dtype not in (np.float32, np.float64) or weight.size > _MAX_TAPS * groups:
+        raise NotLoweredError(f"it is not of float32 or float64, or has more than {_MAX_TAPS} taps")
+    taps = weight.reshape(groups, -1).T.reshape(*weight.shape[2:], groups)
+    y = apply(Depthwise(_window(site, weight.shape[2:])), x, taps)
+    return y + site.tensor(2).reshape(groups, *[1] * (x.ndim - 2)) if site.has(2) else y
 
 
 @lowers("Col2Im")

@@ -15,7 +15,7 @@ SELECTING = "Gather GatherND GatherElements ScatterND ScatterElements Trilu Reve
 SAMPLING = "Resize Col2Im MaxPool AveragePool GridSample"
 ARITHMETIC = """Add Sub Mul Div Neg Abs Sqrt Exp Log Tanh Reciprocal Sin Cos Sign Floor Ceil Round Less
 GreaterOrEqual IsNaN Where And Xor Not BitwiseAnd BitwiseNot BitShift Relu LeakyRelu Sigmoid Min
-Max Sum Mean Mod Clip"""
+Max Sum Mean Mod Clip Erf Gelu"""
 
 
 @pytest.fixture(scope="module")

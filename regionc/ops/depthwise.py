@@ -1,0 +1,42 @@
+"""Depthwise convolution. It mixes no channels, so it is a weighted pool, and bound by memory as one is."""
+
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.loops import Expr
+from regionc.graph.op import Op
+from regionc.graph.types import Array, TensorType
+from regionc.graph.value import Value
+from regionc.ops.sliding import Patch, Slide, over_windows, padded_windows, slid_type
+
+
+@attrs.frozen
+class Depthwise(Op):
+    """The sum of taps times weights, with zeros outside. Channels are axis 1.
+
+    Weights are [*kernel, C], so that they are whole vectors when the lanes run along the channels.
+    """
+
+    moves_only: ClassVar[bool] = False
+    is_approximate: ClassVar[bool] = True
+
+    window: tuple[Slide, ...]
+
+    def shape(self, x: TensorType, weight: TensorType) -> TensorType:
+        expected = x.with_shape([*(slide.kernel for slide in self.window), x.shape[1]])
+        if x.dtype not in (np.float32, np.float64) or weight != expected:
+            raise ShapeError(f"expected float32 or float64, with weights {expected}")
+        return slid_type(x, self.window)
+
+    def geometry(self, x: Value, weight: Value) -> Value:
+        def body(patch: Patch) -> Expr:
+            return (patch.masked(patch.tap, 0) * patch.loops.along(weight, [*patch.tap_axes, 1])).reduce("sum")
+
+        return over_windows(x, self.window, self.shape(x.type, weight.type), body)
+
+    def reference(self, x: Array, weight: Array) -> Array:
+        spread = weight.reshape(*weight.shape, *[1] * len(self.window))
+        return np.asarray(sum(seen * spread[tap] for tap, seen in padded_windows(x, self.window, 0)))
