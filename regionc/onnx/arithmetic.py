@@ -31,7 +31,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Mean": lambda *operands: reduce(np.add, operands) / len(operands),
 }
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
-    **{"ReduceSum": np.sum, "ReduceMean": np.mean, "ReduceProd": np.prod, "ReduceMin": np.min, "ReduceMax": np.max},
+    "ReduceSum": np.sum,
+    "ReduceMean": np.mean,
+    "ReduceProd": np.prod,
+    "ReduceMin": np.min,
+    "ReduceMax": np.max,
     "ReduceL2": lambda x, **how: np.sqrt(np.sum(np.square(x.astype(np.promote_types(x.dtype, np.float32))), **how)),
 }
 

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import scipy.special
 from onnx import helper
 
 import regionc as rc
 from regionc.onnx import backend
 from tests.onnx.models import kinds, model
-from tests.support import iota
+from tests.support import iota, noise
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
@@ -225,3 +226,26 @@ def test_a_forked_child_runs_a_call_and_frees_the_plan():
             os._exit(0)
         sys.exit(os.wait()[1])"""
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel", "attributes"),
+    [
+        ((2, 5, 9, 11), (3, 3), {"pads": [1, 1, 1, 1]}),
+        ((1, 19, 12, 13), (2, 5), {"strides": [2, 3], "pads": [0, 2, 1, 0]}),
+        ((1, 3, 20), (3,), {"dilations": [4], "auto_pad": "VALID"}),
+        ((1, 4, 5, 6, 7), (3, 2, 3), {"auto_pad": "SAME_LOWER", "strides": [1, 2, 2]}),
+    ],
+)
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_depthwise_convolution_agrees_with_onnxruntime(shape, kernel, attributes, has_bias):
+    operands = {"w": noise(shape[1], 1, *kernel, seed=1), **({"b": noise(shape[1], seed=2)} if has_bias else {})}
+    proto = model(f"g (float{list(shape)} x) => (y) {{ y = Conv(x, {', '.join(operands)}) }}")
+    proto.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in operands.items())
+    proto.graph.node[0].attribute.extend(helper.make_attribute(*a) for a in {**attributes, "group": shape[1]}.items())
+    assert kinds(verified(proto, delegate=False)) == ["compute"]
+
+
+def test_erf_is_accurate_to_a_few_last_places():
+    x = np.concatenate([np.linspace(-6, 6, 200_001), np.logspace(-30, 30, 601), [np.nan, -np.inf]]).astype("float32")
+    np.testing.assert_allclose(run_node("Erf", x), scipy.special.erf(x.astype(float)), rtol=5e-7)

@@ -14,7 +14,6 @@ from regionc.backends.loops.layout import Layout, choose_layout
 from regionc.backends.loops.nests import Bundle, Routine
 from regionc.backends.loops.numbers import Number
 from regionc.backends.loops.target import Vectors
-from regionc.backends.loops.tiling import Tiling
 from regionc.graph.formula import REDUCTIONS
 from regionc.graph.types import DType
 
@@ -24,14 +23,17 @@ def computing(routine: Routine, vectors: Vectors) -> tuple[Kernel, int]:
     b = Builder(routine.pointers)
     for nbytes in routine.scratch:
         b.scratch(nbytes)
-    emitters = [_Emitter(b, bundle, vectors, routine.pointers - 1) for bundle in routine.bundles]
+    emitters = [
+        _Emitter(b, bundle, vectors, routine.pointers - 1, routine.streamed and bundle.output.pointer == 0)
+        for bundle in routine.bundles
+    ]
     if routine.tiles is None:
         (emitter,) = emitters
         emitter.emit(b.units(), b.index(0))
-        return b.finish(), emitter.tiling.units
+        return b.finish(), emitter.units
     with b.units() as tile:
         for emitter in emitters:
-            emitter.emit(b.loop(0, emitter.tiling.units), tile)
+            emitter.emit(b.loop(0, emitter.units), tile)
             b.fence(emitter.bundle.output.pointer)
     return b.finish(), routine.tiles
 
@@ -39,38 +41,39 @@ def computing(routine: Routine, vectors: Vectors) -> tuple[Kernel, int]:
 class _Emitter:
     """The loops of one bundle."""
 
-    def __init__(self, b: Builder, bundle: Bundle, vectors: Vectors, flag: int) -> None:
+    def __init__(self, b: Builder, bundle: Bundle, vectors: Vectors, flag: int, streamed: bool) -> None:
         self._b = b
         self.bundle = bundle
         self._vectors = vectors
         self._first = first = bundle.nests[0]
-        self._layout: Layout = choose_layout(bundle, vectors)
+        self._layout: Layout = choose_layout(bundle, vectors, streamed)
         self._free = range(first.tiled, len(first.box.counts) - first.reduced)
         self._lanes = self._layout.lanes if self._layout.axis in self._free else 1
         self._dtype = stored_as(first.formula.terms[-1].dtype)
         self._evaluators = [Evaluator(b, nest, vectors, flag) for nest in bundle.nests]
-        self.tiling = Tiling([first.box.counts[k] for k in self._free], self._layout.tile, self._layout.block)
+        self.units = self._layout.sweep.units
 
     def emit(self, units: AbstractContextManager[Var], tile: Var) -> None:
-        b, first = self._b, self._first
-        counts, strides = first.box.counts, first.box.forms[0].strides
+        b, first, sweep = self._b, self._first, self._layout.sweep
+        counts = first.box.counts
         outer = [
             b.arithmetic("modulo", b.arithmetic("quotient", tile, prod(counts[k + 1 : first.tiled])), counts[k])
             for k in range(first.tiled)
         ]
-        with self.tiling.loops(b, units) as inner:
-            corner = [*outer, *inner, *[b.index(0)] * first.reduced]
+        offsets = [nest.box.offsets[0] for nest in self.bundle.nests]
+        base = b.linear(list(zip(outer, first.box.forms[0].strides, strict=False)))
+        strides = [*[0] * first.tiled, *sweep.strides, *[0] * first.reduced]
+        with sweep.loops(b, units, Address(self.bundle.output.pointer, base, min(offsets)), self._dtype) as (inner, to):
             lanes: dict[int, Lane] = {}
-            for member, start, vector in self._results(corner):
-                at = self.bundle.nests[member].box.offsets[0] + dot(start, strides)
+            for member, start, vector in self._results([*outer, *inner, *[b.index(0)] * first.reduced]):
+                at = offsets[member] - min(offsets) + dot(start, strides)
                 lanes.update({at + k * strides[self._layout.axis]: (vector, k) for k in range(self._lanes)})
             width = max(self._lanes, self._vectors.permute_lanes(self._dtype.itemsize))
             runs = vector_runs(lanes, width)
-            address = Address(self.bundle.output.pointer, b.linear(list(zip(corner, strides, strict=True))))
             if not first.tiled:
-                self.tiling.prefetch(b, address, lanes, strides[: self._free.stop], self._dtype)
+                sweep.prefetch_stores(b, to, lanes, self._dtype)
             for run, vector in zip(runs, route(b, [[lanes[at] for at in run] for run in runs], width), strict=True):
-                b.store(address._replace(offset=run.start), vector)
+                b.store(to._replace(offset=to.offset + run.start), vector)
 
     def _starts(self, skip: int | None) -> list[tuple[int, ...]]:
         """Where each vector of a tile starts, from its corner."""

@@ -28,6 +28,8 @@ class Pattern(NamedTuple):
     counts: tuple[int, ...]
     dst_strides: tuple[int, ...]
     strands: tuple[Strand, ...]
+    streamed: bool = False
+    """Whether it is part of a result that is too large to be worth keeping in the cache."""
 
     @property
     def nbytes(self) -> int:

@@ -1,7 +1,7 @@
 """Kernels: typed loop nests over scalars and short vectors, and the builder that makes them.
 
 A renderer walks `Kernel.body`. It needs loops, loads, stores and the named operations; a target with one lane
-never sees a vector or a shuffle.
+never sees a vector or a shuffle, and one that does not stream never sees a `Stream`.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -72,6 +72,15 @@ class Prefetch(NamedTuple):
     dtype: DType
 
 
+class Stream(NamedTuple):
+    """A copy of `length` elements, which passes the cache by for the whole lines that it writes."""
+
+    target: Address
+    source: Address
+    length: Var
+    dtype: DType
+
+
 class Assign(NamedTuple):
     variable: Var
     value: Var
@@ -93,7 +102,7 @@ class When(NamedTuple):
     body: list["Statement"]
 
 
-Statement: TypeAlias = Var | Store | Prefetch | Assign | Loop | When
+Statement: TypeAlias = Var | Store | Prefetch | Stream | Assign | Loop | When
 
 
 @attrs.frozen(eq=False)
@@ -215,6 +224,9 @@ class Builder:
 
     def prefetch(self, address: Address, dtype: DType) -> None:
         self._bodies[-1].append(Prefetch(address, dtype))
+
+    def stream(self, target: Address, source: Address, length: Var, dtype: DType) -> None:
+        self._bodies[-1].append(Stream(target, source, length, dtype))
 
     def shuffle(self, lanes: Sequence[tuple[Var, int]]) -> Var:
         """A vector of the given lanes, which come from at most two others."""

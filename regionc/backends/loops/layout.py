@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from regionc.backends.loops.lanes import floor_power_of_two
 from regionc.backends.loops.nests import Bundle
+from regionc.backends.loops.sweep import Sweep, choose_sweep
 from regionc.backends.loops.target import Vectors
-from regionc.backends.loops.tiling import Access, choose_block, grow
+from regionc.backends.loops.tiling import Access, grow
 from regionc.graph.formula import REDUCTIONS
 from regionc.plan.steps import Nest
 
@@ -22,12 +23,12 @@ _SHUFFLED_BYTES = 32
 
 
 class Layout(NamedTuple):
-    """`tile` and `block` have an extent for each axis that is written and does not count a stage's tiles."""
+    """`tile` and `sweep` know the axes that are written and do not count a stage's tiles."""
 
     axis: int
     lanes: int
     tile: list[int]
-    block: list[int]
+    sweep: Sweep
     rolled: int | None
     """An axis of the tile that is evaluated in a loop. It is there only so that stores can be whole vectors."""
 
@@ -72,7 +73,7 @@ def _vector_cost(stream: _Stream, axis: int, lanes: int, free: range) -> float:
     return 5 if axis in free and any(0 < abs(strides[other]) <= width for other in free) else lanes
 
 
-def choose_layout(bundle: Bundle, vectors: Vectors) -> Layout:
+def choose_layout(bundle: Bundle, vectors: Vectors, streamed: bool) -> Layout:
     first = bundle.nests[0]
     counts = first.box.counts
     free = range(first.tiled, len(counts) - first.reduced)
@@ -130,5 +131,7 @@ def choose_layout(bundle: Bundle, vectors: Vectors) -> Layout:
             tile = for_reads
         unroll = min(ACCUMULATORS // prod(tile), counts[axis] // lanes) if first.reduced else 1
         tile[axis - free.start] = lanes * max(1, unroll)
-    block = choose_block(extents, own(write.access), [own(s.access) for s in reads], tile, prod(counts[free.stop :]))
-    return Layout(axis, lanes, tile, block, None if rolled is None else free.start + rolled)
+    streamed = streamed and vectors.streams and interleaved == len(offsets)
+    effort = prod(counts[free.stop :])
+    sweep = choose_sweep(extents, own(write.access), [own(s.access) for s in reads], tile, streamed, effort)
+    return Layout(axis, lanes, tile, sweep, None if rolled is None else free.start + rolled)

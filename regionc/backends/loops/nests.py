@@ -42,6 +42,8 @@ class Routine(NamedTuple):
     tiles: int | None
     pointers: int
     scratch: tuple[int, ...]
+    streamed: bool = False
+    """Whether its output is too large to be worth keeping in the cache."""
 
     @property
     def effort(self) -> int:

@@ -14,8 +14,9 @@ from regionc.backends.loops.lanes import (
     route,
     vector_runs,
 )
+from regionc.backends.loops.sweep import choose_sweep
 from regionc.backends.loops.target import Vectors
-from regionc.backends.loops.tiling import Access, Tiling, choose_block, choose_tile, tile_offsets
+from regionc.backends.loops.tiling import Access, choose_tile, tile_offsets
 
 UNROLL = 4
 """A contiguous row of up to this many vectors is copied without a loop."""
@@ -23,7 +24,7 @@ UNROLL = 4
 
 def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
     """A kernel with the pattern's sizes and strides as constants, and its number of units."""
-    word, counts, dst_strides, strands = pattern
+    word, counts, dst_strides, strands, streamed = pattern
     write = Access(dst_strides, word, len(strands))
     src_strides = {strand.pointer: strand.src.strides for strand in strands}
     reads = [Access(s, word, sum(strand.pointer == p for strand in strands)) for p, s in src_strides.items()]
@@ -32,18 +33,19 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
         tile = [1] * (len(counts) - 1) + [counts[-1] if counts[-1] <= UNROLL * lanes else lanes]
     else:
         tile, lanes = choose_tile(counts, write, reads, vectors.permute_lanes(word))
-    tiling = Tiling(counts, tile, choose_block(counts, write, reads, tile))
+    gapless = sorted(strand.shift for strand in strands) == list(range(len(strands)))
+    sweep = choose_sweep(counts, write, reads, tile, streamed and gapless and vectors.streams)
 
     # Where each element of the tile comes from, by where it goes.
     sources: dict[int, tuple[int, int]] = {}
     for shift, pointer, src in strands:
-        for dst, offset in zip(tile_offsets(tile, dst_strides), tile_offsets(tile, src.strides), strict=True):
+        for dst, offset in zip(tile_offsets(tile, sweep.strides), tile_offsets(tile, src.strides), strict=True):
             sources[shift + dst] = pointer, src.offset + offset
     runs = vector_runs(sources, lanes)
 
     b = Builder(1 + len(reads))
     dtype = np.dtype(f"u{word}")
-    with tiling.loops(b, b.units()) as corner:
+    with sweep.loops(b, b.units(), Address(0, b.index(0)), dtype) as (corner, target):
         at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in src_strides.items()}
         offsets = defaultdict(list)
         for pointer, offset in sources.values():
@@ -53,13 +55,12 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
         else:
             loaded = {p: load_lanes(b, at[p], offsets[p], dtype, lanes) for p in at}
             wanted = [[loaded[p][offset] for p, offset in map(sources.__getitem__, run)] for run in runs]
-        base = b.linear(list(zip(corner, dst_strides, strict=True)))
         for p in at:
-            tiling.prefetch(b, at[p], offsets[p], src_strides[p], dtype)
-        tiling.prefetch(b, Address(0, base), sources, dst_strides, dtype)
+            sweep.prefetch(b, at[p], offsets[p], src_strides[p], dtype)
+        sweep.prefetch_stores(b, target, sources, dtype)
         for run, vector in zip(runs, route(b, wanted, lanes), strict=True):
-            b.store(Address(0, base, run.start), vector)
-    return b.finish(), tiling.units
+            b.store(target._replace(offset=run.start), vector)
+    return b.finish(), sweep.units
 
 
 def _moves_rows(pattern: Pattern) -> bool:

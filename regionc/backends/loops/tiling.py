@@ -1,22 +1,16 @@
 """Cutting a box into tiles that fit the registers, and blocks of tiles that fit the cache."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from math import gcd, prod
 from typing import NamedTuple
 
-from regionc.backends.loops.kernel import Address, Builder, Var
-from regionc.graph.types import DType
+from regionc.backends.loops.kernel import Builder, Var
 
 MAX_TILE_VECTORS = 32
 MAX_GAP = 4
 """A read whose stride is at most this many elements still loads whole vectors, and drops the gaps."""
-RUN_BYTES = 512
-"""A block reads and writes runs of about this length, so that whole lines are used on both sides."""
-BLOCK_BYTES = 4096
 LINE_BYTES = 64
-PREFETCH_FROM = 1 << 20
-"""Work on fewer bytes than this is likely to find them in the cache."""
 
 
 class Access(NamedTuple):
@@ -59,67 +53,75 @@ def choose_tile(counts: Sequence[int], write: Access, reads: Sequence[Access], l
 
 
 def choose_block(
-    counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int], effort: int = 1
+    counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int], runs: tuple[int, int], size: int
 ) -> list[int]:
-    """Extents of a block, the unit of work: long runs on every side, and enough bytes to repay its set-up.
-
-    `effort` is how many points are reduced into each one.
-    """
+    """Extents of a block, the unit of work: `runs` bytes long for the write and the reads, and `size` in all."""
     extents = list(tile)
-    for access in (write, *reads) if effort < RUN_BYTES else ():
-        grow(extents, counts, access, RUN_BYTES // access.itemsize, 2 * MAX_GAP, exact=False)
+    for access, run in (write, runs[0]), *((read, runs[1]) for read in reads):
+        grow(extents, counts, access, run // access.itemsize, 2 * MAX_GAP, exact=False)
     for axis in reversed(range(len(counts))):
-        missing = BLOCK_BYTES // (prod(extents) * write.width * write.itemsize * effort)
+        missing = size // (prod(extents) * write.width * write.itemsize)
         extents[axis] = min(counts[axis], extents[axis] * max(1, missing))
     return extents
 
 
 class Tiling:
-    """The loops that visit every tile of a box, block by block.
+    """A box as blocks of tiles. Units number the blocks, with the axes in `order`, outermost first.
 
     A tile that would stick out is moved back to end with its axis. It then repeats some of its neighbour's
     writes, with the same values, and no code is needed for tails.
     """
 
-    def __init__(self, counts: Sequence[int], tile: Sequence[int], block: Sequence[int]) -> None:
-        self._counts, self._tile = counts, tile
+    def __init__(self, counts: Sequence[int], tile: Sequence[int], block: Sequence[int], order: Iterable[int]) -> None:
+        self.counts, self._tile = counts, tile
         self._tiles = [-(-n // t) for n, t in zip(counts, tile, strict=True)]
         wanted = [max(1, round(n / extent)) for n, extent in zip(counts, block, strict=True)]
         self._per_block = [-(-tiles // blocks) for tiles, blocks in zip(self._tiles, wanted, strict=True)]
         self._blocks = [-(-tiles // each) for tiles, each in zip(self._tiles, self._per_block, strict=True)]
+        self._split = [axis for axis in order if self._blocks[axis] > 1]
         self.units = prod(self._blocks)
+        self.extents = [min(n, each * t) for n, each, t in zip(counts, self._per_block, tile, strict=True)]
+        """Those of a whole block."""
 
-    def prefetch(self, b: Builder, at: Address, offsets: Iterable[int], strides: Sequence[int], dtype: DType) -> None:
-        """Ask for the lines that the same tile of the next unit will touch, which the hardware cannot foresee."""
-        split = [axis for axis, blocks in enumerate(self._blocks) if blocks > 1]
-        if not split or not strides[split[-1]] or prod(self._counts) * dtype.itemsize < PREFETCH_FROM:
-            return
-        ahead = strides[split[-1]] * self._per_block[split[-1]] * self._tile[split[-1]]
-        last = None
-        for offset in sorted(offsets):
-            if last is None or (offset - last) * dtype.itemsize >= LINE_BYTES:
-                b.prefetch(at._replace(offset=at.offset + offset + ahead), dtype)
-                last = offset
+    def advance(self, strides: Sequence[int]) -> int:
+        """How far an address moves from a block to the next one that it is not the same in."""
+        return next((strides[axis] * self.extents[axis] for axis in self._split[::-1] if strides[axis]), 0)
+
+    def block(self, b: Builder, unit: Var) -> list[Var]:
+        """The number of a unit's first tile along each axis."""
+        first = [b.index(0)] * len(self.counts)
+        for k, axis in enumerate(self._split):
+            block = b.arithmetic("quotient", unit, prod(self._blocks[inner] for inner in self._split[k + 1 :]))
+            first[axis] = b.linear([(b.arithmetic("modulo", block, self._blocks[axis]), self._per_block[axis])])
+        return first
+
+    def span(self, b: Builder, block: Sequence[Var]) -> tuple[list[Var], list[Var]]:
+        """The index of a block's first point, and its extents."""
+        origin, extents = [b.index(0)] * len(block), list(map(b.index, self.extents))
+        for axis in self._split:
+            origin[axis] = self._corner(b, axis, block[axis])
+            if self.counts[axis] % self.extents[axis]:
+                left = b.arithmetic("subtract", self.counts[axis], origin[axis])
+                extents[axis] = b.arithmetic("minimum", left, extents[axis])
+        return origin, extents
 
     @contextmanager
-    def loops(self, b: Builder, units: AbstractContextManager[Var]) -> Iterator[list[Var]]:
-        """Open the loops within one over `units`, and give the index of the current tile's first point."""
+    def tiles(self, b: Builder, block: Sequence[Var]) -> Iterator[list[Var]]:
+        """Open the loops over a block's tiles, and give the index of the current one's first point."""
         with ExitStack() as stack:
-            unit = stack.enter_context(units)
             corner = []
-            for axis, (count, extent) in enumerate(zip(self._counts, self._tile, strict=True)):
-                each, tiles, blocks = self._per_block[axis], self._tiles[axis], self._blocks[axis]
-                tile = b.index(0)
-                if blocks > 1:
-                    block = b.arithmetic("quotient", unit, prod(self._blocks[axis + 1 :]))
-                    tile = b.linear([(b.arithmetic("modulo", block, blocks), each)])
+            for axis, (tile, each, tiles) in enumerate(zip(block, self._per_block, self._tiles, strict=True)):
                 if each > 1:
                     stop = b.arithmetic("add", tile, each)
                     stop = b.arithmetic("minimum", stop, tiles) if tiles % each else stop
                     tile = stack.enter_context(b.loop(tile, stop))
-                first = b.linear([(tile, extent)])
-                corner.append(b.arithmetic("minimum", first, count - extent) if count % extent else first)
+                corner.append(self._corner(b, axis, tile))
             yield corner
+
+    def _corner(self, b: Builder, axis: int, tile: Var) -> Var:
+        count, extent = self.counts[axis], self._tile[axis]
+        first = b.linear([(tile, extent)])
+        return b.arithmetic("minimum", first, count - extent) if count % extent else first
 
 
 def tile_offsets(tile: Sequence[int], strides: Sequence[int]) -> list[int]:

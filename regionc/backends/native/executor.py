@@ -64,8 +64,9 @@ class NativeExecutor:
         self._segments = [Delegate(run) if isinstance(run, CallStep) else self._job(run) for run in runs]
         self._width = max((segment.width for segment in self._segments if isinstance(segment, Job)), default=1)
         # Plain copies that need no intermediate are the calls in which microseconds show.
-        only_copies = all(isinstance(step, RasterStep) for step in program.steps) and not program.arena_bytes
-        self._only_job = self._segments[0] if only_copies and self._segments else None
+        only_copies = all(isinstance(step, RasterStep) for step in program.steps)
+        is_simple = only_copies and self._segments and not (program.arena_bytes or self._scratch_bytes)
+        self._only_job = self._segments[0] if is_simple else None
 
     def __call__(self, arrays: list[Array], threads: int) -> None:
         if isinstance(self._only_job, Job):

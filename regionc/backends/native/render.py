@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Var, When
+from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Stream, Var, When
 from regionc.backends.native.gather import gather
 from regionc.backends.native.machine import Machine
 from regionc.backends.native.operations import I8, I32, I64, call, constant, operation, type_of
+from regionc.backends.native.stream import stream
 from regionc.errors import RegioncError
 from regionc.graph.types import DType
 
@@ -57,7 +58,10 @@ class _Renderer:
             self._pointers.append(b.inttoptr(b.add(b.load(word_at(b, bases, slot), typ=I64), offset), POINTER))
         self._pointers += [b.gep(scratch, [I64(at)], source_etype=I8) for at in accumulate(kernel.scratch, initial=0)]
         self._values: dict[Var, Any] = {}
+        self._has_streamed = False
         self._statements(kernel.body)
+        if self._has_streamed:  # such stores are not ordered with the one that tells other threads they are done
+            call(b, "llvm.x86.sse.sfence", ir.VoidType())
         b.ret_void()
 
     def _statements(self, body: list[Statement]) -> None:
@@ -75,6 +79,10 @@ class _Renderer:
                     # Into the second-level cache, where a block's many streams do not evict each other.
                     where = self._address(address, dtype)
                     call(self._b, "llvm.prefetch.p0", ir.VoidType(), where, I32(0), I32(2), I32(1))
+                case Stream(target, source, length, dtype):
+                    nbytes = self._b.mul(self._values[length], I64(dtype.itemsize))
+                    stream(self._b, self._address(target, dtype), self._address(source, dtype), nbytes)
+                    self._has_streamed = True
                 case When(condition, inner):
                     with self._b.if_then(self._values[condition]):
                         self._statements(inner)

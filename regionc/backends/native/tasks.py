@@ -17,6 +17,9 @@ from regionc.regions.box import Form
 Recipe: TypeAlias = Pattern | Routine | Scatter | Irregular
 """All that a kernel is generated from."""
 
+STREAM_FROM = 28 << 20
+"""A step that reads and writes this many bytes overflows the cache, so its result may as well pass the cache by."""
+
 FLAG = None
 """Stands for the word that a kernel sets when an index is out of range."""
 
@@ -36,18 +39,26 @@ def phases_of(step: RasterStep | ComputeStep | ScatterStep | KernelStep, program
     """The tasks of a phase may run in any order."""
     if isinstance(step, KernelStep):
         names = [binding.tensor for binding in (*step.outputs, *step.inputs)]
-        recipe = Irregular(step.algorithm, step.inputs[0].shape, step.parameters)
-        yield [Task(recipe, tuple((name, 0) for name in names), 4 * sum(program.tensors[n].type.nbytes for n in names))]
+        effort = 4 * sum(program.tensors[name].type.nbytes for name in names)
+        yield [
+            Task(Irregular(step.algorithm, step.inputs[0].shape, step.parameters), tuple((n, 0) for n in names), effort)
+        ]
         return
     output = program.tensors[step.output].type
+    streamed = (
+        output.nbytes + sum(min(program.tensors[n].type.nbytes, output.nbytes) for n in step.reads) >= STREAM_FROM
+    )
     tasks = []
     for pattern, pointers in copies_of(step.output, step.regions, output.dtype.itemsize):
         start = pointers[0][1]
         end = start + pattern.word * (Form(0, pattern.dst_strides).bounds(pattern.counts)[1] + 1)
-        tasks.append(Task(pattern, pointers, pattern.nbytes, start / output.nbytes, end / output.nbytes))
+        recipe = pattern._replace(streamed=streamed)
+        tasks.append(Task(recipe, pointers, pattern.nbytes, start / output.nbytes, end / output.nbytes))
     if isinstance(step, ComputeStep):
         for routine, names in routines_of(step, program.tensors):
-            tasks.append(Task(routine, tuple((name, 0) for name in (*names, FLAG)), routine.effort))
+            tasks.append(
+                Task(routine._replace(streamed=streamed), tuple((name, 0) for name in (*names, FLAG)), routine.effort)
+            )
     yield tasks
 
     if isinstance(step, ScatterStep) and (updates := program.tensors[step.rows].extent):
