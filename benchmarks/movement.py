@@ -1,13 +1,10 @@
-"""Time regionc against its peers on the movement workloads.
-
-pip install -e '.[bench]' && python benchmarks/movement.py
-"""
+"""Time regionc against its peers on the movement workloads."""
 
 from functools import partial
 
 import numpy as np
 from contestants import PEERS, THREADS, NumpyOps
-from table import Case, main
+from table import Case
 from workloads import MOVEMENT
 
 import regionc as rc
@@ -19,5 +16,4 @@ def case(workload, odd):
     return Case(ours, (x,), {name: partial(prepare, workload.chain, x) for name, prepare in PEERS.items()})
 
 
-if __name__ == "__main__":
-    main(__doc__, {workload.name: partial(case, workload) for workload in MOVEMENT})
+WORKLOADS = {workload.name: partial(case, workload) for workload in MOVEMENT}

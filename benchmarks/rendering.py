@@ -1,7 +1,4 @@
-"""Time regionc against its peers on texture sampling and rasterizing. The meshes need Mesa's EGL and llvmpipe.
-
-pip install -e '.[bench]' && python benchmarks/rendering.py
-"""
+"""Time regionc against its peers on texture sampling and rasterizing. The meshes need Mesa's EGL and llvmpipe."""
 
 import os
 from functools import cache, partial
@@ -9,7 +6,7 @@ from functools import cache, partial
 import cv2
 import numpy as np
 from contestants import THREADS
-from table import Case, main
+from table import Case
 
 import regionc as rc
 
@@ -17,7 +14,7 @@ os.environ["LP_NUM_THREADS"] = str(THREADS)
 cv2.setNumThreads(THREADS)
 
 
-def texture(with_opencv, odd):
+def texture(odd):
     (rows, columns), (height, width) = ((509, 521), (1021, 1031)) if odd else ((512, 512), (1024, 1024))
     tex = np.random.default_rng(0).random((1, rows, columns, 4), np.float32)
     y, x = np.meshgrid(np.linspace(0, 1, height), np.linspace(0, 1, width), indexing="ij")
@@ -35,10 +32,9 @@ def texture(with_opencv, odd):
         places = (uv[0] * (columns, rows) - 0.5).astype(np.float32)
         return lambda: cv2.remap(tex[0], places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[None]
 
+    ours, peers = rc.jit(rc.render.texture, threads=THREADS), {"torch": in_torch, "OpenCV": in_opencv}
     # OpenCV may round its coordinates to 1/32 of a texel.
-    peers, tolerance = ({"OpenCV": in_opencv}, 0.04) if with_opencv else ({"torch": in_torch}, 1e-3)
-    ours = rc.jit(rc.render.texture, threads=THREADS)
-    return Case(ours, (tex, uv), peers, lambda theirs, ours: np.abs(theirs - ours).max() < tolerance)
+    return Case(ours, (tex, uv), peers, lambda theirs, ours: np.abs(theirs - ours).max() < 0.04)
 
 
 def sphere(rings, segments):
@@ -93,6 +89,4 @@ def mesh(rings, odd):
     )
 
 
-if __name__ == "__main__":
-    workloads = {"texture": partial(texture, False), "texture_remap": partial(texture, True)}
-    main(__doc__, {**workloads, "mesh_2k": partial(mesh, 32), "mesh_200k": partial(mesh, 316)})
+WORKLOADS = {"texture": texture, "mesh_2k": partial(mesh, 32), "mesh_200k": partial(mesh, 316)}

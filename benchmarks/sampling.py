@@ -1,7 +1,4 @@
-"""Time regionc against its peers on resizing, dilation and camera preprocessing.
-
-pip install -e '.[bench]' && python benchmarks/sampling.py
-"""
+"""Time regionc against its peers on resizing, dilation and camera preprocessing."""
 
 from functools import partial, reduce
 
@@ -9,7 +6,7 @@ import contestants
 import cv2
 import numpy as np
 from contestants import THREADS
-from table import Case, main
+from table import Case
 
 import regionc as rc
 
@@ -97,5 +94,4 @@ def photo(odd):
     return Case(ours, (picture,), {"OpenCV": lambda: opencv}, close(1.01 * SCALE))
 
 
-if __name__ == "__main__":
-    main(__doc__, {workload.__name__: workload for workload in (nearest3d, trilinear, dilation2d, camera, photo)})
+WORKLOADS = {workload.__name__: workload for workload in (nearest3d, trilinear, dilation2d, camera, photo)}

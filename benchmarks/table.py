@@ -1,17 +1,14 @@
 """Running a set of workloads, and printing the results as Markdown."""
 
-import argparse
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from contestants import THREADS
 from timing import plain_copy, race
-
-import regionc as rc
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,34 @@ def entrants(name, case, result):
             print(f"{name}: {peer} is left out, as it gives another answer", file=sys.stderr)
 
 
+class Row(NamedTuple):
+    """Times are in ms."""
+
+    name: str
+    own: float
+    peers: dict[str, float]
+    copy: float
+    first_call: float
+    stats: object
+
+    @property
+    def ratio(self):
+        return min(self.peers.values()) / self.own
+
+    def __str__(self):
+        peers = [f"{self.peers[peer]:.2f} {peer}" for peer in sorted(self.peers, key=self.peers.get)]
+        cells = self.name, f"{self.own:.2f}", peers[0], f"{self.ratio:.2f}×", "".join(peers[1:2]), f"{self.copy:.2f}"
+        return line(*cells, f"{self.first_call:.0f}", self.stats.steps, self.stats.arena_bytes)
+
+
+def line(*cells):
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def heading(title, *columns):
+    print(f"\n{title}\n\n{line(*columns)}\n{line(*['---'] * len(columns))}", flush=True)
+
+
 def measure(name, case, rounds):
     def ours():
         return case.ours(*case.arguments)
@@ -54,26 +79,19 @@ def measure(name, case, rounds):
     first = 1000 * (time.perf_counter() - start)
     result = result[0] if isinstance(result, tuple) else result
     times = race({"regionc": ours, "copy": plain_copy(result.nbytes), **dict(entrants(name, case, result))}, rounds)
-    own, copy, stats = times.pop("regionc"), times.pop("copy"), case.ours.plan(*case.arguments).stats
-    best = min(times, key=times.get)
-    cells = [name, f"{own:.2f}", f"{times[best]:.2f} {best}", f"{times[best] / own:.2f}×", f"{copy:.2f}"]
-    print("|", " | ".join(map(str, [*cells, f"{first:.0f}", stats.steps, stats.arena_bytes])), "|", flush=True)
-    return times[best] / own
+    own, copy = times.pop("regionc"), times.pop("copy")
+    return Row(name, own, times, copy, first, case.ours.plan(*case.arguments).stats)
 
 
-def main(description, workloads):
+def report(title, workloads, odd, rounds):
     """`workloads` has, by name, a function that gives a Case for round shapes or, given True, for odd ones."""
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(workloads)}; all by default")
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    if unknown := set(options.workloads) - set(workloads):
-        parser.error(f"unknown workloads: {', '.join(unknown)}")
-
-    rc.jit(np.transpose)(np.zeros((64, 64)))  # first calls are timed with LLVM loaded
-    for title, odd in ("Round shapes", False), ("Odd shapes", True):
-        print(f"\n{title}, ms on {THREADS} threads:\n")
-        print("| workload | regionc | fastest peer | ratio | copy | first call | steps | arena bytes |")
-        print("| --- " * 8 + "|")
-        ratios = [measure(name, workloads[name](odd), options.rounds) for name in options.workloads or workloads]
-        print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}×, lowest {min(ratios):.2f}×.")
+    columns = "workload", "regionc", "fastest peer", "ratio", "next peer", "copy", "first call", "steps", "arena"
+    heading(f"{title}, {'odd' if odd else 'round'} shapes, in ms:", *columns)
+    rows = []
+    for name, case in workloads.items():
+        rows.append(measure(name, case(odd), rounds))
+        print(rows[-1], flush=True)
+    ratios, first = [row.ratio for row in rows], statistics.median(row.first_call for row in rows)
+    mean = statistics.geometric_mean(ratios)
+    print(f"\nGeometric mean {mean:.2f}×, lowest {min(ratios):.2f}×. Median first call {first:.0f} ms.")
+    return rows

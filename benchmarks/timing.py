@@ -7,18 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from contestants import THREADS
 
-PAUSE = 0.06
-"""Seconds between contestants, in which the last one's idle threads stop spinning."""
 
+def race(contestants, rounds, pause=0.06, seconds=0.06):
+    """Each function's time in ms: the median over alternating rounds of the median call in a round.
 
-def race(contestants, rounds):
-    """Each function's time in ms: the median over alternating rounds of the median call in a round."""
+    In the `pause` before a contestant's turn, the last one's idle threads stop spinning.
+    """
     times = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, run in contestants.items():
-            time.sleep(PAUSE)
+            time.sleep(pause)
             run()
-            calls, deadline = [], time.perf_counter() + 0.06
+            calls, deadline = [], time.perf_counter() + seconds
             while len(calls) < 3 or time.perf_counter() < deadline:
                 start = time.perf_counter()
                 run()

@@ -34,7 +34,7 @@ def test_random_chains(seed):
     "function",
     [
         lambda x: x.transpose(2, 1, 0),
-        lambda x: np.stack([x, x[::-1], x[:, ::-1]], -1),
+        lambda x: np.stack([x[:30], x[3:33], x[7:]], -1),
         lambda x: np.pad(x.transpose(1, 0, 2), 2, "reflect"),
         lambda x: x.transpose(2, 0, 1) * 2 - x[0, 0, 0],
         lambda x: x.max(1),

@@ -1,0 +1,52 @@
+"""Time regionc against its peers, print the tables as Markdown, and draw the chart.
+
+pip install -e '.[bench]' && python benchmarks
+"""
+
+import argparse
+
+import chart
+import models
+import movement
+import numpy as np
+import overheads
+import permutations
+import rendering
+import sampling
+import table
+
+import regionc as rc
+
+RACES = {"movement": movement.WORKLOADS, "sampling": sampling.WORKLOADS, "rendering": rendering.WORKLOADS}
+REPORTS = {"permutations": permutations.report, "overheads": overheads.report}
+
+
+def main():
+    known = [*RACES, *REPORTS, *(name for workloads in RACES.values() for name in workloads)]
+    parser = argparse.ArgumentParser("python benchmarks", description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "names", nargs="*", help=f"any of {', '.join(known)}, and ONNX files; by default, all the first"
+    )
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--chart", default="benchmarks.png", help="where the chart goes")
+    options = parser.parse_args()
+    paths = [name for name in options.names if name.endswith(".onnx")]
+    names = set(options.names or known) - set(paths)
+    if unknown := names - set(known):
+        parser.error(f"unknown names: {', '.join(sorted(unknown))}")
+
+    rc.jit(np.transpose)(np.zeros((64, 64)))  # first calls are timed with LLVM loaded
+    tables = {}
+    for suite, workloads in RACES.items():
+        if chosen := {name: case for name, case in workloads.items() if names & {suite, name}}:
+            tables[suite.title()] = [table.report(suite.title(), chosen, odd, options.rounds) for odd in (False, True)]
+    if tables:
+        chart.draw(tables, options.chart)
+    for name, report in REPORTS.items():
+        if name in names:
+            report()
+    if paths:
+        models.report(paths, options.rounds)
+
+
+main()
