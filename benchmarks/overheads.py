@@ -13,14 +13,17 @@ from workloads import shifted_windows
 
 import regionc as rc
 
-MOVES = [
-    np.transpose,
-    np.flipud,
-    lambda x: np.roll(x, 1, 0),
-    lambda x: np.pad(x, 1)[2:, :-2],
-    lambda x: x.reshape(64, -1),
-]
-SUMS = [lambda x: x * 0.5, lambda x: x + 1, np.abs, lambda x: x - x.max(1, keepdims=True)]
+
+def shifted(x):
+    return np.pad(x, 1)[2:, :-2]
+
+
+def centred(x):
+    return x - x.max(1, keepdims=True)
+
+
+MOVES = [np.transpose, np.flipud, shifted, lambda x: np.roll(x, 1, 0), lambda x: x.reshape(64, -1)]
+SUMS = [np.abs, centred, lambda x: x * 0.5, lambda x: x + 1]
 
 
 def small_call():
@@ -45,9 +48,11 @@ def seconds_to_plan(function, shape):
 
 
 def chain(choices, length, x):
+    """A choice of two ops counts twice."""
     rng = random.Random(0)
-    for _ in range(length):
-        x = rng.choice(choices)(x)
+    while length > 0:
+        choice = rng.choice(choices)
+        x, length = choice(x), length - 1 - (choice in (shifted, centred))
     return x
 
 

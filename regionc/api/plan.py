@@ -1,7 +1,9 @@
 """The runnable plan, and the two ways to get one."""
 
+import gc
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -151,7 +153,20 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) ->
         raise RegioncError("the graph has no output; name one with graph.output(name, tensor)")
     if not isinstance(limits, Limits | None):
         raise RegioncError(f"limits must be a regionc.Limits or None, got {limits!r}")
-    return Plan(build_program(graph, fused=fuse, limits=limits or Limits()))
+    with _collector_paused():
+        return Plan(build_program(graph, fused=fuse, limits=limits or Limits()))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes millions of tuples and no garbage cycles. Scanning them would take a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:

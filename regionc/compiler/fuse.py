@@ -42,6 +42,7 @@ class _Fusion:
         self._stored = set(lowered.outputs.values())
         self._demand: Counter[Value] = Counter()
         self._chains: dict[Value, payoff.Chain] = {}
+        self._depths: Counter[Value] = Counter()
         for value in lowered.values:
             if isinstance(value, Returned):
                 self._stored.update(sources_of(value))
@@ -52,7 +53,9 @@ class _Fusion:
     def define(self, value: Virtual) -> None:
         pieces = self._resolve(self._own_pieces(value), value, _MAX_RETREAT)
         self.definitions[value] = Definition(value, pieces)
-        fused = (self._chains[s] for s in sources_of(value) if s in self._chains and s not in self._stored)
+        sources = sources_of(value)
+        self._depths[value] = 1 + max((self._depths[source] for source in sources), default=0)
+        fused = (self._chains[s] for s in sources if s in self._chains and s not in self._stored)
         self._chains[value] = max(fused, default=payoff.Chain()).then(pieces)
 
     def _own_pieces(self, value: Virtual) -> list[Piece[Source]]:
@@ -138,7 +141,7 @@ class _Fusion:
 
     def _compose(self, readers: list[Piece[Source]], producer: Definition) -> list[Piece[Source]] | Declined:
         value = producer.value
-        if self._chains[value].is_exhausted and not producer.alias:
+        if self._chains[value].is_exhausted(self._depths[value]) and not producer.alias:
             return Declined("the chain before it has used up its work budget")
         if reason := payoff.recomputation(readers, value, producer.pieces, self._demand[value]):
             return Declined(reason)

@@ -20,6 +20,8 @@ FREE_COST = 8
 STORE_COST = 48
 """About what storing an element and reading it back costs, in simple operations."""
 
+_DEEP = 256
+
 Pieces = Sequence[Piece[Source]]
 
 
@@ -38,11 +40,13 @@ class Chain(NamedTuple):
     length: int = 0
 
     def then(self, pieces: Pieces) -> "Chain":
-        return Chain(self.work + max(0, len(pieces) - 2), self.length + 1)
+        terms = sum(len(piece.origin.terms) for piece in pieces if isinstance(piece.origin, Formula))
+        return Chain(self.work + max(0, len(pieces) - 2) + terms // 32, self.length + 1)
 
-    @property
-    def is_exhausted(self) -> bool:
-        return self.length > 48 and self.work > 256
+    def is_exhausted(self, depth: int) -> bool:
+        """`depth` counts the tensors since an input or a call, stored or not. Far down, chains are cut sooner."""
+        share = min(1, _DEEP / depth)
+        return self.length > max(4, 48 * share) and self.work > 256 * share**2
 
 
 def elements_read(pieces: Pieces, value: Value) -> int:

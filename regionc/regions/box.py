@@ -1,6 +1,7 @@
 """Boxes of indices with affine forms over them: what the algebra computes with."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -53,7 +54,8 @@ class Box(NamedTuple):
 
     @property
     def axes(self) -> list[Axis]:
-        return list(map(Axis, self.counts, zip(*[form.strides for form in self.forms], strict=True)))
+        _, strides = zip(*self.forms, strict=True)
+        return list(map(Axis, self.counts, zip(*strides, strict=True)))
 
     @property
     def offsets(self) -> tuple[int, ...]:
@@ -90,22 +92,7 @@ class Box(NamedTuple):
         No axis has length 1 or a negative destination stride, axes are in descending order of destination
         stride, and neighbours that are contiguous in every form are joined.
         """
-        offsets = list(self.offsets)
-        axes = []
-        for length, strides in self.axes:
-            if length == 1:
-                continue
-            if strides[0] < 0:
-                offsets = [o + (length - 1) * s for o, s in zip(offsets, strides, strict=True)]
-                strides = tuple([-s for s in strides])
-            axes.append(Axis(length, strides))
-        axes.sort(key=lambda axis: -axis.strides[0])
-        joined: list[Axis] = []
-        for length, strides in axes:
-            if joined and joined[-1].strides == tuple([length * s for s in strides]):
-                length *= joined.pop().length
-            joined.append(Axis(length, strides))
-        return Box.from_axes(offsets, joined)
+        return _canonical(self)
 
     def written(self) -> "Box":
         """The axes that move the destination. The others are reduced over."""
@@ -124,6 +111,26 @@ class Box(NamedTuple):
                 return False
             reach += (count - 1) * stride
         return True
+
+
+@lru_cache(maxsize=2048)
+def _canonical(box: Box) -> Box:
+    offsets = list(box.offsets)
+    axes = []
+    for length, strides in box.axes:
+        if length == 1:
+            continue
+        if strides[0] < 0:
+            offsets = [o + (length - 1) * s for o, s in zip(offsets, strides, strict=True)]
+            strides = tuple([-s for s in strides])
+        axes.append(Axis(length, strides))
+    axes.sort(key=lambda axis: -axis.strides[0])
+    joined: list[Axis] = []
+    for length, strides in axes:
+        if joined and joined[-1].strides == tuple([length * s for s in strides]):
+            length *= joined.pop().length
+        joined.append(Axis(length, strides))
+    return Box.from_axes(offsets, joined)
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:

@@ -8,12 +8,31 @@ from regionc.regions.box import Box, Form
 from regionc.regions.cut import Budget, clip, divide, least_residues
 
 
-def read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> list[Box]:
+_MAX_RECENT = 2048
+_recent: dict[tuple[Box, int, Box], tuple[tuple[Box, ...], int]] = {}
+"""Answers and what they were charged. The layers of a long graph ask the same questions again and again."""
+
+
+def read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> Sequence[Box]:
     """The points of `consumer` whose form number `read` is an address that `producer` writes.
 
     The result is disjoint boxes. Each has the consumer's forms, and after them the producer's (all but its
     destination) as they are at the point that writes the address. `producer` is canonical and nested.
     """
+    key = consumer, read, producer
+    if known := _recent.get(key):
+        budget.charge(known[1])
+        return known[0]
+    before = budget.left
+    boxes = tuple(_read_through(*key, budget))
+    if len(_recent) >= _MAX_RECENT:
+        _recent.clear()
+    if len(boxes) <= 8:
+        _recent[key] = boxes, before - budget.left
+    return boxes
+
+
+def _read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> list[Box]:
     budget.charge(1)
     own = len(consumer.forms)
     zeros = (0,) * len(consumer.counts)
