@@ -13,7 +13,7 @@ A formula is a list of terms, each of which refers to earlier ones by position. 
 | in `REDUCTIONS` | a value | | that value reduced over the box's axes that do not move the destination |
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -100,13 +100,13 @@ class Formula(Generic[Origin]):
     def rewritten(self, change: Callable[[Term], Term]) -> "Formula[Any]":
         return Formula(tuple(map(change, self.terms)))
 
-    def needed_by(self, roots: Iterable[int]) -> list[int]:
-        """The positions that `roots` depend on, ascending, without looking inside reductions."""
+    def needed_by(self, roots: Iterable[int], known: Collection[int] = ()) -> list[int]:
+        """The positions that `roots` depend on, ascending, without those `known` or inside reductions."""
         needed = set(roots)
         for position in range(max(needed, default=-1), -1, -1):
-            if position in needed and self.terms[position].op not in REDUCTIONS:
+            if position in needed and position not in known and self.terms[position].op not in REDUCTIONS:
                 needed.update(self.terms[position].args)
-        return sorted(needed)
+        return sorted(needed.difference(known))
 
 
 class Terms:

@@ -7,7 +7,6 @@ from itertools import accumulate
 from regionc.regions.box import Box, Form
 from regionc.regions.cut import Budget, clip, divide, least_residues
 
-
 _MAX_RECENT = 2048
 _recent: dict[tuple[Box, int, Box], tuple[tuple[Box, ...], int]] = {}
 """Answers and what they were charged. The layers of a long graph ask the same questions again and again."""

@@ -1,19 +1,22 @@
 """Kernels for compute and scatter steps."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
 from regionc.backends.loops import arithmetic
-from regionc.backends.loops.evaluate import Evaluator, Points, dot, stored_as
+from regionc.backends.loops.ahead import Held
+from regionc.backends.loops.evaluate import Evaluator, Points, Values, dot, stored_as
 from regionc.backends.loops.kernel import INDEX, Address, Builder, Kernel, Var
 from regionc.backends.loops.lanes import Lane, route, vector_runs
 from regionc.backends.loops.layout import Layout, choose_layout
 from regionc.backends.loops.nests import Bundle, Routine
 from regionc.backends.loops.numbers import Number
+from regionc.backends.loops.sweep import PREFETCH_FROM
 from regionc.backends.loops.target import Vectors
+from regionc.backends.loops.tiling import tile_offsets
 from regionc.graph.formula import REDUCTIONS
 from regionc.graph.types import DType
 
@@ -29,11 +32,13 @@ def computing(routine: Routine, vectors: Vectors) -> tuple[Kernel, int]:
     ]
     if routine.tiles is None:
         (emitter,) = emitters
-        emitter.emit(b.units(), b.index(0))
+        with b.units() as unit:
+            emitter.emit(unit, b.index(0))
         return b.finish(), emitter.units
     with b.units() as tile:
         for emitter in emitters:
-            emitter.emit(b.loop(0, emitter.units), tile)
+            with b.loop(0, emitter.units) as unit:
+                emitter.emit(unit, tile)
             b.fence(emitter.bundle.output.pointer)
     return b.finish(), routine.tiles
 
@@ -53,7 +58,7 @@ class _Emitter:
         self._evaluators = [Evaluator(b, nest, vectors, flag) for nest in bundle.nests]
         self.units = self._layout.sweep.units
 
-    def emit(self, units: AbstractContextManager[Var], tile: Var) -> None:
+    def emit(self, unit: Var, tile: Var) -> None:
         b, first, sweep = self._b, self._first, self._layout.sweep
         counts = first.box.counts
         outer = [
@@ -63,17 +68,44 @@ class _Emitter:
         offsets = [nest.box.offsets[0] for nest in self.bundle.nests]
         base = b.linear(list(zip(outer, first.box.forms[0].strides, strict=False)))
         strides = [*[0] * first.tiled, *sweep.strides, *[0] * first.reduced]
-        with sweep.loops(b, units, Address(self.bundle.output.pointer, base, min(offsets)), self._dtype) as (inner, to):
+        block = sweep.tiling.block(b, unit)
+        ahead = self._run_ahead(block, outer) if self._layout.ahead else None
+        with sweep.loops(b, unit, Address(self.bundle.output.pointer, base, min(offsets)), self._dtype) as (inner, to):
+            known = ahead.fetch(sweep.tiling.place(b, block, inner)) if ahead else {}
             lanes: dict[int, Lane] = {}
-            for member, start, vector in self._results([*outer, *inner, *[b.index(0)] * first.reduced]):
+            for member, start, vector in self._results([*outer, *inner, *[b.index(0)] * first.reduced], known):
                 at = offsets[member] - min(offsets) + dot(start, strides)
                 lanes.update({at + k * strides[self._layout.axis]: (vector, k) for k in range(self._lanes)})
             width = max(self._lanes, self._vectors.permute_lanes(self._dtype.itemsize))
             runs = vector_runs(lanes, width)
             if not first.tiled:
                 sweep.prefetch_stores(b, to, lanes, self._dtype)
+                self._prefetch_reads(inner)
             for run, vector in zip(runs, route(b, [[lanes[at] for at in run] for run in runs], width), strict=True):
                 b.store(to._replace(offset=to.offset + run.start), vector)
+
+    def _prefetch_reads(self, corner: list[Var]) -> None:
+        """Those with fixed addresses, outside reductions."""
+        streams: dict[tuple[int, tuple[int, ...], DType], set[int]] = defaultdict(set)
+        for nest in self.bundle.nests:
+            for term in (nest.formula.terms[k] for k in nest.formula.needed_by([len(nest.formula.terms) - 1])):
+                if term.op == "read" and not term.args and term.attr.origin.nbytes >= PREFETCH_FROM:
+                    offset, strides = nest.box.forms[term.attr.form]
+                    strides = strides[: len(corner)]
+                    key = term.attr.origin.pointer, strides, stored_as(term.dtype)
+                    streams[key].update(offset + at for at in tile_offsets(self._layout.tile, strides))
+        for (pointer, strides, dtype), offsets in streams.items():
+            at = Address(pointer, self._b.linear(list(zip(corner, strides, strict=True))))
+            self._layout.sweep.prefetch(self._b, at, offsets, strides, dtype)
+
+    def _run_ahead(self, block: list[Var], outer: list[Var]) -> Held:
+        b, layout, tiling = self._b, self._layout, self._layout.sweep.tiling
+        with tiling.tiles(b, block) as inner:
+            points = Points([*outer, *inner], self._starts(None), layout.axis, self._lanes)
+            values = {k: self._evaluators[0].evaluate(k, points, layout.axis, layout.lanes) for k in layout.ahead}
+            held = Held(b, values, tiling.place(b, block, inner), tiling.block_tiles)
+        held.publish()
+        return held
 
     def _starts(self, skip: int | None) -> list[tuple[int, ...]]:
         """Where each vector of a tile starts, from its corner."""
@@ -83,25 +115,27 @@ class _Emitter:
         return list(product(*ranges))
 
     def _evaluate(
-        self, corner: Sequence[Var], starts: list[tuple[int, ...]]
+        self, corner: Sequence[Var], starts: list[tuple[int, ...]], known: Values
     ) -> Iterator[tuple[int, tuple[int, ...], Var]]:
         points = Points(corner, starts, self._layout.axis, self._lanes)
         for member, (nest, evaluator) in enumerate(zip(self.bundle.nests, self._evaluators, strict=True)):
-            values = evaluator.evaluate(len(nest.formula.terms) - 1, points, self._layout.axis, self._layout.lanes)
+            values = evaluator.evaluate(
+                len(nest.formula.terms) - 1, points, self._layout.axis, self._layout.lanes, known
+            )
             for start, value in zip(starts, values, strict=True):
                 yield member, start, value.to(self._dtype).widened(self._lanes)
 
-    def _results(self, corner: list[Var]) -> list[tuple[int, tuple[int, ...], Var]]:
+    def _results(self, corner: list[Var], known: Values) -> list[tuple[int, tuple[int, ...], Var]]:
         """For each nest and each vector of the tile: the nest's number, the vector's start, and its value."""
         b, rolled, lanes = self._b, self._layout.rolled, self._lanes
         starts = self._starts(rolled)
         if rolled is None:
-            return list(self._evaluate(corner, starts))
+            return list(self._evaluate(corner, starts, known))
         rows, row = self._layout.tile[rolled - self._free.start], len(starts) * len(self.bundle.nests) * lanes
         held = b.scratch(rows * row * self._dtype.itemsize)
         with b.loop(0, rows) as turn:
             moved = [b.arithmetic("add", at, turn) if k == rolled else at for k, at in enumerate(corner)]
-            results = list(self._evaluate(moved, starts))
+            results = list(self._evaluate(moved, starts, {}))
             for k, (_, _, vector) in enumerate(results):
                 b.store(Address(held, b.linear([(turn, row)]), k * lanes), vector)
         b.fence(held)

@@ -3,19 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from regionc.backends.loops import arithmetic
 from regionc.backends.loops.kernel import INDEX, Address, Builder, Var
-from regionc.backends.loops.lanes import load_lanes, load_vectors, route
+from regionc.backends.loops.lanes import Lane, load_lanes, load_vectors, route
 from regionc.backends.loops.layout import ACCUMULATORS
 from regionc.backends.loops.numbers import Number
 from regionc.backends.loops.target import Vectors
-from regionc.graph.formula import BOOL, REDUCTIONS, Digit, Term, identity_of
+from regionc.graph.formula import BOOL, COMPARISONS, REDUCTIONS, Digit, Term, identity_of
 from regionc.graph.types import DType
 from regionc.plan.steps import Nest
+
+Values: TypeAlias = dict[int, list[Number]]
+"""By the position of a term, its value for each vector of a tile."""
 
 
 class Points(NamedTuple):
@@ -25,6 +28,13 @@ class Points(NamedTuple):
     starts: Sequence[Sequence[int]]
     axis: int
     lanes: int
+
+
+class _Interleaved(list[Number]):
+    """The vectors of a tile with lane 0 of each first, then lane 1 of each, and so on.
+
+    That is how texels lie in memory, and in the result. Arithmetic keeps the order, so they are never transposed.
+    """
 
 
 def stored_as(dtype: DType) -> DType:
@@ -41,28 +51,55 @@ class Evaluator:
         self._nest = nest
         self._vectors = vectors
         self._flag = flag
+        self._lanes: dict[Var, list[Var]] = {}
         self._written = len(nest.box.counts) - nest.reduced
         # Narrow addresses double the lanes of a gather.
         small = all(t.attr.origin.nbytes < 2**30 for t in nest.formula.terms if t.op == "read" and t.args)
         small = small and all(term.attr.extent < 2**30 for term in nest.formula.terms if term.op == "index")
         self._address_dtype = np.dtype(np.int32) if small else INDEX
 
-    def evaluate(self, root: int, points: Points, lane_axis: int, lanes: int) -> list[Number]:
+    def evaluate(
+        self, root: int, points: Points, lane_axis: int, lanes: int, known: Values | None = None
+    ) -> list[Number]:
         """One term for each vector. A reduction's lanes run along `lane_axis`, which may be one that it reduces."""
         terms = self._nest.formula.terms
-        values: dict[int, list[Number]] = {}
-        for position in self._nest.formula.needed_by([root]):
+        values = dict(known or {})
+        for position in self._nest.formula.needed_by([root], values):
             term = terms[position]
-            operands = [tuple(values[arg][k] for arg in term.args if arg in values) for k in range(len(points.starts))]
+            args = [values[arg] for arg in term.args if arg in values]
+            interleaved = term.op != "read" and any(isinstance(arg, _Interleaved) for arg in args)
+            args = [self._ordered(arg, interleaved, points.lanes) for arg in args]
+            operands = [tuple(arg[k] for arg in args) for k in range(len(points.starts))]
             if term.op == "read":
                 values[position] = self._read(term, operands, points)
             elif term.op not in REDUCTIONS:
-                values[position] = [self._apply(term, *each) for each in operands]
+                results = [self._apply(term, *each) for each in operands]
+                values[position] = _Interleaved(results) if interleaved else results
             elif lane_axis < self._written:
                 values[position] = self._reduce(term, points)
             else:
                 values[position] = [self._reduce_across_lanes(term, points, lane_axis, lanes)]
-        return values[root]
+        self._lanes.clear()  # what a loop has loaded is not known outside it
+        return self._ordered(values[root], False, points.lanes)
+
+    def _ordered(self, value: list[Number], interleaved: bool, lanes: int) -> list[Number]:
+        is_uniform = value[0].var.lanes == 1 and all(number.var is value[0].var for number in value)
+        if is_uniform or isinstance(value, _Interleaved) == interleaved:
+            return value
+        if interleaved and value[0].var.op in COMPARISONS and len({number.var for number in value}) == 1:
+            # Numbers are cheaper to shuffle than conditions, and have often been shuffled already.
+            sides = ([Number(self._b, arg)] * len(value) for arg in value[0].var.args)
+            pairs = zip(*(self._ordered(side, interleaved, lanes) for side in sides), strict=True)
+            return _Interleaved(left.op(value[0].var.op, right) for left, right in pairs)
+        vectors, count = [number.widened(lanes) for number in value], len(value)
+        if interleaved:
+            return self._interleave([(vector, lane) for lane in range(lanes) for vector in vectors], lanes)
+        flat = [(vector, lane) for vector in vectors for lane in range(lanes)]
+        return [Number(self._b, var) for var in route(self._b, [flat[k::count] for k in range(count)], lanes)]
+
+    def _interleave(self, flat: list[Lane], lanes: int) -> _Interleaved:
+        wanted = [flat[start : start + lanes] for start in range(0, len(flat), lanes)]
+        return _Interleaved(Number(self._b, var) for var in route(self._b, wanted, lanes))
 
     def _apply(self, term: Term, *args: Number) -> Number:
         match term.op:
@@ -118,14 +155,27 @@ class Evaluator:
                 results.update((k, self._gather(term, Number(b, address), first)) for k, first in members)
                 continue
             # The channels of a texel lie together: one load for each lane, and a transpose, beat a gather each.
-            places = (Number(b, b.shuffle([(address, lane)])).to(INDEX).var for lane in range(points.lanes))
+            places = self._each_lane(address)
             rows = [load_lanes(b, Address(term.attr.origin.pointer, at), offsets, dtype, width) for at in places]
+            if [first for _, first in members] == offsets and len(offsets) == len(points.starts):
+                return self._interleave([row[first] for row in rows for first in offsets], points.lanes)
             columns = route(b, [[row[first] for row in rows] for _, first in members], width)
             results.update(zip((k for k, _ in members), columns, strict=True))
         for address, group in loads.items():
             lanes = load_vectors(b, Address(term.attr.origin.pointer, address), [run for _, run in group], dtype, width)
             results.update(zip((k for k, _ in group), route(b, lanes, width), strict=True))
         return [arithmetic.cast(Number(b, results[k]), term.dtype) for k in range(len(points.starts))]
+
+    def _each_lane(self, addresses: Var) -> list[Var]:
+        """Through memory: a load is cheaper than taking a lane out of a register."""
+        b = self._b
+        if addresses in self._lanes:
+            return self._lanes[addresses]
+        held = Address(b.scratch(addresses.lanes * addresses.dtype.itemsize), b.index(0))
+        b.store(held, addresses)
+        b.fence(held.pointer)
+        lanes = (b.load(held._replace(offset=lane), addresses.dtype) for lane in range(addresses.lanes))
+        return self._lanes.setdefault(addresses, [Number(b, lane).to(INDEX).var for lane in lanes])
 
     def _digit(self, index: Number, bound: int, digit: Digit) -> Number:
         """`index` is below `bound`."""

@@ -74,7 +74,7 @@ def route(b: Builder, wanted: Sequence[Sequence[Lane]], width: int) -> list[Var]
     Each round halves the number of sources of each vector by merging them in pairs. Vectors that need the same
     pair share its merges, so an n × n transpose becomes the usual butterfly of n·log n shuffles.
     """
-    vectors = [list(lanes) for lanes in wanted]
+    vectors = list(map(_unshuffled, wanted))
     while True:
         requests: dict[tuple[Var, Var], list[tuple[list[Lane], list[int]]]] = defaultdict(list)
         for lanes in vectors:
@@ -89,6 +89,24 @@ def route(b: Builder, wanted: Sequence[Sequence[Lane]], width: int) -> list[Var]
             return [b.shuffle(lanes) for lanes in vectors]
         for group in requests.values():
             _merge(b, group, width)
+
+
+def _unshuffled(lanes: Sequence[Lane]) -> list[Lane]:
+    """The same lanes. If they only undo earlier shuffles of one vector, then as lanes of that."""
+    traced = list(lanes)
+    while newest := max((var for var, _ in traced if var.op == "shuffle"), key=_height, default=None):
+        first = newest.args[0]
+        for k, (var, lane) in enumerate(traced):
+            if var is newest:
+                place = var.attr[lane]
+                traced[k] = (first, place) if place < first.lanes else (var.args[1], place - first.lanes)
+        if traced == [(traced[0][0], lane) for lane in range(traced[0][0].lanes)]:
+            return traced
+    return list(lanes)
+
+
+def _height(var: Var) -> int:
+    return 1 + _height(var.args[0]) if var.op == "shuffle" else 0
 
 
 def _merge(b: Builder, requests: list[tuple[list[Lane], list[int]]], width: int) -> None:

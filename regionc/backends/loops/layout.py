@@ -3,6 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
+from regionc.backends.loops.ahead import terms_ahead
 from regionc.backends.loops.lanes import floor_power_of_two
 from regionc.backends.loops.nests import Bundle
 from regionc.backends.loops.sweep import Sweep, choose_sweep
@@ -31,6 +32,8 @@ class Layout(NamedTuple):
     sweep: Sweep
     rolled: int | None
     """An axis of the tile that is evaluated in a loop. It is there only so that stores can be whole vectors."""
+    ahead: list[int]
+    """Terms that are evaluated for a whole block before the rest."""
 
 
 class _Stream(NamedTuple):
@@ -134,4 +137,8 @@ def choose_layout(bundle: Bundle, vectors: Vectors, streamed: bool) -> Layout:
     streamed = streamed and vectors.streams and interleaved == len(offsets)
     effort = prod(counts[free.stop :])
     sweep = choose_sweep(extents, own(write.access), [own(s.access) for s in reads], tile, streamed, effort)
-    return Layout(axis, lanes, tile, sweep, None if rolled is None else free.start + rolled)
+    is_plain = (
+        lanes > 1 and len(bundle.nests) == 1 and not first.reduced and rolled is None and sweep.tiling.block_tiles > 1
+    )
+    ahead = terms_ahead(first.formula, [axis in axes for axes in analysed[0][1]]) if is_plain else []
+    return Layout(axis, lanes, tile, sweep, None if rolled is None else free.start + rolled, ahead)

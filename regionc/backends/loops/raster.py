@@ -45,7 +45,7 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
 
     b = Builder(1 + len(reads))
     dtype = np.dtype(f"u{word}")
-    with sweep.loops(b, b.units(), Address(0, b.index(0)), dtype) as (corner, target):
+    with b.units() as unit, sweep.loops(b, unit, Address(0, b.index(0)), dtype) as (corner, target):
         at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in src_strides.items()}
         offsets = defaultdict(list)
         for pointer, offset in sources.values():

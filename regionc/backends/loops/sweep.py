@@ -6,7 +6,7 @@ alignment does not matter, and is then streamed to memory in whole lines.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from math import prod
 
 from regionc.backends.loops.kernel import Address, Builder, Var
@@ -25,24 +25,22 @@ class Sweep:
     """Visits every tile of a box, with stores that go straight to the result."""
 
     def __init__(self, tiling: Tiling, write: Access) -> None:
-        self._tiling = tiling
+        self.tiling = tiling
         self._write = write
         self.units = tiling.units
         self.strides = write.strides
         """Those of the memory that a tile stores to."""
 
     @contextmanager
-    def loops(
-        self, b: Builder, units: AbstractContextManager[Var], start: Address, dtype: DType
-    ) -> Iterator[tuple[list[Var], Address]]:
-        """Open the loops within one over `units`. Gives the index of a tile's first point, and where it goes."""
-        with units as unit, self._tiling.tiles(b, self._tiling.block(b, unit)) as corner:
+    def loops(self, b: Builder, unit: Var, start: Address, dtype: DType) -> Iterator[tuple[list[Var], Address]]:
+        """Open the loops over a unit's tiles. Gives the index of a tile's first point, and where it goes."""
+        with self.tiling.tiles(b, self.tiling.block(b, unit)) as corner:
             yield corner, start._replace(base=b.linear(list(zip(corner, self.strides, strict=True)), start.base))
 
     def prefetch(self, b: Builder, at: Address, offsets: Iterable[int], strides: Sequence[int], dtype: DType) -> None:
         """Ask for the lines that the same tile of the next unit will touch, which the hardware cannot foresee."""
-        ahead = self._tiling.advance(strides)
-        if not ahead or prod(self._tiling.counts) * self._write.width * self._write.itemsize < PREFETCH_FROM:
+        ahead = self.tiling.advance(strides)
+        if not ahead or prod(self.tiling.counts) * self._write.width * self._write.itemsize < PREFETCH_FROM:
             return
         last = None
         for offset in sorted(offsets):
@@ -74,27 +72,24 @@ class _Streaming(Sweep):
         self.nbytes = self._elements * write.itemsize
 
     @contextmanager
-    def loops(
-        self, b: Builder, units: AbstractContextManager[Var], start: Address, dtype: DType
-    ) -> Iterator[tuple[list[Var], Address]]:
+    def loops(self, b: Builder, unit: Var, start: Address, dtype: DType) -> Iterator[tuple[list[Var], Address]]:
         staged = b.scratch(self.nbytes)
-        with units as unit:
-            block = self._tiling.block(b, unit)
-            origin, extents = self._tiling.span(b, block)
-            first = b.linear(list(zip(origin, self._write.strides, strict=True)), start.base)
-            length = b.linear([(extents[self._run[-1]], self.strides[self._run[-1]])])
-            if self._is_ragged(start.offset):
-                with self._runs(b, extents) as index:
-                    at = b.linear([(i, self._write.strides[axis]) for axis, i in index], first)
-                    b.prefetch(start._replace(base=at), dtype)
-                    b.prefetch(Address(start.pointer, b.arithmetic("add", at, length), start.offset - 1), dtype)
-            with self._tiling.tiles(b, block) as corner:
-                within = [b.arithmetic("subtract", *pair) for pair in zip(corner, origin, strict=True)]
-                yield corner, Address(staged, b.linear(list(zip(within, self.strides, strict=True))))
+        block = self.tiling.block(b, unit)
+        origin, extents = self.tiling.span(b, block)
+        first = b.linear(list(zip(origin, self._write.strides, strict=True)), start.base)
+        length = b.linear([(extents[self._run[-1]], self.strides[self._run[-1]])])
+        if self._is_ragged(start.offset):
             with self._runs(b, extents) as index:
                 at = b.linear([(i, self._write.strides[axis]) for axis, i in index], first)
-                source = Address(staged, b.linear([(i, self.strides[axis]) for axis, i in index]))
-                b.stream(start._replace(base=at), source, length, dtype)
+                b.prefetch(start._replace(base=at), dtype)
+                b.prefetch(Address(start.pointer, b.arithmetic("add", at, length), start.offset - 1), dtype)
+        with self.tiling.tiles(b, block) as corner:
+            within = [b.arithmetic("subtract", *pair) for pair in zip(corner, origin, strict=True)]
+            yield corner, Address(staged, b.linear(list(zip(within, self.strides, strict=True))))
+        with self._runs(b, extents) as index:
+            at = b.linear([(i, self._write.strides[axis]) for axis, i in index], first)
+            source = Address(staged, b.linear([(i, self.strides[axis]) for axis, i in index]))
+            b.stream(start._replace(base=at), source, length, dtype)
 
     def _is_ragged(self, offset: int) -> bool:
         """Whether runs start or end inside a line. Such a line gets ordinary stores, so it has to be fetched."""
@@ -104,7 +99,7 @@ class _Streaming(Sweep):
     @contextmanager
     def _runs(self, b: Builder, extents: Sequence[Var]) -> Iterator[list[tuple[int, Var]]]:
         with ExitStack() as stack:
-            axes = [axis for axis, n in enumerate(self._tiling.extents) if n > 1 and axis not in self._run]
+            axes = [axis for axis, n in enumerate(self.tiling.extents) if n > 1 and axis not in self._run]
             yield [(axis, stack.enter_context(b.loop(0, extents[axis]))) for axis in axes]
 
     def prefetch_stores(self, b: Builder, at: Address, offsets: Iterable[int], dtype: DType) -> None:

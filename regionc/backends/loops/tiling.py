@@ -79,7 +79,7 @@ class Tiling:
         self._per_block = [-(-tiles // blocks) for tiles, blocks in zip(self._tiles, wanted, strict=True)]
         self._blocks = [-(-tiles // each) for tiles, each in zip(self._tiles, self._per_block, strict=True)]
         self._split = [axis for axis in order if self._blocks[axis] > 1]
-        self.units = prod(self._blocks)
+        self.units, self.block_tiles = prod(self._blocks), prod(self._per_block)
         self.extents = [min(n, each * t) for n, each, t in zip(counts, self._per_block, tile, strict=True)]
         """Those of a whole block."""
 
@@ -117,6 +117,15 @@ class Tiling:
                     tile = stack.enter_context(b.loop(tile, stop))
                 corner.append(self._corner(b, axis, tile))
             yield corner
+
+    def place(self, b: Builder, block: Sequence[Var], corner: Sequence[Var]) -> Var:
+        """A tile's number within its block, below `block_tiles`."""
+        terms = []
+        for axis, (first, at, extent) in enumerate(zip(block, corner, self._tile, strict=True)):
+            if self._per_block[axis] > 1:
+                tile = b.arithmetic("quotient", b.arithmetic("add", at, extent - 1), extent)
+                terms.append((b.arithmetic("subtract", tile, first), prod(self._per_block[axis + 1 :])))
+        return b.linear(terms)
 
     def _corner(self, b: Builder, axis: int, tile: Var) -> Var:
         count, extent = self.counts[axis], self._tile[axis]

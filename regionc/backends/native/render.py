@@ -50,6 +50,8 @@ class _Renderer:
         function.attributes.add("nounwind")
         bases, record, begin, end, scratch = function.args
         b = self._b = ir.IRBuilder(function.append_basic_block())
+        self._sink = b.alloca(I64)
+        self._sink.type = POINTER
         self._parameters = {"begin": begin, "end": end}
         self._settings = word_at(b, record, 2 * kernel.pointers)
         self._pointers = []
@@ -134,8 +136,10 @@ class _Renderer:
                 return gather(b, var, self._pointers[var.attr[0]], args[0], self._machine)
             case "require":
                 holds = b.bitcast(args[0], ir.IntType(var.args[0].lanes))
-                with b.if_then(b.icmp_signed("!=", holds, holds.type(-1)), likely=False):
-                    b.store(I64(1), self._pointers[var.attr])
+                # A branch would end the block, and LLVM combines loads and shuffles only within one.
+                b.store(
+                    I64(1), b.select(b.icmp_signed("==", holds, holds.type(-1)), self._sink, self._pointers[var.attr])
+                )
                 return None
             case "convert" if np.float16 in (var.dtype, var.args[0].dtype) and not self._machine.converts_float16:
                 raise RegioncError("native float16 arithmetic needs a processor with F16C; use backend='numpy'")

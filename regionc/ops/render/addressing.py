@@ -19,6 +19,8 @@ class Tap(NamedTuple):
     texel: Expr
     weight: Expr | None
     counts: Expr | None
+    shift: int = 0
+    """Added to the index. Taps that differ only in this share their address arithmetic."""
 
 
 def both(first: Expr | None, second: Expr | None, ufunc: str) -> Expr | None:
@@ -86,6 +88,20 @@ def grid_taps(positions: Sequence[Expr], extents: Sequence[Any], mode: str, boun
             weight, counts = both(weight, share, "multiply"), both(counts, inside, "bitwise_and")
         taps.append(Tap(texel, weight, counts))
     return taps
+
+
+def cell_taps(positions: Sequence[Expr], extents: Sequence[int], valid: Expr) -> list[Tap]:
+    """As linear, clamped `grid_taps`, but always the corners of one cell. Past an edge, it has all the weight."""
+    taps = [Tap(valid.loops.constant(0, np.int32), valid.astype(positions[0].dtype), None)]
+    for position, extent in zip(positions, extents, strict=True):
+        first = bounded(position.apply("floor"), 0, max(0, extent - 2))
+        t = bounded(position - first, 0, min(1, extent - 1))
+        taps = [
+            Tap(texel * extent + first.astype(np.int32), both(weight, share, "multiply"), None, shift * extent + k)
+            for texel, weight, _, shift in taps
+            for k, share in enumerate([1 - t, t][:extent])
+        ]
+    return [tap._replace(counts=tap.weight.apply("not_equal", 0)) for tap in taps if tap.weight is not None]
 
 
 def texel_position(coordinate: Expr, extent: Expr | float, mode: str) -> Expr:
@@ -156,10 +172,11 @@ def cube_taps(face: Face, u: Expr, v: Expr, side: Any, mode: str) -> list[Tap]:
     return [Tap(index, weight + spare, ~is_corner) for index, weight, is_corner in found]
 
 
-def blend(taps: Sequence[Tap], values: Sequence[Expr]) -> Expr:
-    """A tap that does not count adds 0, whatever its texel holds."""
+def blend(taps: Sequence[Tap], values: Sequence[Expr], valid: Expr | None) -> Expr:
+    """A tap that does not count adds 0, whatever its texel holds. None counts where `valid` is false."""
     terms = []
-    for (_, weight, counts), value in zip(taps, values, strict=True):
+    for (_, weight, counts, _), value in zip(taps, values, strict=True):
         value = value if weight is None else value * weight.astype(value.dtype)
         terms.append(value if counts is None else value.where(counts, 0))
-    return reduce(Expr.__add__, terms)
+    total = reduce(Expr.__add__, terms)
+    return total if valid is None else total.where(valid, 0)

@@ -48,8 +48,8 @@ class GridSample(Op):
         positions = [position.apply("rint") if self.mode == "nearest" else position for position in positions]
         taps = addressing.grid_taps(positions, space, self.mode, self.boundary)
         values = [loops.read(x, x.strides[:2], at=[(tap.texel.index(prod(space)), 1)]) for tap in taps]
-        total = addressing.blend(taps, [value.astype(np.promote_types(value.dtype, "f4")) for value in values])
-        return loops.result(total.where(addressing.is_finite(coordinates), 0).astype(x.type.dtype))
+        wide = [value.astype(np.promote_types(value.dtype, "f4")) for value in values]
+        return loops.result(addressing.blend(taps, wide, addressing.is_finite(coordinates)).astype(x.type.dtype))
 
     def reference(self, x: Array, grid: Array) -> Array:
         space, valid = x.shape[2:], np.isfinite(grid).all(-1)

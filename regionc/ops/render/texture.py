@@ -46,8 +46,8 @@ class _Sampling(Op):
         sizes = heights * widths * (6 if self.is_cube else 1)
         return heights, widths, (np.cumsum(sizes) - sizes).astype(np.int32)
 
-    def _taps(self, loops: Loops, uv: Value, detail: Sequence[Value] = ()) -> tuple[list[Tap], Expr]:
-        """The taps of each pixel, which the box's first three axes count, and whether its coordinates are finite."""
+    def _taps(self, loops: Loops, uv: Value, detail: Sequence[Value] = ()) -> tuple[list[Tap], Expr | None]:
+        """The taps of each pixel, which the box's first three axes count, and whether they count if they may not."""
 
         def components(value: Value) -> list[Expr]:
             return [loops.read(value, value.strides[:3], k) for k in range(value.shape[3])]
@@ -68,6 +68,9 @@ class _Sampling(Op):
             positions = [addressing.texel_position(c, n, self._mode) for c, n in ((v, height), (u, width))]
             return addressing.grid_taps(positions, (height, width), self._mode, self.boundary)
 
+        if len(self.levels) == 1 and not self.is_cube and (self._mode, self.boundary) == ("linear", "clamp"):
+            positions = [c * n - 0.5 for c, n in zip((v, u), self.levels[0], strict=True)]
+            return addressing.cell_taps(positions, self.levels[0], valid), None
         if len(self.levels) == 1:
             return level_taps(*self.levels[0]), valid
         level, last = loops.along(detail[0], range(3)), len(self.levels) - 1
@@ -83,7 +86,7 @@ class _Sampling(Op):
         for number, share in blended if self.filter.endswith("linear") else [(lower, None)]:
             at = [(number.astype(np.int32).index(last + 1), 1)]
             height, width, start = (loops.read(table, at=at) for table in tables)
-            for texel, weight, counts in level_taps(height.astype(np.float32), width.astype(np.float32)):
+            for texel, weight, counts, _ in level_taps(height.astype(np.float32), width.astype(np.float32)):
                 taps.append(Tap(texel + start, addressing.both(weight, share, "multiply"), counts))
         return taps, valid
 
@@ -130,8 +133,9 @@ class Texture(_Sampling):
         loops = Loops((*uv.shape[:3], channels))
         taps, valid = self._taps(loops, uv, detail)
         strides = (count * channels if batch > 1 else 0, 0, 0, 1)
-        values = [loops.read(texels, strides, at=[(tap.texel.index(count), channels)]) for tap in taps]
-        return loops.result(addressing.blend(taps, values).where(valid, 0))
+        extent = count - taps[-1].shift
+        values = [loops.read(texels, strides, t.shift * channels, [(t.texel.index(extent), channels)]) for t in taps]
+        return loops.result(addressing.blend(taps, values, valid))
 
     def reference(self, texels: Array, uv: Array, *detail: Array) -> Array:
         batch = np.arange(len(uv))[:, None, None] % len(texels)
@@ -155,9 +159,9 @@ class TextureGrad(_Sampling):
             return zeros
         pixels, values = Loops((*uv.shape[:3], 1)), Loops(grad.shape)
         first = pixels.along(np.arange(uv.shape[0]) % batch * count, [0])
-        rows = [pixels.result(first + tap.texel.astype(np.int64)) for tap in self._taps(pixels, uv)[0]]
+        rows = [pixels.result(first + tap.texel.astype(np.int64) + tap.shift) for tap in self._taps(pixels, uv)[0]]
         taps, valid = self._taps(values, uv)
-        updates = [values.result(addressing.blend([tap], [values.operand(grad)]).where(valid, 0)) for tap in taps]
+        updates = [values.result(addressing.blend([tap], [values.operand(grad)], valid)) for tap in taps]
         return Scattered(zeros.type, zeros, concatenate(rows, 3), concatenate(updates, 3), channels, "sum")
 
     def reference(self, grad: Array, uv: Array) -> Array:

@@ -3,7 +3,7 @@ import pytest
 
 import regionc as rc
 from regionc.render import mipmaps, texture, texture_grad
-from tests.support import assert_close, check, graph_of, noise
+from tests.support import BACKENDS, assert_close, check, graph_of, noise
 
 FILTERS = ["nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear"]
 BOUNDARIES = ["clamp", "wrap", "mirror", "zero"]
@@ -196,3 +196,13 @@ def test_samples_and_gradient_against_torch(boundary, padding):
 def test_bad_operands_are_refused(shape, options, message):
     with pytest.raises(rc.RegioncError, match=message):
         texture(noise(*shape), noise(2, 3, 3, 2), **options)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("channels", [1, 3, 4, 5])
+def test_past_an_edge_only_the_edge_texel_is_seen(backend, channels):
+    tex = np.full((1, 3, 4, channels), np.nan, np.float32)
+    tex[0, 0, -1] = np.arange(channels)
+    uv = np.abs(noise(1, 9, 201, 2)) * np.float32([1, -1]) + np.float32([1, 0])
+    result = rc.jit(rc.render.texture, backend=backend)(tex, uv)
+    np.testing.assert_array_equal(result, np.broadcast_to(tex[0, 0, -1], result.shape))
