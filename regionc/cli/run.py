@@ -1,0 +1,40 @@
+"""`regionc run`."""
+
+from pathlib import Path
+
+import click
+
+from regionc.api.plan import BACKENDS, Plan, compile
+from regionc.cli import options
+from regionc.cli.sources import read_inputs, read_shapes, read_source
+from regionc.cli.terminal import printable, showing_progress
+from regionc.plan.files import replacing, write_npz
+
+
+@click.command("run")
+@options.source
+@options.input
+@click.option("-o", "--output", type=options.FILE, required=True, help="The .npz file for the outputs.")
+@click.option("--backend", type=click.Choice(BACKENDS), default="native", show_default=True)
+@click.option("--threads", type=int, help="By default, one for each processor.")
+@options.shape
+def run_command(
+    source: str,
+    input_: tuple[str, ...],
+    output: Path,
+    backend: str,
+    threads: int | None,
+    shape: tuple[str, ...],
+) -> int:
+    """Run SOURCE on .npy inputs."""
+    options.protect(output, [source, source.rpartition(":")[0], *(option.partition("=")[2] for option in input_)])
+    with showing_progress():
+        inputs = read_inputs(input_)
+        graph = read_source(source, read_shapes(shape), inputs)
+        plan = graph if isinstance(graph, Plan) else compile(graph)
+        results = plan.run(inputs, backend=backend, threads=threads)
+    with replacing(output) as file:
+        write_npz(file, results)
+    for name, array in results.items():
+        click.echo(printable(f"{name}: {array.dtype}{list(array.shape)} in {output}"), err=True)
+    return 0
