@@ -11,6 +11,7 @@ MAX_TILE_VECTORS = 32
 MAX_GAP = 4
 """A read whose stride is at most this many elements still loads whole vectors, and drops the gaps."""
 LINE_BYTES = 64
+_MAX_REPEATS = 8
 
 
 class Access(NamedTuple):
@@ -62,6 +63,12 @@ def choose_block(
     for axis in reversed(range(len(counts))):
         missing = size // (prod(extents) * write.width * write.itemsize)
         extents[axis] = min(counts[axis], extents[axis] * max(1, missing))
+    # What is read again and again is best fetched once, while the first-level cache holds it.
+    again = _MAX_REPEATS
+    for axis in reversed(range(len(counts))):
+        if extents[axis] == 1 and reads and not any(read.strides[axis] for read in reads):
+            extents[axis] = min(counts[axis], again)
+            again //= extents[axis]
     return extents
 
 

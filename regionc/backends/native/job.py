@@ -1,11 +1,11 @@
 """Jobs: tables that let one native call run many steps on several threads.
 
-A job is a list of chunks, which threads claim in order from a shared counter, so that a late thread costs
-nothing. A chunk holds the share of every Region that writes about the same part of a step's output: Regions that
-interleave then meet in the cache.
+A job is a list of chunks, phase after phase. A chunk holds what every Region writes to about the same part of a
+step's output: Regions that interleave then meet in the cache. Each thread starts on its own share of a phase, which
+is in its cache if it did that part last time. It then takes from the others, so that a late thread costs nothing.
 
     job:    number of chunks, address of the first, where scratch starts in the arena, its bytes a thread
-    chunk:  chunks that must be finished before it starts, address of its first task, address after its last
+    chunk:  chunks before its phase, chunks in its phase, address of its first task, address after its last
     task:   kernel, address of its record, first unit, end of its units
 """
 
@@ -14,11 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-CHUNK_WORDS, TASK_WORDS = 3, 4
+CHUNK_WORDS, TASK_WORDS = 4, 4
 CHUNK_BYTES = 128 << 10
 MAX_CHUNKS = 512
-LANES = 4
-"""Consecutive claims go to this many distant parts of the output, so that threads do not fault on one page."""
 
 
 class Work(NamedTuple):
@@ -43,33 +41,32 @@ class Job:
 
     def __init__(self, phases: Sequence[Phase], scratch_start: int, scratch_bytes: int) -> None:
         records: list[int] = []
-        chunks: list[tuple[int, int, int]] = []
+        chunks: list[tuple[int, int, int, int]] = []
         tasks: list[tuple[int, int, int, int]] = []
         widest = 0
         for phase in phases:
             count = min(MAX_CHUNKS, max(1, phase.nbytes // CHUNK_BYTES))
-            shares: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
+            cuts: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
             for kernel, record, units, start, end in phase.work:
                 first = min(count - 1, int(start * count))
                 spanned = max(1, round(end * count) - first)
                 parts = min(units, spanned)
                 for k in range(parts):
                     task = kernel, len(records), k * units // parts, (k + 1) * units // parts
-                    shares[first + k * spanned // parts].append(task)
+                    cuts[first + k * spanned // parts].append(task)
                 records += record
-            shares = [share for share in shares if share]
-            earlier, widest = len(chunks), max(widest, min(count, 2 * len(shares)))
-            lane = -(-len(shares) // LANES)
-            for k in sorted(range(len(shares)), key=lambda k: k % lane):
-                chunks.append((earlier, len(tasks), len(tasks) + len(shares[k])))
-                tasks += shares[k]
+            cuts = [cut for cut in cuts if cut]
+            earlier, widest = len(chunks), max(widest, min(count, 2 * len(cuts)))
+            for cut in cuts:
+                chunks.append((earlier, len(cuts), len(tasks), len(tasks) + len(cut)))
+                tasks += cut
 
         # The tables point into each other, so positions become addresses.
         self._records = np.array(records, np.int64)
         self._tasks = np.array(tasks, np.int64).reshape(-1, TASK_WORDS)
         self._tasks[:, 1] = self._records.ctypes.data + 8 * self._tasks[:, 1]
         self._chunks = np.array(chunks, np.int64).reshape(-1, CHUNK_WORDS)
-        self._chunks[:, 1:] = self._tasks.ctypes.data + 8 * TASK_WORDS * self._chunks[:, 1:]
+        self._chunks[:, 2:] = self._tasks.ctypes.data + 8 * TASK_WORDS * self._chunks[:, 2:]
         self._head = np.array([len(chunks), self._chunks.ctypes.data, scratch_start, scratch_bytes], np.int64)
         self.address = self._head.ctypes.data
         self.width = max(1, min(widest // 2, len(chunks)))

@@ -4,7 +4,8 @@ Neither touches the interpreter, so the GIL is released throughout. Threads slee
 locks, whose functions need no GIL.
 
     pool:  whether a caller holds it, the current run or 0, threads inside the run, then one lock a thread
-    run:   job, address of the tensors' bases, seats left for helpers, next chunk to claim, chunks finished
+    run:   job, address of the tensors' bases, seats left for helpers, number of shares, next ticket, chunks
+           finished, then for each share its next chunk
 """
 
 import ctypes
@@ -17,6 +18,7 @@ from llvmlite import ir
 from regionc.backends.native.job import CHUNK_WORDS, TASK_WORDS
 from regionc.backends.native.machine import Machine
 from regionc.backends.native.operations import I32, I64
+from regionc.backends.native.operations import call as call_intrinsic
 from regionc.backends.native.render import KERNEL, POINTER, word_at
 
 HELD, CURRENT, INSIDE, THREADS = 0, 8, 16, 24  # a cache line apart
@@ -25,7 +27,8 @@ LOCK, STATE = 1, 2
 CALLED, ASLEEP, WATCHING = 0, 1, 3
 _SPINS = 3000
 """How long a thread watches for the next job before it sleeps: about 0.1 ms, which bridges back-to-back calls."""
-_JOB, _BASES, _SEATS, _NEXT, _FINISHED, _RUN_WORDS = 0, 1, 2, 8, 16, 24
+_JOB, _BASES, _SEATS, _SHARES, _NEXT, _FINISHED, _CURSORS = 0, 1, 2, 3, 8, 16, 24
+_MAX_SHARES, _LINE_WORDS = 32, 8
 _ARRAY_DATA = object.__basicsize__
 """In NumPy's stable ABI, an array's data pointer follows the object header."""
 
@@ -50,7 +53,7 @@ class _Function:
     def observe(self, table: Any, position: int) -> Any:
         return self.b.load_atomic(word_at(self.b, table, position), "seq_cst", 8, typ=I64)
 
-    def atomic(self, op: str, table: Any, position: int, value: Any) -> Any:
+    def atomic(self, op: str, table: Any, position: Any, value: Any) -> Any:
         """Update a word, and give what it was."""
         return self.b.atomic_rmw(op, word_at(self.b, table, position), value, "seq_cst")
 
@@ -109,14 +112,16 @@ def _drain(module: ir.Module, machine: Machine) -> ir.Function:
     job, bases = f.follow(run, _JOB), f.follow(run, _BASES)
     scratch = b.inttoptr(b.add(b.add(f.get(bases, 1), f.get(job, 2)), b.mul(seat, f.get(job, 3))), POINTER)
 
-    def claim(_: Any = None) -> Any:
+    def ticket(_: Any = None) -> Any:
         return f.atomic("add", run, _NEXT, I64(1))
 
-    with f.loop(claim(), lambda number: b.icmp_signed("<", number, f.get(job, 0)), claim) as number:
-        chunk = word_at(b, f.follow(job, 1), b.mul(number, I64(CHUNK_WORDS)))
-        # Chunks are claimed in order, so those that this one waits for are all in the hands of running threads.
-        f.spin_while(lambda _: b.icmp_signed("<", f.observe(run, _FINISHED), f.get(chunk, 0)))
-        with f.count(f.get(chunk, 1), f.get(chunk, 2), 8 * TASK_WORDS) as address:
+    with f.loop(ticket(), lambda number: b.icmp_signed("<", number, f.get(job, 0)), ticket) as number:
+        phase = word_at(b, f.follow(job, 1), b.mul(number, I64(CHUNK_WORDS)))
+        # Tickets are taken in order, so the chunks that this one waits for are all in the hands of running threads.
+        f.spin_while(lambda _: b.icmp_signed("<", f.observe(run, _FINISHED), f.get(phase, 0)))
+        claimed = _claim(f, run, seat, f.get(phase, 0), f.get(phase, 1))
+        chunk = word_at(b, f.follow(job, 1), b.mul(claimed, I64(CHUNK_WORDS)))
+        with f.count(f.get(chunk, 2), f.get(chunk, 3), 8 * TASK_WORDS) as address:
             task = b.inttoptr(address, POINTER)
             f.call_address(f.get(task, 0), KERNEL, bases, f.follow(task, 1), f.get(task, 2), f.get(task, 3), scratch)
         f.atomic("add", run, _FINISHED, I64(1))
@@ -124,12 +129,35 @@ def _drain(module: ir.Module, machine: Machine) -> ir.Function:
     return f.function
 
 
+def _claim(f: _Function, run: Any, seat: Any, first: Any, count: Any) -> Any:
+    """The next chunk of the seat's own share of a phase, or else of another's. A ticket means that there is one."""
+    b, shares = f.b, f.get(run, _SHARES)
+    # A cursor counts on from its phase's own start, which is above whatever earlier phases left in it.
+    start = b.shl(first, I64(24))
+    claimed = []
+
+    def is_used_up(turn: Any) -> Any:
+        share = b.urem(turn, shares)
+        cursor = b.add(b.mul(share, I64(_LINE_WORDS)), I64(_CURSORS))
+        f.atomic("max", run, cursor, start)
+        low, high = (b.udiv(b.mul(count, b.add(share, I64(k))), shares) for k in (0, 1))
+        claimed.append(b.add(low, b.sub(f.atomic("add", run, cursor, I64(1)), start)))
+        return b.icmp_signed(">=", claimed[0], high)
+
+    with f.loop(seat, is_used_up, lambda turn: b.add(turn, I64(1))):
+        pass
+    return b.add(first, claimed[0])
+
+
 def _run(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
     """run(call): do a job. `call` is the pool, the job, the helpers to wake, a count, and that many ndarrays."""
     f = _Function(module, "run", [POINTER], machine)
     b, (call,) = f.b, f.function.args
     pool, helpers, arrays = f.follow(call, 0), f.get(call, 2), f.get(call, 3)
-    run, bases = f.words(_RUN_WORDS), f.words(b.add(arrays, I64(1)))
+    run, bases = f.words(_CURSORS + _MAX_SHARES * _LINE_WORDS), f.words(b.add(arrays, I64(1)))
+    shares = call_intrinsic(b, "llvm.smin.i64", I64, b.add(helpers, I64(1)), I64(_MAX_SHARES))
+    with f.count(I64(0), shares) as k:
+        f.put(run, b.add(b.mul(k, I64(_LINE_WORDS)), I64(_CURSORS)), I64(0))
     f.put(bases, 0, I64(0))  # slot 0 is for absolute addresses
     with f.count(I64(0), arrays) as k:
         data = b.inttoptr(b.add(f.get(call, b.add(k, I64(4))), I64(_ARRAY_DATA)), POINTER)
@@ -138,6 +166,7 @@ def _run(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
         (_JOB, f.get(call, 1)),
         (_BASES, b.ptrtoint(bases, I64)),
         (_SEATS, helpers),
+        (_SHARES, shares),
         (_NEXT, I64(0)),
         (_FINISHED, I64(0)),
     ):
