@@ -26,6 +26,10 @@ class OutOfMemoryError(RegioncError):
     """A tensor does not fit in memory."""
 
 
+class UnavailableError(RegioncError):
+    """A package or a device that the work needs is missing."""
+
+
 class PlanError(RegioncError, ValueError):
     """A plan is malformed or unsafe to run."""
 
@@ -44,7 +48,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise RegioncError(
+        raise UnavailableError(
             f"cannot import {module} ({error}); install regionc's '{extra}' extra: "
             f"run pip install '.[{extra}]' in a clone of regionc"
         ) from error
