@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from regionc.plan.encode import encode
 from regionc.plan.program import Buffer, Program, Stats
 from regionc.plan.validate import validate
 from regionc.regions.limits import Limits
+from regionc.report.outline import Outline, outline_of
+
+if TYPE_CHECKING:
+    from regionc.api.explain import Explanation
 
 BACKENDS = ("native", "numpy")
 _ALIGN_FROM = 1 << 16
@@ -46,9 +50,10 @@ def thread_count(threads: int | None) -> int:
 class Plan:
     """Scheduled steps that have passed the validator. Get one from `compile` or `load_plan`."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, outline: Outline | None = None) -> None:
         validate(program)
         self._program = program
+        self._outline = outline
         self._results = {
             name: _allocator(program.tensors[name].type) for name in program.outputs if name not in program.inputs
         }
@@ -81,6 +86,19 @@ class Plan:
             named[name][...] = given[name]
         return {name: named[name] for name in program.outputs}
 
+    def explain(
+        self,
+        *,
+        measure: bool = False,
+        inputs: Mapping[str, Any] | None = None,
+        backend: str = "native",
+        threads: int | None = None,
+    ) -> "Explanation":
+        """What each step costs, and which ops it came from. `measure` also times each, on `inputs` or made-up ones."""
+        from regionc.api.explain import explain  # which measures with plans of one step
+
+        return explain(self, measure, inputs, backend, threads)
+
     def to_json(self) -> str:
         """The plan as self-contained JSON."""
         return encode(self._program)
@@ -93,7 +111,7 @@ class Plan:
         return f"<Plan {list(self._program.inputs)} -> {list(self._program.outputs)}: {self.stats}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Plan, (self._program,)
+        return Plan, (self._program, self._outline)
 
     def _executor(self, backend: str) -> Executor:
         if backend == "numpy":
@@ -154,7 +172,7 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) ->
     if not isinstance(limits, Limits | None):
         raise RegioncError(f"limits must be a regionc.Limits or None, got {limits!r}")
     with _collector_paused():
-        return Plan(build_program(graph, fused=fuse, limits=limits or Limits()))
+        return Plan(build_program(graph, fused=fuse, limits=limits or Limits()), outline_of(graph))
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import click
 
+from regionc.cli.explain import explain_command
 from regionc.cli.plan import plan_command
 from regionc.cli.run import run_command
 from regionc.cli.terminal import printable
@@ -14,7 +15,8 @@ from regionc.errors import RegioncError
 
 
 @click.group(
-    commands=[plan_command, run_command, verify_command], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[plan_command, run_command, verify_command, explain_command],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="regionc")
 def regionc() -> None:

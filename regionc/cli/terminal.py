@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from regionc import progress
+from regionc.report.printable import printable
 
-
-def printable(text: str) -> str:
-    """Names come from users' files, so control characters are shown and not obeyed."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+__all__ = ["printable", "showing_progress"]
 
 
 @contextmanager

@@ -1,0 +1,32 @@
+"""What `Plan.explain` returns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from regionc.api.measure import measure_steps
+from regionc.api.plan import Plan, check_backend, thread_count
+from regionc.errors import RegioncError
+from regionc.report.account import Account, account_of
+from regionc.report.text import text_of
+
+
+class Explanation:
+    """A plan's steps and their costs: text when printed, and a page in a notebook."""
+
+    def __init__(self, account: Account) -> None:
+        self._account = account
+
+    def __repr__(self) -> str:
+        return text_of(self._account)
+
+
+def explain(
+    plan: Plan, measure: bool, inputs: Mapping[str, Any] | None, backend: str, threads: int | None
+) -> Explanation:
+    check_backend(backend)
+    if not measure and (inputs is not None or threads is not None):
+        raise RegioncError("inputs and threads serve only to time the steps; add measure=True, or leave them out")
+    timing = None
+    if measure:
+        timing = measure_steps(plan._program, {} if inputs is None else inputs, backend, thread_count(threads))
+    return Explanation(account_of(plan._program, plan._outline, backend, timing))

@@ -1,0 +1,97 @@
+"""An account as plain text. The totals come last, where a terminal leaves them in view."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from regionc.report.account import Account, Entry
+from regionc.report.printable import printable
+from regionc.report.summary import format_bytes
+from regionc.report.words import NO_GRAPH, counted, figures, totals
+
+WIDTH = 120
+MAX_PARTS = 6
+"""How many of a step's Regions are listed, largest first."""
+COSTLIEST = 5
+_INDENT = 12
+
+
+def text_of(account: Account) -> str:
+    free = {s.name for s, fate in zip(account.outline, account.fates, strict=True) if fate.verdict == "free"}
+    total = sum(entry.cost for entry in account.entries)
+    blocks: list[Iterable[str]] = [_step(entry, account, free, total) for entry in account.entries]
+    blocks += _free(account), _costliest(account, free, total), _totals(account)
+    return "\n\n".join(filter(None, ("\n".join(printable(line.rstrip(" ")) for line in block) for block in blocks)))
+
+
+def _listed(label: str, items: Iterable[str]) -> Iterator[str]:
+    """Items on as few lines as hold them. A name is never broken, so that it can be searched for."""
+    line, between = f"  {label}".ljust(_INDENT), ""
+    for item in items:
+        if between and len(line) + len(item) + 3 > WIDTH:
+            yield f"{line},"
+            line, between = " " * _INDENT, ""
+        line, between = f"{line}{between}{item}", ", "
+    if between:
+        yield line
+
+
+def _few(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _costs(entry: Entry, total: float) -> list[str]:
+    is_counted = total and (entry.seconds is not None or entry.action != "call")
+    return [*figures(entry), f"{entry.cost / total:.1%}" if is_counted else ""]
+
+
+def _step(entry: Entry, account: Account, free: set[str], total: float) -> Iterator[str]:
+    yield "  ".join(filter(None, (f"step {entry.number}", entry.action, *_costs(entry, total))))
+    yield from _listed("ops", (f"{name} (free)" if name in free else name for name in entry.ops))
+    for label, names in (("reads", entry.step.reads), ("writes", entry.step.writes)):
+        yield from _listed(label, (f"{name} {account.program.tensors[name].type}" for name in names))
+    if entry.reason:
+        yield from _listed("stored", [entry.reason])
+    for note in entry.notes:
+        yield from _listed("note", [note])
+
+    shared = entry.shared_ops
+    for part in entry.parts[:MAX_PARTS]:
+        origins = _few(list(dict.fromkeys(read.origin for read in part.reads)), 3)
+        line = f"{format_bytes(part.nbytes)}  {part.pattern}  size {part.size}"
+        if part.nest is None:
+            line += f"  src {origins} {part.address(1)}  dst {part.address(0)}"
+        elif origins:
+            line += f"  of {origins}"
+        own = [name for name in part.ops if name not in shared]
+        yield from _listed("nest" if part.nest else "Region", [line + (f"  via {_few(own, 4)}" if own else "")])
+    if rest := entry.parts[MAX_PARTS:]:
+        yield from _listed("", [f"and {len(rest):,} more, which write {format_bytes(sum(p.nbytes for p in rest))}"])
+
+
+def _free(account: Account) -> Iterator[str]:
+    groups = defaultdict(list)
+    for sketch, fate in zip(account.outline, account.fates, strict=True):
+        if fate.verdict == "free":
+            groups[fate.why].append(sketch.name)
+    for why, names in groups.items():
+        yield f"free: {why} ({counted(len(names), 'op')})"
+        yield from _listed("ops", names)
+
+
+def _costliest(account: Account, free: set[str], total: float) -> Iterator[str]:
+    entries = sorted((entry for entry in account.entries if entry.cost), key=lambda entry: -entry.cost)
+    if len(entries) > 1:
+        yield f"costliest steps, by {'time' if account.method else 'bytes moved'}"
+        for entry in entries[:COSTLIEST]:
+            costs = _costs(entry, total)
+            cells = "".join(f"{cell:>11}" for cell in (costs if account.method else costs[::3]))
+            ops = _few([name for name in entry.ops if name not in free], 3)
+            yield f"  step {entry.number:<5}{entry.action:8}{cells}  {ops}"
+
+
+def _totals(account: Account) -> Iterator[str]:
+    yield ", ".join(f"{label} {figure}" for label, figure in totals(account))
+    if account.method:
+        yield account.method
+    if not account.has_graph:
+        yield NO_GRAPH
