@@ -1,12 +1,16 @@
 """What `Plan.explain` returns."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from regionc.api.measure import measure_steps
-from regionc.api.plan import Plan, check_backend, thread_count
+from regionc.api.plan import Plan, _path, check_backend, thread_count
 from regionc.errors import RegioncError
+from regionc.plan.files import replacing
 from regionc.report.account import Account, account_of
+from regionc.report.page import framed, page_of
 from regionc.report.text import text_of
 
 
@@ -18,6 +22,18 @@ class Explanation:
 
     def __repr__(self) -> str:
         return text_of(self._account)
+
+    def _repr_html_(self) -> str:
+        return framed(page_of(self._account))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page, as one HTML file that needs no other."""
+        self._save(_path(path), "")
+
+    def _save(self, path: Path, title: str) -> None:
+        page = page_of(self._account, title)
+        with replacing(path) as file:
+            file.write(page.encode())
 
 
 def explain(

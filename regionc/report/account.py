@@ -102,7 +102,7 @@ def _ops_of(step: Step, parts: list[Part], order: dict[str, int]) -> tuple[str, 
 def _named_by(entries: list[Entry]) -> Outline:
     sketches: list[Sketch] = []
     for entry in entries:
-        if isinstance(entry.step, CallStep):
+        if isinstance(entry.step, CallStep) and entry.ops:
             sketches.append(Sketch(f"call of step {entry.number}", "call", delegated=entry.ops))
         else:
             sketches += (Sketch(name, "") for name in entry.ops)

@@ -12,22 +12,15 @@ from regionc.report.summary import format_bytes
 
 
 class Part(NamedTuple):
-    """A Region, or a `nest`, which writes `nbytes` of `output`."""
+    """A Region, or a `nest`, which writes `nbytes` of `output`. `pattern` says what it does, in a few words."""
 
     output: str
     box: Box
     reads: tuple[Read[str], ...]
     ops: tuple[str, ...]
     nbytes: int
+    pattern: str
     nest: Nest | None = None
-
-    @property
-    def pattern(self) -> str:
-        if self.nest is None:
-            return _copy_pattern(self.box.canonical(), self.nbytes // max(1, self.box.volume))
-        terms = [term for term in self.nest.formula.terms if term.op not in ("constant", "index")]
-        words = ("gather" if term.op == "read" else term.op for term in terms if term.args)
-        return ", ".join(dict.fromkeys(words)) or ("copy" if terms else "fill")
 
     @property
     def size(self) -> str:
@@ -52,13 +45,29 @@ def parts_of(step: Step, program: Program) -> Iterator[Part]:
     itemsize = program.tensors[step.output].type.dtype.itemsize
     for region in step.regions:
         box = box_of(region)
-        yield Part(step.output, box, (Read(region.origin, 1),), region.ops, box.volume * itemsize)
+        pattern = _copy_pattern(box.canonical(), itemsize)
+        yield Part(step.output, box, (Read(region.origin, 1),), region.ops, box.volume * itemsize, pattern)
     if isinstance(step, ComputeStep):
         for output, nests in (*((stage.output, stage.nests) for stage in step.stages), (step.output, step.nests)):
             itemsize = program.tensors[output].type.dtype.itemsize
             for nest in nests:
                 reads = tuple(dict.fromkeys(nest.formula.reads))
-                yield Part(output, nest.box, reads, nest.ops, nest.written.volume * itemsize, nest)
+                nbytes = nest.written.volume * itemsize
+                yield Part(output, nest.box, reads, nest.ops, nbytes, _nest_pattern(nest, program), nest)
+
+
+def _nest_pattern(nest: Nest, program: Program) -> str:
+    """The arithmetic, and how the largest operand is read if that is not in the order of writing."""
+    terms = [term for term in nest.formula.terms if term.args and term.op != "index"]
+    words = ", ".join(dict.fromkeys("gather" if term.op == "read" else term.op for term in terms))
+    largest = max(nest.formula.reads, key=lambda read: program.tensors[read.origin].type.nbytes, default=None)
+    if largest is None:
+        return words or "fill"
+    if largest.digits or nest.reduced:
+        return words
+    box = nest.box.with_forms((nest.box.forms[0], nest.box.forms[largest.form])).canonical()
+    walk = _copy_pattern(box, program.tensors[largest.origin].type.dtype.itemsize)
+    return f"{words}; {walk}" if words and walk.startswith(("transposing", "strided")) else words or walk
 
 
 def _copy_pattern(box: Box, itemsize: int) -> str:
@@ -71,7 +80,7 @@ def _copy_pattern(box: Box, itemsize: int) -> str:
     if not any(reads):
         return "fill"
     if dst != 1:
-        return f"strided, writes {format_bytes(dst * itemsize)} apart"
+        return f"strided, writes {dst:,} elements apart"
     if src == 1:
         return "contiguous" if len(reads) == 1 else f"runs of {run}"
     if src in (0, -1):

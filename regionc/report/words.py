@@ -32,11 +32,13 @@ def totals(account: Account) -> list[tuple[str, str]]:
     """Figures for the whole plan, each with its label."""
     stats = account.stats
     verdicts = Counter(fate.verdict for fate in account.fates)
-    ops = sum(len(sketch.delegated) or 1 for sketch in account.outline) - verdicts["input"] - verdicts["constant"]
+    delegated = sum(len(entry.ops) for entry in account.entries if entry.action == "call")
+    ops = verdicts.total() - verdicts["input"] - verdicts["constant"] - verdicts["call"] + delegated
     rows = [
         ("ops", f"{ops:,}"),
         *([("free", f"{verdicts['free']:,}")] if account.has_graph else []),
         ("fused", f"{verdicts['fused']:,}"),
+        *([("in onnxruntime", f"{delegated:,}")] if delegated else []),
         ("steps", f"{stats.steps:,}"),
         ("Regions", f"{stats.regions:,}"),
         ("moved", format_bytes(stats.bytes_moved)),

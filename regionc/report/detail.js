@@ -1,0 +1,104 @@
+// The pane for the op and the step that are selected.
+
+const MAX_PICTURES = 3;
+
+// The first few items, and a button for more.
+function some(className, items, most, describe) {
+  const list = element("div", className, items.slice(0, most).map(describe));
+  if (items.length > most) {
+    const more = list.appendChild(element("button", "chip muted", `${digits(items.length - most)} more…`));
+    more.onclick = () => list.replaceWith(some(className, items, most * 20, describe));
+  }
+  return list;
+}
+
+const titled = (title, ...children) => element("div", "", element("h3", "", title), children);
+const chip = (className, onclick, ...children) =>
+  Object.assign(element(onclick ? "button" : "span", `chip ${className}`, children), { onclick });
+
+function opDetail(op, pick) {
+  const type = [op.kind, op.type].filter(Boolean).join(" → ");
+  const links = some("chips", op.steps, 12, (number) => chip("", () => pick.step(number), `step ${number}`));
+  const head = element("div", "top", tagOf(op.verdict), element("bdi", "code", op.name));
+  const why = op.why && element("p", "", `${op.why[0].toUpperCase()}${op.why.slice(1)}.`);
+  return element("div", `callout ${op.verdict}`, head, element("p", "code muted", type), why, op.steps.length > 1 && links);
+}
+
+function stepDetail(number, pick) {
+  const step = steps[number];
+  const [moved, time, rate] = step.figures;
+  const share = [plan.method ? "of all time" : "of all bytes", step.share];
+  const figures = [["moved", moved], ["time", time], ["bandwidth", rate], share].filter(([, figure]) => figure);
+  const opChip = (index) => {
+    const { name, kind, verdict } = ops[index];
+    const isSaid = name.toLowerCase().includes(kind);
+    const note = verdict === "free" ? tagOf("free") : !isSaid && element("span", "muted", kind);
+    return chip(verdict, () => pick.op(index, number), nameOf(name), note);
+  };
+  const tensorChip = (index) => {
+    const { name, type, writer } = tensors[index];
+    const onclick = writer === undefined || writer === number ? null : () => pick.step(writer);
+    return chip("", onclick, nameOf(name), element("span", "muted", type));
+  };
+  return [
+    element("div", "top", element("h2", "", `Step ${number}`), tagOf(step.action), element("dl", "", figuresOf(figures))),
+    step.reason && element("p", "callout copy", element("b", "", "Stored, "), step.reason),
+    ...step.notes.map((note) => element("p", "callout call", `${note[0].toUpperCase()}${note.slice(1)}`)),
+    step.action === "call"
+      ? titled(`From ${counted(step.nodes.length, "ONNX node")}`, some("chips", step.nodes, 40, (n) => chip("", null, nameOf(n))))
+      : step.ops.length && titled(`From ${counted(step.ops.length, "op")}`, some("chips", step.ops, 16, opChip)),
+    ...(step.parts.length ? partsDetail(step) : []),
+    step.reads.length && titled("Operands", some("chips", step.reads, 12, tensorChip)),
+    titled("Results", some("chips", step.writes, 12, tensorChip)),
+  ];
+}
+
+function picturesOf(step, chosen) {
+  const parts = chosen ? [chosen] : step.parts;
+  const side = (title, accessesOf) => {
+    const byTensor = new Map();
+    parts.forEach((part, index) => {
+      const shades = parts.length > 1 ? HUE_SHADES[index % HUES.length] : RAMP_SHADES;
+      const repeats = repeatsOf(part);
+      for (const loops of accessesOf(part)) {
+        if (!byTensor.has(loops[0])) byTensor.set(loops[0], []);
+        byTensor.get(loops[0]).push({ loops, repeats, shades });
+      }
+    });
+    const largest = [...byTensor.keys()].sort((a, b) => product(tensors[b].shape) - product(tensors[a].shape));
+    return titled(title, some("", largest, MAX_PICTURES, (index) => pictureOf(tensors[index], byTensor.get(index))));
+  };
+  const key =
+    parts.length > 1
+      ? "Each Region has a colour. Click one below to see it alone, or a plane to enlarge it."
+      : "Colour follows the loops from blue to orange, and an element keeps its colour as it moves.";
+  return [
+    element("div", "pictures", side("Reads", (part) => part.reads), side("Writes", (part) => [part.write])),
+    element("p", "key", key),
+  ];
+}
+
+function partsDetail(step) {
+  const pictures = element("div", "", picturesOf(step));
+  let chosen;
+  const row = (part, index) => {
+    const swatch = element("span", "swatch");
+    swatch.style.background = step.parts.length > 1 ? `rgb(${HUES[index % HUES.length]})` : "var(--edge)";
+    const via = part.via.map((op) => ops[op].name).join(", ") + (part.moreVia ? ` and ${digits(part.moreVia)} more` : "");
+    const origins = step.reads.length > 1 && part.reads.length === 1 && `from ${tensors[part.reads[0][0]].name}`;
+    const lines = [part.loops, [origins, via && `via ${via}`].filter(Boolean).join("  ")]
+      .filter(Boolean)
+      .map((line) => element("span", "code", line));
+    const button = element("button", "part", swatch, element("span", "", part.pattern), element("span", "", part.bytes), lines);
+    button.onclick = () => {
+      chosen = chosen === part ? undefined : part;
+      byId("detail").querySelector(".part.selected")?.classList.remove("selected");
+      button.classList.toggle("selected", chosen === part);
+      pictures.replaceChildren(...picturesOf(step, chosen));
+      pictures.scrollIntoView({ block: "nearest" });
+    };
+    return button;
+  };
+  const cut = step.partCount > step.parts.length ? `, of which this page holds the ${digits(step.parts.length)} largest` : "";
+  return [pictures, titled(counted(step.partCount, "Region") + cut, some("", step.parts, 16, row))];
+}
