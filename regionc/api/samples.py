@@ -8,7 +8,7 @@ from regionc.graph.types import Array, DType
 from regionc.plan.program import Buffer
 
 
-def _laid_out(flat: Array, buffer: Buffer) -> Array:
+def laid_out(flat: Array, buffer: Buffer) -> Array:
     """The input whose buffer holds `flat`."""
     if buffer.layout is None or flat.size == 0:
         return flat.reshape(buffer.type.shape)
@@ -21,7 +21,7 @@ def random_bits(buffer: Buffer, rng: np.random.Generator) -> Array:
     """Any bit pattern may occur, NaN payloads included."""
     dtype = buffer.type.dtype
     raw = rng.integers(0, 2 if dtype == np.bool_ else 256, buffer.extent * dtype.itemsize, np.uint8)
-    return _laid_out(raw.view(dtype), buffer)
+    return laid_out(raw.view(dtype), buffer)
 
 
 def random_values(buffer: Buffer, rng: np.random.Generator, integers_below: int) -> Array:
@@ -29,10 +29,10 @@ def random_values(buffer: Buffer, rng: np.random.Generator, integers_below: int)
     dtype = buffer.type.dtype
     if dtype.kind in "biu":
         top = min(integers_below, 2 if dtype == np.bool_ else np.iinfo(dtype).max + 1)
-        return _laid_out(rng.integers(0, top, buffer.extent).astype(dtype), buffer)
+        return laid_out(rng.integers(0, top, buffer.extent).astype(dtype), buffer)
     if dtype.kind in "SUmM" or dtype.type is np.void:
         return random_bits(buffer, rng)
-    return _laid_out(rng.standard_normal(buffer.extent).astype(dtype), buffer)
+    return laid_out(rng.standard_normal(buffer.extent).astype(dtype), buffer)
 
 
 def nudged(array: Array, direction: Array | int) -> Array:
@@ -65,7 +65,7 @@ def address_rounds(buffers: Mapping[str, Buffer]) -> Iterator[dict[str, Array]]:
         mask = (1 << bits[dtype]) - 1
         addresses = np.arange(starts[name], starts[name] + buffer.extent)
         digit = (addresses >> min(63, place * bits[dtype])).astype(np.uint8) & mask
-        return _laid_out(np.repeat(digit ^ mask if flip else digit, dtype.itemsize).view(dtype), buffer)
+        return laid_out(np.repeat(digit ^ mask if flip else digit, dtype.itemsize).view(dtype), buffer)
 
     for place, flip in [*((place, False) for place in range(max(1, rounds))), (0, True)]:
         yield {name: digits(name, place, flip) for name in buffers}

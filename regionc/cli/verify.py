@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from regionc.api.plan import Plan, load_plan
+from regionc.api.plan import BACKENDS, Plan, load_plan
 from regionc.api.verify import verify
 from regionc.cli import options
 from regionc.cli.sources import read_inputs, read_shapes, read_source
@@ -15,15 +15,18 @@ from regionc.errors import RegioncError
 @click.command("verify")
 @options.source
 @click.option("--plan", "plan_path", type=options.FILE, help="Check this plan, and not a fresh one.")
+@click.option("--backend", type=click.Choice(BACKENDS), help="Check this executor, and not both CPU executors.")
 @options.input
 @options.shape
-def verify_command(source: str, plan_path: Path | None, input_: tuple[str, ...], shape: tuple[str, ...]) -> int:
-    """Check SOURCE's plan on each executor. Inputs that are not given are random."""
+def verify_command(
+    source: str, plan_path: Path | None, backend: str | None, input_: tuple[str, ...], shape: tuple[str, ...]
+) -> int:
+    """Check SOURCE's plan against what its ops mean. Inputs that are not given are random."""
     with showing_progress():
         inputs = read_inputs(input_)
         graph = read_source(source, read_shapes(shape), inputs)
         if isinstance(graph, Plan):
             raise RegioncError(f"a plan is verified against its graph: regionc verify MODEL --plan {source}")
-        report = verify(graph, load_plan(plan_path) if plan_path else None, inputs)
+        report = verify(graph, load_plan(plan_path) if plan_path else None, inputs, backend=backend)
     click.echo("\n".join(map(printable, str(report).split("\n"))))
     return 0 if report.ok else 1

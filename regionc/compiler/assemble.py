@@ -33,8 +33,8 @@ MAX_REGIONS = 1_000_000
 
 def assemble(
     lowered: Lowered, storage: Storage, inputs: Sequence[Input], limits: Limits
-) -> tuple[dict[str, Buffer], list[Step]]:
-    """The stored tensors and their steps, in no particular order and with no place in the arena yet."""
+) -> tuple[dict[str, Buffer], list[Step], dict[Value, str]]:
+    """The stored tensors, with no place in the arena yet; their steps, in no particular order; each value's tensor."""
     return _Assembler(lowered, storage, inputs, limits).run()
 
 
@@ -55,7 +55,7 @@ class _Assembler:
         self._pending: list[Value] = []
         self._makers = {value.call: number for value, number in lowered.maker.items() if isinstance(value, Returned)}
 
-    def run(self) -> tuple[dict[str, Buffer], list[Step]]:
+    def run(self) -> tuple[dict[str, Buffer], list[Step], dict[Value, str]]:
         copies = []
         for name, value in self._lowered.outputs.items():
             if name in self._tensors:  # an input that is passed through under its own name
@@ -77,7 +77,8 @@ class _Assembler:
                 returned.setdefault(value.call, {})[value.name] = self._stored[value]
             else:
                 steps.append(self._scatter(value) if isinstance(value, Scattered) else self._fill(value))
-        return self._tensors, [*steps, *(self._call(call, tensors) for call, tensors in returned.items())]
+        steps += [self._call(call, tensors) for call, tensors in returned.items()]
+        return self._tensors, steps, self._stored
 
     def _store(self, value: Value) -> str:
         value = self._storage.root(value)

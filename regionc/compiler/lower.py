@@ -21,8 +21,8 @@ class Lowered:
     nodes: Sequence[Node]
     values: list[Value]
     maker: dict[Value, int]
-    results: set[Value]
-    """The values that are results of nodes. The others are inner stages of one op."""
+    results: dict[Value, Result]
+    """The values that are results of nodes, each with the first that it is. The others are inner stages of one op."""
     outputs: dict[str, Value]
 
 
@@ -50,7 +50,10 @@ def lower(nodes: Sequence[Node], outputs: dict[str, Result]) -> Lowered:
 
     roots = {name: value_of[result] for name, result in outputs.items()}
     live = {value for layer in nx.bfs_layers(dag, list(set(roots.values()))) for value in layer}
-    return Lowered(nodes, [value for value in maker if value in live], maker, set(value_of.values()), roots)
+    results: dict[Value, Result] = {}
+    for result, value in value_of.items():
+        results.setdefault(value, result)
+    return Lowered(nodes, [value for value in maker if value in live], maker, results, roots)
 
 
 def sources_of(value: Value) -> list[Value]:

@@ -1,25 +1,54 @@
 """From a graph to a program. Shapes are already known: each shape computer ran when its node was added."""
 
+from typing import NamedTuple
+
 import attrs
 
 from regionc.compiler.arena import place
 from regionc.compiler.assemble import assemble
 from regionc.compiler.fuse import fuse
-from regionc.compiler.lower import lower
+from regionc.compiler.lower import Lowered, lower
 from regionc.compiler.schedule import schedule
 from regionc.compiler.simplify import simplify
-from regionc.compiler.storage import decide_storage
-from regionc.graph.graph import Graph, input_ops
-from regionc.graph.value import Argument
+from regionc.compiler.storage import Storage, decide_storage
+from regionc.compiler.substitute import Definition
+from regionc.graph.graph import Graph, Result, input_ops
+from regionc.graph.value import Argument, Value, Virtual
 from regionc.plan.program import Program
 from regionc.regions.limits import Limits
 
 
+class Built(NamedTuple):
+    program: Program
+    holds: dict[str, Result]
+    """The first result of a node that each tensor holds, in flat order. An inner stage of an op holds none."""
+
+
 def build_program(graph: Graph, *, fused: bool, limits: Limits) -> Program:
-    inputs, outputs = tuple(graph.inputs), tuple(graph.outputs)
+    return build(graph, fused=fused, limits=limits).program
+
+
+def build(graph: Graph, *, fused: bool, limits: Limits) -> Built:
     lowered = lower(*simplify(graph))
     storage = decide_storage(lowered, fuse(lowered, across_ops=fused), across_ops=fused)
-    tensors, steps = assemble(lowered, storage, input_ops(graph), limits)
+    return _lay_out(graph, lowered, storage, limits)
+
+
+def build_verbatim(graph: Graph) -> Built:
+    """A step for each tensor exactly as its geometry computer gave it. Not even the stages of one op are fused."""
+    lowered = lower(*simplify(graph))
+    definitions: dict[Value, Definition] = {
+        v: Definition(v, v.pieces) for v in lowered.values if isinstance(v, Virtual)
+    }
+    for definition in definitions.values():
+        if definition.alias in definitions:
+            definition.alias = definitions[definition.alias].alias or definition.alias
+    return _lay_out(graph, lowered, Storage(definitions), Limits())
+
+
+def _lay_out(graph: Graph, lowered: Lowered, storage: Storage, limits: Limits) -> Built:
+    inputs, outputs = tuple(graph.inputs), tuple(graph.outputs)
+    tensors, steps, stored = assemble(lowered, storage, input_ops(graph), limits)
     steps = schedule(steps, tensors, outputs)
 
     names = dict.fromkeys([*inputs, *outputs, *(name for step in steps for name in (*step.reads, *step.writes))])
@@ -27,7 +56,11 @@ def build_program(graph: Graph, *, fused: bool, limits: Limits) -> Program:
     offsets = place(steps, {name: tensors[name].type.nbytes for name in inner if tensors[name].data is None})
     placed = {name: attrs.evolve(tensors[name], arena=offsets.get(name)) for name in names}
     placed.update((name, buffer) for name, buffer in tensors.items() if buffer.scratch)
-    return Program(inputs, outputs, placed, tuple(steps))
+    holds: dict[str, Result] = {}
+    for value, result in lowered.results.items():
+        if (root := storage.root(value)) in stored:
+            holds.setdefault(stored[root], result)
+    return Built(Program(inputs, outputs, placed, tuple(steps)), holds)
 
 
 def only_reshapes(graph: Graph) -> bool:

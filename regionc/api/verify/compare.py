@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regionc.backends.frame import bits_dtype
-from regionc.graph.types import Array, DType, TensorType
+from regionc.graph.types import Array, DType, Shape, TensorType
 
 TOLERANCE = {1: 1e-1, 2: 1e-2, 4: 1e-4, 8: 1e-9}
 """By the bytes of a float: the error allowed, as a share of the expected value plus a typical one."""
@@ -17,6 +17,9 @@ Results = Mapping[str, Array]
 class Comparison(NamedTuple):
     ok: bool
     detail: str
+    name: str = ""
+    address: int | None = None
+    """The output that differs, and its first element that does."""
 
 
 def compare(expected: Results, actual: Results, variants: Callable[[], Sequence[Results]] | None = None) -> Comparison:
@@ -29,32 +32,50 @@ def compare(expected: Results, actual: Results, variants: Callable[[], Sequence[
     for name, wanted in expected.items():
         got = actual[name]
         if (got.shape, got.itemsize) != (wanted.shape, wanted.itemsize):
-            return Comparison(False, f"{name!r} is {TensorType.of(got)}; expected {TensorType.of(wanted)}")
+            return Comparison(False, f"{name!r} is {TensorType.of(got)}; expected {TensorType.of(wanted)}", name)
         got = got.view(wanted.dtype)
         if variants is None or not _is_inexact(wanted.dtype):
             wrong = ~_same_bits(wanted, got)
         else:
             error = _distance(wanted, got) / _scale(wanted)
-            wrong = error > TOLERANCE.get(wanted.real.itemsize, TOLERANCE[8])
+            wrong = error > _tolerance(wanted)
             worst = max(worst, float(error.max(initial=0, where=~wrong)))
         if wrong.any() and variants is not None and wanted.dtype.kind in "biuf":
-            slack = np.max([_distance(wanted, other[name]) for other in variants()], axis=0)
+            slack = np.max([_distance(wanted, other[name]) for other in (expected, *variants())], axis=0)
             fragile = wrong & (slack > 0) & (_distance(wanted, got) <= 1.01 * slack)
             wrong, excused = wrong & ~fragile, excused + int(fragile.sum())
         if wrong.any():
-            index = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+            first = int(wrong.argmax())
             return Comparison(
                 False,
-                f"{np.count_nonzero(wrong)} of {wrong.size} elements of {name!r} differ; "
-                f"the first is at {list(index)}: expected {_show(wanted, index)}, got {_show(got, index)}",
+                f"{np.count_nonzero(wrong)} of {wrong.size} elements of {name!r} differ; the first is at "
+                f"{index_of(first, wrong.shape)}: expected {show(wanted, first)}, got {show(got, first)}",
+                name,
+                first,
             )
     detail = f"largest relative error {worst:.1e}" if worst else "equal"
     return Comparison(True, f"{detail}, apart from {excused} elements that round the other way" if excused else detail)
 
 
-def _show(array: Array, index: tuple[int, ...]) -> str:
-    element = np.asarray(array[index], array.dtype)
+def agreement(candidates: Array, actual: Array) -> Array:
+    """For each row of `candidates`, the share of its elements that are close to those of `actual`."""
+    actual = actual.view(candidates.dtype)
+    if not _is_inexact(actual.dtype):
+        return np.asarray(_same_bits(candidates, actual).mean(-1))
+    return np.asarray((_distance(actual, candidates) / _scale(actual) <= _tolerance(actual)).mean(-1))
+
+
+def index_of(address: int, shape: Shape) -> list[int]:
+    return list(map(int, np.unravel_index(address, shape)))
+
+
+def show(array: Array, address: int) -> str:
+    element = np.asarray(array.flat[address], array.dtype)
     return str(element) if array.dtype.kind in "biufc" else f"0x{element.tobytes().hex()}"
+
+
+def _tolerance(array: Array) -> float:
+    return TOLERANCE.get(array.real.itemsize, TOLERANCE[8])
 
 
 def _is_inexact(dtype: DType) -> bool:

@@ -1,0 +1,103 @@
+"""From a failed comparison to its cause, in words."""
+
+from collections.abc import Iterator, Mapping
+
+from regionc.api.plan import Plan, compile
+from regionc.api.verify.blame import Blame, wrong_fusion, wrong_geometry
+from regionc.api.verify.excerpts import ancestry, outputs_of
+from regionc.api.verify.locate import Finding, first_misrun_step, first_wrong_step
+from regionc.api.verify.reading import MISCOMPILED, Kinship, Reading
+from regionc.api.verify.trials import Trial
+from regionc.graph.graph import Graph, Node, Result
+from regionc.graph.types import Array
+
+_MAX_OPS = 8
+
+
+def diagnose(reading: Reading, plan: Plan, trial: Trial, backend: str | None) -> Iterator[str]:
+    """`backend` got `trial` wrong. Without one, a raster step failed its proof."""
+    other = "native" if backend == "numpy" else "numpy"
+    if backend and trial.run(plan, other).ok:
+        finding = first_misrun_step(reading, trial.inputs, backend, other)
+        if finding:
+            yield from _step_ops(reading, finding)
+        yield f"at fault: the {backend} executor, as the {other} executor gets the same plan right"
+    else:
+        finding = first_wrong_step(reading, trial.inputs, "numpy")
+        if reading.kinship is Kinship.SAME or _compiler_fails(trial):
+            yield from _compiler_fault(reading, trial.inputs, finding)
+        else:
+            yield from _step_ops(reading, finding) if finding else ()
+            yield "at fault: the given plan, as the one that regionc compiles is right"
+    if finding:
+        yield from _place(reading, finding)
+
+
+def diagnose_refusal(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[str]:
+    """Why a simplified graph does not compile."""
+    if blame := wrong_geometry(graph, inputs) or wrong_fusion(graph, inputs, list(outputs_of(graph).values()), []):
+        yield from _blamed(blame)
+
+
+def _compiler_fails(trial: Trial) -> bool:
+    try:
+        return not trial.run(compile(trial.graph), "numpy").ok
+    except MISCOMPILED:
+        return False  # then the given plan is not the compiler's work
+
+
+def _compiler_fault(reading: Reading, inputs: Mapping[str, Array], finding: Finding | None) -> Iterator[str]:
+    blame = wrong_geometry(reading.graph, inputs)
+    if not blame and finding and finding.tensor in reading.holds:
+        blame = wrong_fusion(reading.graph, inputs, [reading.holds[finding.tensor]], _operands(reading, finding))
+    if blame:
+        yield from _blamed(blame)
+    else:
+        yield from _step_ops(reading, finding) if finding else ()
+        yield "at fault: the compiler, though neither one op's geometry nor one fusion shows it"
+
+
+def _blamed(blame: Blame) -> Iterator[str]:
+    yield f"first wrong op: {_titled(blame.node)}"
+    if blame.is_geometry:
+        yield f"at fault: its own geometry; with nothing fused, {blame.evidence}"
+    else:
+        yield f"at fault: fusion, as its own geometry is right; fused up to this op, {blame.evidence}"
+
+
+def _operands(reading: Reading, finding: Finding) -> list[Result]:
+    """The results that the wrong step reads."""
+    held = (reading.holds.get(name) for name in reading.program.steps[finding.step].reads)
+    return [result for result in dict.fromkeys(held) if result and result != reading.holds.get(finding.tensor)]
+
+
+def _step_ops(reading: Reading, finding: Finding) -> Iterator[str]:
+    """A step does all its ops at once, so the first result that can be seen to be wrong is that of the last."""
+    if finding.tensor not in reading.holds:
+        yield from (f"first wrong op: {name}" for name in finding.ops[-1:])
+        return
+    result = reading.holds[finding.tensor]
+    earlier = {name for step in reading.program.steps[: finding.step] for name in step.writes}
+    stops = {reading.holds[name] for name in earlier & reading.holds.keys()}
+    before = [node.name for node in ancestry([result], stops)[:-1] if node.operands]
+    names = ", ".join(["…"] * (len(before) > _MAX_OPS) + before[-_MAX_OPS:])
+    yield f"first wrong op: {_titled(result.node)}" + f", which is fused with {names}" * bool(before)
+
+
+def _titled(node: Node) -> str:
+    return f"{node.name} ({node.op.kind})"
+
+
+def _place(reading: Reading, finding: Finding) -> Iterator[str]:
+    steps = reading.program.steps
+    yield ", ".join(filter(None, [f"step {finding.step} ({steps[finding.step].kind})", finding.part])) + (
+        f": {finding.text}"
+    )
+    if reading.kinship is Kinship.OTHER:
+        needed, first = set(steps[finding.step].reads), None
+        for number in reversed(range(finding.step)):
+            if unknown := [name for name in steps[number].writes if name in needed and name not in reading.holds]:
+                needed.update(steps[number].reads)
+                first = number, unknown[0]
+        if first:
+            yield f"the fault may lie as early as step {first[0]}, whose {first[1]!r} matches no result in the graph"

@@ -1,0 +1,153 @@
+"""Which result of the graph each tensor of a plan holds.
+
+Neither a tensor's name nor a Region's `ops` is evidence. A plan whose steps line up with those that the compiler
+writes is read as that one. In any other, tensors are recognised by their values.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from regionc.api.verify.compare import agreement
+from regionc.api.verify.excerpts import label, outputs_of
+from regionc.api.verify.stepping import run_by_step
+from regionc.api.verify.trials import NO_VERDICT
+from regionc.compiler.pipeline import Built, build
+from regionc.errors import PlanError, RegioncError
+from regionc.graph.evaluate import evaluate_each
+from regionc.graph.formula import Term
+from regionc.graph.graph import Graph, Result
+from regionc.graph.types import Array, TensorType
+from regionc.plan.dtypes import dtype_name
+from regionc.plan.program import Program
+from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Step
+from regionc.regions.limits import Limits
+from regionc.regions.region import box_of
+
+MISCOMPILED = (PlanError, AssertionError)
+"""How the compiler fails when a pass is wrong: the validator refuses its plan, or one of its invariants breaks."""
+_SKETCH = 64
+
+
+class Kinship(Enum):
+    """How a plan compares with the compiler's, apart from names and places in the arena."""
+
+    SAME = auto()
+    OTHER_RASTERS = auto()
+    OTHER = auto()
+
+
+class Reading(NamedTuple):
+    """`graph` is simplified. Each tensor in `holds` should hold that result, in flat order."""
+
+    graph: Graph
+    program: Program
+    holds: dict[str, Result]
+    kinship: Kinship
+
+
+def read_built(graph: Graph, built: Built) -> Reading:
+    """The compiler simplifies a graph into nodes of its own, which have the same names."""
+    nodes = {node.name: node for node in graph._dag}
+    written = {name for step in built.program.steps for name in step.writes}
+    holds = {name: Result(nodes[node.name], k) for name, (node, k) in built.holds.items() if name in written}
+    return Reading(graph, built.program, holds | outputs_of(graph), Kinship.SAME)
+
+
+def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Reading:
+    for fused in (True, False):
+        try:
+            own = read_built(graph, build(graph, fused=fused, limits=Limits()))
+        except MISCOMPILED:
+            continue
+        if _outline(program) == _outline(own.program):
+            pairs = list(zip(program.steps, own.program.steps, strict=True))
+            twins = {name: twin for a, b in pairs for name, twin in zip(a.writes, b.writes, strict=True)}
+            holds = {name: own.holds[twin] for name, twin in twins.items() if twin in own.holds}
+            contents = zip(program.steps, _contents(program), _contents(own.program), strict=True)
+            kinds = {step.kind for step, a, b in contents if a != b}
+            kinship = Kinship.OTHER if kinds - {"raster"} else Kinship.OTHER_RASTERS if kinds else Kinship.SAME
+            return Reading(graph, program, holds | outputs_of(graph), kinship)
+    return Reading(graph, program, _recognised(graph, program, inputs) | outputs_of(graph), Kinship.OTHER)
+
+
+def _kind(type: TensorType) -> tuple[int, str]:
+    return type.size, dtype_name(type.dtype)
+
+
+def _outline(program: Program) -> list[Hashable]:
+    outputs = set(program.outputs)
+    return [
+        (step.kind, *((_kind(program.tensors[name].type), name in outputs and name) for name in step.writes))
+        for step in program.steps
+    ]
+
+
+def _contents(program: Program) -> Iterator[object]:
+    """What each step does, with its tensors identified by their writers or their data."""
+    keys: dict[str, object] = {name: (name, program.tensors[name].layout) for name in program.inputs}
+    keys |= {name: b.data.tobytes() for name, b in program.tensors.items() if b.data is not None}
+
+    def term(term: Term, nest: Nest) -> object:
+        attr = term.attr
+        if term.op == "index":
+            attr = attr.extent, attr.wraps
+        elif term.op == "read":
+            attr = keys[attr.origin], nest.box.forms[attr.form], attr.digits
+        return term.op, dtype_name(term.dtype), term.args, attr
+
+    def nests(group: tuple[Nest, ...]) -> object:
+        return [
+            (n.box.counts, n.box.forms[0], n.reduced, n.tiled, [term(t, n) for t in n.formula.terms]) for n in group
+        ]
+
+    def content(step: Step) -> object:
+        if isinstance(step, KernelStep | CallStep):
+            bindings = [[(name, keys[t], shape) for name, t, shape in side] for side in (step.inputs, step.outputs)]
+            return bindings, step.model if isinstance(step, CallStep) else (step.algorithm, step.parameters)
+        regions = [(keys[region.origin], box_of(region)) for region in step.regions]
+        if isinstance(step, ScatterStep):
+            return regions, keys[step.rows], keys[step.updates], step.width, step.reduction
+        if isinstance(step, RasterStep):
+            return regions
+        return regions, nests(step.nests), [nests(stage.nests) for stage in step.stages], step.tiles
+
+    for number, step in enumerate(program.steps):
+        scratch = step.scratch if isinstance(step, ComputeStep) else []
+        keys |= {name: (number, k) for k, name in enumerate([*step.writes, *scratch])}
+        yield content(step)
+
+
+def _sketch(array: Array) -> Array:
+    """A few elements, from places that depend only on the size."""
+    return np.asarray(array.flat[np.random.default_rng(0).integers(0, array.size, _SKETCH)])
+
+
+def _recognised(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> dict[str, Result]:
+    """For each tensor, the result that most of its sketch agrees with. Its name only chooses among equals."""
+    sketches: dict[tuple[int, str], dict[bytes, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for node, _, arrays in evaluate_each(graph, inputs):
+        for position, (type, array) in enumerate(zip(node.types, arrays, strict=True)):
+            if type.is_static and type.size:
+                sketches[_kind(type)][_sketch(array).tobytes()].append(Result(node, position))
+    holds: dict[str, Result] = {}
+    try:
+        for _, _, results in run_by_step(program, inputs, "numpy"):
+            for name, array in results.items():
+                if not (known := sketches.get(_kind(program.tensors[name].type))):
+                    continue
+                sketch = _sketch(array)
+                if not (found := known.get(sketch.tobytes())):
+                    shares = agreement(np.frombuffer(b"".join(known), sketch.dtype).reshape(-1, _SKETCH), sketch)
+                    best = [group for group, share in zip(known.values(), shares == shares.max(), strict=True) if share]
+                    found = [result for group in best for result in group] if shares.max() > 0.5 else []
+                if found:
+                    holds[name] = next((result for result in found if label(result) == name), found[0])
+    except NO_VERDICT:
+        raise
+    except RegioncError:  # the comparison of the whole plan reports it
+        pass
+    return holds

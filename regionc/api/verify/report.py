@@ -1,0 +1,33 @@
+"""What verification found, as text."""
+
+from typing import NamedTuple
+
+import attrs
+
+
+class Check(NamedTuple):
+    """One comparison. `ok` is None if it could not be made."""
+
+    ok: bool | None
+    title: str
+    detail: str
+
+
+@attrs.frozen
+class Report:
+    """What `verify` found. It is true when `ok`, and `str()` lists the comparisons and the cause of a failure."""
+
+    ok: bool
+    proved: bool
+    """Whether the plan is right for every input, and not only for those that were tried."""
+    _checks: tuple[Check, ...] = attrs.field(repr=False)
+    _diagnosis: tuple[str, ...] = attrs.field(default=(), repr=False)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        marks = {True: "ok", False: "FAILED", None: "skipped"}
+        verdict = "proved for every input" if self.proved else "verified" if self.ok else "verification FAILED"
+        checks = (f"  {marks[ok]:8}{title}: {detail}" for ok, title, detail in self._checks)
+        return "\n".join([verdict, *checks, *self._diagnosis])
