@@ -18,7 +18,6 @@ from regionc.api.verify.trials import NO_VERDICT, Trial, buffers_of, further_tri
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.plan.steps import CallStep, RasterStep
 from regionc.progress import track
-from regionc.report.words import counted
 
 _MEANING = "the ops' NumPy meanings"
 _OWN_TRIALS, _OWN_WORK = 2, 1 << 20
@@ -85,7 +84,7 @@ class Checker:
         graph = self._first.graph
         trials = (Trial(graph, inputs) for inputs in address_rounds(buffers_of(graph)))
         title = f"{' and '.join(self._backends)} on element addresses"
-        proved = f"{len(self._rasters)} of {counted(len(self._rasters), 'raster step')} proved; " * provable
+        proved = f"{len(self._rasters)} of {len(self._rasters)} raster steps proved; " * provable
         failed, _ = self._all_pass(trials, "on element addresses")
         yield failed or Check(True, title, f"{proved}every element comes from the right place")
 
@@ -93,7 +92,7 @@ class Checker:
         if not self._rasters:
             return
         program, proof = self._plan._program, prove_rasters(self._reading)
-        detail = f"{len(proof.proved)} of {counted(len(self._rasters), 'raster step')} proved"
+        detail = f"{len(proof.proved)} of {len(self._rasters)} raster steps proved"
         if proof.wrong:
             self._failure = self._first, None
             number, address, _, _ = proof.wrong[0]
@@ -114,7 +113,7 @@ class Checker:
         failed, count = self._all_pass(trials, "on other inputs")
         if failed or count:
             title = f"{' and '.join(self._backends)} on other inputs"
-            yield failed or Check(True, title, f"{counted(count, 'more sample')} within the tolerance")
+            yield failed or Check(True, title, f"{count} of {count} samples agree")
 
     def _all_pass(self, trials: Iterable[Trial], where: str) -> tuple[Check | None, int]:
         """The first failure, and how many trials there were."""
