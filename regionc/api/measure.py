@@ -9,7 +9,7 @@ import numpy as np
 
 from regionc.api.plan import Plan, checked_inputs
 from regionc.api.samples import random_values
-from regionc.errors import OutOfMemoryError, RangeError
+from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.types import Array
 from regionc.plan.program import Program, last_uses
 from regionc.progress import track
@@ -24,6 +24,7 @@ ENOUGH_SECONDS = 0.01
 def measure_steps(program: Program, inputs: Mapping[str, Any], backend: str, threads: int) -> Timing:
     """Each step runs on what the steps before it really wrote, so indices and shapes are those of a whole run."""
     values = _completed(program, inputs)
+    is_made_up = len(inputs) < len(values)
     last = last_uses(program.steps)
     seconds = []
     for number, step in enumerate(track(program.steps, "measuring")):
@@ -31,10 +32,8 @@ def measure_steps(program: Program, inputs: Mapping[str, Any], backend: str, thr
         plan, operands = Plan(alone), {name: values[name] for name in alone.inputs}
         try:
             values |= plan.run(operands, backend=backend, threads=threads)
-        except RangeError as error:
-            if inputs.keys() >= set(program.inputs):
-                raise
-            raise RangeError(f"{error}; made-up inputs do not suit step {number}, so pass real ones") from None
+        except RegioncError as error:
+            raise type(error)(f"timing step {number}{' on made-up inputs' * is_made_up}: {error}") from None
         out = {name: values[name] for name in step.writes if program.tensors[name].type.is_static}
         seconds.append(_seconds(plan, list(operands.values()), backend, threads, out))
         values = {name: array for name, array in values.items() if last.get(name, 0) > number}
@@ -43,7 +42,7 @@ def measure_steps(program: Program, inputs: Mapping[str, Any], backend: str, thr
     method += f"the median of {MIN_RUNS} to {MAX_RUNS} warm runs."
     if backend == "cuda":
         method += " Times include the transfers to and from the GPU."
-    if not inputs.keys() >= set(program.inputs):
+    if is_made_up:
         method += " Inputs that were not given are random, or zero if they are integers."
     return Timing(seconds, method)
 

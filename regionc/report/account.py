@@ -73,6 +73,12 @@ def isolated(step: Step, program: Program) -> Program:
 
 def account_of(program: Program, outline: Outline | None, backend: str, timing: Timing | None) -> Account:
     order = {sketch.name: number for number, sketch in enumerate(outline or ())}
+    needed_by = {
+        name: f"step {number} ({step.kind})"
+        for number, step in reversed(list(enumerate(program.steps)))
+        if not isinstance(step, RasterStep | ComputeStep)
+        for name in step.reads
+    }
     entries = []
     for number, step in enumerate(program.steps):
         parts = list(parts_of(step, program))
@@ -80,7 +86,10 @@ def account_of(program: Program, outline: Outline | None, backend: str, timing: 
         parts.sort(key=lambda part: -part.nbytes)
         nbytes = isolated(step, program).stats.bytes_moved
         seconds = timing.seconds[number] if timing else None
-        entries.append(Entry(number, step, ops, parts, nbytes, seconds, _notes(step, parts, program, backend)))
+        notes = _notes(step, parts, program, backend)
+        if isinstance(step, RasterStep | ComputeStep) and not step.reason and step.output in needed_by:
+            notes += (f"stored because {needed_by[step.output]} needs it in memory",)
+        entries.append(Entry(number, step, ops, parts, nbytes, seconds, notes))
 
     nodes = _named_by(entries) if outline is None else outline
     fates = fates_of(nodes, [(entry.action, entry.ops) for entry in entries])
@@ -120,7 +129,7 @@ def _notes(step: Step, parts: list[Part], program: Program, backend: str) -> tup
         notes.append(f"then writes {rows:,} × {step.width:,} elements at indices (reduction: {step.reduction})")
     elif isinstance(step, ComputeStep) and step.stages:
         notes.append(f"{len(step.stages)} stages meet in scratch, tile by tile (tiles: {step.tiles:,})")
-    elif len(parts) == 1 and parts[0].pattern == "contiguous" and step.output in program.outputs:
+    elif len(parts) == 1 and parts[0].pattern(program) == "contiguous" and step.output in program.outputs:
         notes.append("a plain copy, because an output owns its memory")
     if backend == "cuda" and isinstance(step, KernelStep | CallStep):
         notes.append("runs on the host, not on the GPU")

@@ -1,6 +1,6 @@
 // The pane for the op and the step that are selected.
 
-const MAX_PICTURES = 3;
+const MAX_PICTURES = 2;
 
 // The first few items, and a button for more.
 function some(className, items, most, describe) {
@@ -12,6 +12,7 @@ function some(className, items, most, describe) {
   return list;
 }
 
+const sentence = (words) => `${words[0].toUpperCase()}${words.slice(1)}.`;
 const titled = (title, ...children) => element("div", "", element("h3", "", title), children);
 const chip = (className, onclick, ...children) =>
   Object.assign(element(onclick ? "button" : "span", `chip ${className}`, children), { onclick });
@@ -20,7 +21,7 @@ function opDetail(op, pick) {
   const type = [op.kind, op.type].filter(Boolean).join(" → ");
   const links = some("chips", op.steps, 12, (number) => chip("", () => pick.step(number), `step ${number}`));
   const head = element("div", "top", tagOf(op.verdict), element("bdi", "code", op.name));
-  const why = op.why && element("p", "", `${op.why[0].toUpperCase()}${op.why.slice(1)}.`);
+  const why = op.why && element("p", "", sentence(op.why));
   return element("div", `callout ${op.verdict}`, head, element("p", "code muted", type), why, op.steps.length > 1 && links);
 }
 
@@ -43,7 +44,7 @@ function stepDetail(number, pick) {
   return [
     element("div", "top", element("h2", "", `Step ${number}`), tagOf(step.action), element("dl", "", figuresOf(figures))),
     step.reason && element("p", "callout copy", element("b", "", "Stored, "), step.reason),
-    ...step.notes.map((note) => element("p", "callout call", `${note[0].toUpperCase()}${note.slice(1)}`)),
+    ...step.notes.map((note) => element("p", "callout call", sentence(note))),
     step.action === "call"
       ? titled(`From ${counted(step.nodes.length, "ONNX node")}`, some("chips", step.nodes, 40, (n) => chip("", null, nameOf(n))))
       : step.ops.length && titled(`From ${counted(step.ops.length, "op")}`, some("chips", step.ops, 16, opChip)),
@@ -65,7 +66,9 @@ function picturesOf(step, chosen) {
         byTensor.get(loops[0]).push({ loops, repeats, shades });
       }
     });
-    const largest = [...byTensor.keys()].sort((a, b) => product(tensors[b].shape) - product(tensors[a].shape));
+    const isScratch = (index) => !step.reads.includes(index) && !step.writes.includes(index);
+    const size = (index) => product(tensors[index].shape);
+    const largest = [...byTensor.keys()].sort((a, b) => isScratch(a) - isScratch(b) || size(b) - size(a));
     return titled(title, some("", largest, MAX_PICTURES, (index) => pictureOf(tensors[index], byTensor.get(index))));
   };
   const key =
@@ -74,7 +77,7 @@ function picturesOf(step, chosen) {
       : "Colour follows the loops from blue to orange, and an element keeps its colour as it moves.";
   return [
     element("div", "pictures", side("Reads", (part) => part.reads), side("Writes", (part) => [part.write])),
-    element("p", "key", key),
+    element("p", "key", key, !chosen && step.partCount > parts.length && ` Only the largest ${digits(parts.length)} are drawn.`),
   ];
 }
 

@@ -36,7 +36,7 @@ steps.forEach((step, number) => {
   step.sources = [...new Set(step.reads.map((tensor) => tensors[tensor].writer))].filter((s) => s !== undefined);
   const working = step.ops.map((op) => ops[op]).filter((op) => op.verdict !== "free");
   const names = step.action === "call" ? step.nodes : working.map((op) => op.name);
-  step.name = names[0] ?? tensors[step.writes[0]]?.name ?? "";
+  step.name = names.at(step.action === "call" ? 0 : -1) ?? tensors[step.writes[0]]?.name ?? "";
   step.others = names.length > 1 ? `+${digits(names.length - 1)}` : "";
   step.figure = step.figures[1] || step.figures[0];
   step.share = step.figure && totalCost ? `${((100 * step.cost) / totalCost).toFixed(1)}%` : "";

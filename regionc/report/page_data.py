@@ -13,7 +13,7 @@ from regionc.report.account import Account, Entry
 from regionc.report.parts import Part
 from regionc.report.printable import printable
 from regionc.report.summary import format_bytes
-from regionc.report.words import NO_GRAPH, figures, totals
+from regionc.report.words import NO_GRAPH, figures, totals, typed
 
 MAX_PARTS = 256
 """How many of a step's Regions and nests the page holds, largest first."""
@@ -46,7 +46,7 @@ def page_data(account: Account, title: str) -> dict[str, Any]:
         addresses = "" if part.nest else f"src {part.address(1)}  dst {part.address(0)}"
         return {
             "bytes": format_bytes(part.nbytes),
-            "pattern": part.pattern,
+            "pattern": part.pattern(program),
             "loops": f"size {part.size}  {addresses}".rstrip(),
             "via": via[:MAX_VIA],
             "moreVia": len(via[MAX_VIA:]),
@@ -104,10 +104,9 @@ def _tensors(program: Program) -> list[dict[str, Any]]:
     last = last_uses(program.steps)
     tensors = []
     for name, buffer in program.tensors.items():
-        role = "constant" if buffer.data is not None else "scratch" if buffer.scratch else ""
         tensor: dict[str, Any] = {
             "name": printable(name),
-            "type": printable(f"{buffer.type} {role}".rstrip()),
+            "type": printable(typed(buffer)),
             # Regions address a strided input's memory, and not its axes.
             "shape": buffer.type.shape if buffer.layout is None else [buffer.extent],
         }

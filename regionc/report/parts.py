@@ -12,15 +12,20 @@ from regionc.report.summary import format_bytes
 
 
 class Part(NamedTuple):
-    """A Region, or a `nest`, which writes `nbytes` of `output`. `pattern` says what it does, in a few words."""
+    """A Region, or a `nest`, which writes `nbytes` of `output`."""
 
     output: str
     box: Box
     reads: tuple[Read[str], ...]
     ops: tuple[str, ...]
     nbytes: int
-    pattern: str
     nest: Nest | None = None
+
+    def pattern(self, program: Program) -> str:
+        """What it does, in a few words."""
+        if self.nest:
+            return _nest_pattern(self.nest, program)
+        return _copy_pattern(self.box.canonical(), program.tensors[self.output].type.dtype.itemsize)
 
     @property
     def size(self) -> str:
@@ -45,15 +50,13 @@ def parts_of(step: Step, program: Program) -> Iterator[Part]:
     itemsize = program.tensors[step.output].type.dtype.itemsize
     for region in step.regions:
         box = box_of(region)
-        pattern = _copy_pattern(box.canonical(), itemsize)
-        yield Part(step.output, box, (Read(region.origin, 1),), region.ops, box.volume * itemsize, pattern)
+        yield Part(step.output, box, (Read(region.origin, 1),), region.ops, box.volume * itemsize)
     if isinstance(step, ComputeStep):
         for output, nests in (*((stage.output, stage.nests) for stage in step.stages), (step.output, step.nests)):
             itemsize = program.tensors[output].type.dtype.itemsize
             for nest in nests:
                 reads = tuple(dict.fromkeys(nest.formula.reads))
-                nbytes = nest.written.volume * itemsize
-                yield Part(output, nest.box, reads, nest.ops, nbytes, _nest_pattern(nest, program), nest)
+                yield Part(output, nest.box, reads, nest.ops, nest.written.volume * itemsize, nest)
 
 
 def _nest_pattern(nest: Nest, program: Program) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from regionc.report.account import Account, Entry
 from regionc.report.printable import printable
 from regionc.report.summary import format_bytes
-from regionc.report.words import NO_GRAPH, counted, figures, totals
+from regionc.report.words import NO_GRAPH, counted, figures, totals, typed
 
 WIDTH = 120
 MAX_PARTS = 6
@@ -45,10 +45,11 @@ def _costs(entry: Entry, total: float) -> list[str]:
 
 
 def _step(entry: Entry, account: Account, free: set[str], total: float) -> Iterator[str]:
+    tensors = account.program.tensors
     yield "  ".join(filter(None, (f"step {entry.number}", entry.action, *_costs(entry, total))))
     yield from _listed("ops", (f"{name} (free)" if name in free else name for name in entry.ops))
     for label, names in (("reads", entry.step.reads), ("writes", entry.step.writes)):
-        yield from _listed(label, (f"{name} {account.program.tensors[name].type}" for name in names))
+        yield from _listed(label, (f"{name} {typed(tensors[name])}" for name in names))
     if entry.reason:
         yield from _listed("stored", [entry.reason])
     for note in entry.notes:
@@ -56,8 +57,8 @@ def _step(entry: Entry, account: Account, free: set[str], total: float) -> Itera
 
     shared = entry.shared_ops
     for part in entry.parts[:MAX_PARTS]:
-        origins = _few(list(dict.fromkeys(read.origin for read in part.reads)), 3)
-        line = f"{format_bytes(part.nbytes)}  {part.pattern}  size {part.size}"
+        origins = _few(sorted(dict.fromkeys(r.origin for r in part.reads), key=lambda n: -tensors[n].type.nbytes), 3)
+        line = f"{format_bytes(part.nbytes)}  {part.pattern(account.program)}  size {part.size}"
         if part.nest is None:
             line += f"  src {origins} {part.address(1)}  dst {part.address(0)}"
         elif origins:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from regionc.plan.program import Buffer
 from regionc.report.account import Account, Entry
 from regionc.report.summary import format_bytes
 
@@ -10,6 +11,11 @@ NO_GRAPH = "This plan came without its graph, so only the ops that its steps nam
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def typed(buffer: Buffer) -> str:
+    role = " constant" if buffer.data is not None else " scratch" if buffer.scratch else ""
+    return f"{buffer.type}{role}"
 
 
 def format_seconds(seconds: float) -> str:
