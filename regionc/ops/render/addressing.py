@@ -11,6 +11,8 @@ from regionc.graph.loops import Expr
 
 FAR = 2.0**24
 """Coordinates are clamped to this, beyond which a float32 has no fraction."""
+PERIODS = {"wrap": 1, "mirror": 2}
+"""After how many textures a boundary repeats."""
 
 
 class Tap(NamedTuple):
@@ -101,10 +103,20 @@ def cell_taps(positions: Sequence[Expr], extents: Sequence[int], valid: Expr) ->
             for texel, weight, _, shift in taps
             for k, share in enumerate([1 - t, t][:extent])
         ]
-    return [tap._replace(counts=tap.weight.apply("not_equal", 0)) for tap in taps if tap.weight is not None]
+    return taps
 
 
-def texel_position(coordinate: Expr, extent: Expr | float, mode: str) -> Expr:
+def weighed(tap: Tap) -> Tap:
+    """The tap, not counting where its weight is 0. There, a texel that is not finite would spoil the sum."""
+    if tap.weight is None:
+        return tap
+    return tap._replace(counts=both(tap.counts, tap.weight.apply("not_equal", 0), "bitwise_and"))
+
+
+def texel_position(coordinate: Expr, extent: Expr | float, mode: str, boundary: str = "clamp") -> Expr:
+    """Whole periods are dropped first, which is exact. Scaling them too would round the place within the texture."""
+    if period := PERIODS.get(boundary):
+        coordinate = coordinate - (coordinate * (1 / period)).apply("trunc") * period
     scaled = bounded(coordinate, -FAR, FAR) * extent
     return scaled.apply("floor") if mode == "nearest" else scaled - 0.5
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from regionc.graph.types import Array
-from regionc.ops.render.addressing import FAR
+from regionc.ops.render.addressing import FAR, PERIODS
 
 # For each face, the directions across it, down it and out through it.
 _FACES = np.array(
@@ -25,8 +25,10 @@ _FACES = np.array(
 Taps = list[tuple[Array, Array]]
 
 
-def position(coordinate: Array, extent: Any, mode: str) -> Array:
-    scaled = np.nan_to_num(coordinate).clip(-FAR, FAR) * np.asarray(extent, coordinate.dtype)
+def position(coordinate: Array, extent: Any, mode: str, boundary: str = "clamp") -> Array:
+    near = np.nan_to_num(coordinate).clip(-FAR, FAR)
+    near = np.fmod(near, PERIODS[boundary]) if boundary in PERIODS else near
+    scaled = near * np.asarray(extent, coordinate.dtype)
     return np.asarray(np.floor(scaled) if mode == "nearest" else scaled - 0.5)
 
 
@@ -67,7 +69,8 @@ def face_of(direction: Array) -> Array:
 
 def on_face(face: Array, vector: Array) -> Array:
     """The components across, down and out, as the first axis."""
-    return np.asarray(np.moveaxis((_FACES[face] * vector[..., None, :]).sum(-1), -1, 0))
+    axes = _FACES[face]
+    return np.asarray(np.moveaxis((axes * np.where(axes != 0, vector[..., None, :], 0)).sum(-1), -1, 0))
 
 
 def cube_taps(direction: Array, side: Any, mode: str) -> Taps:

@@ -17,7 +17,7 @@ def floats(x: Any, what: str, *layouts: Sequence[int | str]) -> Any:
         for layout in layouts
     )
     if not fits or x.dtype.kind not in "fiu":
-        expected = " or ".join(f"[{', '.join(map(str, layout))}]" for layout in layouts)
+        expected = " or ".join(f"[{', '.join(map(str, layout))}]" for layout in dict.fromkeys(layouts))
         raise ShapeError(f"expected {what} as numbers of shape {expected}, got {x.dtype}{list(x.shape)}")
     return x.astype(np.float32)
 

@@ -20,6 +20,8 @@ _SLACK = 1 / 64
 
 
 def _per_vertex(attributes: Any, batch: int, count: int) -> list[Any]:
+    if attributes is None:
+        return []
     given = attributes if isinstance(attributes, tuple) else (attributes,)
     return [floats(x, "each attribute", (count, "C"), (batch, count, "C"), (1, count, "C")) for x in given]
 
@@ -96,6 +98,8 @@ def rasterize(
     known = known_value(triangles)
     if known is not None and (bad := known[(known < 0) | (known >= vertices)]).size:
         raise ShapeError(f"vertex index {bad[0]} is out of range; expected 0 to {vertices - 1}")
+    if triangles.size and not vertices:
+        raise ShapeError("there are no vertices, so every vertex index is out of range")
     port = (0, 0, width, height) if viewport is None else integers(viewport, "viewport")
     if len(port) != 4 or min(port[2:]) < 1 or max(map(abs, port)) > MAX_SIDE:
         raise ShapeError(

@@ -65,7 +65,9 @@ class _Sampling(Op):
         def level_taps(height: Any, width: Any) -> list[Tap]:
             if self.is_cube:
                 return addressing.cube_taps(face, u, v, width, self._mode)
-            positions = [addressing.texel_position(c, n, self._mode) for c, n in ((v, height), (u, width))]
+            positions = [
+                addressing.texel_position(c, n, self._mode, self.boundary) for c, n in ((v, height), (u, width))
+            ]
             return addressing.grid_taps(positions, (height, width), self._mode, self.boundary)
 
         if len(self.levels) == 1 and not self.is_cube and (self._mode, self.boundary) == ("linear", "clamp"):
@@ -115,7 +117,9 @@ class _Sampling(Op):
             if self.is_cube:
                 found = meaning.cube_taps(uv, width, self._mode)
             else:
-                places = [meaning.position(uv[..., k], n, self._mode) for k, n in ((1, height), (0, width))]
+                places = [
+                    meaning.position(uv[..., k], n, self._mode, self.boundary) for k, n in ((1, height), (0, width))
+                ]
                 found = meaning.grid_taps(places, (height, width), self._mode, self.boundary)
             taps += [(texel + start, np.where(valid, weight * share, 0)) for texel, weight in found]
         return taps
@@ -135,7 +139,7 @@ class Texture(_Sampling):
         strides = (count * channels if batch > 1 else 0, 0, 0, 1)
         extent = count - taps[-1].shift
         values = [loops.read(texels, strides, t.shift * channels, [(t.texel.index(extent), channels)]) for t in taps]
-        return loops.result(addressing.blend(taps, values, valid))
+        return loops.result(addressing.blend(list(map(addressing.weighed, taps)), values, valid))
 
     def reference(self, texels: Array, uv: Array, *detail: Array) -> Array:
         batch = np.arange(len(uv))[:, None, None] % len(texels)
@@ -161,6 +165,7 @@ class TextureGrad(_Sampling):
         first = pixels.along(np.arange(uv.shape[0]) % batch * count, [0])
         rows = [pixels.result(first + tap.texel.astype(np.int64) + tap.shift) for tap in self._taps(pixels, uv)[0]]
         taps, valid = self._taps(values, uv)
+        taps = list(map(addressing.weighed, taps))
         updates = [values.result(addressing.blend([tap], [values.operand(grad)], valid)) for tap in taps]
         return Scattered(zeros.type, zeros, concatenate(rows, 3), concatenate(updates, 3), channels, "sum")
 
@@ -172,8 +177,7 @@ class TextureGrad(_Sampling):
         return total.astype(grad.dtype)
 
 
-def _check(shape: Shape, uv: Any, boundary: str) -> tuple[Any, bool]:
-    """The coordinates as float32, and whether the texture is a cube."""
+def _check_shape(shape: Shape) -> None:
     is_cube = len(shape) == 5
     if len(shape) not in (4, 5) or (is_cube and shape[1:3] != (6, shape[3])) or 0 in shape[:-1]:
         raise ShapeError(
@@ -181,13 +185,21 @@ def _check(shape: Shape, uv: Any, boundary: str) -> tuple[Any, bool]:
         )
     if max(shape[1:-1]) > MAX_SIDE or 2 * prod(shape[1:-1]) > MAX_TEXELS:
         raise ShapeError(f"a texture has at most {MAX_SIDE} texels a side and 2**30 in all, got shape {shape}")
+
+
+def _check(shape: Shape, uv: Any, boundary: str) -> tuple[Any, bool]:
+    """The coordinates as float32, and whether the texture is a cube."""
+    _check_shape(shape)
+    is_cube = len(shape) == 5
     one_of(boundary, "boundary", [*BOUNDARIES, *["cube"] * is_cube])
     batch = "B" if shape[0] == 1 else shape[0]
     return floats(uv, "directions" if is_cube else "uv", (batch, "H", "W", 2 + is_cube)), is_cube
 
 
 def _as_texture(tex: Any) -> Any:
-    return floats(tex, "a texture", ("B", "H", "W", "C"), ("B", 6, "S", "S", "C"))
+    tex = floats(tex, "a texture", ("B", "H", "W", "C"), ("B", 6, "S", "S", "C"))
+    _check_shape(tex.shape)
+    return tex
 
 
 def _level_shapes(shape: Shape) -> list[Shape]:
@@ -220,7 +232,7 @@ def _on_lattice(tex: Any, uv: Array, boundary: str) -> Any:
     images = []
     for number, coordinates in enumerate(uv):
         places = [
-            meaning.position(coordinates[..., 1 - k], n, "nearest").astype(np.int64)
+            meaning.position(coordinates[..., 1 - k], n, "nearest", boundary).astype(np.int64)
             for k, n in enumerate(tex.shape[1:3])
         ]
         rows, columns = (
@@ -256,7 +268,8 @@ def texture(
     uv, is_cube = _check(tex.shape, uv, boundary)
     one_of(filter, "filter", FILTERS)
     if filter == "nearest" and known is not None and not is_cube:
-        regions = _on_lattice(tex, known.astype(np.float32), boundary)
+        with np.errstate(over="ignore"):
+            regions = _on_lattice(tex, known.astype(np.float32), boundary)
         if regions is not None:
             return regions
     levels, detail = [tex], []

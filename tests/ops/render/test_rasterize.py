@@ -113,7 +113,7 @@ def test_hostile_geometry_draws_the_same_on_both_executors():
 
 def test_empty_meshes_give_the_background():
     def function(p, t):
-        return *rasterize(p, t, (2, 3), [p[0]]), *rasterize_points(p, 1, (2, 3))
+        return *rasterize(p, t, (2, 3), [p[0]]), *rasterize_points(p, 1, (2, 3), None)
 
     check(function, noise(1, 0, 4), np.zeros((0, 3), int), expected=[np.zeros((1, 2, 3, 4), "f4")] * 3)
 
@@ -154,7 +154,8 @@ def test_points_against_plain_loops():
         ((noise(3, 4), [[0, 1, 2]], (4, 4)), r"positions as numbers of shape \[B, V, 4\], got float32\[3, 4\]"),
         ((noise(1, 3, 4), [[0.0, 1, 2]], (4, 4)), "triangles as integers"),
         ((noise(1, 3, 4), [[0, 1, 2]], (0, 4)), "each from 1 to 32768"),
-        ((noise(1, 3, 4), [[0, 1, 2]], (4, 4), [noise(4, 2)]), r"each attribute as numbers of shape \[3, C\]"),
+        ((noise(1, 3, 4), [[0, 1, 2]], (4, 4), [noise(4, 2)]), r"shape \[3, C\] or \[1, 3, C\], got"),
+        ((noise(1, 0, 4), [[0, 1, 2]], (4, 4)), "there are no vertices"),
     ],
 )
 def test_bad_operands_are_refused(arguments, message):

@@ -206,3 +206,41 @@ def test_past_an_edge_only_the_edge_texel_is_seen(backend, channels):
     uv = np.abs(noise(1, 9, 201, 2)) * np.float32([1, -1]) + np.float32([1, 0])
     result = rc.jit(rc.render.texture, backend=backend)(tex, uv)
     np.testing.assert_array_equal(result, np.broadcast_to(tex[0, 0, -1], result.shape))
+
+
+@pytest.mark.parametrize("filter", [FILTERS[1], FILTERS[3]])
+@pytest.mark.parametrize("boundary", [*BOUNDARIES, "cube"])
+def test_a_texel_that_is_not_finite_spoils_no_sample_that_gives_it_no_weight(boundary, filter):
+    uv = (np.stack(np.meshgrid(np.arange(4), np.arange(4)), -1)[None].astype("f4") + 0.5) / 4
+    tex = image = noise(1, 4, 4, 3)
+    image[0, 2, 1] = np.nan, np.inf, -np.inf
+    if boundary == "cube":  # the face +Z
+        uv = np.concatenate([(2 * uv - 1) * np.float32([1, -1]), np.ones_like(uv[..., :1])], -1)
+        tex = np.where(np.arange(6).reshape(6, 1, 1, 1) == 4, image, np.nan)[None]
+
+    def function(tex, uv, image):
+        grad = texture_grad(image, uv, tex.shape, boundary=boundary)
+        return texture(tex, uv, filter=filter, boundary=boundary, bias=0), grad[:, 4] if boundary == "cube" else grad
+
+    check(function, tex, uv, image, expected=[image, image], same=assert_close)
+
+
+@pytest.mark.parametrize("filter", FILTERS[:2])
+@pytest.mark.parametrize("boundary", ["wrap", "mirror"])
+def test_a_repeating_texture_is_the_same_far_away(boundary, filter):
+    tex, rng = noise(1, 7, 1001, 1), np.random.default_rng(0)
+    uv = rng.integers(0, 16, (1, 5, 9, 2)).astype("f4") / 8
+    far = uv + rng.integers(-(2**18), 2**18, uv.shape).astype("f4") * 2
+
+    def function(tex, uv):
+        return texture(tex, uv, filter=filter, boundary=boundary)
+
+    check(function, tex, far, expected=function(tex, uv), same=assert_close)
+    check(lambda tex: function(tex, far[:, :1, :1]), tex, expected=function(tex, uv[:, :1, :1]), same=assert_close)
+    assert rc.verify(graph_of(function, tex, far), inputs={"x0": tex, "x1": far * np.float32(1e9)})
+
+
+@pytest.mark.parametrize("shape", [(1, 0, 4, 3), (1, 6, 4, 8, 3)])
+def test_mipmaps_refuses_what_texture_refuses(shape):
+    with pytest.raises(rc.RegioncError, match="that has texels"):
+        mipmaps(noise(*shape))
