@@ -13,6 +13,7 @@ import numpy as np
 
 THREADS = 2
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ["PJRT_NPROC"] = str(THREADS)  # XLA would take every core
 
 
 class NumpyOps:

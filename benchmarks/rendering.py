@@ -10,7 +10,7 @@ from table import Case
 
 import regionc as rc
 
-os.environ["LP_NUM_THREADS"] = str(THREADS)
+os.environ.update(LIBGL_ALWAYS_SOFTWARE="1", LP_NUM_THREADS=str(THREADS))
 cv2.setNumThreads(THREADS)
 
 
@@ -55,6 +55,8 @@ def opengl():
     import moderngl
 
     context = moderngl.create_context(standalone=True, backend="egl")
+    if "llvmpipe" not in (renderer := context.info["GL_RENDERER"]):
+        raise RuntimeError(f"the peer is Mesa's llvmpipe, but EGL gave {renderer}")
     context.enable_only(moderngl.DEPTH_TEST)
     context.depth_func = "<="
     return context
