@@ -1,6 +1,7 @@
 """`regionc plan`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,6 +10,7 @@ from regionc.cli import options
 from regionc.cli.sources import read_shapes, read_source
 from regionc.cli.terminal import showing_progress
 from regionc.errors import RegioncError
+from regionc.plan.fitting import fitted
 from regionc.regions.limits import Limits
 from regionc.report.summary import summary
 
@@ -16,25 +18,41 @@ from regionc.report.summary import summary
 @click.command("plan")
 @options.source
 @click.option("-o", "--output", type=options.FILE, help="Write the plan here and not to standard output.")
-@click.option("--flat", is_flag=True, help="Use plain 3D Regions, with no repeats.")
 @click.option("--no-fuse", is_flag=True, help="Give each op its own step.")
 @options.shape
-def plan_command(source: str, output: Path | None, flat: bool, no_fuse: bool, shape: tuple[str, ...]) -> int:
-    """Write SOURCE's plan as JSON, and a summary to standard error."""
+@click.option("--flat", is_flag=True, help="Use plain 3D Regions: the same as --max-repeats 0.")
+@click.option("--max-repeats", "repeats", type=click.IntRange(0), metavar="N", help="The most loops around a Region.")
+@click.option("--max-size", "size", type=click.IntRange(1), metavar="N", help="The largest count of a loop.")
+@click.option("--max-stride", "stride", type=click.IntRange(1), metavar="N", help="The largest stride, in elements.")
+@click.option("--no-negative-strides", "negative_strides", flag_value=False, default=True, help="Never step backwards.")
+@click.option("--no-zero-strides", "zero_strides", flag_value=False, default=True, help="Never step by 0.")
+def plan_command(
+    source: str, output: Path | None, no_fuse: bool, shape: tuple[str, ...], flat: bool, **bounds: Any
+) -> int:
+    """Write SOURCE's plan as JSON, and a summary to standard error.
+
+    The limits split each Region to fit a target. They also apply to a SOURCE that is already a plan.
+    """
+    if flat and bounds["repeats"]:
+        raise RegioncError(f"--flat means --max-repeats 0, so it cannot go with --max-repeats {bounds['repeats']}")
+    limits = Limits(**{**bounds, "repeats": 0 if flat else bounds["repeats"]})
     options.protect(output, [] if source.lower().endswith(".json") else [source, source.rpartition(":")[0]])
     with showing_progress():
-        graph = read_source(source, read_shapes(shape), {})
-        if isinstance(graph, Plan):
-            if flat or no_fuse:
-                raise RegioncError(f"--flat and --no-fuse need a graph or a model, and {source} is already a plan")
-            plan, table = graph, summary({"plan": graph._program}, None)
+        read = read_source(source, read_shapes(shape), {})
+        if isinstance(read, Plan):
+            if no_fuse:
+                raise RegioncError(f"--no-fuse needs a graph or a model, and {source} is already a plan")
+            graph, plan, columns = None, read, {"plan": read._program}
         else:
-            plan = compile(graph, fuse=not no_fuse, limits=Limits(repeats=0 if flat else None))
-            unfused, fused = (plan if fuse != no_fuse else compile(graph, fuse=fuse) for fuse in (False, True))
-            table = summary({"before fusion": unfused._program, "after fusion": fused._program}, graph)
+            unfused, fused = (compile(read, fuse=fuse) for fuse in (False, True))
+            graph, plan = read, unfused if no_fuse else fused
+            columns = {"before fusion": unfused._program, "after fusion": fused._program}
+        if limits != Limits():
+            plan = Plan(fitted(plan._program, limits))
+            columns["within limits"] = plan._program
     if output is None:
         click.echo(plan.to_json(), nl=False)
     else:
         plan.save(output)
-    click.echo(table, err=True)
+    click.echo(summary(columns, graph), err=True)
     return 0

@@ -1,13 +1,22 @@
-"""Splitting Regions to fit what a target can describe."""
+"""Splitting Regions to fit what a target can describe.
 
-from itertools import product
-from math import prod
+An axis is cut into runs, and a run becomes as many nested loops as its length needs. The loops that a run leaves
+serve the other axes, so the cheapest cuts are found by dynamic programming, one axis after another.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from math import isqrt, prod
+from typing import NamedTuple
 
 import attrs
 
 from regionc.errors import RegioncError
-from regionc.regions.box import Axis, Box
+from regionc.regions.box import Axis, Box, dense_strides
 from regionc.regions.cut import Budget
+
+_MOST_LOOPS = 64
+_LARGEST_TRIAL_DIVISOR = 1 << 16
 
 
 @attrs.frozen
@@ -29,34 +38,119 @@ class Limits:
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < least):
                 raise RegioncError(f"Limits: {name} is None or an integer of at least {least}, got {value!r}")
+        for name in ("negative_strides", "zero_strides"):
+            if getattr(self, name) not in (True, False):
+                raise RegioncError(f"Limits: {name} is True or False, got {getattr(self, name)!r}")
+
+
+class _Extent(NamedTuple):
+    """An axis as the search sees it. A loop may count to `size`, and step over `reach` indices."""
+
+    length: int
+    size: int
+    reach: int
+
+
+class _Cut(NamedTuple):
+    """Start the first axis with `runs` runs of these loop `counts`. That way, all the axes take `boxes`."""
+
+    boxes: int
+    runs: int = 1
+    counts: tuple[int, ...] = ()
 
 
 def fit(box: Box, limits: Limits, budget: Budget) -> list[Box]:
-    """Boxes within `limits` that together make the copies of `box`."""
-    usable = [k for k, axis in enumerate(box.axes) if axis.length > 1 and _allows(limits, axis)]
-    # Loops that do not fit are unrolled, so the longest ones are kept.
-    usable.sort(key=lambda k: (-min(box.counts[k], limits.size or box.counts[k]), -k))
-    kept = sorted(usable if limits.repeats is None else usable[: 3 + limits.repeats])
-    for k in kept:
-        if limits.size is not None and box.counts[k] > limits.size:
-            return [part for tile in box.tile(k, limits.size) for part in fit(tile, limits, budget)]
-    axes = box.axes
-    unrolled = [axis for k, axis in enumerate(axes) if k not in kept]
-    budget.charge(prod(axis.length for axis in unrolled))
-    inner = Box.from_axes(box.offsets, [axes[k] for k in kept])
-    return [
-        inner.with_forms(
-            form.shifted(sum(i * axis.strides[side] for i, axis in zip(index, unrolled, strict=True)))
-            for side, form in enumerate(inner.forms)
-        )
-        for index in product(*(range(axis.length) for axis in unrolled))
-    ]
+    """As few boxes within `limits` as the search finds, which together make the copies of `box`."""
+    loops = _MOST_LOOPS if limits.repeats is None else min(3 + limits.repeats, _MOST_LOOPS)
+    axes = [axis for axis in box.axes if axis.length > 1]
+    if len(axes) <= loops and all(axis.length <= _extent(axis, limits).size for axis in axes):
+        budget.charge(1)
+        return [Box.from_axes(box.offsets, axes)]
+    box = box.canonical()
+    extents = [_extent(axis, limits) for axis in box.axes]
+    # A run of one index frees its loops for the axes after it, so it matters which axis is cut first.
+    rising = sorted(range(len(extents)), key=lambda k: extents[k])
+    orders = [order[k:] + order[:k] for order in (rising, rising[::-1]) for k in range(min(len(order), 3))]
+    order = min(orders, key=lambda order: _best(tuple(extents[k] for k in order), loops).boxes)
+    ordered = tuple(extents[k] for k in order)
+    budget.charge(_best(ordered, loops).boxes)
+    parts = _parts(box.offsets, [], [box.axes[k] for k in order], ordered, loops)
+    return sorted(parts, key=lambda part: part.offsets)
 
 
-def _allows(limits: Limits, axis: Axis) -> bool:
-    return limits.size != 1 and all(
-        (limits.stride is None or abs(stride) <= limits.stride)
-        and (limits.negative_strides or stride >= 0)
-        and (limits.zero_strides or stride != 0)
-        for stride in axis.strides
-    )
+def _extent(axis: Axis, limits: Limits) -> _Extent:
+    longest = max(1, *map(abs, axis.strides))
+    reach = axis.length if limits.stride is None else min(axis.length, limits.stride // longest)
+    signs_fit = (limits.negative_strides or min(axis.strides) >= 0) and (limits.zero_strides or all(axis.strides))
+    size = min(axis.length, limits.size or axis.length) if reach and signs_fit else 1
+    return _Extent(axis.length, size, reach)
+
+
+@lru_cache(maxsize=1 << 14)
+def _best(extents: tuple[_Extent, ...], loops: int) -> _Cut:
+    if not extents:
+        return _Cut(1)
+    (length, size, reach), others = extents[0], extents[1:]
+    # Loops beyond those that the axes could use would only multiply the cases.
+    if loops > (useful := sum(extent.length.bit_length() for extent in extents)):
+        return _best(extents, useful)
+    cuts = []
+    for run in _run_lengths(extents[0], loops):
+        counts = _counts(run, size, reach)
+        if counts is not None and len(counts) <= loops:
+            runs, each = length // run, _best(others, loops - len(counts)).boxes
+            tail = length % run and _best((_Extent(length % run, size, reach), *others), loops).boxes
+            cuts.append(_Cut(runs * each + tail, runs, counts))
+    return min(cuts, key=lambda cut: cut.boxes)
+
+
+def _run_lengths(extent: _Extent, loops: int) -> list[int]:
+    """The whole axis, one index, and for each number of loops the longest runs that they can count."""
+    length, size, reach = extent
+    lengths, inner = {length, 1}, 1
+    for _ in range(loops):
+        for step in range(inner, max(0, inner - 3), -1):
+            lengths.add(step * min(size, length // step))
+        inner, before = min(inner * size, reach, length // 2), inner
+        if inner <= before:
+            break
+        lengths.add((step := inner // before * before) * min(size, length // step))
+    return sorted(lengths, reverse=True)
+
+
+@lru_cache(maxsize=1 << 14)
+def _counts(length: int, size: int, reach: int) -> tuple[int, ...] | None:
+    """The fewest nested loops that count exactly `length`, outermost first, if any do."""
+    if length <= size:
+        return (length,) if length > 1 else ()
+    if length > size * reach:
+        return None
+    small = [d for d in range(2, min(size, isqrt(length), _LARGEST_TRIAL_DIVISOR) + 1) if length % d == 0]
+    best = None
+    for outer in sorted({*small, *(length // d for d in small)}, reverse=True):
+        if best is not None and outer * size ** (len(best) - 2) < length:
+            break
+        if outer <= size and length // outer <= reach:
+            if (inner := _counts(length // outer, size, reach)) is None:
+                continue
+            if best is None or len(inner) + 1 < len(best):
+                best = (outer, *inner)
+    return best
+
+
+def _parts(
+    offsets: tuple[int, ...], chosen: list[Axis], axes: list[Axis], extents: tuple[_Extent, ...], loops: int
+) -> Iterator[Box]:
+    """The boxes that `_best` counted, each with the loops that are `chosen` already."""
+    if not axes:
+        yield Box.from_axes(offsets, sorted(chosen, key=lambda axis: -axis.strides[0]))
+        return
+    strides, start = axes[0].strides, 0
+    while left := extents[0].length - start:
+        _, runs, counts = _best((extents[0]._replace(length=left), *extents[1:]), loops)
+        steps = dense_strides(counts)
+        nested = [Axis(count, tuple(step * s for s in strides)) for count, step in zip(counts, steps, strict=True)]
+        for _ in range(runs):
+            at = tuple(offset + start * stride for offset, stride in zip(offsets, strides, strict=True))
+            yield from _parts(at, chosen + nested, axes[1:], extents[1:], loops - len(counts))
+            start += prod(counts)
