@@ -1,7 +1,12 @@
 """The processor that code is generated for, and LLVM's compiler for it."""
 
+import os
+import signal
 import threading
 import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,7 +16,37 @@ from llvmlite import ir
 
 from regionc.backends.loops.target import Vectors
 
-_compiling = threading.RLock()
+_lock = threading.RLock()
+_retired: deque[tuple[Any, Any]] = deque()
+"""The engine and context of each `Code` that is gone. A finaliser may run anywhere, so it must not wait for a lock."""
+
+if hasattr(os, "register_at_fork"):
+    # A child that is forked while another thread is in LLVM would find its locks taken for ever.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C takes effect when the block ends."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    pending: list[tuple[Any, ...]] = []
+    try:
+        signal.signal(signal.SIGINT, lambda *args: pending.append(args))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pending:
+            handler(*pending[0])
+
+
+@contextmanager
+def _in_llvm() -> Iterator[None]:
+    """An exception between two of llvmlite's calls would leave its lock taken, or a module with two owners."""
+    with _interrupts_deferred(), _lock:
+        yield
 
 
 @attrs.frozen
@@ -50,8 +85,9 @@ class Machine:
 
 @cache
 def host() -> Machine:
-    features = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
-    return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    with _in_llvm():
+        features = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+        return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 def _parse(module: ir.Module, machine: Machine, context: Any) -> Any:
@@ -63,30 +99,29 @@ def _parse(module: ir.Module, machine: Machine, context: Any) -> Any:
 
 def assembly(module: ir.Module, machine: Machine) -> str:
     """The module's machine code as text, for any target."""
-    with _compiling, llvm.create_context() as context, _parse(module, machine, context) as parsed:
+    with _in_llvm(), llvm.create_context() as context, _parse(module, machine, context) as parsed:
         return str(machine.target().emit_assembly(parsed))
 
 
 class Code:
-    """A module compiled into this process. Its memory is freed with this object.
+    """A module compiled into this process. Its memory is freed by the first compilation after this object is gone.
 
     No optimisation pipeline runs: kernels arrive vectorised and hoisted, and only instruction selection and
     register allocation are left.
     """
 
     def __init__(self, module: ir.Module, machine: Machine) -> None:
-        with _compiling:
+        with _in_llvm():
+            while _retired:
+                for resource in _retired.pop():
+                    resource.close()
             # A context never frees its types and constants, so each module gets its own.
             context = llvm.create_context()
-            self._engine = llvm.create_mcjit_compiler(_parse(module, machine, context), machine.target())
-            self._engine.finalize_object()
-        # Native threads may still be in the code while the interpreter exits.
-        weakref.finalize(self, _free, self._engine, context).atexit = False
+            engine = llvm.create_mcjit_compiler(_parse(module, machine, context), machine.target())
+            weakref.finalize(self, _retired.append, (engine, context)).atexit = False
+            engine.finalize_object()
+            names = [function.name for function in module.functions if not function.is_declaration]
+            self._addresses = {name: int(engine.get_function_address(name)) for name in names}
 
     def address(self, function: str) -> int:
-        return int(self._engine.get_function_address(function))
-
-
-def _free(engine: Any, context: Any) -> None:
-    engine.close()
-    context.close()
+        return self._addresses[function]

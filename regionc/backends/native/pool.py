@@ -68,9 +68,10 @@ class Pool:
                 lock = _allocate_lock()
                 _acquire_lock(lock, 1)
                 thread[0], thread[LOCK], thread[STATE] = self._address, lock, WATCHING
-                # If the system refuses a thread, the others claim its share.
-                _start_thread(self._code.address("serve"), thread.ctypes.data)
+                # A thread that is counted but never starts costs nothing, as the others claim its share. One that
+                # Ctrl-C left started but not counted would have to share its lock with a second.
                 self._helpers = number + 1
+                _start_thread(self._code.address("serve"), thread.ctypes.data)
 
 
 @cache
