@@ -59,6 +59,7 @@ class Session:
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures arrive as exceptions
+        options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that the validator reads
         # A plan has many sessions. Each one's threads must stop spinning when it returns, and none may hoard.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         _share_an_arena()
@@ -128,6 +129,10 @@ class Delegate:
         )
         results = self._session(threads, os.getpid()).run(inputs, into, [binding.name for binding in dynamic])
         for binding, result in zip(dynamic, results, strict=True):
+            if result.dtype != (dtype := frame.flat(binding.tensor).dtype):
+                raise RegioncError(
+                    f"{describe_nodes(step.ops)} gave {result.dtype} for {binding.tensor!r}, not {dtype}"
+                )
             frame.replace(binding.tensor, result)
 
 

@@ -1,12 +1,12 @@
 """Reading what the command line names: models, Python files, plans and arrays."""
 
+import os
 import runpy
 import sys
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
@@ -53,12 +53,14 @@ def _python_graph(path: Path, name: str) -> Graph:
     return graph
 
 
-def _pairs(options: Iterable[str], flag: str, example: str) -> dict[str, str]:
+def _pairs(options: Iterable[str], flag: str, example: str, is_value: Callable[[str], bool]) -> dict[str, str]:
+    """A name may hold "=" too, so an option is split at the first one that a value follows."""
     pairs: dict[str, str] = {}
     for option in options:
-        name, equals, value = option.partition("=")
-        if not (name and equals):
+        splits = [(option[:k], option[k + 1 :]) for k, char in enumerate(option) if k and char == "="]
+        if not splits:
             raise RegioncError(f"{flag} takes the form {example}, got {option!r}")
+        name, value = next((split for split in splits if is_value(split[1])), splits[0])
         if name in pairs:
             raise RegioncError(f"{flag} names {name!r} twice")
         pairs[name] = value
@@ -67,7 +69,7 @@ def _pairs(options: Iterable[str], flag: str, example: str) -> dict[str, str]:
 
 def read_shapes(options: Iterable[str]) -> dict[str, Shape]:
     shapes = {}
-    for name, text in _pairs(options, "--shape", "x=1,3,224,224").items():
+    for name, text in _pairs(options, "--shape", "x=1,3,224,224", lambda text: "=" not in text).items():
         try:
             shapes[name] = tuple(int(extent) for extent in text.split(",")) if text else ()
         except ValueError:
@@ -77,11 +79,13 @@ def read_shapes(options: Iterable[str]) -> dict[str, Shape]:
 
 def read_inputs(options: Iterable[str]) -> dict[str, Array]:
     inputs = {}
-    for name, path in _pairs(options, "--input", "x=x.npy").items():
+    for name, path in _pairs(
+        options, "--input", "x=x.npy", lambda text: os.path.exists(os.path.expanduser(text))
+    ).items():
         try:
             with Path(path).expanduser().open("rb") as file:
                 inputs[name] = np.lib.format.read_array(file, allow_pickle=False)
-        except (*NUMPY_FILE_ERRORS, SyntaxError, TokenError) as error:
+        except NUMPY_FILE_ERRORS as error:
             cause = getattr(error, "strerror", None) or error
             raise RegioncError(f"cannot read input {name!r} from {path} ({cause}); write it with numpy.save") from None
     return inputs

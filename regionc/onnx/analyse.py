@@ -118,6 +118,9 @@ class Analysis:
         for name in work.reads:
             if name not in self.types:
                 raise RegioncError(f"nothing in the model gives its input {name!r}")
+        for name in work.writes:
+            if name in self.types:
+                raise RegioncError(f"not valid ONNX: its output {name!r} is defined elsewhere too")
         schema = self._schema(proto)
         if not proto.domain and self._resolve(proto):
             return
@@ -157,8 +160,10 @@ class Analysis:
             extents = type.shape[attributes.get("start") : attributes.get("end")]
             self._define(proto.output[0], np.array(extents if proto.op_type == "Shape" else type.size, np.int64))
             return True
-        elif proto.op_type == "If" and (condition := self.value(proto.input[0])) is not None:
-            branch = attributes["then_branch" if condition.all() else "else_branch"]
+        elif proto.op_type == "If" and proto.input and (condition := self.value(proto.input[0])) is not None:
+            branch = attributes.get(key := "then_branch" if condition.all() else "else_branch")
+            if not isinstance(branch, GraphProto) or len(branch.output) != len(proto.output):
+                raise RegioncError(f"not valid ONNX: expected a {key} with {len(proto.output)} output(s)")
             branch = renamed(branch, {name: self.names.fresh(name) for name in sorted(defined_in(branch))})
             for info, name in zip(branch.output, proto.output, strict=True):
                 branch.node.append(helper.make_node("Identity", [info.name], [name]))
@@ -236,7 +241,7 @@ class Analysis:
         if not all(name in self.constants or name in self._lazy for name in work.reads):
             return False
         # onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small.
-        if proto.op_type == "DequantizeLinear" or is_random(proto):
+        if proto.op_type == "DequantizeLinear" or is_random(proto) or _loops(proto):
             return False
         types = [tensor_type(self.types[name]) for name in work.writes]
         if any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
@@ -254,8 +259,6 @@ def _keeps_type(graph: Graph) -> bool:
 
 
 def _array_of(tensor: TensorProto, name: str) -> Array:
-    if tensor.data_location == TensorProto.EXTERNAL:
-        raise RegioncError(f"the data of {name!r} is external and not loaded; pass the model's path")
     try:
         return numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError) as error:
@@ -274,6 +277,11 @@ def is_random(proto: NodeProto) -> bool:
     if proto.op_type == "Dropout":  # it draws numbers only if it is given a training mode
         return len(proto.input) > 2
     return proto.op_type in _RANDOM or any(is_random(node) for graph in subgraphs(proto) for node in graph.node)
+
+
+def _loops(proto: NodeProto) -> bool:
+    """A loop is a program that need not end, so reading a model never runs one."""
+    return proto.op_type == "Loop" or any(_loops(node) for graph in subgraphs(proto) for node in graph.node)
 
 
 def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:

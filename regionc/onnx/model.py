@@ -2,15 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import attrs
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, inliner, version_converter
 
-from regionc.errors import RegioncError
+from regionc.errors import PlanError, RegioncError
 from regionc.graph.arguments import extents
 from regionc.graph.types import TensorType
 from regionc.onnx.types import tensor_type
+from regionc.plan.ceilings import check_growth
+from regionc.plan.files import file_within
+from regionc.plan.models import check_model, external_tensors
 
 OLDEST_OPSET = 11
 STANDARD = ("", "ai.onnx")
@@ -45,6 +49,7 @@ def read_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
     if not (original.graph.output and original.opset_import):
         name = "the model" if isinstance(source, ModelProto) else os.fspath(source)
         raise RegioncError(f"{name} has no outputs or no opset, so it is cut short or no ONNX model; export it again")
+    check_model(original)
     proto = original
     try:
         if proto.functions:
@@ -72,12 +77,35 @@ def _load(path: "str | os.PathLike[str]") -> ModelProto:
             f"{path} is cut short or no ONNX model ({one_line(error)}); export or fetch it again"
         ) from None
     try:
-        onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(path)))
+        _load_external_data(model, Path(os.path.abspath(path)).parent)
+    except PlanError as error:
+        raise RegioncError(f"{path}: {error}") from None
     except Exception as error:
         raise RegioncError(
             f"cannot read the external data of {path} ({one_line(error)}); keep the whole data file beside the model"
         ) from None
     return model
+
+
+def _load_external_data(model: ModelProto, folder: Path) -> None:
+    """As ONNX's own loader, which skips some tensors and refuses links that stay inside the folder."""
+    spans = []
+    for tensor in external_tensors(model):
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        file = file_within(folder, entries.get("location", ""))
+        offset, size = int(entries.get("offset", 0)), file.stat().st_size
+        length = int(entries.get("length", size - offset))
+        if not 0 <= offset <= offset + length <= size:
+            raise ValueError(f"{tensor.name!r} needs bytes {offset} to {offset + length} of {file}, which has {size}")
+        spans.append((tensor, file, offset, length))
+    stored = sum(file.stat().st_size for file in {file for _, file, _, _ in spans})
+    check_growth("its external data", stored, sum(length for *_, length in spans))
+    for tensor, file, offset, length in spans:
+        with file.open("rb") as data:
+            data.seek(offset)
+            tensor.raw_data = data.read(length)
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
 
 
 def bind_inputs(model: Model, shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:

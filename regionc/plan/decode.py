@@ -2,27 +2,33 @@
 
 import base64
 import json
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from regionc.errors import PlanError, ShapeError
-from regionc.graph.formula import Bound, Digit, Formula, Read, Term
+from regionc.graph.formula import REDUCTIONS, UFUNCS, Bound, Digit, Formula, Read, Term
 from regionc.graph.types import UNKNOWN, TensorType
+from regionc.plan.ceilings import MAX_REGIONS
 from regionc.plan.dtypes import decode_dtype
 from regionc.plan.encode import FORMAT, VERSION
-from regionc.plan.fields import Fields, flag, items, members, text, whole
+from regionc.plan.fields import Fields, T, flag, items, members, text, whole
 from regionc.plan.program import Buffer, Program
 from regionc.plan.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
 from regionc.regions.box import Box, Form
 from regionc.regions.region import Region, View
 
+OPS = frozenset({"read", "constant", "index", "cast", "where", *UFUNCS, *REDUCTIONS})
+
 
 def decode(document: bytes, archive: Callable[[str], bytes]) -> Program:
     """`archive` gives the bytes that are stored beside the plan under a key."""
     try:
-        parsed = json.loads(document)
+        parsed = json.loads(document, object_pairs_hook=_without_repeats)
+    except PlanError:
+        raise
     except (ValueError, RecursionError) as error:
         raise PlanError(f"not valid JSON ({error}); if the file is cut short, write the plan again") from None
     if not isinstance(parsed, dict) or parsed.get("format") != FORMAT:
@@ -39,11 +45,32 @@ def decode(document: bytes, archive: Callable[[str], bytes]) -> Program:
     )
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Readers of JSON differ on which of two equal keys counts, so such a plan would mean two things."""
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise PlanError(f"{key!r} occurs twice in one object; keep one")
+    return result
+
+
 class _Reader:
-    """Reads the parts of a plan that may refer to its archive."""
+    """Reads the parts of a plan that may refer to its archive, or that count towards its ceiling."""
 
     def __init__(self, archive: Callable[[str], bytes]) -> None:
         self._archive = archive
+        self._regions = 0
+
+    def counted(self, read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
+        """A reader of lists of Regions or nests."""
+
+        def read_all(value: Any) -> tuple[T, ...]:
+            self._regions += len(value) if isinstance(value, list) else 0
+            if self._regions > MAX_REGIONS:
+                raise PlanError(f"the plan has more Regions than the limit of {MAX_REGIONS:,}")
+            return items(read)(value)
+
+        return read_all
 
     def blob(self, value: Any) -> bytes:
         entry = Fields(value)
@@ -79,19 +106,18 @@ class _Reader:
             return KernelStep(inputs, outputs, ops, entry.get("algorithm", text), entry.get("parameters", items(whole)))
         if kind not in (RasterStep.kind, ComputeStep.kind, ScatterStep.kind):
             raise PlanError(f"unknown kind of step {kind!r}; if a later regionc wrote the plan, upgrade")
-        output, regions = entry.get("output", text), entry.get("regions", items(_region))
+        output, regions = entry.get("output", text), entry.get("regions", self.counted(_region))
         if kind == ComputeStep.kind:
-            nests, stages = entry.get("nests", items(_nest)), entry.get("stages", items(_stage), ())
+            nests, stages = entry.get("nests", self.counted(_nest)), entry.get("stages", items(self.stage), ())
             return ComputeStep(output, regions, nests, stages, entry.get("tiles", whole, 1), reason)
         if kind == ScatterStep.kind:
             rows, updates, reduction = (entry.get(key, text) for key in ("rows", "updates", "reduction"))
             return ScatterStep(output, regions, rows, updates, entry.get("width", whole), reduction, ops)
         return RasterStep(output, regions, reason)
 
-
-def _stage(value: Any) -> Stage:
-    entry = Fields(value)
-    return Stage(entry.get("output", text), entry.get("nests", items(_nest)))
+    def stage(self, value: Any) -> Stage:
+        entry = Fields(value)
+        return Stage(entry.get("output", text), entry.get("nests", self.counted(_nest)))
 
 
 def _form(value: Any) -> Form:
@@ -110,7 +136,9 @@ def _nest(value: Any) -> Nest:
 
 def _term(entry: Fields, forms: list[Form]) -> Term:
     """A read appends its form to `forms`."""
-    op, dtype = entry.get("op", text), decode_dtype(entry)
+    if (op := entry.get("op", text)) not in OPS:
+        raise PlanError(f"unknown op {op!r}; if a later regionc wrote the plan, upgrade")
+    dtype = decode_dtype(entry)
     if op == "read":
         forms.append(entry.get("src", _form))
         entries = entry.get("digits", items(Fields), ())

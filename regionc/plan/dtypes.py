@@ -8,6 +8,7 @@ import numpy as np
 
 from regionc.errors import PlanError, ShapeError
 from regionc.graph.types import DType, movable_dtype
+from regionc.plan.ceilings import MAX_NESTING
 from regionc.plan.fields import Fields, items, text, whole
 
 _PORTABLE = {"bool", "float16", "float32", "float64", "complex64", "complex128"}
@@ -34,7 +35,10 @@ def encode_dtype(dtype: DType) -> dict[str, Any]:
     return entry
 
 
-def decode_dtype(entry: Fields) -> DType:
+def decode_dtype(entry: Fields, depth: int = 0) -> DType:
+    """`depth` is the number of records around it."""
+    if depth > MAX_NESTING:
+        raise PlanError(f"records nest more than {MAX_NESTING} deep")
     name = entry.get("dtype", text)
     if name in _PORTABLE:
         return np.dtype(name)
@@ -42,7 +46,9 @@ def decode_dtype(entry: Fields) -> DType:
         raise PlanError(f"dtype {name!r} needs an 'itemsize', as it is none of {', '.join(sorted(_PORTABLE))}")
     itemsize = entry.get("itemsize", whole)
     try:
-        dtype = movable_dtype(_record(entry, itemsize) if "fields" in entry else _named(name, itemsize))
+        dtype = movable_dtype(_record(entry, itemsize, depth) if "fields" in entry else _named(name, itemsize))
+    except PlanError:
+        raise
     except (ShapeError, ValueError, TypeError, OverflowError) as error:
         raise PlanError(f"dtype {name!r}: {error}") from None
     if dtype.itemsize != itemsize:
@@ -50,12 +56,12 @@ def decode_dtype(entry: Fields) -> DType:
     return dtype
 
 
-def _record(entry: Fields, itemsize: int) -> DType:
+def _record(entry: Fields, itemsize: int, depth: int) -> DType:
     fields = entry.get("fields", items(Fields))
     description: Any = {
         "names": [field.get("name", text) for field in fields],
         "offsets": [field.get("offset", whole) for field in fields],
-        "formats": [(decode_dtype(field), field.get("shape", items(whole))) for field in fields],
+        "formats": [(decode_dtype(field, depth + 1), field.get("shape", items(whole))) for field in fields],
         "itemsize": itemsize,
     }
     record: DType = np.dtype(description)

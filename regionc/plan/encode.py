@@ -25,9 +25,15 @@ INLINE_BYTES = 256
 def encode(program: Program, archive: dict[str, bytes] | None = None) -> str:
     """Large constants and models go into `archive` under their SHA-256, or without one, inline as base64."""
     head = {"format": FORMAT, "version": VERSION, "inputs": program.inputs, "outputs": program.outputs}
-    tensors = (f"{json.dumps(name)}: {json.dumps(_buffer(b, archive))}" for name, b in program.tensors.items())
+    tensors = (f"{json.dumps(name)}: {json.dumps(_buffer(program.tensors[name], archive))}" for name in _order(program))
     steps = (_step(step, archive) for step in program.steps)
     return f'{json.dumps(head)[:-1]},\n "tensors": {{{_lines(tensors, 2)}}},\n "steps": [{_lines(steps, 2)}]}}\n'
+
+
+def _order(program: Program) -> Iterable[str]:
+    """The tensors by first use, so that the order of the keys in a loaded file leaves no trace."""
+    used = (name for step in program.steps for name in (*step.reads, *step.writes))
+    return dict.fromkeys([*program.inputs, *program.outputs, *used, *sorted(program.tensors)])
 
 
 def _lines(entries: Iterable[str], indent: int) -> str:

@@ -61,22 +61,26 @@ class Program:
         return max((b.arena + b.type.nbytes for b in self.tensors.values() if b.arena is not None), default=0)
 
     @property
+    def regions(self) -> int:
+        """Regions and nests."""
+        copies = sum(len(step.regions) for step in self.steps if not isinstance(step, KernelStep | CallStep))
+        return copies + sum(len(step.all_nests) for step in self.steps if isinstance(step, ComputeStep))
+
+    @property
     def stats(self) -> Stats:
-        regions = moved = scratch = 0
+        moved = scratch = 0
         for step in self.steps:
             if isinstance(step, KernelStep):
                 moved += sum(self.tensors[name].type.nbytes for name in (*step.reads, *step.writes))
             if isinstance(step, KernelStep | CallStep):
                 continue
-            regions += len(step.regions)
             moved += sum(2 * box_of(r).volume for r in step.regions) * self.tensors[step.output].type.dtype.itemsize
             if isinstance(step, ScatterStep):
                 moved += self.tensors[step.rows].type.nbytes + 2 * self.tensors[step.updates].type.nbytes
             elif isinstance(step, ComputeStep):
-                regions += len(step.all_nests)
                 moved += self._computed_bytes(step)
                 scratch = max(scratch, sum(self.tensors[name].type.nbytes for name in step.scratch))
-        return Stats(len(self.steps), regions, moved, self.arena_bytes, scratch)
+        return Stats(len(self.steps), self.regions, moved, self.arena_bytes, scratch)
 
     def _computed_bytes(self, step: ComputeStep) -> int:
         """Overlapping windows and broadcasts stay in the cache, so no tensor counts for more than its size."""

@@ -84,7 +84,8 @@ class ComputeStep:
     @property
     def reads(self) -> tuple[str, ...]:
         names = [region.origin for region in self.regions]
-        names += [name for nest in self.all_nests for name in nest.formula.origins if name not in self.scratch]
+        scratch = set(self.scratch)
+        names += [name for nest in self.all_nests for name in nest.formula.origins if name not in scratch]
         return tuple(dict.fromkeys(names))
 
     @property

@@ -6,7 +6,8 @@ It takes time in proportion to the plan's text, whatever the size of the tensors
 from bisect import bisect_left
 
 from regionc.errors import PlanError, within
-from regionc.graph.types import MAX_BYTES, UNKNOWN
+from regionc.graph.types import UNKNOWN
+from regionc.plan.ceilings import MAX_BYTES, MAX_REGIONS
 from regionc.plan.program import ALIGNMENT, Buffer, Program, last_uses
 from regionc.plan.steps import ComputeStep
 from regionc.plan.validate_steps import check_step
@@ -15,6 +16,8 @@ from regionc.plan.validate_steps import check_step
 def validate(program: Program) -> None:
     """Raise PlanError unless each address is in bounds, each element is written once, nothing is read
     before it is written, and live buffers are disjoint."""
+    if program.regions > MAX_REGIONS:
+        raise PlanError(f"it has {program.regions:,} Regions; the limit is {MAX_REGIONS:,}")
     for role, names in (("inputs", program.inputs), ("outputs", program.outputs)):
         with within(role):
             if len(set(names)) < len(names):

@@ -6,15 +6,14 @@ from math import prod
 from regionc.errors import PlanError, ShapeError, within
 from regionc.graph.algorithms import ALGORITHMS
 from regionc.graph.formula import BOOL, INT64, REDUCTIONS, UFUNCS, Term, is_arithmetic, result_dtype
-from regionc.graph.types import MAX_BYTES, MAX_RANK, DType
+from regionc.graph.types import DType
+from regionc.plan.ceilings import MAX_BYTES, MAX_RANK, MAX_SCRATCH_BYTES, MAX_TERMS
+from regionc.plan.models import check_call
 from regionc.plan.program import Buffer, Program
 from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
 from regionc.regions.box import Box, Form
 from regionc.regions.cover import covers_once
 from regionc.regions.region import box_of
-
-MAX_TERMS = 4096
-MAX_SCRATCH_BYTES = 64 << 20
 
 
 def check_step(program: Program, step: Step) -> None:
@@ -23,6 +22,8 @@ def check_step(program: Program, step: Step) -> None:
         _check_bindings(program, step)
         if isinstance(step, KernelStep):
             _check_kernel(program, step)
+        else:
+            check_call(step)
         return
     output = program.tensors[step.output]
     if not output.type.is_static:
@@ -76,11 +77,13 @@ def _check_compute(program: Program, step: ComputeStep) -> list[Box]:
     """Gives the boxes that the nests and the last stage write."""
     if sum(program.tensors[name].type.nbytes for name in step.scratch) > MAX_SCRATCH_BYTES:
         raise PlanError(f"its scratch is above the limit of {MAX_SCRATCH_BYTES} bytes")
-    boxes = _check_nests(program, step.nests, step.output, None, [])
+    boxes = _check_nests(program, step.nests, step.output, None, set())
+    ready: set[str] = set()
     for number, stage in enumerate(step.stages):
         with within(f"stage {number}"):
-            written = _check_nests(program, stage.nests, stage.output, step.tiles, step.scratch[:number])
-            if number < len(step.scratch):
+            written = _check_nests(program, stage.nests, stage.output, step.tiles, ready)
+            if number < len(step.stages) - 1:
+                ready.add(stage.output)
                 _check_cover(written, stage.output, program.tensors[stage.output])
             elif stage.output != step.output or not written:
                 raise PlanError(f"the last stage must write {step.output!r}")
@@ -89,9 +92,7 @@ def _check_compute(program: Program, step: ComputeStep) -> list[Box]:
     return boxes
 
 
-def _check_nests(
-    program: Program, nests: Sequence[Nest], name: str, tiles: int | None, ready: Sequence[str]
-) -> list[Box]:
+def _check_nests(program: Program, nests: Sequence[Nest], name: str, tiles: int | None, ready: set[str]) -> list[Box]:
     """`ready` is the scratch that earlier stages have written. For scratch, the result is one tile's boxes."""
     output = program.tensors.get(name)
     if output is None:
@@ -121,7 +122,7 @@ def _check_untiled(nest: Nest, form: Form) -> None:
         raise PlanError("an address in scratch must be the same in every tile")
 
 
-def _check_formula(program: Program, nest: Nest, ready: Sequence[str]) -> DType:
+def _check_formula(program: Program, nest: Nest, ready: set[str]) -> DType:
     terms = nest.formula.terms
     if not 0 < len(terms) <= MAX_TERMS:
         raise PlanError(f"expected 1 to {MAX_TERMS} terms, got {len(terms)}")
@@ -147,7 +148,7 @@ def _check_formula(program: Program, nest: Nest, ready: Sequence[str]) -> DType:
     return terms[-1].dtype
 
 
-def _check_read(program: Program, nest: Nest, term: Term, indices: list[Term], ready: Sequence[str]) -> None:
+def _check_read(program: Program, nest: Nest, term: Term, indices: list[Term], ready: set[str]) -> None:
     name, form, digits = term.attr
     origin = program.tensors[name]
     if origin.type.dtype != term.dtype:

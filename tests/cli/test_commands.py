@@ -1,11 +1,15 @@
 import json
 from pathlib import Path
 
+import attrs
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 
+import regionc as rc
 from regionc.cli import main
+from regionc.cli.plan import plan_command
 from tests.onnx.models import model
 from tests.support import iota
 
@@ -33,9 +37,9 @@ def regionc(tmp_path, monkeypatch, capsys):
     np.save("x.npy", X)
     onnx.save(model("g (int32[N, 3, 3] x) => (int32[?, ?, ?] y) { t = Transpose(x)  y = Abs(t) }"), "m.onnx")
 
-    def run(line):
+    def run(line, *more):
         with pytest.raises(SystemExit) as stop:
-            main(line.split())
+            main([*line.split(), *more])
         return (stop.value.code, *capsys.readouterr())
 
     return run
@@ -55,12 +59,77 @@ def test_plan_options(regionc):
     assert len(json.loads(regionc("plan graphs.py:build --no-fuse")[1])["steps"]) == 2
 
 
-@pytest.mark.parametrize("x", [X, np.asfortranarray(X), X.astype(">i4")], ids=["plain", "fortran", "big-endian"])
-def test_a_saved_plan_runs(regionc, x):
-    np.save("x.npy", x)
+@pytest.mark.parametrize(
+    ("flags", "limits"),
+    [
+        ("--flat --max-repeats 0", rc.Limits(repeats=0)),
+        ("--max-repeats 1", rc.Limits(repeats=1)),
+        ("--flat --max-size 2", rc.Limits(repeats=0, size=2)),
+        ("--max-stride 20", rc.Limits(stride=20)),
+        ("--no-negative-strides", rc.Limits(negative_strides=False)),
+        ("--no-zero-strides", rc.Limits(zero_strides=False)),
+    ],
+)
+def test_a_limit_flag_means_the_same_for_a_graph_a_plan_and_python(regionc, flags, limits):
+    exec(GRAPHS, graphs := {})
+    expected = rc.compile(graphs["other"], limits=limits).to_json()
+    regionc("plan graphs.py:other -o free.json")
+    assert expected != Path("free.json").read_text()
+    for source in "graphs.py:other", "free.json":
+        status, out, err = regionc(f"plan {source} {flags}")
+        assert (status, out) == (0, expected)
+        assert "within limits" in err
+
+
+def test_every_limit_has_a_flag():
+    assert set(attrs.fields_dict(rc.Limits)) <= {option.name for option in plan_command.params}
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<i4", ">i4"])
+def test_an_input_may_have_either_order_of_axes_and_of_bytes(regionc, order, dtype):
+    np.save("x.npy", X.astype(dtype, order))
     assert regionc("plan graphs.py:build -o p.json")[0] == 0
-    assert regionc("run p.json --input x=x.npy -o out.npz --threads 2")[0] == 0
-    assert np.array_equal(np.load("out.npz")["file"], np.tile(X.T, (2, 2, 2)))
+    tiled = np.tile(X.T, (2, 2, 2))
+    for source, name, expected in ("p.json", "file", tiled), ("graphs.py:build", "file", tiled), ("m.onnx", "y", X.T):
+        assert regionc(f"run {source} --input x=x.npy -o out.npz --threads 2")[0] == 0
+        assert np.array_equal(np.load("out.npz")[name], expected)
+
+
+def save_model(name, *outputs):
+    """The input, the nodes and the tensor between them are named after `name`."""
+    nodes = [helper.make_node("Softmax", [name], [f"{name}'"], name=name)]
+    nodes += [helper.make_node("Transpose", [f"{name}'"], [output], name=name) for output in outputs]
+    given = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["N", 2])
+    graph = helper.make_graph(nodes, "g", [given], list(map(helper.make_empty_tensor_value_info, outputs)))
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), "m.onnx")
+    np.save("x.npy", np.zeros((1, 2), "float32"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["\"'\\", "</script>*/", "[red]a[/red]", "\x1b[2J\a\r\n\u202e", "入力 вход مدخل", "a=b", "../{0}%s"],
+    ids=ascii,
+)
+def test_names_stay_text(regionc, name):
+    save_model(name, output := f"{name}!")
+    status, out, summary = regionc("plan m.onnx --shape", f"{name}=1,2")
+    assert (status, json.loads(out)["inputs"], json.loads(out)["outputs"]) == (0, [name], [output])
+    Path("p.json").write_text(out)
+    status, _, written = regionc("run p.json -o out.npz --input", f"{name}=x.npy")
+    assert (status, np.load("out.npz")[output].tolist()) == (0, [[0.5], [0.5]])
+    status, _, complaint = regionc("plan m.onnx")
+    assert (status, complaint.count("\n"), written.count("\n")) == (2, 1, 1)
+    assert repr(name) in complaint
+    assert output in written or not name.isprintable()
+    assert (out + summary + written + complaint).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("outputs", [["a\0b"], ["a" * 70_000], ["a", "a.npy"]], ids=["nul", "long", "suffix"])
+def test_names_that_npz_would_change_are_refused(regionc, outputs):
+    save_model("x", *outputs)
+    status, _, err = regionc("run m.onnx --input x=x.npy -o out.npz")
+    assert (status, "an .npz file cannot" in err, Path("out.npz").exists()) == (2, True, False)
 
 
 def test_inputs_bind_a_models_axes(regionc):
@@ -87,6 +156,8 @@ def test_verify_exits_with_1_for_a_wrong_plan(regionc):
         ("plan graphs.py:absent", "is not defined"),
         ("plan graphs.py:broken", "graphs.py, line 13: numpy.reshape"),
         ("plan graphs.py:build -o absent/out.json", "cannot write absent/out.json"),
+        ("plan graphs.py:build --flat --max-repeats 2", "--flat means --max-repeats 0"),
+        ("plan graphs.py:build --max-size 0", "'--max-size': 0 is not in the range"),
         ("plan", "Missing argument"),
         ("plan m.onnx --shape x=1,3,3 -o m.onnx", "would overwrite m.onnx"),
         ("run graphs.py:build -o out.npz", "input 'x' is missing"),

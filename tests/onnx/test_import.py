@@ -141,6 +141,7 @@ def test_a_model_cut_anywhere_is_refused(tmp_path):
         ("y = Softmax(x)", {"delegate": False}, r"'Softmax_0' \(Softmax\) needs onnxruntime"),
         ("y = Transpose<perm = [0, 2]>(x)", {}, r"node 'Transpose_0' \(Transpose\).*axis 2 is out of range"),
         ("y = Reshape(x)", {}, "not valid ONNX"),
+        ("x = Relu(c)  c = Constant<value_float = 1.0>()  y = Relu(x)", {}, "'x' is defined elsewhere too"),
         ("y = Relu(z)", {}, "nothing in the model gives its input 'z'"),
         ("y = Unheard(x)", {}, r"\(Unheard\): onnxruntime failed"),
     ],

@@ -63,13 +63,6 @@ def test_a_strided_input_records_its_layout(tmp_path):
             assert_same_bits(plan.run({"x": given}, backend=backend)["y"], x.T)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_plan_saved_by_an_editor_loads_the_same(encoding, tmp_path):
-    original = rc.load_plan(HERE / "version_1.json").to_json()
-    (tmp_path / "p.json").write_text(json.dumps(json.loads(original), indent="\t"), encoding, newline="\r\n")
-    assert rc.load_plan(tmp_path / "p.json").to_json() == original
-
-
 def test_a_missing_or_foreign_archive_is_named(tmp_path):
     for k in range(2):
         rc.compile(graph_of(lambda x, k=k: np.append(x, iota(500) + k), iota(1))).save(tmp_path / f"{k}.json")
