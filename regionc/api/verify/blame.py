@@ -17,6 +17,7 @@ from regionc.plan.validate import validate
 from regionc.regions.limits import Limits
 
 _build_fused = partial(build, fused=True, limits=Limits())
+_ONE_BY_ONE = 32
 
 
 class Blame(NamedTuple):
@@ -67,7 +68,11 @@ def _bisect(nodes: list[Node], results: Sequence[Result], values: Mapping[Result
 
     if not nodes or not fault(len(nodes)):
         return None
-    count = bisect_left(range(len(nodes)), True, lo=1, key=lambda count: fault(count) is not None)
+    # A later fusion can undo the error of an earlier one, so the search starts op by op, and then gallops.
+    right, count = 0, 1
+    while not fault(count):
+        right, count = count, min(count + 1 if count < _ONE_BY_ONE else 2 * count, len(nodes))
+    count = bisect_left(range(count), True, lo=right + 1, key=lambda count: fault(count) is not None)
     found = fault(count)
     assert found
     # A geometry computer may act otherwise when it sees what lies before it.

@@ -1,28 +1,31 @@
 """The comparisons and proofs that decide the verdict, in order."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from regionc.api.plan import Plan
+from regionc.api.plan import Plan, compile
 from regionc.api.samples import address_rounds
 from regionc.api.verify.addresses import element
 from regionc.api.verify.diagnose import diagnose
 from regionc.api.verify.excerpts import simplified
 from regionc.api.verify.rasters import prove_rasters
-from regionc.api.verify.reading import Kinship, Reading, read_plan
+from regionc.api.verify.reading import MISCOMPILED, Reading, read_plan
 from regionc.api.verify.report import Check, Report
-from regionc.api.verify.trials import NO_VERDICT, Trial, buffers_of, further_trials, only_moves
+from regionc.api.verify.trials import NO_VERDICT, Trial, accepted, buffers_of, disagree, further_inputs, only_moves
 from regionc.errors import OutOfMemoryError, RegioncError
+from regionc.graph.types import Array
 from regionc.plan.steps import CallStep, RasterStep
 from regionc.progress import track
 
 _MEANING = "the ops' NumPy meanings"
 _OWN_TRIALS, _OWN_WORK = 2, 1 << 20
-_OTHER_TRIALS, _OTHER_WORK = 32, 1 << 25
+_OTHER_TRIALS, _OTHER_WORK = 8, 1 << 25
 """Further trials for the compiler's own plan and for any other: the most, and the elements in all of them."""
+_SIFTED, _NUMPY_SLOWDOWN = 2048, 16
 _NODE_WORK, _CALL_WORK = 1 << 10, 1 << 16
 _MAX_LISTED = 8
 
@@ -32,6 +35,7 @@ class Checker:
         self._plan = plan
         self._first = first
         self._backends = backends
+        self._executors = "each executor" if len(backends) > 1 else f"{backends[0]} executor"
         self._rasters = [k for k, step in enumerate(plan._program.steps) if isinstance(step, RasterStep)]
         self._failure: tuple[Trial, str | None] | None = None
 
@@ -83,10 +87,9 @@ class Checker:
     def _on_addresses(self, provable: bool) -> Iterator[Check]:
         graph = self._first.graph
         trials = (Trial(graph, inputs) for inputs in address_rounds(buffers_of(graph)))
-        title = f"{' and '.join(self._backends)} on element addresses"
         proved = f"{len(self._rasters)} of {len(self._rasters)} raster steps proved; " * provable
         failed, _ = self._all_pass(trials, "on element addresses")
-        yield failed or Check(True, title, f"{proved}every element comes from the right place")
+        yield failed or Check(True, f"{self._executors} on element addresses", f"{proved}no element is misplaced")
 
     def _raster_steps(self) -> Iterator[Check]:
         if not self._rasters:
@@ -103,17 +106,32 @@ class Checker:
         yield Check(not proof.wrong, "Regions on element addresses", detail)
 
     def _resampled(self, given: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Check]:
-        """An edit may show on few inputs, and the given ones need not be among them."""
-        work = sum(_NODE_WORK + sum(abs(type.size) for type in node.types) for node in self._first.graph._dag)
+        graph, is_own = self._first.graph, self._reading.is_own
+        work = sum(_NODE_WORK + sum(abs(type.size) for type in node.types) for node in graph._dag)
         work += sum(_CALL_WORK + len(step.model) for step in self._plan._program.steps if isinstance(step, CallStep))
-        if self._reading.kinship is Kinship.SAME:
-            trials = further_trials(self._first, given, min(_OWN_TRIALS, _OWN_WORK // work), rng)
-        else:
-            trials = further_trials(self._first, {}, min(_OTHER_TRIALS, _OTHER_WORK // work + 1), rng)
-        failed, count = self._all_pass(trials, "on other inputs")
+        # The given inputs need not be among those that show an edit.
+        inputs = further_inputs(self._first, given if is_own else (), rng)
+        wanted = min(_OWN_TRIALS, _OWN_WORK // work) if is_own else min(_OTHER_TRIALS, _OTHER_WORK // work + 1)
+        failed, count = self._all_pass(accepted(graph, islice(inputs, wanted)), "on other inputs")
         if failed or count:
-            title = f"{' and '.join(self._backends)} on other inputs"
-            yield failed or Check(True, title, f"{count} of {count} samples agree")
+            yield failed or Check(True, f"{self._executors} on other inputs", f"{count} of {count} samples agree")
+        if not (failed or is_own):
+            yield from self._sifted(inputs, min(_SIFTED, _OTHER_WORK // work))
+
+    def _sifted(self, inputs: Iterable[Mapping[str, Array]], count: int) -> Iterator[Check]:
+        """An edit may show on few inputs. The compiler's plan finds those far sooner than the meanings, which judge."""
+        graph, backend = self._first.graph, self._backends[0]
+        count //= _NUMPY_SLOWDOWN if backend == "numpy" else 1
+        if count <= _OTHER_TRIALS:
+            return
+        try:
+            own = compile(graph)
+        except MISCOMPILED:
+            return
+        suspects = filter(partial(disagree, self._plan, own, backend), islice(inputs, count))
+        failed, judged = self._all_pass(accepted(graph, islice(suspects, _OTHER_TRIALS)), "on other inputs")
+        if failed or not judged:
+            yield failed or Check(True, f"{backend} executor against regionc's own plan", f"{count} samples agree")
 
     def _all_pass(self, trials: Iterable[Trial], where: str) -> tuple[Check | None, int]:
         """The first failure, and how many trials there were."""

@@ -34,6 +34,8 @@ def compare(expected: Results, actual: Results, variants: Callable[[], Sequence[
         if (got.shape, got.itemsize) != (wanted.shape, wanted.itemsize):
             return Comparison(False, f"{name!r} is {TensorType.of(got)}; expected {TensorType.of(wanted)}", name)
         got = got.view(wanted.dtype)
+        if got.tobytes() == wanted.tobytes():
+            continue
         if variants is None or not _is_inexact(wanted.dtype):
             wrong = ~_same_bits(wanted, got)
         else:

@@ -6,7 +6,7 @@ from regionc.api.plan import Plan, compile
 from regionc.api.verify.blame import Blame, wrong_fusion, wrong_geometry
 from regionc.api.verify.excerpts import ancestry, outputs_of
 from regionc.api.verify.locate import Finding, first_misrun_step, first_wrong_step
-from regionc.api.verify.reading import MISCOMPILED, Kinship, Reading
+from regionc.api.verify.reading import MISCOMPILED, Reading
 from regionc.api.verify.trials import Trial
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.types import Array
@@ -24,7 +24,7 @@ def diagnose(reading: Reading, plan: Plan, trial: Trial, backend: str | None) ->
         yield f"at fault: the {backend} executor, as the {other} executor gets the same plan right"
     else:
         finding = first_wrong_step(reading, trial.inputs, "numpy")
-        if reading.kinship is Kinship.SAME or _compiler_fails(trial):
+        if reading.is_own or _compiler_fails(trial):
             yield from _compiler_fault(reading, trial.inputs, finding)
         else:
             yield from _step_ops(reading, finding) if finding else ()
@@ -90,10 +90,11 @@ def _titled(node: Node) -> str:
 
 def _place(reading: Reading, finding: Finding) -> Iterator[str]:
     steps = reading.program.steps
-    yield ", ".join(filter(None, [f"step {finding.step} ({steps[finding.step].kind})", finding.part])) + (
-        f": {finding.text}"
-    )
-    if reading.kinship is Kinship.OTHER:
+    part = f", {finding.part}" if finding.part else ""
+    yield f"step {finding.step} ({steps[finding.step].kind}){part}: {finding.text}"
+    if reading.edited and finding.step not in reading.edited:
+        yield f"step {reading.edited[0]} is the first that is not as regionc writes it"
+    elif reading.edited is None:
         needed, first = set(steps[finding.step].reads), None
         for number in reversed(range(finding.step)):
             if unknown := [name for name in steps[number].writes if name in needed and name not in reading.holds]:

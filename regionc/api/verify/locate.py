@@ -105,7 +105,7 @@ def _miscomputed(reading: Reading, number: int, comparison: Comparison, wanted: 
     text = f"should be {show(wanted, address)}, but is {show(got.view(wanted.dtype), address)}"
     actual = writer_of(program, step, address)[2]
     expected = meant_sources(reading, step, name, address) if name in reading.holds else []
-    if expected and set(expected) != set(actual):
+    if set(expected) - set(actual):
         text += f"; it {_misplaced(_listed(expected), _listed(actual) or 'constants')}"
     elif actual:
         text += f"; it comes from {_listed(actual)}"

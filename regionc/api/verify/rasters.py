@@ -6,7 +6,7 @@ import numpy as np
 
 from regionc.api.samples import laid_out
 from regionc.api.verify.addresses import UNKNOWN, Addresses
-from regionc.api.verify.reading import Kinship, Reading
+from regionc.api.verify.reading import Reading
 from regionc.backends.numpy.compute import view
 from regionc.graph.graph import Result
 from regionc.graph.types import Array
@@ -39,7 +39,7 @@ def prove_rasters(reading: Reading) -> Proof:
 
 class _Prover:
     def __init__(self, reading: Reading) -> None:
-        self._graph, self._program, self._holds, self._kinship = reading
+        self._graph, self._program, self._holds, self._edited = reading
         self._addresses = Addresses(self._graph)
         self._flat: dict[str, Array] = {}
         self._known: dict[Result, Array] = {}
@@ -83,7 +83,8 @@ class _Prover:
             elif number not in proof.proved:
                 unproved.update(step.reads)
         # Someone may have rearranged the operand of a step, and put its result back in order. That takes two edits.
-        if self._kinship is Kinship.SAME or (self._kinship is Kinship.OTHER_RASTERS and len(doubtful) == 1):
+        only_rasters = self._edited is not None and all(isinstance(steps[k], RasterStep) for k in self._edited)
+        if only_rasters and (len(doubtful) == 1 or not self._edited):
             proof.wrong.extend(doubtful)
         return proof._replace(wrong=sorted(proof.wrong))
 

@@ -6,7 +6,6 @@ writes is read as that one. In any other, tensors are recognised by their values
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -32,21 +31,19 @@ MISCOMPILED = (PlanError, AssertionError)
 _SKETCH = 64
 
 
-class Kinship(Enum):
-    """How a plan compares with the compiler's, apart from names and places in the arena."""
-
-    SAME = auto()
-    OTHER_RASTERS = auto()
-    OTHER = auto()
-
-
 class Reading(NamedTuple):
     """`graph` is simplified. Each tensor in `holds` should hold that result, in flat order."""
 
     graph: Graph
     program: Program
     holds: dict[str, Result]
-    kinship: Kinship
+    edited: list[int] | None
+    """The steps that are not as the compiler writes them. None if the plan's steps do not line up with its."""
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is the compiler's plan, apart from names and places in the arena."""
+        return self.edited == []
 
 
 def read_built(graph: Graph, built: Built) -> Reading:
@@ -54,7 +51,7 @@ def read_built(graph: Graph, built: Built) -> Reading:
     nodes = {node.name: node for node in graph._dag}
     written = {name for step in built.program.steps for name in step.writes}
     holds = {name: Result(nodes[node.name], k) for name, (node, k) in built.holds.items() if name in written}
-    return Reading(graph, built.program, holds | outputs_of(graph), Kinship.SAME)
+    return Reading(graph, built.program, holds | outputs_of(graph), [])
 
 
 def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Reading:
@@ -67,11 +64,10 @@ def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Re
             pairs = list(zip(program.steps, own.program.steps, strict=True))
             twins = {name: twin for a, b in pairs for name, twin in zip(a.writes, b.writes, strict=True)}
             holds = {name: own.holds[twin] for name, twin in twins.items() if twin in own.holds}
-            contents = zip(program.steps, _contents(program), _contents(own.program), strict=True)
-            kinds = {step.kind for step, a, b in contents if a != b}
-            kinship = Kinship.OTHER if kinds - {"raster"} else Kinship.OTHER_RASTERS if kinds else Kinship.SAME
-            return Reading(graph, program, holds | outputs_of(graph), kinship)
-    return Reading(graph, program, _recognised(graph, program, inputs) | outputs_of(graph), Kinship.OTHER)
+            contents = zip(_contents(program), _contents(own.program), strict=True)
+            edited = [number for number, (a, b) in enumerate(contents) if a != b]
+            return Reading(graph, program, holds | outputs_of(graph), edited)
+    return Reading(graph, program, _recognised(graph, program, inputs) | outputs_of(graph), None)
 
 
 def _kind(type: TensorType) -> tuple[int, str]:
@@ -79,11 +75,10 @@ def _kind(type: TensorType) -> tuple[int, str]:
 
 
 def _outline(program: Program) -> list[Hashable]:
+    """Each step's kind, the types that it writes, and which outputs those are."""
     outputs = set(program.outputs)
-    return [
-        (step.kind, *((_kind(program.tensors[name].type), name in outputs and name) for name in step.writes))
-        for step in program.steps
-    ]
+    types = {name: (buffer.type.shape, dtype_name(buffer.type.dtype)) for name, buffer in program.tensors.items()}
+    return [(step.kind, *((types[name], name in outputs and name) for name in step.writes)) for step in program.steps]
 
 
 def _contents(program: Program) -> Iterator[object]:

@@ -14,7 +14,7 @@ from regionc.ops.elementwise import Cast, Ufunc, Where
 from regionc.ops.special import Erf
 from regionc.plan.program import Buffer, Program
 from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, Step
-from regionc.regions.box import Box
+from regionc.regions.box import Box, Form, dense_strides
 from regionc.regions.region import box_of
 
 _MAX_VISITS = 20_000
@@ -31,35 +31,44 @@ def writer_of(program: Program, step: Step, address: int) -> tuple[str, tuple[st
     nests = [(f"nest {k}", nest) for k, nest in enumerate(step.nests)]
     for stage in step.stages[-1:]:
         nests += [(f"stage {len(step.stages) - 1}, nest {k}", nest) for k, nest in enumerate(stage.nests)]
-    return next(
-        (title, nest.ops, list(dict.fromkeys(_reads(program, nest, point))))
-        for title, nest in nests
-        if (point := _point(nest.written, address))
-    )
+    title, nest = next((title, nest) for title, nest in nests if _point(nest.written, address))
+    return title, nest.ops, list(dict.fromkeys(_reads(program, step, nest, step.output, address)))
 
 
-def _point(box: Box, address: int) -> tuple[int, ...] | None:
-    """The value of each form where a nested box writes `address`."""
+def _point(box: Box, address: int) -> tuple[int, ...]:
+    """The value of each form where a nested box writes `address`; empty if it does not."""
     box = box.canonical()
     point = box.offsets
     for length, strides in box.axes:
         index = min(max((address - point[0]) // strides[0], 0), length - 1)
         point = tuple(value + index * stride for value, stride in zip(point, strides, strict=True))
-    return point if point[0] == address else None
+    return point if point[0] == address else ()
 
 
-def _reads(program: Program, nest: Nest, point: tuple[int, ...]) -> Iterator[str]:
-    for name, form, digits in nest.formula.reads:
+def _reads(program: Program, step: ComputeStep, nest: Nest, output: str, address: int) -> Iterator[str]:
+    """What a nest reads for an address, if it writes that. Scratch is followed back, as if it held every tile."""
+    box, tiles = nest.written, dense_strides(nest.box.counts[: nest.tiled])
+    forms = list(box.forms)
+    for name, form in {(output, 0), *((read.origin, read.form) for read in nest.formula.reads)}:
+        if (buffer := program.tensors[name]).scratch:
+            offset, strides = box.forms[form]
+            forms[form] = Form(offset, (*(tile * buffer.extent for tile in tiles), *strides[nest.tiled :]))
+    point = _point(box.with_forms(forms), address)
+    for name, form, digits in nest.formula.reads if point else ():
         buffer = program.tensors[name]
-        if digits or buffer.scratch:
+        if buffer.data is not None:
+            continue
+        if digits or any(nest.box.forms[form].strides[len(box.counts) :]):
             yield f"{name}[…]"
-        elif buffer.data is None:
-            is_reduced = any(nest.box.forms[form].strides[len(nest.box.counts) - nest.reduced :])
-            yield element(name, buffer, point[form]) + " onwards" * is_reduced
+        elif buffer.scratch:
+            for writer in next(stage.nests for stage in step.stages if stage.output == name):
+                yield from _reads(program, step, writer, name, point[form])
+        else:
+            yield element(name, buffer, point[form])
 
 
 def meant_sources(reading: Reading, step: Step, name: str, address: int) -> list[str]:
-    """The stored elements that one of tensor `name` depends on, if only movement and elementwise ops lie between."""
+    """The stored elements that one of tensor `name` depends on through movement and elementwise ops alone."""
     tensors, target = reading.program.tensors, reading.holds[name]
     stored = {result: other for other, result in reading.holds.items() if result != target}
     read = {reading.holds[other] for other in step.reads if other in reading.holds}
@@ -76,8 +85,6 @@ def meant_sources(reading: Reading, step: Step, name: str, address: int) -> list
             pending += reversed(before)
         elif result in stored:
             found.append(element(stored[result], tensors[stored[result]], address))
-        else:
-            return []
     return [] if pending else found
 
 

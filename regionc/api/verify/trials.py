@@ -1,7 +1,7 @@
 """Inputs that a graph accepts, each with what the graph means on them."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import cycle
 from typing import Any
@@ -19,6 +19,8 @@ from regionc.plan.program import Buffer
 
 NO_VERDICT = (OutOfMemoryError, UnavailableError)
 """Errors that say nothing about the plan that was run."""
+_DRAWS = [*[(8, True), (1, False), (1, True), (8, False), (1, True)] * 2, (256, True), (1 / 64, True)]
+"""The scale of floats, and whether numbers may be negative, for one sample after another."""
 
 
 def buffers_of(graph: Graph) -> dict[str, Buffer]:
@@ -84,13 +86,13 @@ def first_trial(graph: Graph, given: Mapping[str, Any], rng: np.random.Generator
                 raise
 
 
-def further_trials(first: Trial, kept: Mapping[str, Any], count: int, rng: np.random.Generator) -> Iterator[Trial]:
-    """Up to `count` trials, whose floats have other scales and whose integers span all that the graph accepts."""
+def further_inputs(first: Trial, kept: Collection[str], rng: np.random.Generator) -> Iterator[dict[str, Array]]:
+    """Endless inputs whose floats have other scales, and whose integers span all that the graph accepts."""
     buffers = {name: buffer for name, buffer in buffers_of(first.graph).items() if name not in kept}
-    if not (buffers and count):
+    if not buffers:
         return
-    ranges = {name: _accepted(first, name, b) for name, b in buffers.items() if b.type.dtype.kind in "iu"}
-    for _, (scale, is_signed) in zip(range(count), cycle([(8, True), (1, False), (1, True), (8, False)]), strict=False):
+    ranges = {name: _range_of(first, name, b) for name, b in buffers.items() if b.type.dtype.kind in "iu"}
+    for scale, is_signed in cycle(_DRAWS):
         inputs = dict(first.inputs)
         for name, buffer in buffers.items():
             if name in ranges:
@@ -102,11 +104,32 @@ def further_trials(first: Trial, kept: Mapping[str, Any], count: int, rng: np.ra
                 inputs[name] = random_values(buffer, rng, 2)
                 continue
             inputs[name] = laid_out(flat.astype(buffer.type.dtype), buffer)
-        if trial := _attempt(first.graph, inputs):
-            yield trial
+        yield inputs
 
 
-def _accepted(first: Trial, name: str, buffer: Buffer) -> tuple[int, int]:
+def accepted(graph: Graph, candidates: Iterable[Mapping[str, Array]]) -> Iterator[Trial]:
+    for inputs in candidates:
+        try:
+            yield Trial(graph, inputs)
+        except NO_VERDICT:
+            raise
+        except RegioncError:
+            continue
+
+
+def disagree(plan: Plan, other: Plan, backend: str, inputs: Mapping[str, Array]) -> bool:
+    """Whether `plan` differs from `other`, on inputs that `other` accepts."""
+    expected = None
+    try:
+        expected = other.run(inputs, backend=backend)
+        return not compare(expected, plan.run(inputs, backend=backend), list).ok
+    except NO_VERDICT:
+        raise
+    except RegioncError:
+        return expected is not None
+
+
+def _range_of(first: Trial, name: str, buffer: Buffer) -> tuple[int, int]:
     """The least and the greatest value to draw for an integer input. For an index, they are the ends of its axis."""
     if first.graph._oracles:
         return 0, min(1, int(first.inputs[name].max(initial=0)))
@@ -114,17 +137,8 @@ def _accepted(first: Trial, name: str, buffer: Buffer) -> tuple[int, int]:
 
     def accepts(value: int) -> bool:
         filled = laid_out(np.full(buffer.extent, value, buffer.type.dtype), buffer)
-        return _attempt(first.graph, {**first.inputs, name: filled}) is not None
+        return any(accepted(first.graph, [{**first.inputs, name: filled}]))
 
     top = min(255, info.max)
     high = top if accepts(top) else max(0, bisect_left(range(top), True, key=lambda value: not accepts(value)) - 1)
     return -high - 1 if info.min and accepts(-high - 1) else 0, high
-
-
-def _attempt(graph: Graph, inputs: Mapping[str, Array]) -> Trial | None:
-    try:
-        return Trial(graph, inputs)
-    except NO_VERDICT:
-        raise
-    except RegioncError:
-        return None
