@@ -13,7 +13,7 @@ function assignLanes(nodes) {
   nodes.forEach((node, index) => {
     const inherited = node.sources.filter((source) => last[source] === index).map((source) => lanes[source]);
     let lane = inherited.reduce((a, b) => Math.min(a, b), Infinity);
-    if (!inherited.length) for (lane = 0; busyUntil[lane] >= index; ) lane++;
+    if (!inherited.length) for (lane = 0; busyUntil[lane] >= index;) lane++;
     busyUntil[lane] = last[index];
     lanes.push(lane);
   });

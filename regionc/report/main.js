@@ -16,7 +16,14 @@ function stepRow(step, number) {
   label.style.width = `${String(steps.length - 1).length}ch`;
   meter.style.setProperty("--share", `${(100 * step.cost) / (greatestCost || 1)}%`);
   const cost = step.figure ? [element("span", "figure", step.figure), meter] : [tagOf(step.action)];
-  return [step.action, label, nameOf(step.name), element("span", "muted", step.others), element("span", "gap"), ...cost];
+  return [
+    step.action,
+    label,
+    nameOf(step.name),
+    element("span", "muted", step.others),
+    element("span", "gap"),
+    ...cost,
+  ];
 }
 
 // A line from each op in view to the steps that it became part of.
@@ -42,7 +49,10 @@ const timeline = new Timeline(pick.step);
 function select(op, number) {
   opList.mark(op, steps[number]?.ops ?? []);
   stepList.mark(number, []);
-  const panes = [op !== undefined && opDetail(ops[op], pick), ...(number === undefined ? [] : stepDetail(number, pick))];
+  const panes = [
+    op !== undefined && opDetail(ops[op], pick),
+    ...(number === undefined ? [] : stepDetail(number, pick)),
+  ];
   byId("detail").replaceChildren(...panes.filter(Boolean));
   byId("detail").scrollTop = 0;
   timeline.selected = number;
@@ -89,7 +99,10 @@ function filter() {
 }
 
 const typed = (indices) =>
-  indices.slice(0, 4).map((k) => `${tensors[k].name} ${tensors[k].type}`).join(", ") + (indices.length > 4 ? ", …" : "");
+  indices
+    .slice(0, 4)
+    .map((k) => `${tensors[k].name} ${tensors[k].type}`)
+    .join(", ") + (indices.length > 4 ? ", …" : "");
 byId("title").textContent = plan.title || "regionc plan";
 document.title = `${byId("title").textContent} · explained`;
 byId("signature").textContent = byId("signature").title = `${typed(plan.inputs)} → ${typed(plan.outputs)}`;

@@ -45,10 +45,10 @@ def _costs(entry: Entry, total: float) -> list[str]:
 
 
 def _step(entry: Entry, account: Account, free: set[str], total: float) -> Iterator[str]:
-    tensors = account.program.tensors
+    tensors, reads = account.program.tensors, entry.step.reads
     yield "  ".join(filter(None, (f"step {entry.number}", entry.action, *_costs(entry, total))))
     yield from _listed("ops", (f"{name} (free)" if name in free else name for name in entry.ops))
-    for label, names in (("reads", entry.step.reads), ("writes", entry.step.writes)):
+    for label, names in (("reads", reads), ("writes", entry.step.writes)):
         yield from _listed(label, (f"{name} {typed(tensors[name])}" for name in names))
     if entry.reason:
         yield from _listed("stored", [entry.reason])
@@ -60,7 +60,8 @@ def _step(entry: Entry, account: Account, free: set[str], total: float) -> Itera
         origins = _few(sorted(dict.fromkeys(r.origin for r in part.reads), key=lambda n: -tensors[n].type.nbytes), 3)
         line = f"{format_bytes(part.nbytes)}  {part.pattern(account.program)}  size {part.size}"
         if part.nest is None:
-            line += f"  src {origins} {part.address(1)}  dst {part.address(0)}"
+            origin = f"{origins} " if len(reads) > 1 else ""
+            line += f"  src {origin}{part.address(1)}  dst {part.address(0)}"
         elif origins:
             line += f"  of {origins}"
         own = [name for name in part.ops if name not in shared]
@@ -80,14 +81,17 @@ def _free(account: Account) -> Iterator[str]:
 
 
 def _costliest(account: Account, free: set[str], total: float) -> Iterator[str]:
-    entries = sorted((entry for entry in account.entries if entry.cost), key=lambda entry: -entry.cost)
-    if len(entries) > 1:
-        yield f"costliest steps, by {'time' if account.method else 'bytes moved'}"
-        for entry in entries[:COSTLIEST]:
-            costs = _costs(entry, total)
-            cells = "".join(f"{cell:>11}" for cell in (costs if account.method else costs[::3]))
-            ops = _few([name for name in entry.ops if name not in free], 3)
-            yield f"  step {entry.number:<5}{entry.action:8}{cells}  {ops}"
+    """Calls are ranked apart, as they would crowd out every copy."""
+    ranked = sorted((entry for entry in account.entries if entry.cost), key=lambda entry: -entry.cost)
+    for group in ("calls", "steps"):
+        entries = [entry for entry in ranked if (entry.action == "call") == (group == "calls")]
+        if entries and len(ranked) > 1:
+            yield f"costliest {group}, by {'time' if account.method else 'bytes moved'}"
+            for entry in entries[:COSTLIEST]:
+                costs = _costs(entry, total)
+                cells = "".join(f"{cell:>11}" for cell in (costs if account.method else costs[::3]))
+                ops = _few([name for name in entry.ops if name not in free], 2)
+                yield f"  step {entry.number:<5}{entry.action:8}{cells}  {ops}"
 
 
 def _totals(account: Account) -> Iterator[str]:

@@ -87,7 +87,9 @@ class Timeline {
       const { cost, action } = steps[number];
       costs(number, number + 1, 0, cost / highest, tones[action], number === selected ? 1 : 0.7);
     }
-    const touched = new Set([...(steps[selected]?.reads ?? []), ...(steps[selected]?.writes ?? [])].map((t) => tensors[t]));
+    const touched = new Set(
+      [...(steps[selected]?.reads ?? []), ...(steps[selected]?.writes ?? [])].map((t) => tensors[t]),
+    );
     for (const tensor of this.stored) {
       const { start, bytes, last } = tensor.arena;
       const [low, high] = [start / plan.arena[0], (start + bytes) / plan.arena[0]];

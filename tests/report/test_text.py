@@ -130,6 +130,11 @@ def test_bandwidth_is_bytes_over_time_and_time_decides_the_order(monkeypatch):
     assert "not given" not in text
 
 
+def test_calls_do_not_crowd_out_copies():
+    text = str(of_kind("call").explain(measure=True, backend="numpy"))
+    assert re.search(r"costliest calls, by time\n  step 1 .*\ncostliest steps, by time\n  step 0 .* turn\n", text)
+
+
 def test_steps_are_measured_on_what_earlier_steps_wrote():
     plan = rc.compile(graph_of(lambda x, i: x[i + 5], noise(5), iota(3)), fuse=False)
     assert "were not given" in str(plan.explain(measure=True, inputs={"x1": -1 - iota(3)}, backend="numpy"))
@@ -165,7 +170,7 @@ def test_steps_that_stay_on_the_host_say_so_for_cuda(kind, monkeypatch):
 
 def test_a_huge_tensor_is_explained_and_is_too_large_to_measure():
     plan = rc.compile(graph_of(np.transpose, phantom(2**29, 2**29 + 1)))
-    assert f"size {2**29 + 1}×{2**29}  src x0 0 + [1, {2**29 + 1}]" in str(plan.explain())
+    assert f"size {2**29 + 1}×{2**29}  src 0 + [1, {2**29 + 1}]" in str(plan.explain())
     with pytest.raises(rc.RegioncError, match="not enough memory"):
         plan.explain(measure=True)
 
