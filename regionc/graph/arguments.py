@@ -1,5 +1,6 @@
 """Reading ops' attributes the way NumPy does, with errors that name the argument."""
 
+import reprlib
 from collections.abc import Iterable
 from operator import index
 from typing import Any
@@ -13,7 +14,7 @@ def integer(value: Any, what: str) -> int:
     except RegioncError:
         raise
     except TypeError:
-        raise ShapeError(f"{what} must be an integer, got {value!r}") from None
+        raise ShapeError(f"{what} must be an integer, got {reprlib.repr(value)}") from None
 
 
 def integers(values: Any, what: str) -> tuple[int, ...]:

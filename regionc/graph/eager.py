@@ -21,10 +21,11 @@ class Runner:
     jit: Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def operation(*operands: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
+def operation(*operands: str, several: str | None = None) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
     """Decorate a public op function. The named parameters hold data; the others are attributes.
 
-    The function itself always receives its data as Tensors, or as tuples of them.
+    The function itself always receives its data as Tensors. Only the operand `several` may be a tuple of them; a
+    list for any other is stacked, as NumPy would.
     """
 
     def decorate(function: Callable[P, Any]) -> Callable[P, Any]:
@@ -47,8 +48,11 @@ def operation(*operands: str) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
                 traced = any(isinstance(leaf, Tensor) for leaf in leaves)
                 convert = graph_of(leaves)._own if traced else _as_array
                 for name, value in given.items():
-                    if name in data:
-                        given[name] = tuple(map(convert, value)) if _is_group(value) else convert(value)
+                    if name == several and _is_group(value):
+                        given[name] = tuple(map(convert, value))
+                    elif name in data:
+                        is_list = _is_group(value) and len(value) > 0
+                        given[name] = np.stack(list(map(convert, value))) if is_list else convert(value)
                     elif isinstance(value, np.ndarray):  # floats keep their precision
                         given[name] = list(value) if value.ndim == 1 and value.dtype.kind == "f" else value.tolist()
                 return (function if traced else jitted())(*bound.args, **bound.kwargs)

@@ -119,7 +119,7 @@ def raster(regions: Iterable[Region[Any]], shape: Iterable[int], fill: Any = 0) 
     return _raster(data, numbered, shape, fill)
 
 
-@operation("origins")
+@operation("origins", several="origins")
 def _raster(origins: tuple[Any, ...], regions: tuple[Region[int], ...], shape: Any, fill: Any) -> Tensor:
     value = fill if isinstance(fill, Tensor) else fill_array(fill, origins[0].dtype)
     return apply(Raster(regions, extents(shape, "the shape")), value, *origins)

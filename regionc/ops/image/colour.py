@@ -105,7 +105,7 @@ def _from_packed(x: Any, have: str, channels: str) -> Any:
     return x[..., [have.index(name) for name in channels]]
 
 
-@operation("x")
+@operation("x", several="x")
 def convert(x: Any, src: str, dst: str, *, matrix: str = "bt601", full_range: bool = False) -> Any:
     """Convert from any format to a packed one: `gray`, `rgb`, `bgr`, `rgba` or `bgra`.
 

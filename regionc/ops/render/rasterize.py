@@ -80,7 +80,7 @@ def _rasterize(
     return results
 
 
-@operation("positions", "triangles", "attributes")
+@operation("positions", "triangles", "attributes", several="attributes")
 def rasterize(
     positions: Any, triangles: Any, size: Sequence[int], attributes: Any = (), *, viewport: Sequence[int] | None = None
 ) -> tuple[Any, ...]:
@@ -124,7 +124,7 @@ def _rasterize_points(size: tuple[int, int], positions: Any, radii: Any, *attrib
     return [buffer, *(np.where(covered, _look_up(attribute, winner), 0) for attribute in attributes)]
 
 
-@operation("positions", "radii", "attributes")
+@operation("positions", "radii", "attributes", several="attributes")
 def rasterize_points(positions: Any, radii: Any, size: Sequence[int], attributes: Any = ()) -> tuple[Any, ...]:
     """Draw positions [B, P, 4] as squares of half-width `radii` pixels, one for all, [P] or [B, P].
 

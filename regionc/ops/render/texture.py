@@ -248,7 +248,7 @@ def _on_lattice(tex: Any, uv: Array, boundary: str) -> Any:
     return np.stack(images)
 
 
-@operation("tex", "uv", "mips", "uv_da", "bias")
+@operation("tex", "uv", "mips", "uv_da", "bias", several="mips")
 def texture(
     tex: Any,
     uv: Any,
