@@ -28,7 +28,7 @@ def read_source(source: str, shapes: Mapping[str, Shape], inputs: Mapping[str, A
     if suffix == ".json":
         return load_plan(source)
     file, _, name = source.rpartition(":")
-    if not file.endswith(".py"):
+    if not file.lower().endswith(".py"):
         raise RegioncError(f"SOURCE must be model.onnx, file.py:name or plan.json, got {source}")
     return _python_graph(Path(file), name)
 

@@ -25,6 +25,8 @@ def flag(value: Any) -> bool:
 
 
 def whole(value: Any) -> int:
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:  # to JSON Schema, 2.0 is an integer
+        return int(value)
     if abs(_expect(value, int, "an integer")) >= 2**63:
         raise PlanError(f"{reprlib.repr(value)} does not fit in 64 bits")
     return int(value)

@@ -290,3 +290,10 @@ def test_a_bug_in_the_numpy_executor_is_not_blamed_on_the_plan(monkeypatch):
     right = compute._apply
     monkeypatch.setattr(compute, "_apply", lambda t, *rest: right(t._replace(op="cos") if t.op == "sin" else t, *rest))
     assert blamed(graph_of(lambda x: (x.T, np.sin(x)), noise(3, 4)))[:2] == ("sin_0", "the numpy executor")
+
+
+def test_a_given_plan_that_a_faulty_compiler_wrote_is_not_blamed(monkeypatch):
+    graph = graph_of(lambda x: (x, (mask := x > 1000), np.concatenate([mask.T, mask])), noise(4, 4))
+    plant(monkeypatch, Transpose, last_element_repeated)
+    plan = rc.compile(graph, limits=rc.Limits(size=2))
+    assert blamed(graph, plan, backend="numpy")[:2] == ("transpose_0", "its own geometry")

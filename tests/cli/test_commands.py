@@ -132,6 +132,11 @@ def test_names_that_npz_would_change_are_refused(regionc, outputs):
     assert (status, "an .npz file cannot" in err, Path("out.npz").exists()) == (2, True, False)
 
 
+def test_a_suffix_may_be_in_capitals(regionc):
+    Path("GRAPHS.PY").write_text(GRAPHS)
+    assert regionc("plan GRAPHS.PY:build -o P.JSON")[0] == regionc("plan P.JSON")[0] == 0
+
+
 def test_inputs_bind_a_models_axes(regionc):
     assert regionc("run m.onnx --input x=x.npy -o out.npz --backend numpy")[0] == 0
     assert np.array_equal(np.load("out.npz")["y"], X.T)

@@ -12,7 +12,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import regionc as rc
 from tests.onnx.models import model
@@ -156,9 +155,8 @@ def test_the_plans_have_every_kind_of_step():
     assert any(step.get("stages") for step in steps)
 
 
-@pytest.mark.parametrize("first", [0, 42])
-def test_random_damage(first, tmp_path):
-    fates = {seed: fate(seed, tmp_path) for seed in range(first, first + 42)}
+def test_random_damage(tmp_path):
+    fates = {seed: fate(seed, tmp_path) for seed in range(140)}
     assert [seed for seed in fates if fates[seed] == "missed"] == []
     assert {"refused", "differs and rejected"} <= set(fates.values())
 

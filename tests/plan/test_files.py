@@ -48,6 +48,11 @@ def test_a_plan_saved_by_another_tool_loads_the_same(name, encoding, indent, tmp
     assert rc.load_plan(tmp_path / "p.json").to_json() == rc.load_plan(HERE / name).to_json()
 
 
+def test_whole_numbers_may_have_a_point(tmp_path):
+    (tmp_path / "p.json").write_text(json.dumps(json.loads((HERE / "version_1.json").read_text(), parse_int=float)))
+    assert rc.load_plan(tmp_path / "p.json").to_json() == rc.load_plan(HERE / "version_1.json").to_json()
+
+
 def test_a_key_that_occurs_twice_is_refused(saved):
     saved.write_text(saved.read_text().replace('"origin"', '"origin": "y0", "origin"', 1))
     with pytest.raises(rc.RegioncError, match="'origin' occurs twice"):

@@ -11,10 +11,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from regionc.api.samples import laid_out
 from regionc.api.verify.compare import index_of, show
 from regionc.api.verify.excerpts import label
-from regionc.backends.frame import bits_dtype
+from regionc.backends.frame import bits_dtype, laid_out
 from regionc.graph.evaluate import evaluate_node
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.op import Constant, Input

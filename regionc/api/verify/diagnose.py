@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
-from regionc.api.plan import Plan, compile
+from regionc.api.plan import Plan
 from regionc.api.verify.blame import Blame, wrong_fusion, wrong_geometry
 from regionc.api.verify.excerpts import ancestry, outputs_of
 from regionc.api.verify.locate import Finding, first_misrun_step, first_wrong_step
-from regionc.api.verify.reading import MISCOMPILED, Reading
+from regionc.api.verify.rasters import prove_rasters
+from regionc.api.verify.reading import MISCOMPILED, Reading, read_built
 from regionc.api.verify.trials import Trial
+from regionc.compiler.pipeline import build
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.types import Array
+from regionc.regions.limits import Limits
 
 _MAX_OPS = 8
 
@@ -24,7 +27,7 @@ def diagnose(reading: Reading, plan: Plan, trial: Trial, backend: str | None) ->
         yield f"at fault: the {backend} executor, as the {other} executor gets the same plan right"
     else:
         finding = first_wrong_step(reading, trial.inputs, "numpy")
-        if reading.is_own or _compiler_fails(trial):
+        if reading.is_own or _compiler_fails(reading.graph, trial):
             yield from _compiler_fault(reading, trial.inputs, finding)
         else:
             yield from _step_ops(reading, finding) if finding else ()
@@ -39,9 +42,10 @@ def diagnose_refusal(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[str]
         yield from _blamed(blame)
 
 
-def _compiler_fails(trial: Trial) -> bool:
+def _compiler_fails(graph: Graph, trial: Trial) -> bool:
     try:
-        return not trial.run(compile(trial.graph), "numpy").ok
+        own = read_built(graph, build(graph, fused=True, limits=Limits()))
+        return bool(prove_rasters(own).wrong) or not trial.run(Plan(own.program), "numpy").ok
     except MISCOMPILED:
         return False  # then the given plan is not the compiler's work
 

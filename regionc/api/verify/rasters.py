@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionc.api.samples import laid_out
 from regionc.api.verify.addresses import UNKNOWN, Addresses
 from regionc.api.verify.reading import Reading
+from regionc.backends.frame import laid_out
 from regionc.backends.numpy.compute import view
 from regionc.graph.graph import Result
 from regionc.graph.types import Array
@@ -43,8 +43,11 @@ class _Prover:
         self._addresses = Addresses(self._graph)
         self._flat: dict[str, Array] = {}
         self._known: dict[Result, Array] = {}
-        tensors = self._program.tensors
-        self._names = {r: name for name, r in self._holds.items() if tensors[name].type.shape == r.type.shape}
+        self._names = {
+            result: name
+            for name, result in self._holds.items()
+            if result.node.operands and self._program.tensors[name].type.shape == result.type.shape
+        }
 
     def run(self) -> Proof:
         steps, outputs = self._program.steps, set(self._program.outputs)

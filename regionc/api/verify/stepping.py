@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from regionc.api.plan import Plan
 from regionc.graph.types import Array
-from regionc.plan.program import Program, last_uses
-from regionc.report.account import isolated
+from regionc.plan.program import Program, isolated, last_uses
 
 
 def run_by_step(

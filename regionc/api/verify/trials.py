@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from regionc.api.plan import Plan, checked_inputs
-from regionc.api.samples import laid_out, nudged, random_bits, random_values
+from regionc.api.samples import nudged, random_bits, random_values
 from regionc.api.verify.compare import Comparison, Results, compare
+from regionc.backends.frame import laid_out
 from regionc.errors import OutOfMemoryError, RangeError, RegioncError, UnavailableError
 from regionc.graph.evaluate import Nudge, evaluate
 from regionc.graph.graph import Graph, input_ops, live_nodes
