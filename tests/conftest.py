@@ -1,4 +1,6 @@
+import importlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,9 +11,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    help = "also run the tests of every executor on the cuda back end: on a GPU, or emulated on the processor"
+    parser.addoption("--cuda", choices=["gpu", "emulated"], help=help)
+
+
+def pytest_configure(config):
+    from tests import support
+
+    if config.option.cuda:
+        support.BACKENDS += ("cuda",)
+    if config.option.cuda == "emulated":
+        sys.modules["cupy"] = importlib.import_module("tests.backends.cuda.emulation")
+    elif config.option.cuda == "gpu":
+        importlib.import_module("regionc.backends.cuda.device").cupy()  # fail at once, and not by skipping
+
+
 @pytest.fixture
 def always_specialise(monkeypatch):
     """Give even the smallest copy its own generated kernel."""
+    monkeypatch.setattr("regionc.backends.cuda.launches.SPECIALISE_BYTES", 0)
     monkeypatch.setattr("regionc.backends.native.executor.SPECIALISE_BYTES", 0)
 
 

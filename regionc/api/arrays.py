@@ -12,12 +12,23 @@ from regionc.plan.dtypes import dtype_name
 from regionc.plan.program import Buffer
 
 _OVERLAP_WORK: Any = 100_000
+_CUDA_DEVICES = (2, 13)
+"""DLPack's numbers for device memory and for managed memory."""
+
+
+def is_on_gpu(value: Any) -> bool:
+    try:
+        return value.__dlpack_device__()[0] in _CUDA_DEVICES
+    except (AttributeError, BufferError, ValueError):  # it is no array, or on a device that DLPack lacks
+        return False
 
 
 def as_array(value: Any, what: str) -> Array:
     """An ndarray over the value's own memory, unless its byte order or its strides force a copy."""
     if isinstance(value, Tensor | np.ma.MaskedArray):
         raise RegioncError(f"{what} is a {type(value).__name__}; expected a plain array")
+    if not isinstance(value, np.ndarray) and is_on_gpu(value):
+        raise RegioncError(f"{what} is on a GPU; run it with backend='cuda', or copy it to main memory")
     try:
         foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         array: Array = np.from_dlpack(value) if foreign else np.asarray(value)
@@ -39,19 +50,20 @@ def _mismatch(array: Array, type: TensorType) -> bool:
     )
 
 
+def check_type(array: Array, name: str, type: TensorType) -> None:
+    if _mismatch(array, type):
+        remedy = f"convert it with astype('{type.dtype}')" if array.shape == type.shape else "pass that shape"
+        raise RegioncError(
+            f"input {name!r} is {TensorType.of(array)}, but the plan expects {type}; {remedy}, or compile for this one"
+        )
+
+
 def checked_input(value: Any, name: str, buffer: Buffer) -> Array:
     """The value as an array of the buffer's type and layout, copied only if it lies otherwise."""
     array = as_array(value, f"input {name!r}")
     if array.dtype == f"V{buffer.type.dtype.itemsize}" and buffer.type.dtype.isbuiltin == 2:
         array = array.view(buffer.type.dtype)  # an .npy file stores bfloat16 and its kin as plain bytes
-    if _mismatch(array, buffer.type):
-        remedy = (
-            f"convert it with astype('{buffer.type.dtype}')" if array.shape == buffer.type.shape else "pass that shape"
-        )
-        raise RegioncError(
-            f"input {name!r} is {TensorType.of(array)}, but the plan expects {buffer.type}; "
-            f"{remedy}, or compile for this one"
-        )
+    check_type(array, name, buffer.type)
     layout = buffer.layout
     if layout_of(array) == layout:
         return array

@@ -9,7 +9,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from regionc.api.arrays import as_array
+from regionc.api import gpu
+from regionc.api.arrays import as_array, is_on_gpu
 from regionc.api.cache import Cache
 from regionc.api.plan import Plan, check_backend, thread_count
 from regionc.api.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
@@ -22,6 +23,7 @@ from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType, layout_of
 from regionc.regions.limits import Limits
+from regionc.report.outline import outline_of
 
 CACHE_SIZE = 128
 """How many traces one function keeps. The least recently used goes first."""
@@ -36,7 +38,7 @@ class _Trace:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(build_program(self.graph, fused=True, limits=Limits()))
+        return Plan(build_program(self.graph, fused=True, limits=Limits()), outline_of(self.graph))
 
 
 class Jitted:
@@ -64,6 +66,11 @@ class Jitted:
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
             return self._function(*args, **kwargs)
+        if self._backend == "cuda":
+            outs: list[Any] = []
+            flatten(out, outs)
+            if (lead := gpu.first_on_gpu([*leaves, *outs])) is not None:
+                return self._call_on_gpu(tree, leaves, out, lead)
         arrays, trace = self._lookup(tree, leaves)
         plan = trace.plan
         targets = {}
@@ -83,7 +90,7 @@ class Jitted:
         """A fresh graph of a call with these arguments."""
         leaves: list[Any] = []
         tree = flatten((args, kwargs), leaves)
-        return self._trace(tree, [as_array(leaf, "an argument") for leaf in leaves]).graph
+        return self._trace(tree, list(map(self._array, leaves))).graph
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -95,8 +102,20 @@ class Jitted:
             return name
         return Jitted, (self._function, self._backend, self._threads)
 
+    def _call_on_gpu(self, tree: Tree, leaves: list[Any], out: Any, lead: Any) -> Any:
+        with gpu.stream_of(lead):
+            arrays, trace = self._lookup(tree, leaves)
+            program, execute = trace.plan._program, trace.plan._executor("cuda")
+            inputs = dict(zip(program.inputs, arrays, strict=True))
+            targets = {} if out is None else dict(zip(program.outputs, matching(trace.result, out), strict=True))
+            results = gpu.run(program, execute, inputs, targets, self._threads, lead)
+        return rebuild(trace.result, iter(results.values()))
+
+    def _array(self, leaf: Any) -> Any:
+        return (gpu.as_cupy if self._backend == "cuda" and is_on_gpu(leaf) else as_array)(leaf, "an argument")
+
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
-        arrays = [as_array(leaf, "an argument") for leaf in leaves]
+        arrays = list(map(self._array, leaves))
         key: Hashable = tuple([(array.shape, array.dtype, array.strides) for array in arrays])
         positional, keywords = tree.children
         if keywords.children or any(child is not LEAF for child in positional.children):

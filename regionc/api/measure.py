@@ -11,9 +11,9 @@ from regionc.api.plan import Plan, checked_inputs
 from regionc.api.samples import random_values
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.types import Array
-from regionc.plan.program import Program, last_uses
+from regionc.plan.program import Program, isolated, last_uses
 from regionc.progress import track
-from regionc.report.account import Timing, isolated
+from regionc.report.account import Timing
 from regionc.report.words import counted
 
 MIN_RUNS, MAX_RUNS = 3, 25

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from regionc.api import gpu
 from regionc.api.arrays import check_out, checked_input
 from regionc.backends.frame import Executor, aligned_empty
 from regionc.backends.numpy import NumpyExecutor
@@ -27,7 +28,7 @@ from regionc.report.outline import Outline, outline_of
 if TYPE_CHECKING:
     from regionc.api.explain import Explanation
 
-BACKENDS = ("native", "numpy")
+BACKENDS = ("native", "numpy", "cuda")
 _ALIGN_FROM = 1 << 16
 """Smaller results are plain `np.empty` arrays, as aligning them would cost more than it saves."""
 
@@ -69,14 +70,20 @@ class Plan:
         *,
         backend: str = "native",
         threads: int | None = None,
-        out: Mapping[str, Array] | None = None,
-    ) -> dict[str, Array]:
+        out: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
         """The outputs by name. They are C-contiguous and alias no input; those named in `out` are written there."""
         program = self._program
-        given = checked_inputs({name: program.tensors[name] for name in program.inputs}, inputs)
+        buffers = {name: program.tensors[name] for name in program.inputs}
         out = {} if out is None else out
         if not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
             raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
+        if backend == "cuda":
+            _check_names(buffers, inputs)
+            if (lead := gpu.first_on_gpu([*inputs.values(), *out.values()])) is not None:
+                with gpu.stream_of(lead):
+                    return gpu.run(program, self._executor(backend), inputs, out, thread_count(threads), lead)
+        given = checked_inputs(buffers, inputs)
         held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
         self._check_out(out, [*held, *given.items()])
         results = self._execute(list(given.values()), check_backend(backend), thread_count(threads), out)
@@ -114,11 +121,9 @@ class Plan:
         return Plan, (self._program, self._outline)
 
     def _executor(self, backend: str) -> Executor:
-        if backend == "numpy":
-            return self._executors.setdefault(backend, NumpyExecutor(self._program))
-        from regionc.backends.native.executor import NativeExecutor
-
-        return self._executors.setdefault(backend, NativeExecutor(self._program))
+        if backend not in self._executors:
+            self._executors.setdefault(backend, _executor_type(backend)(self._program))
+        return self._executors[backend]
 
     def _check_out(self, out: Mapping[str, Array], others: list[tuple[str, Array]]) -> None:
         for name, array in out.items():
@@ -136,6 +141,19 @@ class Plan:
         return [out.get(name, array) for name, array in zip(self._results, results, strict=True)] if out else results
 
 
+def _executor_type(backend: str) -> Callable[[Program], Executor]:
+    """Importing either of the last two loads LLVM."""
+    if backend == "numpy":
+        return NumpyExecutor
+    if backend == "cuda":
+        from regionc.backends.cuda.executor import CudaExecutor
+
+        return CudaExecutor
+    from regionc.backends.native.executor import NativeExecutor
+
+    return NativeExecutor
+
+
 def _allocator(type: TensorType) -> Callable[[], Array]:
     if not type.is_static:
         return partial(np.empty, 0, type.dtype)
@@ -145,10 +163,15 @@ def _allocator(type: TensorType) -> Callable[[], Array]:
 
 
 def checked_inputs(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> dict[str, Array]:
+    _check_names(buffers, inputs)
+    return {name: checked_input(inputs[name], name, buffer) for name, buffer in buffers.items()}
+
+
+def _check_names(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> None:
     if not isinstance(inputs, Mapping):
         problem = f"inputs must be a dict from names to arrays, got {type(inputs).__name__}"
     elif inputs.keys() == buffers.keys():
-        return {name: checked_input(inputs[name], name, buffer) for name, buffer in buffers.items()}
+        return
     elif unknown := [name for name in inputs if name not in buffers]:
         problem = f"there is no input {unknown[0]!r}"
     else:

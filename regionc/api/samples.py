@@ -4,17 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from regionc.backends.frame import laid_out
 from regionc.graph.types import Array, DType
 from regionc.plan.program import Buffer
-
-
-def laid_out(flat: Array, buffer: Buffer) -> Array:
-    """The input whose buffer holds `flat`."""
-    if buffer.layout is None or flat.size == 0:
-        return flat.reshape(buffer.type.shape)
-    offset, strides = buffer.layout
-    size = flat.itemsize
-    return np.ndarray(buffer.type.shape, flat.dtype, flat.view(np.uint8), offset * size, [s * size for s in strides])
 
 
 def random_bits(buffer: Buffer, rng: np.random.Generator) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from regionc.graph.types import Array, DType, Shape
-from regionc.plan.program import ALIGNMENT, Program
+from regionc.plan.program import ALIGNMENT, Buffer, Program
 
 Executor: TypeAlias = Callable[[list[Array], int], None]
 """Runs a program on its inputs and then its outputs, in the program's order, with a number of threads.
@@ -57,6 +57,24 @@ def slots_of(program: Program) -> dict[str, int]:
     return {name: slot for slot, name in enumerate(dict.fromkeys((*program.inputs, *program.outputs)))}
 
 
+def flattened(array: Array, buffer: Buffer) -> Array:
+    """The memory that an array with the buffer's layout spans, from its lowest element."""
+    if buffer.layout is None:
+        return array.reshape(-1)
+    ascending = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
+    bits = ascending.view(bits_dtype(array.itemsize))
+    return as_strided(bits, (buffer.extent,), (array.itemsize,), writeable=False).view(array.dtype)
+
+
+def laid_out(flat: Array, buffer: Buffer) -> Array:
+    """The inverse of `flattened`."""
+    if buffer.layout is None or flat.size == 0:
+        return flat.reshape(buffer.type.shape)
+    offset, strides = buffer.layout
+    size = flat.itemsize
+    return np.ndarray(buffer.type.shape, flat.dtype, flat.view(np.uint8), offset * size, [s * size for s in strides])
+
+
 class Frame:
     """Gives each tensor of a program as a flat array that Regions can address."""
 
@@ -70,12 +88,7 @@ class Frame:
         buffer = self._program.tensors[name]
         if buffer.arena is not None:
             return np.ndarray(buffer.extent, buffer.type.dtype, self._arena, buffer.arena)
-        array = self._arrays[self._slots[name]] if buffer.data is None else buffer.data
-        if buffer.layout is None:
-            return array.reshape(-1)
-        ascending = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
-        bits = ascending.view(bits_dtype(array.itemsize))
-        return as_strided(bits, (buffer.extent,), (array.itemsize,), writeable=False).view(array.dtype)
+        return flattened(self._arrays[self._slots[name]] if buffer.data is None else buffer.data, buffer)
 
     def replace(self, name: str, array: Array) -> None:
         """Hand over an output whose shape depends on data."""

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import click
 
+from regionc.cli.emit_c import emit_c_command
 from regionc.cli.explain import explain_command
 from regionc.cli.plan import plan_command
 from regionc.cli.run import run_command
@@ -15,7 +16,7 @@ from regionc.errors import RegioncError
 
 
 @click.group(
-    commands=[plan_command, run_command, verify_command, explain_command],
+    commands=[plan_command, run_command, verify_command, explain_command, emit_c_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="regionc")

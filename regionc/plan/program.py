@@ -96,3 +96,10 @@ class Program:
 def last_uses(steps: Iterable[Step]) -> dict[str, int]:
     """The number of the last step that reads or writes each tensor."""
     return {name: number for number, step in enumerate(steps) for name in (*step.reads, *step.writes)}
+
+
+def isolated(step: Step, program: Program) -> Program:
+    """The program that runs one step alone: what the step reads is an input, unless it is a constant."""
+    names = (*step.reads, *step.writes, *(step.scratch if isinstance(step, ComputeStep) else ()))
+    tensors: dict[str, Buffer] = {name: attrs.evolve(program.tensors[name], arena=None) for name in names}
+    return Program(tuple(name for name in step.reads if tensors[name].data is None), step.writes, tensors, (step,))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import attrs
 
-from regionc.plan.program import Buffer, Program, Stats
+from regionc.plan.program import Program, Stats, isolated
 from regionc.plan.steps import CallStep, ComputeStep, KernelStep, RasterStep, ScatterStep, Step
 from regionc.report.fates import Fate, fates_of
 from regionc.report.outline import Outline, Sketch
@@ -62,13 +62,6 @@ class Account:
     fates: list[Fate]
     """One for each node of the outline."""
     method: str
-
-
-def isolated(step: Step, program: Program) -> Program:
-    """The program that runs one step alone: what the step reads is an input, unless it is a constant."""
-    names = (*step.reads, *step.writes, *(step.scratch if isinstance(step, ComputeStep) else ()))
-    tensors: dict[str, Buffer] = {name: attrs.evolve(program.tensors[name], arena=None) for name in names}
-    return Program(tuple(name for name in step.reads if tensors[name].data is None), step.writes, tensors, (step,))
 
 
 def account_of(program: Program, outline: Outline | None, backend: str, timing: Timing | None) -> Account:

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("always_specialise")
 def streams(monkeypatch):
     """Grows by one for each streaming copy that is compiled."""
     compiled, stream = [], render.stream
-    monkeypatch.setattr("regionc.backends.native.tasks.STREAM_FROM", 0)
+    monkeypatch.setattr("regionc.backends.loops.tasks.STREAM_FROM", 0)
     monkeypatch.setattr(render, "stream", lambda *args: compiled.append(stream(*args)))
     return compiled
 

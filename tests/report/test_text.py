@@ -160,8 +160,7 @@ def test_bad_options_are_refused(options, message):
 
 
 @pytest.mark.parametrize("kind", ["kernel", "call"])
-def test_steps_that_stay_on_the_host_say_so_for_cuda(kind, monkeypatch):
-    monkeypatch.setattr("regionc.api.plan.BACKENDS", ("native", "cuda"))
+def test_steps_that_stay_on_the_host_say_so_for_cuda(kind):
     plan = of_kind(kind)
     on_host = ["runs on the host" in block for block in steps_of(plan.explain(backend="cuda"))]
     assert on_host == [step.kind == kind for step in plan._program.steps]

@@ -63,7 +63,8 @@ def _draw(
     """A primitive has `size` floats, which `prepare` turns into its Paint. A tile is planes of floats in scratch."""
     (batch, count, *_), (height, width, *viewport) = recipe.shape, recipe.parameters
     b = Builder(3)
-    tiles, pitch, group = -(-height // TILE_ROWS), -(-width // lanes) * lanes, min(16, floor_power_of_two(count))
+    tiles, pitch = -(-height // TILE_ROWS), -(-width // lanes) * lanes
+    group = min(16, floor_power_of_two(count)) if lanes > 1 else 1
     plane = TILE_ROWS * pitch + 16  # not a power of two, so that the planes do not share cache sets
     tile = b.scratch(4 * plane * len(initial))
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
-from math import prod
 from typing import NamedTuple
 
 from regionc.backends.loops import arithmetic
@@ -60,11 +59,7 @@ class _Emitter:
 
     def emit(self, unit: Var, tile: Var) -> None:
         b, first, sweep = self._b, self._first, self._layout.sweep
-        counts = first.box.counts
-        outer = [
-            b.arithmetic("modulo", b.arithmetic("quotient", tile, prod(counts[k + 1 : first.tiled])), counts[k])
-            for k in range(first.tiled)
-        ]
+        outer = [b.digit(tile, first.box.counts[: first.tiled], axis) for axis in range(first.tiled)]
         offsets = [nest.box.offsets[0] for nest in self.bundle.nests]
         base = b.linear(list(zip(outer, first.box.forms[0].strides, strict=False)))
         strides = [*[0] * first.tiled, *sweep.strides, *[0] * first.reduced]
@@ -163,18 +158,24 @@ class Scatter(NamedTuple):
     reduction: str
 
 
+def checked_row(b: Builder, address: Address, rows: int, flag: int) -> Number:
+    """A row's number, wrapped if negative. One that is out of range raises the flag and becomes 0."""
+    row = Number(b, b.load(address, INDEX))
+    row = (row + rows).where(row < 0, row)
+    inside = (row >= 0) & (row < rows)
+    inside.require(flag)
+    return row.where(inside, 0)
+
+
 def scattering(scatter: Scatter, vectors: Vectors) -> tuple[Kernel, int]:
     """One unit: rows may repeat, so they are done in order."""
     dtype, rows, updates, width, reduction = scatter
     lanes = min(vectors.move_lanes(dtype.itemsize), width & -width)
     b = Builder(4)
     with b.loop(0, updates) as i:
-        row = Number(b, b.load(Address(1, i), INDEX))
-        row = (row + rows).where(row < 0, row)
-        inside = (row >= 0) & (row < rows)
-        inside.require(3)
+        row = checked_row(b, Address(1, i), rows, 3)
         with b.loop(0, width // lanes) as j:
-            target = Address(0, b.linear([(row.where(inside, 0).var, width), (j, lanes)]))
+            target = Address(0, b.linear([(row.var, width), (j, lanes)]))
             value = Number(b, b.load(Address(2, b.linear([(i, width), (j, lanes)])), stored_as(dtype), lanes))
             if reduction != "none":
                 b.fence(0)

@@ -140,7 +140,7 @@ class Evaluator:
             for index, bound, digit in zip(indices[k], bounds, term.attr.digits, strict=True):
                 moved = self._digit(index, bound, digit)
                 if moved.var.lanes == 1:
-                    base += moved.to(INDEX)
+                    base += moved
                 else:
                     varying.append(moved)
             if varying:
@@ -179,7 +179,7 @@ class Evaluator:
 
     def _digit(self, index: Number, bound: int, digit: Digit) -> Number:
         """`index` is below `bound`."""
-        index = index.to(INDEX if index.var.lanes == 1 else self._address_dtype)
+        index = index.to(self._b.index_dtype if index.var.lanes == 1 else self._address_dtype)
         if digit.divisor >= bound or not digit.stride:
             return index.like(0)
         place = index.op("quotient", digit.divisor) if digit.divisor > 1 else index

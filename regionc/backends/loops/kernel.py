@@ -1,11 +1,12 @@
 """Kernels: typed loop nests over scalars and short vectors, and the builder that makes them.
 
 A renderer walks `Kernel.body`. It needs loops, loads, stores and the named operations; a target with one lane
-never sees a vector or a shuffle, and one that does not stream never sees a `Stream`.
+never sees a vector or a shuffle, one that does not stream never sees a `Stream`, and only a GPU sees a `Barrier`.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
 import attrs
@@ -22,7 +23,7 @@ class Var:
 
     | `op` | `args` | `attr` |
     | --- | --- | --- |
-    | `parameter` | | "begin" or "end" |
+    | `parameter` | | "begin" or "end"; on a GPU, "block" or "thread" |
     | `setting` | a position in the task's list of integers | |
     | `index` (of a loop) | | |
     | `constant` | | the lanes' bytes |
@@ -102,12 +103,19 @@ class When(NamedTuple):
     body: list["Statement"]
 
 
-Statement: TypeAlias = Var | Store | Prefetch | Stream | Assign | Loop | When
+class Barrier(NamedTuple):
+    """Waits for all threads of a GPU's block, whose stores are then seen by each of them."""
+
+
+Statement: TypeAlias = Var | Store | Prefetch | Stream | Assign | Loop | When | Barrier
 
 
 @attrs.frozen(eq=False)
 class Kernel:
-    """Does units `begin` to `end` of a job whose units are independent. It writes behind pointer 0."""
+    """Does units `begin` to `end` of a job whose units are independent. It writes behind pointer 0.
+
+    On a GPU it does one `thread`'s share of one `block`, and the block's threads share the scratch.
+    """
 
     pointers: int
     scratch: tuple[int, ...]
@@ -118,7 +126,8 @@ class Kernel:
 class Builder:
     """Builds a kernel. Equal operations are made once, in the outermost loop that their operands allow."""
 
-    def __init__(self, pointers: int) -> None:
+    def __init__(self, pointers: int, index_dtype: DType = INDEX) -> None:
+        self.index_dtype = index_dtype
         self._pointers = pointers
         self._bodies: list[list[Statement]] = [[]]
         self._known: dict[Hashable, Var] = {}
@@ -149,7 +158,7 @@ class Builder:
 
     @contextmanager
     def loop(self, start: Var | int, stop: Var | int) -> Iterator[Var]:
-        counter = Var("index", INDEX, 1, (), None, len(self._bodies))
+        counter = Var("index", self.index_dtype, 1, (), None, len(self._bodies))
         loop = Loop(counter, self.index(start), self.index(stop), [])
         self._bodies.append(loop.body)
         yield counter
@@ -188,7 +197,15 @@ class Builder:
 
     def units(self) -> AbstractContextManager[Var]:
         """The loop over the units of work that one call is given."""
-        return self.loop(*(self.emit("parameter", INDEX, 1, attr=name) for name in ("begin", "end")))
+        return self.loop(self.parameter("begin"), self.parameter("end"))
+
+    def parameter(self, name: str) -> Var:
+        return self.emit("parameter", self.index_dtype, 1, attr=name)
+
+    def barrier(self, pointer: int) -> None:
+        """A fence for what any thread of the block has stored."""
+        self._bodies[-1].append(Barrier())
+        self.fence(pointer)
 
     def setting(self, position: Var | int) -> Var:
         return self.emit("setting", INDEX, 1, [self.index(position)])
@@ -196,19 +213,32 @@ class Builder:
     def index(self, value: Var | int) -> Var:
         if isinstance(value, Var):
             return value
-        return self.emit("constant", INDEX, 1, attr=np.int64(value).tobytes())
+        return self.emit("constant", self.index_dtype, 1, attr=self.index_dtype.type(value).tobytes())
 
     def arithmetic(self, op: str, left: Var | int, right: Var | int) -> Var:
         """An operation on two indices."""
-        return self.emit(op, INDEX, 1, [self.index(left), self.index(right)])
+        operands = self.index(left), self.index(right)
+        if op in ("add", "multiply"):
+            known = [int(np.frombuffer(var.attr, var.dtype)[0]) for var in operands if var.op == "constant"]
+            if len(known) == 2:
+                return self.index(sum(known) if op == "add" else prod(known))
+            if known == [int(op == "multiply")]:
+                return next(var for var in operands if var.op != "constant")
+        return self.emit(op, self.index_dtype, 1, operands)
+
+    def digit(self, number: Var, counts: Sequence[int], axis: int) -> Var:
+        """One coordinate of the point of that number, in C order, in a box."""
+        inner = prod(counts[axis + 1 :])
+        return self.arithmetic(
+            "modulo", self.arithmetic("quotient", number, inner) if inner > 1 else number, counts[axis]
+        )
 
     def linear(self, terms: Sequence[tuple[Var, Var | int]], start: Var | int = 0) -> Var:
         """`start` plus the sum of the products. Outer terms come first, so that their sum leaves inner loops."""
         total = start
         for var, factor in sorted(terms, key=lambda term: term[0].depth):
             if factor != 0:
-                product = var if factor == 1 else self.arithmetic("multiply", var, factor)
-                total = product if total == 0 else self.arithmetic("add", total, product)
+                total = self.arithmetic("add", total, self.arithmetic("multiply", var, factor))
         return self.index(total)
 
     def load(self, address: Address, dtype: DType, lanes: int = 1) -> Var:

@@ -1,13 +1,14 @@
 """Kernels that copy: one specialised to a pattern, and one that takes any pattern as settings."""
 
-from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from math import prod
 
 import numpy as np
 
-from regionc.backends.loops.copies import Pattern
+from regionc.backends.loops.copies import Pattern, Strand
 from regionc.backends.loops.kernel import Address, Builder, Kernel
 from regionc.backends.loops.lanes import (
+    Lane,
     floor_power_of_two,
     load_lanes,
     load_vectors,
@@ -17,6 +18,7 @@ from regionc.backends.loops.lanes import (
 from regionc.backends.loops.sweep import choose_sweep
 from regionc.backends.loops.target import Vectors
 from regionc.backends.loops.tiling import Access, choose_tile, tile_offsets
+from regionc.graph.types import DType
 
 UNROLL = 4
 """A contiguous row of up to this many vectors is copied without a loop."""
@@ -24,10 +26,8 @@ UNROLL = 4
 
 def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
     """A kernel with the pattern's sizes and strides as constants, and its number of units."""
-    word, counts, dst_strides, strands, streamed = pattern
-    write = Access(dst_strides, word, len(strands))
-    src_strides = {strand.pointer: strand.src.strides for strand in strands}
-    reads = [Access(s, word, sum(strand.pointer == p for strand in strands)) for p, s in src_strides.items()]
+    word, counts, _, strands, streamed = pattern
+    write, reads = accesses(pattern)
     if _moves_rows(pattern):
         lanes = min(vectors.move_lanes(word), floor_power_of_two(counts[-1]))
         tile = [1] * (len(counts) - 1) + [counts[-1] if counts[-1] <= UNROLL * lanes else lanes]
@@ -36,31 +36,55 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
     gapless = sorted(strand.shift for strand in strands) == list(range(len(strands)))
     sweep = choose_sweep(counts, write, reads, tile, streamed and gapless and vectors.streams)
 
-    # Where each element of the tile comes from, by where it goes.
-    sources: dict[int, tuple[int, int]] = {}
-    for shift, pointer, src in strands:
-        for dst, offset in zip(tile_offsets(tile, sweep.strides), tile_offsets(tile, src.strides), strict=True):
-            sources[shift + dst] = pointer, src.offset + offset
-    runs = vector_runs(sources, lanes)
-
     b = Builder(1 + len(reads))
     dtype = np.dtype(f"u{word}")
+    moves = TileMoves(strands, tile, sweep.strides, dtype, lanes)
     with b.units() as unit, sweep.loops(b, unit, Address(0, b.index(0)), dtype) as (corner, target):
-        at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in src_strides.items()}
-        offsets = defaultdict(list)
-        for pointer, offset in sources.values():
-            offsets[pointer].append(offset)
-        if len(at) == 1:
-            wanted = load_vectors(b, at[1], [[sources[dst][1] for dst in run] for run in runs], dtype, lanes)
-        else:
-            loaded = {p: load_lanes(b, at[p], offsets[p], dtype, lanes) for p in at}
-            wanted = [[loaded[p][offset] for p, offset in map(sources.__getitem__, run)] for run in runs]
+        at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in moves.src_strides.items()}
+        loaded = moves.load(b, at)
         for p in at:
-            sweep.prefetch(b, at[p], offsets[p], src_strides[p], dtype)
-        sweep.prefetch_stores(b, target, sources, dtype)
-        for run, vector in zip(runs, route(b, wanted, lanes), strict=True):
-            b.store(target._replace(offset=run.start), vector)
+            sweep.prefetch(b, at[p], moves.offsets[p], moves.src_strides[p], dtype)
+        sweep.prefetch_stores(b, target, moves.sources, dtype)
+        moves.store(b, target, loaded)
     return b.finish(), sweep.units
+
+
+def accesses(pattern: Pattern) -> tuple[Access, list[Access]]:
+    """The write, and the read behind each further pointer."""
+    word, strands = pattern.word, pattern.strands
+    src_strides = {strand.pointer: strand.src.strides for strand in strands}
+    reads = [Access(s, word, sum(strand.pointer == p for strand in strands)) for p, s in src_strides.items()]
+    return Access(pattern.dst_strides, word, len(strands)), reads
+
+
+class TileMoves:
+    """The vector loads, shuffles and stores that copy one tile."""
+
+    def __init__(
+        self, strands: Sequence[Strand], tile: Sequence[int], dst_strides: Sequence[int], dtype: DType, lanes: int
+    ) -> None:
+        self._dtype, self._lanes = dtype, lanes
+        self.src_strides = {strand.pointer: strand.src.strides for strand in strands}
+        self.sources: dict[int, tuple[int, int]] = {}
+        """The pointer and offset that each element comes from, by where it goes."""
+        for shift, pointer, src in strands:
+            for dst, offset in zip(tile_offsets(tile, dst_strides), tile_offsets(tile, src.strides), strict=True):
+                self.sources[shift + dst] = pointer, src.offset + offset
+        self.offsets = {p: [at for pointer, at in self.sources.values() if pointer == p] for p in self.src_strides}
+        self._runs = vector_runs(self.sources, lanes)
+
+    def load(self, b: Builder, at: Mapping[int, Address]) -> list[list[Lane]]:
+        """The lanes of each vector that is to be stored, given where the tile starts behind each pointer."""
+        wanted = [[self.sources[dst] for dst in run] for run in self._runs]
+        if len(at) == 1:
+            (start,) = at.values()
+            return load_vectors(b, start, [[offset for _, offset in run] for run in wanted], self._dtype, self._lanes)
+        loaded = {p: load_lanes(b, at[p], self.offsets[p], self._dtype, self._lanes) for p in at}
+        return [[loaded[p][offset] for p, offset in run] for run in wanted]
+
+    def store(self, b: Builder, target: Address, loaded: list[list[Lane]]) -> None:
+        for run, vector in zip(self._runs, route(b, loaded, self._lanes), strict=True):
+            b.store(target._replace(offset=run.start), vector)
 
 
 def _moves_rows(pattern: Pattern) -> bool:

@@ -19,3 +19,7 @@ class Vectors:
 
     def permute_lanes(self, itemsize: int) -> int:
         return max(1, self.permute_bytes[itemsize.bit_length() - 1] // itemsize)
+
+
+SCALAR = Vectors(1, (1, 1, 1, 1))
+"""Kernels for this target have no vectors."""

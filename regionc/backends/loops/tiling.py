@@ -98,8 +98,8 @@ class Tiling:
         """The number of a unit's first tile along each axis."""
         first = [b.index(0)] * len(self.counts)
         for k, axis in enumerate(self._split):
-            block = b.arithmetic("quotient", unit, prod(self._blocks[inner] for inner in self._split[k + 1 :]))
-            first[axis] = b.linear([(b.arithmetic("modulo", block, self._blocks[axis]), self._per_block[axis])])
+            block = b.digit(unit, [self._blocks[inner] for inner in self._split], k)
+            first[axis] = b.linear([(block, self._per_block[axis])])
         return first
 
     def span(self, b: Builder, block: Sequence[Var]) -> tuple[list[Var], list[Var]]:
@@ -133,6 +133,21 @@ class Tiling:
                 tile = b.arithmetic("quotient", b.arithmetic("add", at, extent - 1), extent)
                 terms.append((b.arithmetic("subtract", tile, first), prod(self._per_block[axis + 1 :])))
         return b.linear(terms)
+
+    def nth(self, b: Builder, block: Sequence[Var], number: Var) -> tuple[list[Var], list[tuple[Var, int]]]:
+        """The first point of a block's tile of that number, and the values that stay below a bound if it has one.
+
+        If it has none, the point is still that of a tile.
+        """
+        corner, bounds = [], []
+        for axis, (tile, each, tiles) in enumerate(zip(block, self._per_block, self._tiles, strict=True)):
+            if each > 1:
+                tile = b.arithmetic("add", tile, b.digit(number, self._per_block, axis))
+            if tiles % each:
+                bounds.append((tile, tiles))
+                tile = b.arithmetic("minimum", tile, tiles - 1)
+            corner.append(self._corner(b, axis, tile))
+        return corner, bounds
 
     def _corner(self, b: Builder, axis: int, tile: Var) -> Var:
         count, extent = self.counts[axis], self._tile[axis]

@@ -8,17 +8,13 @@ import numpy as np
 
 from regionc.backends.delegate import Delegate
 from regionc.backends.frame import Frame, aligned_empty, slots_of
-from regionc.backends.loops.algorithms import Irregular, irregular
-from regionc.backends.loops.compute import computing, scattering
 from regionc.backends.loops.copies import Pattern
-from regionc.backends.loops.kernel import Kernel
-from regionc.backends.loops.nests import Routine
-from regionc.backends.loops.raster import general_settings, specialised
+from regionc.backends.loops.raster import general_settings
+from regionc.backends.loops.tasks import Recipe, Task, generate, phases_of
 from regionc.backends.native.job import Job, Phase, Work
 from regionc.backends.native.machine import Code, Machine, host
 from regionc.backends.native.pool import pool
 from regionc.backends.native.render import render
-from regionc.backends.native.tasks import Recipe, Task, phases_of
 from regionc.backends.numpy import NumpyExecutor
 from regionc.errors import RangeError
 from regionc.graph.types import Array
@@ -30,15 +26,6 @@ SPECIALISE_BYTES = 4096
 MAX_PATTERNS = 192
 """Only this many patterns, the heaviest, are specialised, which bounds the time to compile a plan."""
 _NO_ARENA = np.empty(0, np.uint8)
-
-
-def generate(recipe: Recipe, machine: Machine) -> tuple[Kernel, int]:
-    """A kernel and its number of units."""
-    if isinstance(recipe, Pattern):
-        return specialised(recipe, machine.vectors)
-    if isinstance(recipe, Irregular):
-        return irregular(recipe, machine.vectors)
-    return computing(recipe, machine.vectors) if isinstance(recipe, Routine) else scattering(recipe, machine.vectors)
 
 
 class NativeExecutor:
@@ -100,7 +87,7 @@ class NativeExecutor:
                 weights[task.recipe] += task.nbytes
         recipes = [pattern for pattern, nbytes in weights.most_common(MAX_PATTERNS) if nbytes >= SPECIALISE_BYTES]
         recipes += dict.fromkeys(task.recipe for task in tasks if not isinstance(task.recipe, Pattern))
-        generated = [generate(recipe, machine) for recipe in recipes]
+        generated = [generate(recipe, machine.vectors) for recipe in recipes]
         self._scratch_bytes = max((sum(kernel.scratch) for kernel, _ in generated), default=0)
         self._kernels: dict[Recipe, tuple[int, int]] = {}
         if generated:

@@ -6,10 +6,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from regionc.backends.loops.algorithms import Irregular
-from regionc.backends.loops.compute import Scatter
+from regionc.backends.loops.algorithms import Irregular, irregular
+from regionc.backends.loops.compute import Scatter, computing, scattering
 from regionc.backends.loops.copies import Pattern, copies_of
+from regionc.backends.loops.kernel import Kernel
 from regionc.backends.loops.nests import Routine, routines_of
+from regionc.backends.loops.raster import specialised
+from regionc.backends.loops.target import Vectors
 from regionc.plan.program import Program
 from regionc.plan.steps import ComputeStep, KernelStep, RasterStep, ScatterStep
 from regionc.regions.box import Form
@@ -66,3 +69,12 @@ def phases_of(step: RasterStep | ComputeStep | ScatterStep | KernelStep, program
         width = step.width * output.dtype.itemsize // dtype.itemsize
         scatter = Scatter(dtype, output.size // step.width, updates, width, step.reduction)
         yield [Task(scatter, tuple((name, 0) for name in (step.output, step.rows, step.updates, FLAG)), 0)]
+
+
+def generate(recipe: Recipe, vectors: Vectors) -> tuple[Kernel, int]:
+    """A processor's kernel and its number of units."""
+    if isinstance(recipe, Pattern):
+        return specialised(recipe, vectors)
+    if isinstance(recipe, Irregular):
+        return irregular(recipe, vectors)
+    return computing(recipe, vectors) if isinstance(recipe, Routine) else scattering(recipe, vectors)

@@ -1,0 +1,117 @@
+"""Arrays that are on a GPU already. They come in and go out through DLPack, in their library's current stream."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from math import gcd
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from regionc.api.arrays import check_out, check_type, checked_input, is_on_gpu
+from regionc.backends.cuda import device
+from regionc.backends.cuda.device import DeviceArray
+from regionc.backends.frame import Executor
+from regionc.errors import RegioncError
+from regionc.graph.types import TensorType, layout_of
+from regionc.plan.program import Buffer, Program
+
+
+def first_on_gpu(values: Iterable[Any]) -> Any:
+    return next(filter(is_on_gpu, values), None)
+
+
+def _torch_of(value: Any) -> Any:
+    """The module, if the value is one of its tensors."""
+    torch = sys.modules.get("torch")
+    return torch if torch is not None and isinstance(value, torch.Tensor) else None
+
+
+@contextmanager
+def stream_of(lead: Any) -> Iterator[None]:
+    """Make an array's device, and its library's stream there, CuPy's current ones."""
+    cuda, torch = device.cupy().cuda, _torch_of(lead)
+    with device.reported(), cuda.Device(lead.__dlpack_device__()[1]):
+        handle = torch and torch.cuda.current_stream(lead.device).cuda_stream
+        with (
+            cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle))) if torch else nullcontext()
+        ):
+            yield
+
+
+def as_cupy(value: Any, what: str) -> DeviceArray:
+    """A view of the same memory."""
+    cupy = device.cupy()
+    if (number := value.__dlpack_device__()[1]) != (current := cupy.cuda.runtime.getDevice()):
+        raise RegioncError(f"{what} is on GPU {number}, and the first array on GPU {current}; move them to one")
+    try:
+        array = value if isinstance(value, cupy.ndarray) else cupy.from_dlpack(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise RegioncError(f"{what} cannot be read through DLPack: {error}") from None
+    if array.data.ptr % gcd(array.itemsize, 8) or any(stride % array.itemsize for stride in array.strides):
+        raise RegioncError(f"{what} does not lie at multiples of its item size; pass a copy of it")
+    return array
+
+
+def run(
+    program: Program, execute: Executor, inputs: Mapping[str, Any], out: Mapping[str, Any], threads: int, lead: Any
+) -> dict[str, Any]:
+    """Results that `out` lacks stay on the GPU, as torch's tensors if `lead` is one, and else as CuPy's arrays."""
+    cupy, torch = device.cupy(), _torch_of(lead)
+    given = {name: _input(inputs[name], name, program.tensors[name]) for name in program.inputs}
+    results: dict[str, Any] = {}
+    for name in program.outputs:
+        type = program.tensors[name].type
+        if name in out:
+            results[name] = _out(out[name], name, type, [*given.items(), *results.items()])
+        else:
+            results[name] = cupy.empty(type.shape if type.is_static else 0, type.dtype)
+    computed = [name for name in program.outputs if name not in given]
+    arrays = [*given.values(), *(results[name] for name in computed)]
+    execute(arrays, threads)
+    results.update(zip(computed, arrays[len(given) :], strict=True))
+    for name in given.keys() & results.keys():
+        value = cupy.asarray(given[name])
+        results[name][...] = value if is_on_gpu(results[name]) else value.get()
+    return {n: out[n] if n in out else torch.from_dlpack(array) if torch else array for n, array in results.items()}
+
+
+def _input(value: Any, name: str, buffer: Buffer) -> Any:
+    if not is_on_gpu(value):
+        return checked_input(value, name, buffer)
+    array = as_cupy(value, f"input {name!r}")
+    check_type(array, name, buffer.type)
+    if layout_of(array) == buffer.layout:
+        return array
+    if buffer.layout is None:
+        return device.cupy().ascontiguousarray(array)
+    raise RegioncError(
+        f"input {name!r} lacks the strides {buffer.layout.strides} that the plan was made for; "
+        "compile a plan for this array"
+    )
+
+
+def _out(value: Any, name: str, type: TensorType, others: list[tuple[str, Any]]) -> Any:
+    if not is_on_gpu(value) or not type.is_static:
+        check_out(value, name, type, [(other, array) for other, array in others if not is_on_gpu(array)])
+        return np.asarray(value)
+    array = as_cupy(value, f"out for {name!r}")
+    if TensorType.of(array) != type or not array.flags.c_contiguous:
+        raise RegioncError(f"out for {name!r} must be a C-contiguous {type}, got {TensorType.of(array)}")
+    start, end = _span(array)
+    for other, (low, high) in ((other, _span(neighbour)) for other, neighbour in others if is_on_gpu(neighbour)):
+        if max(start, low) < min(end, high):
+            raise RegioncError(
+                f"out for {name!r} lies within {other!r}; plans do not work in place, so pass a separate array"
+            )
+    return array
+
+
+def _span(array: DeviceArray) -> tuple[int, int]:
+    """The address of the lowest byte, and the one after the highest."""
+    layout = layout_of(array)
+    if layout is None:
+        return array.data.ptr, array.data.ptr + array.nbytes
+    start = array.data.ptr - layout.offset * array.itemsize
+    return start, start + (layout.bounds(array.shape)[1] + 1) * array.itemsize

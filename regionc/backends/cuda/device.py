@@ -1,0 +1,67 @@
+"""CuPy, and the few things that the executor asks of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from regionc.errors import OutOfMemoryError, RegioncError, UnavailableError, import_extra
+from regionc.graph.types import Array
+
+DeviceArray: TypeAlias = Any
+
+OPTIONS = ("--std=c++17", "--fmad=false")
+"""Each operation rounds on its own, as NumPy's do."""
+
+
+@cache
+def cupy() -> Any:
+    """The module, if it has a GPU to work with."""
+    module = import_extra("cupy", "cuda")
+    try:
+        module.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise UnavailableError(
+            f"CuPy is installed, but finds no usable NVIDIA GPU ({error}); regionc's 'cuda' extra needs one with a "
+            "driver for CUDA 13, and backend='native' needs none"
+        ) from None
+    return module
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except cupy().cuda.memory.OutOfMemoryError as error:
+        raise OutOfMemoryError(f"not enough GPU memory to run the plan: {error}") from None
+    except (cupy().cuda.runtime.CUDARuntimeError, cupy().cuda.driver.CUDADriverError) as error:
+        raise RegioncError(f"CUDA failed: {error}") from None
+
+
+def load(source: str) -> Any:
+    """A module for the current device. `cupy.RawModule` would flush subnormal floats to zero."""
+    try:
+        binary, _ = cupy().cuda.compiler.compile_using_nvrtc(source, OPTIONS, cache_in_memory=True)
+    except RuntimeError as error:
+        raise UnavailableError(f"CUDA's run-time compiler is missing; regionc's 'cuda' extra has it: {error}") from None
+    module = cupy().cuda.function.Module()
+    module.load(binary)
+    return module
+
+
+def empty(nbytes: int) -> DeviceArray:
+    return cupy().empty(nbytes, np.uint8)
+
+
+def uploaded(host: Array) -> DeviceArray:
+    """A copy of some bytes."""
+    block = empty(host.nbytes)
+    block.set(host)
+    return block
+
+
+def bytes_at(array: DeviceArray, offset: int, nbytes: int) -> DeviceArray:
+    """A view of the memory around an array's first element."""
+    return cupy().ndarray((nbytes,), np.uint8, array.data + offset)

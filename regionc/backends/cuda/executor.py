@@ -1,0 +1,124 @@
+"""Runs a program on the current GPU, in CuPy's current stream."""
+
+from typing import Any
+
+import numpy as np
+
+from regionc.backends.cuda import device
+from regionc.backends.cuda.device import DeviceArray
+from regionc.backends.cuda.grid import ACCESS_BYTES, THREADS
+from regionc.backends.cuda.launches import Launch, Source
+from regionc.backends.cuda.memory import FIRST_ARRAY, FLAG, SCRATCH, Memory
+from regionc.backends.frame import Executor, flattened, laid_out, slots_of
+from regionc.backends.native.executor import NativeExecutor
+from regionc.backends.numpy import NumpyExecutor
+from regionc.errors import RangeError
+from regionc.graph.types import Array
+from regionc.plan.program import Buffer, Program, isolated
+from regionc.plan.steps import CallStep, KernelStep
+
+
+class CudaExecutor:
+    """Each array may be NumPy's, which is then copied to or from the device, or CuPy's, which is used in place.
+
+    A run waits for the device only to copy to the host, or to learn whether an index was out of range.
+    """
+
+    def __init__(self, program: Program) -> None:
+        device.cupy()
+        self._program = program
+        self._memory = Memory(program)
+        self._buffers = [program.tensors[name] for name in slots_of(program)]
+        self._sources: dict[bool, Source] = {}
+        self._loaded: dict[tuple[int, bool], tuple[dict[str, Any], DeviceArray]] = {}
+        self._on_host: dict[int, tuple[Program, Executor]] = {}
+
+    def __call__(self, arrays: list[Any], threads: int) -> None:
+        with device.reported():
+            self._run(arrays, threads)
+
+    def _run(self, arrays: list[Any], threads: int) -> None:
+        inputs = len(self._program.inputs)
+        blocks = [
+            _on_device(array, buffer, k < inputs)
+            for k, (array, buffer) in enumerate(zip(arrays, self._buffers, strict=True))
+        ]
+        source, functions, constants = self._load(not any(block.data.ptr % ACCESS_BYTES for block in blocks))
+        flag = device.uploaded(np.zeros(8, np.uint8)) if source.can_fail else None
+        slots: list[DeviceArray] = [device.empty(self._program.arena_bytes), constants, flag, None, *blocks]
+        for action in source.actions:
+            if not isinstance(action, Launch):
+                self._check(slots, threads)
+                self._run_on_host(action, slots, arrays, threads)
+                continue
+            if action.scratch_bytes:
+                slots[SCRATCH] = device.cupy().empty(-(-action.scratch_bytes // 8), np.int64)
+            if action.sorted_keys:
+                slots[SCRATCH].sort()
+            # CuPy passes an array of one element by value.
+            addresses = np.array([0 if block is None else block.data.ptr for block in slots], np.uint64)
+            functions[action.name]((action.blocks,), (THREADS,), (addresses.view(f"V{addresses.nbytes}"),))
+        self._check(slots, threads)
+        for array, block, buffer in list(zip(arrays, blocks, self._buffers, strict=True))[inputs:]:
+            if isinstance(array, np.ndarray) and buffer.type.is_static:
+                block.get(out=array.reshape(-1).view(np.uint8))
+
+    def _load(self, aligned: bool) -> tuple[Source, dict[str, Any], DeviceArray]:
+        if aligned not in self._sources:
+            self._sources[aligned] = Source(self._program, self._memory, aligned)
+        source, key = self._sources[aligned], (device.cupy().cuda.runtime.getDevice(), aligned)
+        if key not in self._loaded:
+            module, constants = device.load(source.text), device.uploaded(self._memory.constants())
+            device.cupy().cuda.get_current_stream().synchronize()  # other streams will read the constants
+            names = [action.name for action in source.actions if isinstance(action, Launch)]
+            self._loaded[key] = {name: module.get_function(name) for name in names}, constants
+        return source, *self._loaded[key]
+
+    def _check(self, slots: list[DeviceArray], threads: int) -> None:
+        if slots[FLAG] is not None and slots[FLAG].get().any():
+            # Kernels only say that an index was bad. The reference executor says which, and of what op.
+            NumpyExecutor(self._program)(self._host_arrays(self._program, slots), threads)
+            raise RangeError("an index that is computed from floats is out of range")
+
+    def _run_on_host(
+        self, step: KernelStep | CallStep, slots: list[DeviceArray], arrays: list[Any], threads: int
+    ) -> None:
+        if id(step) not in self._on_host:
+            alone = isolated(step, self._program)
+            self._on_host[id(step)] = alone, NativeExecutor(alone)
+        alone, execute = self._on_host[id(step)]
+        values = self._host_arrays(alone, slots)
+        execute(values, threads)
+        for name, result in zip(alone.outputs, values[len(alone.inputs) :], strict=True):
+            if alone.tensors[name].type.is_static:
+                self._bytes_of(name, slots).set(result.reshape(-1).view(np.uint8))
+            else:
+                slot = self._memory.locate(name)[0] - FIRST_ARRAY
+                arrays[slot] = result if isinstance(arrays[slot], np.ndarray) else device.cupy().asarray(result)
+
+    def _host_arrays(self, program: Program, slots: list[DeviceArray]) -> list[Array]:
+        """What a processor's executor takes: copies of a program's inputs, and room for its outputs."""
+        arrays = []
+        for name in slots_of(program):
+            buffer = program.tensors[name]
+            if name in program.inputs:
+                arrays.append(laid_out(self._bytes_of(name, slots).get().view(buffer.type.dtype), buffer))
+            else:
+                arrays.append(np.empty(buffer.type.shape if buffer.type.is_static else 0, buffer.type.dtype))
+        return arrays
+
+    def _bytes_of(self, name: str, slots: list[DeviceArray]) -> DeviceArray:
+        slot, offset = self._memory.locate(name)
+        return device.bytes_at(slots[slot], offset, _nbytes(self._program.tensors[name]))
+
+
+def _nbytes(buffer: Buffer) -> int:
+    return buffer.extent * buffer.type.dtype.itemsize if buffer.type.is_static else 0
+
+
+def _on_device(array: Any, buffer: Buffer, is_input: bool) -> DeviceArray:
+    """The bytes that Regions address."""
+    if not isinstance(array, np.ndarray):
+        first = buffer.layout.offset * array.itemsize if buffer.layout else 0
+        return device.bytes_at(array, -first, _nbytes(buffer))
+    return device.uploaded(flattened(array, buffer).view(np.uint8)) if is_input else device.empty(_nbytes(buffer))

@@ -1,0 +1,31 @@
+"""`regionc emit-c`."""
+
+from pathlib import Path
+
+import click
+
+from regionc.api.plan import Plan, compile
+from regionc.backends.c.file import emit_c
+from regionc.cli import options
+from regionc.cli.sources import read_shapes, read_source
+from regionc.cli.terminal import showing_progress
+from regionc.plan.files import replacing
+
+
+@click.command("emit-c")
+@options.source
+@click.option("-o", "--output", type=options.FILE, help="Write the C here and not to standard output.")
+@click.option("--name", default="plan", show_default=True, help="The function is called NAME_run.")
+@options.shape
+def emit_c_command(source: str, output: Path | None, name: str, shape: tuple[str, ...]) -> int:
+    """Write SOURCE's plan as one C99 file."""
+    options.protect(output, [source, source.rpartition(":")[0]])
+    with showing_progress():
+        graph = read_source(source, read_shapes(shape), {})
+        text = emit_c((graph if isinstance(graph, Plan) else compile(graph))._program, name).encode()
+    if output is None:
+        click.echo(text, nl=False)
+    else:
+        with replacing(output) as file:
+            file.write(text)
+    return 0
