@@ -4,6 +4,7 @@ pip install -e '.[bench]' && python benchmarks
 """
 
 import argparse
+import importlib
 
 import chart
 import models
@@ -29,12 +30,16 @@ def main():
     )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--chart", default="benchmarks.png", help="where the chart goes")
+    parser.add_argument("--backend", choices=["native", "cuda"], default="native", help="cuda has movement and camera")
     options = parser.parse_args()
     paths = [name for name in options.names if name.endswith(".onnx")]
     names = set(options.names or known) - set(paths)
     if unknown := names - set(known):
         parser.error(f"unknown names: {', '.join(sorted(unknown))}")
 
+    if options.backend == "cuda":
+        importlib.import_module("gpu").report(names, options.rounds)  # which loads torch
+        return
     rc.jit(np.transpose)(np.zeros((64, 64)))  # first calls are timed with LLVM loaded
     tables = {}
     for suite, workloads in RACES.items():

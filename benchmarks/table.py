@@ -19,27 +19,27 @@ class Case:
     """A jitted function, or anything else that has `plan`."""
     arguments: tuple
     peers: dict[str, Callable]
-    """For each peer, a function that prepares it and gives the function to time. The first is the oracle."""
+    """For each peer, a function that prepares it and gives the function to time. The first that runs is the oracle."""
     agree: Callable = np.array_equal
 
 
-def entrants(name, case, result):
-    """The peers that are installed and give the same answer."""
-    for number, (peer, prepare) in enumerate(case.peers.items()):
+def entrants(case, result):
+    """The functions to time, and why each other peer is left out."""
+    runs, absent = {}, {}
+    for peer, prepare in case.peers.items():
         try:
             run = prepare()
             agrees = case.agree(np.asarray(run()), result)
         except Exception as error:
-            if number == 0:
-                raise
-            print(f"{name}: {peer} is left out: {error}", file=sys.stderr)
+            absent[peer] = f"{type(error).__name__}: {error}".splitlines()[0][:100]
             continue
         if agrees:
-            yield peer, run
-        elif number == 0:
-            sys.exit(f"{name}: regionc disagrees with {peer}")
+            runs[peer] = run
+        elif runs:
+            absent[peer] = "it gives another answer"
         else:
-            print(f"{name}: {peer} is left out, as it gives another answer", file=sys.stderr)
+            sys.exit(f"regionc disagrees with {peer}")
+    return runs, absent
 
 
 class Row(NamedTuple):
@@ -51,6 +51,7 @@ class Row(NamedTuple):
     copy: float
     first_call: float
     stats: object
+    absent: dict[str, str]
 
     @property
     def ratio(self):
@@ -78,9 +79,12 @@ def measure(name, case, rounds):
     result = ours()
     first = 1000 * (time.perf_counter() - start)
     result = result[0] if isinstance(result, tuple) else result
-    times = race({"regionc": ours, "copy": plain_copy(result.nbytes), **dict(entrants(name, case, result))}, rounds)
+    peers, absent = entrants(case, result)
+    if not peers:
+        sys.exit(f"{name}: no peer runs: {absent}")
+    times = race({"regionc": ours, "copy": plain_copy(result.nbytes), **peers}, rounds)
     own, copy = times.pop("regionc"), times.pop("copy")
-    return Row(name, own, times, copy, first, case.ours.plan(*case.arguments).stats)
+    return Row(name, own, times, copy, first, case.ours.plan(*case.arguments).stats, absent)
 
 
 def report(title, workloads, odd, rounds):
@@ -94,4 +98,7 @@ def report(title, workloads, odd, rounds):
     ratios, first = [row.ratio for row in rows], statistics.median(row.first_call for row in rows)
     mean = statistics.geometric_mean(ratios)
     print(f"\nGeometric mean {mean:.2f}×, lowest {min(ratios):.2f}×. Median first call {first:.0f} ms.")
+    for row in rows:
+        for peer, reason in row.absent.items():
+            print(f"{peer} is left out of {row.name}: {reason}.")
     return rows

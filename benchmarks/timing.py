@@ -8,7 +8,7 @@ import numpy as np
 from contestants import THREADS
 
 
-def race(contestants, rounds, pause=0.06, seconds=0.06):
+def race(contestants, rounds, pause=0.15, seconds=0.06):
     """Each function's time in ms: the median over alternating rounds of the median call in a round.
 
     In the `pause` before a contestant's turn, the last one's idle threads stop spinning.

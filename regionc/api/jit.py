@@ -9,9 +9,10 @@ from typing import Any, overload
 
 import numpy as np
 
-from regionc.api import gpu
 from regionc.api.arrays import as_array, is_on_gpu
 from regionc.api.cache import Cache
+from regionc.api.gpu import calls
+from regionc.api.gpu.replay import signature
 from regionc.api.plan import Plan, check_backend, thread_count
 from regionc.api.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
 from regionc.compiler.pipeline import build_program
@@ -60,6 +61,12 @@ class Jitted:
             if None not in key and (trace := self._traces.peek(key)):
                 results = trace.plan._execute([*args], self._backend, self._threads, {})
                 return results[0] if trace.result is LEAF else rebuild(trace.result, iter(results))
+        alike = None
+        if self._backend == "cuda" and not kwargs:
+            outs: list[Any] = [] if out is None else [out]
+            trace = self._traces.peek(alike) if (alike := signature(args, outs)) else None
+            if trace and (replayed := trace.plan._replayed(alike, args, outs)):
+                return rebuild(trace.result, iter(replayed))
         leaves: list[Any] = []
         tree = flatten((args, kwargs), leaves)
         if any(isinstance(leaf, Tensor) for leaf in leaves):
@@ -67,10 +74,9 @@ class Jitted:
                 raise TraceError("out= cannot be used while tracing")
             return self._function(*args, **kwargs)
         if self._backend == "cuda":
-            outs: list[Any] = []
-            flatten(out, outs)
-            if (lead := gpu.first_on_gpu([*leaves, *outs])) is not None:
-                return self._call_on_gpu(tree, leaves, out, lead)
+            flatten(out, outs := [])
+            if (lead := calls.first_on_gpu([*leaves, *outs])) is not None:
+                return self._call_on_gpu(alike, tree, leaves, out, lead)
         arrays, trace = self._lookup(tree, leaves)
         plan = trace.plan
         targets = {}
@@ -102,17 +108,20 @@ class Jitted:
             return name
         return Jitted, (self._function, self._backend, self._threads)
 
-    def _call_on_gpu(self, tree: Tree, leaves: list[Any], out: Any, lead: Any) -> Any:
-        with gpu.stream_of(lead):
+    def _call_on_gpu(self, alike: Hashable, tree: Tree, leaves: list[Any], out: Any, lead: Any) -> Any:
+        """`alike` is the call's signature, if it has one, by which the next such call finds its trace."""
+        with calls.stream_of(lead):
             arrays, trace = self._lookup(tree, leaves)
-            program, execute = trace.plan._program, trace.plan._executor("cuda")
+            program = trace.plan._program
             inputs = dict(zip(program.inputs, arrays, strict=True))
             targets = {} if out is None else dict(zip(program.outputs, matching(trace.result, out), strict=True))
-            results = gpu.run(program, execute, inputs, targets, self._threads, lead)
+            results = trace.plan._run_on_gpu(alike, inputs, targets, self._threads, lead)
+        if alike:
+            self._traces.get(alike, lambda: trace)
         return rebuild(trace.result, iter(results.values()))
 
     def _array(self, leaf: Any) -> Any:
-        return (gpu.as_cupy if self._backend == "cuda" and is_on_gpu(leaf) else as_array)(leaf, "an argument")
+        return (calls.as_cupy if self._backend == "cuda" and is_on_gpu(leaf) else as_array)(leaf, "an argument")
 
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
         arrays = list(map(self._array, leaves))

@@ -2,16 +2,18 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from regionc.api import gpu
 from regionc.api.arrays import check_out, checked_input
+from regionc.api.cache import Cache
+from regionc.api.gpu import calls
+from regionc.api.gpu.replay import Replay, signature
 from regionc.backends.frame import Executor, aligned_empty
 from regionc.backends.numpy import NumpyExecutor
 from regionc.compiler.pipeline import build_program
@@ -27,6 +29,7 @@ from regionc.report.outline import Outline, outline_of
 
 if TYPE_CHECKING:
     from regionc.api.explain import Explanation
+    from regionc.backends.cuda.executor import CudaExecutor
 
 BACKENDS = ("native", "numpy", "cuda")
 _ALIGN_FROM = 1 << 16
@@ -59,6 +62,7 @@ class Plan:
             name: _allocator(program.tensors[name].type) for name in program.outputs if name not in program.inputs
         }
         self._executors: dict[str, Executor] = {}
+        self._replays: Cache[Replay] = Cache(16)
 
     @property
     def stats(self) -> Stats:
@@ -80,9 +84,13 @@ class Plan:
             raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
         if backend == "cuda":
             _check_names(buffers, inputs)
-            if (lead := gpu.first_on_gpu([*inputs.values(), *out.values()])) is not None:
-                with gpu.stream_of(lead):
-                    return gpu.run(program, self._executor(backend), inputs, out, thread_count(threads), lead)
+            arrays, outs = [inputs[name] for name in buffers], [out[name] for name in program.outputs if name in out]
+            key = signature(arrays, outs) if len(outs) in (0, len(program.outputs)) else None
+            if replayed := self._replayed(key, arrays, outs):
+                return dict(zip(program.outputs, replayed, strict=True))
+            if (lead := calls.first_on_gpu([*arrays, *outs])) is not None:
+                with calls.stream_of(lead):
+                    return self._run_on_gpu(key, inputs, out, thread_count(threads), lead)
         given = checked_inputs(buffers, inputs)
         held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
         self._check_out(out, [*held, *given.items()])
@@ -124,6 +132,20 @@ class Plan:
         if backend not in self._executors:
             self._executors.setdefault(backend, _executor_type(backend)(self._program))
         return self._executors[backend]
+
+    def _replayed(self, key: Hashable, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
+        replay = self._replays.peek(key) if key else None
+        return replay(inputs, outs) if replay else None
+
+    def _run_on_gpu(
+        self, key: Hashable, inputs: Mapping[str, Any], out: Mapping[str, Any], threads: int, lead: Any
+    ) -> dict[str, Any]:
+        """Run within `stream_of(lead)`, and prepare to replay calls of that signature."""
+        program, execute = self._program, cast("CudaExecutor", self._executor("cuda"))
+        results = calls.run(program, execute, inputs, out, threads, lead)
+        if key and (launch := execute.bare_launch()) and calls.are_in_place(program, inputs):
+            self._replays.get(key, lambda: Replay(program, launch, list(results.values())))
+        return results
 
     def _check_out(self, out: Mapping[str, Array], others: list[tuple[str, Array]]) -> None:
         for name, array in out.items():

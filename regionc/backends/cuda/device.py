@@ -1,5 +1,6 @@
 """CuPy, and the few things that the executor asks of it."""
 
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -51,6 +52,14 @@ def load(source: str) -> Any:
     return module
 
 
+def launch(function: Any, blocks: int, threads: int, addresses: list[int]) -> None:
+    """CuPy passes an array of one element by value, whatever its size."""
+    try:
+        function((blocks,), (threads,), (np.frombuffer(array("Q", addresses), f"V{8 * len(addresses)}"),))
+    except cupy().cuda.driver.CUDADriverError as error:
+        raise RegioncError(f"CUDA failed: {error}") from None
+
+
 def empty(nbytes: int) -> DeviceArray:
     return cupy().empty(nbytes, np.uint8)
 
@@ -62,6 +71,6 @@ def uploaded(host: Array) -> DeviceArray:
     return block
 
 
-def bytes_at(array: DeviceArray, offset: int, nbytes: int) -> DeviceArray:
+def bytes_at(block: DeviceArray, offset: int, nbytes: int) -> DeviceArray:
     """A view of the memory around an array's first element."""
-    return cupy().ndarray((nbytes,), np.uint8, array.data + offset)
+    return cupy().ndarray((nbytes,), np.uint8, block.data + offset)

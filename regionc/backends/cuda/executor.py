@@ -1,5 +1,7 @@
 """Runs a program on the current GPU, in CuPy's current stream."""
 
+from collections.abc import Callable
+from math import gcd
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from regionc.backends.cuda import device
 from regionc.backends.cuda.device import DeviceArray
 from regionc.backends.cuda.grid import ACCESS_BYTES, THREADS
 from regionc.backends.cuda.launches import Launch, Source
-from regionc.backends.cuda.memory import FIRST_ARRAY, FLAG, SCRATCH, Memory
+from regionc.backends.cuda.memory import CONSTANTS, FIRST_ARRAY, FLAG, SCRATCH, Memory
 from regionc.backends.frame import Executor, flattened, laid_out, slots_of
 from regionc.backends.native.executor import NativeExecutor
 from regionc.backends.numpy import NumpyExecutor
@@ -37,6 +39,26 @@ class CudaExecutor:
         with device.reported():
             self._run(arrays, threads)
 
+    def bare_launch(self) -> Callable[[list[int]], bool] | None:
+        """If a run was one launch with no memory of its own, a function that repeats it on the arrays' addresses.
+
+        That gives False, and does nothing, for addresses that the loaded code cannot take.
+        """
+        loaded = self._loaded.get((device.cupy().cuda.runtime.getDevice(), True))
+        if loaded is None or self._sources[True].can_fail or self._program.arena_bytes:
+            return None
+        (functions, constants), actions = loaded, self._sources[True].actions
+        if len(actions) != 1 or not isinstance(action := actions[0], Launch) or action.scratch_bytes:
+            return None
+        fixed = [constants.data.ptr if slot == CONSTANTS else 0 for slot in range(FIRST_ARRAY)]
+
+        def launch(addresses: list[int]) -> bool:
+            if is_aligned := gcd(ACCESS_BYTES, *addresses) == ACCESS_BYTES:
+                device.launch(functions[action.name], action.blocks, THREADS, fixed + addresses)
+            return is_aligned
+
+        return launch
+
     def _run(self, arrays: list[Any], threads: int) -> None:
         inputs = len(self._program.inputs)
         blocks = [
@@ -55,9 +77,8 @@ class CudaExecutor:
                 slots[SCRATCH] = device.cupy().empty(-(-action.scratch_bytes // 8), np.int64)
             if action.sorted_keys:
                 slots[SCRATCH].sort()
-            # CuPy passes an array of one element by value.
-            addresses = np.array([0 if block is None else block.data.ptr for block in slots], np.uint64)
-            functions[action.name]((action.blocks,), (THREADS,), (addresses.view(f"V{addresses.nbytes}"),))
+            addresses = [0 if block is None else block.data.ptr for block in slots]
+            device.launch(functions[action.name], action.blocks, THREADS, addresses)
         self._check(slots, threads)
         for array, block, buffer in list(zip(arrays, blocks, self._buffers, strict=True))[inputs:]:
             if isinstance(array, np.ndarray) and buffer.type.is_static:

@@ -24,7 +24,10 @@ def cupy(request):
     """The real one under --cuda=gpu, and otherwise the emulation."""
     if request.config.option.cuda != "gpu":
         request.getfixturevalue("emulated")
-    return device.cupy()
+        yield emulation
+        return
+    with device.cupy().cuda.using_allocator(None):  # a pool would hide a stray access from compute-sanitizer
+        yield device.cupy()
 
 
 @pytest.fixture

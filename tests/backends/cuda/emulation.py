@@ -39,6 +39,8 @@ class CUDAError(RuntimeError):
 
 
 class MemoryPointer:
+    device_id = 0
+
     def __init__(self, block, offset=0):
         self.block, self.offset = block, offset
         self.ptr = block.ctypes.data + offset
@@ -106,6 +108,43 @@ class ndarray:
         state.transfers += 1
         assert (host.shape, host.dtype) == (self.shape, self.dtype)
         self._array[...] = host
+
+
+class Tensor:
+    """What regionc uses of torch's."""
+
+    device, layout, is_cuda, requires_grad = "cuda:0", "strided", True, False
+
+    def __init__(self, array):
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __dlpack__(self, stream):
+        assert stream == TORCH_STREAM
+        if self.requires_grad:
+            raise BufferError("Can't export tensors that require gradient")
+        return self.array
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def stride(self):
+        return tuple(stride // self.dtype.itemsize for stride in self.array.strides)
+
+    def is_conj(self):
+        return False
+
+    def data_ptr(self):
+        return self.array.data.ptr
+
+
+TORCH_STREAM = 77
+torch = SimpleNamespace(
+    Tensor=Tensor,
+    cuda=SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=TORCH_STREAM)),
+    empty=lambda shape, dtype, device: Tensor(empty(shape, dtype)),
+    from_dlpack=Tensor,
+    strided="strided",
+)
 
 
 def empty(shape, dtype):

@@ -1,7 +1,6 @@
 """Arrays, streams and errors on the cuda back end."""
 
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -72,27 +71,40 @@ def test_running_out_of_memory_leaves_the_plan_usable(emulated):
 
 
 def test_a_torch_tensor_runs_in_torchs_stream_with_no_copy(emulated, monkeypatch):
-    class Tensor:
-        device = "cuda:0"
+    monkeypatch.setitem(sys.modules, "torch", emulation.torch)
+    x, pad = emulation.Tensor(emulation.asarray(iota(3, 4))), rc.jit(lambda x: np.pad(x.T, 1), backend="cuda")
+    first = pad(x)
+    emulated.transfers = 0
+    results = first, pad(x), pad(x)
+    assert ([launch.stream for launch in emulated.launches], emulated.transfers) == ([emulation.TORCH_STREAM] * 3, 0)
+    for result in results:
+        assert_same_bits(result.array.get(), np.pad(iota(3, 4).T, 1))
+    x.requires_grad = True
+    with pytest.raises(rc.RegioncError, match="require gradient"):
+        pad(x)
 
-        def __init__(self, array):
-            self.array = array
 
-        def __dlpack__(self, stream):
-            assert stream == 77
-            return self.array
+def test_a_repeated_call_skips_the_checks_that_do_not_depend_on_addresses(cupy, monkeypatch):
+    function = rc.jit(lambda x: np.pad(x[::2], 1, constant_values=9), backend="cuda")
+    x, y = noise(8, 12), noise(8, 12, seed=1)
+    plan, out = rc.compile(graph_of(np.transpose, x)), cupy.asarray(poisoned(x.T))
 
-        def __dlpack_device__(self):
-            return 2, 0
+    def calls(host):
+        array = cupy.asarray(host)
+        assert_same_bits(function(array[::-1]).get(), np.pad(host[::-2], 1, constant_values=9))
+        assert_same_bits(plan.run({"x0": array}, backend="cuda")["y0"].get(), host.T)
+        assert plan.run({"x0": array}, backend="cuda", out={"y0": out})["y0"] is out
+        assert_same_bits(out.get(), host.T)
 
-    cuda = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=77))
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, from_dlpack=Tensor, cuda=cuda))
-    x, pad = Tensor(emulation.asarray(iota(3, 4))), rc.jit(lambda x: np.pad(x.T, 1), backend="cuda")
-    pad(x)
-    emulated.launches, emulated.transfers = [], 0
-    result = pad(x)
-    assert ([launch.stream for launch in emulated.launches], emulated.transfers) == ([77], 0)
-    assert_same_bits(result.array.get(), np.pad(iota(3, 4).T, 1))
+    calls(x)
+    with monkeypatch.context() as patch:
+        patch.delattr("regionc.api.gpu.calls.run")
+        calls(y)
+    with pytest.raises(rc.RegioncError, match="lies within 'x0'"):
+        plan.run({"x0": out.reshape(8, 12)}, backend="cuda", out={"y0": out})
+    for _ in range(2):  # it is copied first, each time
+        result = plan.run({"x0": cupy.asarray(x.T.copy()).transpose()}, backend="cuda")["y0"]
+        assert_same_bits(result.get(), x.T)
 
 
 def test_torch_on_a_side_stream(gpu):

@@ -1,4 +1,4 @@
-"""Arrays that are on a GPU already. They come in and go out through DLPack, in their library's current stream."""
+"""Checking a call's arrays. They come in and go out through DLPack, in their library's current stream."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,13 +31,15 @@ def _torch_of(value: Any) -> Any:
 @contextmanager
 def stream_of(lead: Any) -> Iterator[None]:
     """Make an array's device, and its library's stream there, CuPy's current ones."""
-    cuda, torch = device.cupy().cuda, _torch_of(lead)
-    with device.reported(), cuda.Device(lead.__dlpack_device__()[1]):
-        handle = torch and torch.cuda.current_stream(lead.device).cuda_stream
-        with (
-            cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle))) if torch else nullcontext()
-        ):
-            yield
+    torch, (_, number) = _torch_of(lead), lead.__dlpack_device__()
+    with device.reported(), device.cupy().cuda.Device(number), torch_stream(torch, number) if torch else nullcontext():
+        yield
+
+
+def torch_stream(torch: Any, number: int) -> Any:
+    """torch's current stream on a GPU, as one of CuPy's."""
+    handle = torch.cuda.current_stream(number).cuda_stream
+    return device.cupy().cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
 
 
 def as_cupy(value: Any, what: str) -> DeviceArray:
@@ -75,6 +77,12 @@ def run(
         value = cupy.asarray(given[name])
         results[name][...] = value if is_on_gpu(results[name]) else value.get()
     return {n: out[n] if n in out else torch.from_dlpack(array) if torch else array for n, array in results.items()}
+
+
+def are_in_place(program: Program, inputs: Mapping[str, Any]) -> bool:
+    """Whether a run reads all these device arrays where they lie, and writes each output with a kernel."""
+    lie_right = all(layout_of(as_cupy(inputs[n], n)) == program.tensors[n].layout for n in program.inputs)
+    return lie_right and not set(program.inputs) & set(program.outputs)
 
 
 def _input(value: Any, name: str, buffer: Buffer) -> Any:

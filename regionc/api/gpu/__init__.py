@@ -1,0 +1,1 @@
+"""Running plans on arrays that are on a GPU already."""
