@@ -45,7 +45,7 @@ def main():
     for suite, workloads in RACES.items():
         if chosen := {name: case for name, case in workloads.items() if names & {suite, name}}:
             tables[suite.title()] = [table.report(suite.title(), chosen, odd, options.rounds) for odd in (False, True)]
-    if tables:
+    if tables := {suite: rows for suite, rows in tables.items() if all(rows)}:
         chart.draw(tables, options.chart)
     for name, report in REPORTS.items():
         if name in names:

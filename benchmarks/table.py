@@ -81,7 +81,8 @@ def measure(name, case, rounds):
     result = result[0] if isinstance(result, tuple) else result
     peers, absent = entrants(case, result)
     if not peers:
-        sys.exit(f"{name}: no peer runs: {absent}")
+        print(f"{name} is left out, as no peer runs: {absent}", file=sys.stderr)
+        return None
     times = race({"regionc": ours, "copy": plain_copy(result.nbytes), **peers}, rounds)
     own, copy = times.pop("regionc"), times.pop("copy")
     return Row(name, own, times, copy, first, case.ours.plan(*case.arguments).stats, absent)
@@ -93,8 +94,11 @@ def report(title, workloads, odd, rounds):
     heading(f"{title}, {'odd' if odd else 'round'} shapes, in ms:", *columns)
     rows = []
     for name, case in workloads.items():
-        rows.append(measure(name, case(odd), rounds))
-        print(rows[-1], flush=True)
+        if row := measure(name, case(odd), rounds):
+            rows.append(row)
+            print(row, flush=True)
+    if not rows:
+        return rows
     ratios, first = [row.ratio for row in rows], statistics.median(row.first_call for row in rows)
     mean = statistics.geometric_mean(ratios)
     print(f"\nGeometric mean {mean:.2f}×, lowest {min(ratios):.2f}×. Median first call {first:.0f} ms.")

@@ -140,7 +140,7 @@ class Evaluator:
             for index, bound, digit in zip(indices[k], bounds, term.attr.digits, strict=True):
                 moved = self._digit(index, bound, digit)
                 if moved.var.lanes == 1:
-                    base += moved
+                    base += moved.to(self._b.index_dtype)
                 else:
                     varying.append(moved)
             if varying:

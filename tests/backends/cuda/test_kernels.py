@@ -40,8 +40,10 @@ def test_small_copies_share_one_kernel(monkeypatch):
     check_all([(chain, chain.input) for chain in chains])
 
 
-@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
-def test_transposes(dtype):
+@pytest.mark.parametrize(("dtype", "unroll_bytes"), [("u1", 0), ("u2", 2**40), ("u4", 0), ("u8", 2**40)])
+def test_transposes(dtype, unroll_bytes, monkeypatch):
+    monkeypatch.setattr("regionc.backends.cuda.moves.UNROLL_BYTES", unroll_bytes)
+
     def distinct(*shape):
         return np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype)
 
@@ -51,6 +53,9 @@ def test_transposes(dtype):
             (np.transpose, distinct(131, 257)),
             (lambda x: x[1:, ::-1, 4:].transpose(2, 0, 1), distinct(4, 48, 100)),
             (lambda x: x.transpose(2, 0, 1), distinct(20, 48, 3)),
+            (lambda x: x.transpose(1, 2, 0), distinct(3, 37, 160)),
+            (lambda x: x.transpose(0, 2, 1, 3, 4)[..., :-1].swapaxes(1, 4), distinct(2, 49, 7, 2, 3)),
+            (lambda x: np.stack([x[0], x[2], x[1, ::-1]], -1), distinct(3, 40, 208)),
             (lambda x: np.concatenate([x[3:], x, x[:5]]), distinct(3001)),
         ]
     )
