@@ -32,6 +32,11 @@ class Op(ABC):
         return False
 
     @property
+    def needs_real_data(self) -> bool:
+        """Whether `reference` would take too long on a first operand of random numbers."""
+        return False
+
+    @property
     def kind(self) -> str:
         """The name used in nodes and messages: `DepthToSpace` is `depth_to_space`."""
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()

@@ -22,6 +22,7 @@ class Composite(Op):
 
     name: str
     body: Graph
+    needs_real_data: bool = False
 
     @property
     def kind(self) -> str:
@@ -43,13 +44,15 @@ class Composite(Op):
         return tuple(evaluate(self.body, dict(zip(self.body.inputs, operands, strict=True))).values())
 
 
-def composite(name: str, function: Callable[..., Sequence[Any]], *operands: Tensor) -> tuple[Tensor, ...]:
+def composite(
+    name: str, function: Callable[..., Sequence[Any]], *operands: Tensor, needs_real_data: bool = False
+) -> tuple[Tensor, ...]:
     """Trace `function` on the operands' types, and add the result as one node."""
     body = Graph()
     results = function(*(body.input(f"operand{k}", x.shape, x.dtype) for k, x in enumerate(operands)))
     for k, result in enumerate(results):
         body.output(f"result{k}", result)
-    return graph_of(operands)._add(Composite(name, body), operands)
+    return graph_of(operands)._add(Composite(name, body, needs_real_data), operands)
 
 
 @attrs.frozen

@@ -110,7 +110,8 @@ class Checker:
         work = sum(_NODE_WORK + sum(abs(type.size) for type in node.types) for node in graph._dag)
         work += sum(_CALL_WORK + len(step.model) for step in self._plan._program.steps if isinstance(step, CallStep))
         # The given inputs need not be among those that show an edit.
-        inputs = further_inputs(self._first, given if is_own else (), rng)
+        keeps_given = is_own or any(node.op.needs_real_data for node in graph._dag)
+        inputs = further_inputs(self._first, given if keeps_given else (), rng)
         wanted = min(_OWN_TRIALS, _OWN_WORK // work) if is_own else min(_OTHER_TRIALS, _OTHER_WORK // work + 1)
         failed, count = self._all_pass(accepted(graph, islice(inputs, wanted)), "on other inputs")
         if failed or count:

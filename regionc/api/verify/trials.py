@@ -15,6 +15,7 @@ from regionc.backends.frame import laid_out
 from regionc.errors import OutOfMemoryError, RangeError, RegioncError, UnavailableError
 from regionc.graph.evaluate import Nudge, evaluate
 from regionc.graph.graph import Graph, input_ops, live_nodes
+from regionc.graph.op import Input
 from regionc.graph.types import Array
 from regionc.plan.program import Buffer
 
@@ -75,6 +76,13 @@ def first_trial(graph: Graph, given: Mapping[str, Any], rng: np.random.Generator
     """
     buffers = buffers_of(graph)
     missing = {name: buffer for name, buffer in buffers.items() if name not in given}
+    for node in live_nodes(graph, (tensor._result for tensor in graph.outputs.values())):
+        sources = live_nodes(graph, node.operands[:1]) if node.op.needs_real_data else ()
+        if names := [s.op.name for s in sources if isinstance(s.op, Input) and s.op.name in missing]:
+            raise RegioncError(
+                f"{node.name} would take too long on random numbers; give real values for "
+                f"{', '.join(map(repr, names))} with inputs=, or --input on the command line"
+            )
     any_bits = only_moves(graph) and not graph._oracles
     ranges = [2, 1] if graph._oracles else [256, 16, 4, 2, 1]
     while True:

@@ -17,6 +17,8 @@ from regionc.ops.render.operands import all_finite, boxes, floats, image_size
 
 _SLACK = 1 / 64
 """In pixels. A box only has to hold the triangle; the kernel decides each sample."""
+_MAX_RANDOM_SAMPLES = 1 << 27
+"""Random positions make each triangle as large as the image. NumPy takes seconds for this many samples."""
 
 
 def _per_vertex(attributes: Any, batch: int, count: int) -> list[Any]:
@@ -106,7 +108,9 @@ def rasterize(
             f"expected viewport as (x, y, width, height), not empty and within ±{MAX_SIDE}; got {viewport!r}"
         )
     body = partial(_rasterize, (height, width), port)
-    return composite("rasterize", body, positions, triangles, *_per_vertex(attributes, batch, vertices))
+    operands = positions, triangles, *_per_vertex(attributes, batch, vertices)
+    is_large = batch * len(triangles) * height * width > _MAX_RANDOM_SAMPLES
+    return composite("rasterize", body, *operands, needs_real_data=is_large)
 
 
 def _rasterize_points(size: tuple[int, int], positions: Any, radii: Any, *attributes: Any) -> list[Any]:

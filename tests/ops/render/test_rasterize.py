@@ -161,3 +161,11 @@ def test_points_against_plain_loops():
 def test_bad_operands_are_refused(arguments, message):
     with pytest.raises(rc.RegioncError, match=message):
         rasterize(*arguments)
+
+
+def test_verify_asks_for_the_positions_of_a_large_mesh():
+    positions, triangles = flat([(0, 0), (4, 0), (4, 4)], (512, 512)), np.tile([0, 1, 2], (600, 1))
+    graph = graph_of(lambda x: rc.render.rasterize(x * 2, triangles, (512, 512)), positions)
+    with pytest.raises(rc.RegioncError, match=r"rasterize_0 would take too long .* real values for 'x0'"):
+        rc.verify(graph)
+    assert rc.verify(graph, rc.compile(graph, fuse=False), {"x0": positions})
