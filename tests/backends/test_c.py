@@ -117,6 +117,10 @@ def test_every_ufunc_on_awkward_values(check_c, dtype):
     check_c(lambda x, y: [f(*(x, y)[: f.nin]) for f in ufuncs], x, y)
 
 
+def test_a_bound_that_cannot_bind_draws_no_warning(check_c):
+    check_c(lambda x, n: (np.maximum(0, x), x.clip(0, 255), np.minimum(n, -128)), iota(5, dtype="u1"), awkward("i1"))
+
+
 def test_float16_conversions_round_as_numpy_does(check_c):
     halves = np.arange(1 << 16).astype("u2").view("f2")
     finite = np.sort(halves[np.isfinite(halves)].astype("f4"))

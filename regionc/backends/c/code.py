@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from textwrap import wrap
 
+from regionc.graph.types import Array
+
 
 class Code:
     def __init__(self) -> None:
@@ -33,6 +35,14 @@ class Code:
                     text = ""
                 text += f"{value}, "
             self.line(text.rstrip())
+
+    def words(self, declaration: str, words: Array) -> None:
+        """A table of unsigned integers. There may be millions, so they are spelled a line at a time."""
+        digits, size = words.astype(words.dtype.newbyteorder(">")).tobytes(), words.itemsize
+        row = 112 // (2 * size + len("0x, ")) * size
+        with self.block(f"{declaration} =", "};"):
+            for start in range(0, len(digits), row):
+                self.line(f"0x{digits[start : start + row].hex(' ', size).replace(' ', ', 0x')},")
 
     def comment(self, *paragraphs: str) -> None:
         """Any text stays a comment: nothing in it can end one, join lines, spell a trigraph or turn the line round."""

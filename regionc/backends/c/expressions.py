@@ -82,12 +82,10 @@ class Expressions:
             return self._on_floats(op, args, source)
         left, right = args
         if op in ("minimum", "maximum"):
-            return f"{left} {'<' if op == 'minimum' else '>'} {right} ? {left} : {right}"
-        if op in COMPARISONS and is_data:  # compilers warn of one whose result they can foresee
-            name, type = f"{op}_{short_name(source)}", type_name(source)
-            return (
-                f"{self.helper('bool', name, f'{type} x, {type} y', f'return x {_OPERATORS[op]} y;')}({left}, {right})"
-            )
+            comparison = "less" if op == "minimum" else "greater"
+            return f"{self._compare(comparison, left, right, source, is_data)} ? {left} : {right}"
+        if op in COMPARISONS and is_data:
+            return self._compare(op, left, right, source, is_data)
         if op in _WRAPPING and is_data:
             # Only unsigned arithmetic wraps, and anything narrower than an int is computed as a signed one.
             wide = type_name(np.dtype(f"u{max(4, source.itemsize)}"))
@@ -120,6 +118,14 @@ class Expressions:
             f"if (rest < 0x38800000u) return (uint16_t)(sign | ({tiny} & 0x7ffu));",
             "return (uint16_t)(sign | (rest - (112u << 23) + 0xfffu + (rest >> 13 & 1)) >> 13);",
         )
+
+    def _compare(self, op: str, left: str, right: str, dtype: DType, is_data: bool) -> str:
+        """Data is compared in a function, as compilers warn of a comparison whose result they can foresee."""
+        if not is_data:
+            return f"{left} {_OPERATORS[op]} {right}"
+        type = type_name(dtype)
+        name = self.helper("bool", f"{op}_{short_name(dtype)}", f"{type} x, {type} y", f"return x {_OPERATORS[op]} y;")
+        return f"{name}({left}, {right})"
 
     def _on_floats(self, op: str, args: Sequence[str], dtype: DType) -> str:
         if op == "negative":

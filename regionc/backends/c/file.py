@@ -131,16 +131,14 @@ class _File:
         return f"{base} + {offset}" if offset else base
 
     def _constant(self, name: str) -> str:
-        """As whole words, which keeps the bits of floats and suits either byte order."""
+        """As whole words, which keeps the bits of floats. Integers and floats are right in either byte order."""
         if name not in self._constants:
             buffer = self._program.tensors[name]
             assert buffer.data is not None
             words = np.frombuffer(buffer.data.tobytes(), f"u{gcd(buffer.data.itemsize, 8)}")
             self._constants[name] = f"constant{len(self._constants)}"
             self._data.comment(f"{name}: {buffer.type}")
-            self._data.table(
-                f"static const {type_name(words.dtype)} {self._constants[name]}[]", map(hex, words.tolist())
-            )
+            self._data.words(f"static const {type_name(words.dtype)} {self._constants[name]}[]", words)
         return self._constants[name]
 
     def _declaration(self, name: str) -> str:
