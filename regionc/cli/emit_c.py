@@ -7,7 +7,7 @@ import click
 from regionc.api.plan import Plan, compile
 from regionc.backends.c.file import emit_c
 from regionc.cli import options
-from regionc.cli.sources import read_shapes, read_source
+from regionc.cli.sources import protect, read_shapes, read_source
 from regionc.cli.terminal import showing_progress
 from regionc.plan.files import replacing
 
@@ -19,7 +19,7 @@ from regionc.plan.files import replacing
 @options.shape
 def emit_c_command(source: str, output: Path | None, name: str, shape: tuple[str, ...]) -> int:
     """Write SOURCE's plan as one C99 file."""
-    options.protect(output, [source, source.rpartition(":")[0]])
+    protect("-o", output, source)
     with showing_progress():
         graph = read_source(source, read_shapes(shape), {})
         text = emit_c((graph if isinstance(graph, Plan) else compile(graph))._program, name).encode()

@@ -7,7 +7,7 @@ import click
 
 from regionc.api.plan import Plan, compile
 from regionc.cli import options
-from regionc.cli.sources import read_shapes, read_source
+from regionc.cli.sources import protect, read_shapes, read_source
 from regionc.cli.terminal import showing_progress
 from regionc.errors import RegioncError
 from regionc.plan.fitting import fitted
@@ -36,7 +36,8 @@ def plan_command(
     if flat and bounds["repeats"]:
         raise RegioncError(f"--flat means --max-repeats 0, so it cannot go with --max-repeats {bounds['repeats']}")
     limits = Limits(**{**bounds, "repeats": 0 if flat else bounds["repeats"]})
-    options.protect(output, [] if source.lower().endswith(".json") else [source, source.rpartition(":")[0]])
+    if not (output and output.suffix.lower() == Path(source).suffix.lower() == ".json"):  # a plan may replace itself
+        protect("-o", output, source)
     with showing_progress():
         read = read_source(source, read_shapes(shape), {})
         if isinstance(read, Plan):

@@ -6,7 +6,7 @@ import click
 
 from regionc.api.plan import BACKENDS, Plan, compile
 from regionc.cli import options
-from regionc.cli.sources import read_inputs, read_shapes, read_source
+from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import printable, showing_progress
 from regionc.plan.files import replacing, write_npz
 
@@ -27,7 +27,7 @@ def run_command(
     shape: tuple[str, ...],
 ) -> int:
     """Run SOURCE on .npy inputs."""
-    options.protect(output, [source, source.rpartition(":")[0], *(option.partition("=")[2] for option in input_)])
+    protect("-o", output, source, input_)
     with showing_progress():
         inputs = read_inputs(input_)
         graph = read_source(source, read_shapes(shape), inputs)

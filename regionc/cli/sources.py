@@ -4,18 +4,20 @@ import os
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import redirect_stdout, suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from regionc.api.plan import Plan, load_plan
-from regionc.errors import RegioncError
+from regionc.errors import RegioncError, import_extra
 from regionc.graph.graph import Graph
 from regionc.graph.types import Array, Shape
 from regionc.onnx import from_onnx
-from regionc.plan.files import NUMPY_FILE_ERRORS
+from regionc.plan.files import NUMPY_FILE_ERRORS, archive_path
+from regionc.plan.models import external_tensors
 
 
 def read_source(source: str, shapes: Mapping[str, Shape], inputs: Mapping[str, Array]) -> Graph | Plan:
@@ -77,11 +79,13 @@ def read_shapes(options: Iterable[str]) -> dict[str, Shape]:
     return shapes
 
 
+def _input_paths(options: Iterable[str]) -> dict[str, str]:
+    return _pairs(options, "--input", "x=x.npy", lambda text: os.path.exists(os.path.expanduser(text)))
+
+
 def read_inputs(options: Iterable[str]) -> dict[str, Array]:
     inputs = {}
-    for name, path in _pairs(
-        options, "--input", "x=x.npy", lambda text: os.path.exists(os.path.expanduser(text))
-    ).items():
+    for name, path in _input_paths(options).items():
         try:
             with Path(path).expanduser().open("rb") as file:
                 inputs[name] = np.lib.format.read_array(file, allow_pickle=False)
@@ -89,3 +93,24 @@ def read_inputs(options: Iterable[str]) -> dict[str, Array]:
             cause = getattr(error, "strerror", None) or error
             raise RegioncError(f"cannot read input {name!r} from {path} ({cause}); write it with numpy.save") from None
     return inputs
+
+
+def protect(flag: str, output: Path | None, source: str, inputs: Iterable[str] = ()) -> None:
+    """Refuse to write over a file that the command reads."""
+    if output is None or not os.path.isfile(output):
+        return
+    named = [source, source.rpartition(":")[0], *map(os.path.expanduser, _input_paths(inputs).values())]
+    files = chain(map(Path, named), _data_files(Path(source)))
+    if any(os.path.isfile(file) and output.samefile(file) for file in files):
+        raise RegioncError(f"{flag} would overwrite {output}, which the command reads; choose another name")
+
+
+def _data_files(source: Path) -> Iterator[Path]:
+    """Those that hold a plan's constants or a model's weights."""
+    with suppress(Exception):  # reading the source says what is wrong with it
+        if source.suffix.lower() == ".json":
+            yield archive_path(source)
+        elif source.suffix.lower() == ".onnx":
+            model = import_extra("onnx", "onnx").load(source, format="protobuf", load_external_data=False)
+            entries = (entry for tensor in external_tensors(model) for entry in tensor.external_data)
+            yield from {source.parent / entry.value for entry in entries if entry.key == "location"}

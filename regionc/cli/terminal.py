@@ -1,13 +1,21 @@
-"""What the command line shows on standard error."""
+"""What the command line shows."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
+
 from regionc import progress
 from regionc.report.printable import printable
 
-__all__ = ["printable", "showing_progress"]
+__all__ = ["printable", "say", "showing_progress"]
+
+
+def say(text: str) -> None:
+    """On standard output, whose encoding may lack the script of a name."""
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 @contextmanager

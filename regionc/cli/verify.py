@@ -8,7 +8,7 @@ from regionc.api.plan import BACKENDS, Plan, load_plan
 from regionc.api.verify import verify
 from regionc.cli import options
 from regionc.cli.sources import read_inputs, read_shapes, read_source
-from regionc.cli.terminal import printable, showing_progress
+from regionc.cli.terminal import say, showing_progress
 from regionc.errors import RegioncError
 
 
@@ -28,5 +28,5 @@ def verify_command(
         if isinstance(graph, Plan):
             raise RegioncError(f"a plan is verified against its graph: regionc verify MODEL --plan {source}")
         report = verify(graph, load_plan(plan_path) if plan_path else None, inputs, backend=backend)
-    click.echo("\n".join(map(printable, str(report).split("\n"))))
+    say(str(report))
     return 0 if report.ok else 1

@@ -82,7 +82,7 @@ def file_within(folder: Path, name: str) -> Path:
     return real
 
 
-def _archive_path(path: Path) -> Path:
+def archive_path(path: Path) -> Path:
     real = path.resolve() if path.is_symlink() else path
     return file_within(real.parent, f"{real.stem}.data.npz")
 
@@ -102,7 +102,7 @@ def save(program: Program, path: Path) -> None:
     with replacing(path) as file:
         file.write(document.encode("ascii"))
         if blobs:
-            with replacing(_archive_path(path)) as archive:
+            with replacing(archive_path(path)) as archive:
                 write_npz(archive, {key: np.frombuffer(data, np.uint8) for key, data in blobs.items()})
 
 
@@ -120,7 +120,7 @@ def load(path: Path) -> Program:
 
         @cache  # tensors that name one key share its bytes
         def blob(key: str) -> bytes:
-            beside = _archive_path(path)
+            beside = archive_path(path)
             try:
                 with archive(beside).open(f"{key}.npy") as member:
                     data: bytes = np.lib.format.read_array(member, allow_pickle=False).tobytes()

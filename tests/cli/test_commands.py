@@ -1,4 +1,6 @@
+import io
 import json
+import sys
 from pathlib import Path
 
 import attrs
@@ -177,3 +179,34 @@ def test_bad_input_gives_one_line_status_2_and_no_file(regionc, line, message):
     assert (status, out) == (2, "")
     assert message in complaint
     assert not [*Path().glob("out.*"), *Path().glob(".*")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "plan heavy.onnx -o weights.bin",
+        "emit-c heavy.onnx -o weights.bin",
+        "plan plan.json -o plan.data.npz",
+        "emit-c plan.json -o plan.data.npz",
+        "run plan.json --input x=x.npy -o plan.data.npz",
+        "run plan.json --input a=b=x.npy -o x.npy",
+    ],
+)
+def test_no_command_overwrites_data_that_it_reads(regionc, line):
+    heavy = model("g (int32[3, 3, 3] x) => (int32[?, 3, 3] y) { y = Concat<axis = 0>(x, w) }")
+    heavy.graph.initializer.append(onnx.numpy_helper.from_array(iota(40, 3, 3), "w"))
+    onnx.save(heavy, "heavy.onnx", save_as_external_data=True, location="weights.bin")
+    assert regionc("plan heavy.onnx -o plan.json")[0] == regionc("plan plan.json --flat -o plan.json")[0] == 0
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    status, _, err = regionc(line)
+    assert status == 2
+    assert "which the command reads" in err
+    assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_a_failed_verification_shows_names_as_text_in_any_encoding(regionc, monkeypatch):
+    Path("named.py").write_text(GRAPHS.replace('"file"', ascii("张\nverified")))
+    assert regionc("plan named.py:other -o plan.json")[0] == 0
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(raw := io.BytesIO(), "cp1252"))
+    assert regionc("verify named.py:build --plan plan.json --backend numpy")[0] == 1
+    assert rb": \u5f20\nverified[0, 0, 0] should come from" in raw.getvalue()

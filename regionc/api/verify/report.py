@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import attrs
 
+from regionc.report.printable import printable
+
 
 class Check(NamedTuple):
     """One comparison. `ok` is None if it could not be made."""
@@ -30,4 +32,4 @@ class Report:
         marks = {True: "ok", False: "FAILED", None: "skipped"}
         verdict = "proved for every input" if self.proved else "verified" if self.ok else "verification FAILED"
         checks = (f"  {marks[ok]:8}{title}: {detail}" for ok, title, detail in self._checks)
-        return "\n".join([verdict, *checks, *self._diagnosis])
+        return "\n".join(map(printable, [verdict, *checks, *self._diagnosis]))
