@@ -32,6 +32,8 @@ _MAX_CODE = 512
 _MAX_BLOCKS, _MAX_SCRATCH = 1024, 256 << 20
 """Bounds on the blocks that work through a step's tiles, and on their scratch in all."""
 _LONG_REDUCTION, _FEW_RESULTS = 2 * THREADS, 1 << 13
+_MANY_RESULTS = 1 << 26
+"""From here on a result gets no block of its own, as a launch has fewer than 2**31 for all its Regions."""
 
 
 def computing(routine: Routine) -> tuple[Kernel, int]:
@@ -135,7 +137,8 @@ def _is_long_reduction(nest: Nest) -> bool:
     is_dense = any(
         1 in map(abs, strides[written:]) and 1 not in strides[:written] for strides, _ in _read_strides(nest)
     )
-    return prod(nest.box.counts[written:]) >= _LONG_REDUCTION and (is_dense or nest.written.volume < _FEW_RESULTS)
+    most = _MANY_RESULTS if is_dense else _FEW_RESULTS
+    return prod(nest.box.counts[written:]) >= _LONG_REDUCTION and nest.written.volume < most
 
 
 def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:

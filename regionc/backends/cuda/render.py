@@ -70,6 +70,9 @@ class DeviceRenderer(Renderer):
         self._factors[var] = self._factor(var)
         if var.op == "setting":
             self.values[var] = self.named(var.dtype, f"settings[{self.values[var.args[0]]}]")
+        elif var.op == "parameter":  # it comes in 32 bits, in which C would also compute with it
+            super().define(var)
+            self.values[var] = self.named(var.dtype, var.attr)
         elif var.op == "shuffle":
             sources = [lane for arg in var.args for lane in self._lanes(arg)]
             self._vectors[var] = [sources[place] for place in var.attr]

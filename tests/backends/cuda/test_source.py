@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import regionc as rc
 from regionc.backends.cuda.device import OPTIONS
@@ -80,3 +81,14 @@ def test_a_step_is_one_launch_however_many_regions_it_has():
 @pytest.mark.parametrize(("side", "is_wide"), [(30_000, False), (50_000, True)])
 def test_indices_have_64_bits_only_where_needed(function, side, is_wide):
     assert ("const int64_t v" in source_of(function, phantom(side, side)).text) == is_wide
+
+
+def test_a_block_number_is_widened_before_it_is_multiplied():
+    rows = phantom(2**31 + 9, dtype="i8")
+    source = source_of(lambda x, rows: rc.ops.scatter(x, rows, rows), phantom(9, dtype="i8"), rows)
+    assert not re.search(r"int64_t v\d+ = block \*", source.text)
+
+
+def test_a_launch_has_no_more_blocks_than_cuda_allows():
+    source = source_of(lambda x: sliding_window_view(x, 512)[::2].max(1), phantom(2**33))
+    assert source.actions[0].blocks < 2**31
