@@ -45,6 +45,8 @@ def torch_stream(torch: Any, number: int) -> Any:
 def as_cupy(value: Any, what: str) -> DeviceArray:
     """A view of the same memory."""
     cupy = device.cupy()
+    if _torch_of(value) and value.is_neg():  # DLPack would drop the sign
+        raise RegioncError(f"{what} has torch's negative bit set; pass its resolve_neg()")
     if (number := value.__dlpack_device__()[1]) != (current := cupy.cuda.runtime.getDevice()):
         raise RegioncError(f"{what} is on GPU {number}, and the first array on GPU {current}; move them to one")
     try:
@@ -63,12 +65,16 @@ def run(
     cupy, torch = device.cupy(), _torch_of(lead)
     given = {name: _input(inputs[name], name, program.tensors[name]) for name in program.inputs}
     results: dict[str, Any] = {}
+    owners = dict(out)
     for name in program.outputs:
         type = program.tensors[name].type
         if name in out:
             results[name] = _out(out[name], name, type, [*given.items(), *results.items()])
+        elif type.is_static:
+            owners[name] = _new(name, type, lead)
+            results[name] = as_cupy(owners[name], f"output {name!r}")
         else:
-            results[name] = cupy.empty(type.shape if type.is_static else 0, type.dtype)
+            results[name] = cupy.empty(0, type.dtype)
     computed = [name for name in program.outputs if name not in given]
     arrays = [*given.values(), *(results[name] for name in computed)]
     execute(arrays, threads)
@@ -76,7 +82,22 @@ def run(
     for name in given.keys() & results.keys():
         value = cupy.asarray(given[name])
         results[name][...] = value if is_on_gpu(results[name]) else value.get()
-    return {n: out[n] if n in out else torch.from_dlpack(array) if torch else array for n, array in results.items()}
+    return {n: owners[n] if n in owners else torch.from_dlpack(a) if torch else a for n, a in results.items()}
+
+
+def _new(name: str, type: TensorType, lead: Any) -> Any:
+    """A result from the allocator of `lead`'s library. torch's `record_stream` does nothing for memory of another."""
+    torch = _torch_of(lead)
+    exhausted = torch.cuda.OutOfMemoryError if torch else MemoryError
+    try:
+        if torch:
+            return torch.empty(type.shape, dtype=getattr(torch, type.dtype.name), device=lead.device)
+        return device.cupy().empty(type.shape, type.dtype)
+    except exhausted as error:
+        raise device.out_of_memory(error) from None
+    except (AttributeError, TypeError, ValueError):
+        library = "torch" if torch else "CuPy"
+        raise RegioncError(f"output {name!r} is {type}, which {library} cannot hold; give it a NumPy out") from None
 
 
 def are_in_place(program: Program, inputs: Mapping[str, Any]) -> bool:

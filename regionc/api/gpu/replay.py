@@ -21,7 +21,9 @@ def signature(inputs: Sequence[Any], outs: Sequence[Any]) -> Hashable | None:
     if cupy and kinds == {cupy.ndarray}:
         return len(outs), *[(a.shape, a.dtype, a.strides, a.data.device_id) for a in arrays]
     if torch and kinds == {torch.Tensor} and all(a.is_cuda and a.layout is torch.strided for a in arrays):
-        return len(outs), *[(a.shape, a.dtype, a.stride(), a.device, a.requires_grad, a.is_conj()) for a in arrays]
+        return len(outs), *[
+            (a.shape, a.dtype, a.stride(), a.device, a.requires_grad, a.is_conj(), a.is_neg()) for a in arrays
+        ]
     return None
 
 

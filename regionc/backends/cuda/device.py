@@ -15,6 +15,8 @@ DeviceArray: TypeAlias = Any
 
 OPTIONS = ("--std=c++17", "--fmad=false")
 """Each operation rounds on its own, as NumPy's do."""
+_NO_MEMORY = 2
+"""The status, in the runtime and the driver, of an allocation that fails outside CuPy's pool."""
 
 
 @cache
@@ -36,9 +38,19 @@ def reported() -> Iterator[None]:
     try:
         yield
     except cupy().cuda.memory.OutOfMemoryError as error:
-        raise OutOfMemoryError(f"not enough GPU memory to run the plan: {error}") from None
+        raise out_of_memory(error) from None
+    except MemoryError as error:  # the host's, or the device's in a sort
+        raise OutOfMemoryError(f"not enough memory to run the plan: {error}") from None
     except (cupy().cuda.runtime.CUDARuntimeError, cupy().cuda.driver.CUDADriverError) as error:
-        raise RegioncError(f"CUDA failed: {error}") from None
+        raise _failure(error) from None
+
+
+def out_of_memory(error: Exception) -> RegioncError:
+    return OutOfMemoryError(f"not enough GPU memory to run the plan: {error}")
+
+
+def _failure(error: Any) -> RegioncError:
+    return out_of_memory(error) if error.status == _NO_MEMORY else RegioncError(f"CUDA failed: {error}")
 
 
 def load(source: str) -> Any:
@@ -57,7 +69,7 @@ def launch(function: Any, blocks: int, threads: int, addresses: list[int]) -> No
     try:
         function((blocks,), (threads,), (np.frombuffer(array("Q", addresses), f"V{8 * len(addresses)}"),))
     except cupy().cuda.driver.CUDADriverError as error:
-        raise RegioncError(f"CUDA failed: {error}") from None
+        raise _failure(error) from None
 
 
 def empty(nbytes: int) -> DeviceArray:

@@ -92,7 +92,8 @@ class CudaExecutor:
             module, constants = device.load(source.text), device.uploaded(self._memory.constants())
             device.cupy().cuda.get_current_stream().synchronize()  # other streams will read the constants
             names = [action.name for action in source.actions if isinstance(action, Launch)]
-            self._loaded[key] = {name: module.get_function(name) for name in names}, constants
+            # Of threads that race, the first must win: a bare launch has only the address of its constants.
+            self._loaded.setdefault(key, ({name: module.get_function(name) for name in names}, constants))
         return source, *self._loaded[key]
 
     def _check(self, slots: list[DeviceArray], threads: int) -> None:

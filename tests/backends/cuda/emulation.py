@@ -35,7 +35,9 @@ class OutOfMemoryError(MemoryError):
 
 
 class CUDAError(RuntimeError):
-    pass
+    def __init__(self, message, status=1):
+        super().__init__(message)
+        self.status = status
 
 
 class MemoryPointer:
@@ -133,6 +135,9 @@ class Tensor:
     def is_conj(self):
         return False
 
+    def is_neg(self):
+        return False
+
     def data_ptr(self):
         return self.array.data.ptr
 
@@ -140,9 +145,12 @@ class Tensor:
 TORCH_STREAM = 77
 torch = SimpleNamespace(
     Tensor=Tensor,
-    cuda=SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=TORCH_STREAM)),
+    cuda=SimpleNamespace(
+        current_stream=lambda device: SimpleNamespace(cuda_stream=TORCH_STREAM), OutOfMemoryError=OutOfMemoryError
+    ),
     empty=lambda shape, dtype, device: Tensor(empty(shape, dtype)),
     from_dlpack=Tensor,
+    int32=np.dtype(np.int32),
     strided="strided",
 )
 

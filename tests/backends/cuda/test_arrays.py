@@ -1,12 +1,14 @@
 """Arrays, streams and errors on the cuda back end."""
 
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import regionc as rc
 from regionc.backends.cuda import device
+from regionc.errors import OutOfMemoryError
 from tests.backends.cuda import emulation
 from tests.support import assert_same_bits, graph_of, iota, noise, poisoned
 
@@ -70,8 +72,27 @@ def test_running_out_of_memory_leaves_the_plan_usable(emulated):
     assert_same_bits(tile(x), np.tile(x, 9))
 
 
+@pytest.mark.parametrize("error", [emulation.CUDAError("cudaErrorMemoryAllocation", 2), MemoryError("std::bad_alloc")])
+def test_running_out_of_memory_outside_cupys_pool_is_the_same_error(emulated, error):
+    with pytest.raises(OutOfMemoryError, match="not enough"), device.reported():
+        raise error
+
+
+def test_threads_that_load_a_plan_at_once_share_its_constants(emulated, monkeypatch):
+    executor, rivals = rc.compile(graph_of(lambda x: np.pad(x, 1), iota(3)))._executor("cuda"), []
+
+    def overtaken(source):
+        monkeypatch.setattr(device, "load", lambda source: SimpleNamespace(get_function=str))
+        rivals.append(executor._load(True))
+        return device.load(source)
+
+    monkeypatch.setattr(device, "load", overtaken)
+    assert executor._load(True)[2] is rivals[0][2]
+
+
 def test_a_torch_tensor_runs_in_torchs_stream_with_no_copy(emulated, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", emulation.torch)
+    monkeypatch.delattr(emulation.torch, "from_dlpack")  # results come from torch's own allocator
     x, pad = emulation.Tensor(emulation.asarray(iota(3, 4))), rc.jit(lambda x: np.pad(x.T, 1), backend="cuda")
     first = pad(x)
     emulated.transfers = 0
@@ -79,6 +100,12 @@ def test_a_torch_tensor_runs_in_torchs_stream_with_no_copy(emulated, monkeypatch
     assert ([launch.stream for launch in emulated.launches], emulated.transfers) == ([emulation.TORCH_STREAM] * 3, 0)
     for result in results:
         assert_same_bits(result.array.get(), np.pad(iota(3, 4).T, 1))
+    with pytest.raises(rc.RegioncError, match="which torch cannot hold"):
+        rc.jit(lambda x, y: y[::-1], backend="cuda")(x, iota(3, dtype="S3"))
+    with monkeypatch.context() as patch:
+        patch.setattr(x, "is_neg", lambda: True)
+        with pytest.raises(rc.RegioncError, match="resolve_neg"):
+            pad(x)
     x.requires_grad = True
     with pytest.raises(rc.RegioncError, match="require gradient"):
         pad(x)
