@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -155,6 +156,18 @@ def test_an_edit_that_shows_on_few_inputs_is_found():
 
 
 FLIP, TURN = ((3, 4), (-4, 1), 8), ((4, 3), (1, 4))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "uint64"])
+def test_an_edit_that_shows_only_on_large_integers_is_found(dtype):
+    right, wrong = (graph_of(lambda x, n=n: x >> n, iota(50, dtype=dtype)) for n in (9, 10))
+    assert "first wrong op: right_shift_0" in str(rc.verify(right, rc.compile(wrong)))
+
+
+def test_an_edited_scatter_is_said_to_read_its_updates():
+    arrays = noise(5, 3), iota(4, 3), noise(4, 3)
+    right, wrong = (graph_of(partial(rc.ops.scatter, reduction=name), *arrays) for name in ("sum", "max"))
+    assert re.search(r"it comes from x0\[\d, \d\] and x2\[…\]$", str(rc.verify(right, rc.compile(wrong))))
 
 
 def test_a_handwritten_plan_may_take_another_route(tmp_path):

@@ -13,7 +13,7 @@ from regionc.graph.types import Array
 from regionc.ops.elementwise import Cast, Ufunc, Where
 from regionc.ops.special import Erf
 from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, Step
+from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
 from regionc.regions.box import Box, Form, dense_strides
 from regionc.regions.region import box_of
 
@@ -26,7 +26,9 @@ def writer_of(program: Program, step: Step, address: int) -> tuple[str, tuple[st
         return "", step.ops, []
     for number, region in enumerate(step.regions):
         if point := _point(box_of(region), address):
-            return f"Region {number}", region.ops, [element(region.origin, program.tensors[region.origin], point[1])]
+            source = element(region.origin, program.tensors[region.origin], point[1])
+            updates = [f"{step.updates}[…]"] if isinstance(step, ScatterStep) else []
+            return f"Region {number}", region.ops, [source, *updates]
     assert isinstance(step, ComputeStep)
     nests = [(f"nest {k}", nest) for k, nest in enumerate(step.nests)]
     for stage in step.stages[-1:]:

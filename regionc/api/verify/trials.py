@@ -16,13 +16,17 @@ from regionc.errors import OutOfMemoryError, RangeError, RegioncError, Unavailab
 from regionc.graph.evaluate import Nudge, evaluate
 from regionc.graph.graph import Graph, input_ops, live_nodes
 from regionc.graph.op import Input
-from regionc.graph.types import Array
+from regionc.graph.types import Array, TensorType
 from regionc.plan.program import Buffer
 
 NO_VERDICT = (OutOfMemoryError, UnavailableError)
 """Errors that say nothing about the plan that was run."""
-_DRAWS = [*[(8, True), (1, False), (1, True), (8, False), (1, True)] * 2, (256, True), (1 / 64, True)]
-"""The scale of floats, and whether numbers may be negative, for one sample after another."""
+_LARGE, _TOP = 256, 255
+_DRAWS = [*[(8, True), (1, False), (1, True), (8, False), (1, True)] * 2, (_LARGE, True), (1 / 64, True)]
+"""The scale of floats, and whether numbers may be negative, for one sample after another.
+
+Integers reach `_TOP`. Beside `_LARGE` floats, those that nothing limits have any number of bits.
+"""
 
 
 def buffers_of(graph: Graph) -> dict[str, Buffer]:
@@ -107,6 +111,9 @@ def further_inputs(first: Trial, kept: Collection[str], rng: np.random.Generator
             if name in ranges:
                 low, high = ranges[name]
                 flat: Array = rng.integers(low * is_signed, high, buffer.extent, endpoint=True)
+                if scale == _LARGE and high == _TOP:
+                    flat = random_bits(Buffer(TensorType((buffer.extent,), buffer.type.dtype)), rng)
+                    flat >>= rng.integers(0, 8 * flat.itemsize, flat.shape, flat.dtype)
             elif buffer.type.dtype.kind == "f":
                 flat = scale * (rng.standard_normal(buffer.extent) if is_signed else rng.random(buffer.extent))
             else:
@@ -148,6 +155,6 @@ def _range_of(first: Trial, name: str, buffer: Buffer) -> tuple[int, int]:
         filled = laid_out(np.full(buffer.extent, value, buffer.type.dtype), buffer)
         return any(accepted(first.graph, [{**first.inputs, name: filled}]))
 
-    top = min(255, info.max)
+    top = min(_TOP, info.max)
     high = top if accepts(top) else max(0, bisect_left(range(top), True, key=lambda value: not accepts(value)) - 1)
     return -high - 1 if info.min and accepts(-high - 1) else 0, high
