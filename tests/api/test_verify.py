@@ -164,6 +164,13 @@ def test_an_edit_that_shows_only_on_large_integers_is_found(dtype):
     assert "first wrong op: right_shift_0" in str(rc.verify(right, rc.compile(wrong)))
 
 
+def test_an_edit_that_shows_only_on_large_floats_is_found_even_with_no_samples_to_spare(monkeypatch):
+    monkeypatch.setattr("regionc.api.verify.checks._OTHER_WORK", 0)
+    right, wrong, beyond = (graph_of(lambda x, n=n: np.minimum(x, n), noise(50)) for n in (1e30, 6e4, 2e30))
+    assert "first wrong op: minimum_0" in str(rc.verify(right, rc.compile(wrong)))
+    assert "not as regionc writes it, and only compared: step 0" in str(rc.verify(right, rc.compile(beyond)))
+
+
 def test_an_edited_scatter_is_said_to_read_its_updates():
     arrays = noise(5, 3), iota(4, 3), noise(4, 3)
     right, wrong = (graph_of(partial(rc.ops.scatter, reduction=name), *arrays) for name in ("sum", "max"))

@@ -15,7 +15,16 @@ from regionc.api.verify.excerpts import simplified
 from regionc.api.verify.rasters import prove_rasters
 from regionc.api.verify.reading import MISCOMPILED, Reading, read_plan
 from regionc.api.verify.report import Check, Report
-from regionc.api.verify.trials import NO_VERDICT, Trial, accepted, buffers_of, disagree, further_inputs, only_moves
+from regionc.api.verify.trials import (
+    EXTREME_DRAWS,
+    NO_VERDICT,
+    Trial,
+    accepted,
+    buffers_of,
+    disagree,
+    further_inputs,
+    only_moves,
+)
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.types import Array
 from regionc.plan.steps import CallStep, RasterStep
@@ -101,8 +110,8 @@ class Checker:
             number, address, _, _ = proof.wrong[0]
             (name,) = program.steps[number].writes
             detail += f"; {element(name, program.tensors[name], address)} comes from the wrong place"
-        elif rest := [str(number) for number in self._rasters if number not in proof.proved]:
-            detail += f"; only compared: step {', '.join(rest[:_MAX_LISTED])}" + ", …" * (len(rest) > _MAX_LISTED)
+        elif rest := [number for number in self._rasters if number not in proof.proved]:
+            detail += f"; only compared: step {_listed(rest)}"
         yield Check(not proof.wrong, "Regions on element addresses", detail)
 
     def _resampled(self, given: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Check]:
@@ -111,20 +120,20 @@ class Checker:
         work += sum(_CALL_WORK + len(step.model) for step in self._plan._program.steps if isinstance(step, CallStep))
         # The given inputs need not be among those that show an edit.
         keeps_given = is_own or any(node.op.needs_real_data for node in graph._dag)
-        inputs = further_inputs(self._first, given if keeps_given else (), rng)
+        drawn = partial(further_inputs, self._first, given if keeps_given else (), rng)
         wanted = min(_OWN_TRIALS, _OWN_WORK // work) if is_own else min(_OTHER_TRIALS, _OTHER_WORK // work + 1)
-        failed, count = self._all_pass(accepted(graph, islice(inputs, wanted)), "on other inputs")
+        failed, count = self._all_pass(accepted(graph, islice(drawn(), wanted)), "on other inputs")
         if failed or count:
             yield failed or Check(True, f"{self._executors} on other inputs", f"{count} of {count} samples agree")
         if not (failed or is_own):
-            yield from self._sifted(inputs, min(_SIFTED, _OTHER_WORK // work))
+            yield from self._sifted(drawn(EXTREME_DRAWS), min(_SIFTED, _OTHER_WORK // work))
+            if sampled := [number for number in self._reading.edited or () if number not in self._rasters]:
+                yield Check(None, "proof", f"not as regionc writes it, and only compared: step {_listed(sampled)}")
 
     def _sifted(self, inputs: Iterable[Mapping[str, Array]], count: int) -> Iterator[Check]:
         """An edit may show on few inputs. The compiler's plan finds those far sooner than the meanings, which judge."""
         graph, backend = self._first.graph, self._backends[0]
-        count //= _NUMPY_SLOWDOWN if backend == "numpy" else 1
-        if count <= _OTHER_TRIALS:
-            return
+        count = max(len(EXTREME_DRAWS), count // (_NUMPY_SLOWDOWN if backend == "numpy" else 1))
         try:
             own = compile(graph)
         except MISCOMPILED:
@@ -143,3 +152,7 @@ class Checker:
                     self._failure = trial, backend
                     return Check(False, f"{backend} executor {where}", comparison.detail), count
         return None, count
+
+
+def _listed(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers[:_MAX_LISTED])) + ", …" * (len(numbers) > _MAX_LISTED)

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ _DRAWS = [*[(8, True), (1, False), (1, True), (8, False), (1, True)] * 2, (_LARG
 
 Integers reach `_TOP`. Beside `_LARGE` floats, those that nothing limits have any number of bits.
 """
+EXTREME_DRAWS = [(2.0**16, True), (2.0**-12, True)]
 
 
 def buffers_of(graph: Graph) -> dict[str, Buffer]:
@@ -99,23 +100,29 @@ def first_trial(graph: Graph, given: Mapping[str, Any], rng: np.random.Generator
                 raise
 
 
-def further_inputs(first: Trial, kept: Collection[str], rng: np.random.Generator) -> Iterator[dict[str, Array]]:
-    """Endless inputs whose floats have other scales, and whose integers span all that the graph accepts."""
+def further_inputs(
+    first: Trial, kept: Collection[str], rng: np.random.Generator, lead: Iterable[tuple[float, bool]] = ()
+) -> Iterator[dict[str, Array]]:
+    """Endless inputs whose floats have other scales, and whose integers span all that the graph accepts.
+
+    The draws in `lead` come first.
+    """
     buffers = {name: buffer for name, buffer in buffers_of(first.graph).items() if name not in kept}
     if not buffers:
         return
     ranges = {name: _range_of(first, name, b) for name, b in buffers.items() if b.type.dtype.kind in "iu"}
-    for scale, is_signed in cycle(_DRAWS):
+    for scale, is_signed in chain(lead, cycle(_DRAWS)):
         inputs = dict(first.inputs)
         for name, buffer in buffers.items():
             if name in ranges:
                 low, high = ranges[name]
                 flat: Array = rng.integers(low * is_signed, high, buffer.extent, endpoint=True)
-                if scale == _LARGE and high == _TOP:
+                if scale >= _LARGE and high == _TOP:
                     flat = random_bits(Buffer(TensorType((buffer.extent,), buffer.type.dtype)), rng)
                     flat >>= rng.integers(0, 8 * flat.itemsize, flat.shape, flat.dtype)
             elif buffer.type.dtype.kind == "f":
                 flat = scale * (rng.standard_normal(buffer.extent) if is_signed else rng.random(buffer.extent))
+                flat = flat if buffer.type.dtype.itemsize > 2 else flat.clip(-(2**15), 2**15)
             else:
                 inputs[name] = random_values(buffer, rng, 2)
                 continue
