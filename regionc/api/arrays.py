@@ -28,7 +28,9 @@ def as_array(value: Any, what: str) -> Array:
     if isinstance(value, Tensor | np.ma.MaskedArray):
         raise RegioncError(f"{what} is a {type(value).__name__}; expected a plain array")
     if not isinstance(value, np.ndarray) and is_on_gpu(value):
-        raise RegioncError(f"{what} is on a GPU; run it with backend='cuda', or copy it to main memory")
+        raise RegioncError(f"{what} is on a GPU; run it with backend='cuda', or for anything else copy it to the host")
+    if getattr(value, "is_neg", bool)():  # DLPack would drop the sign of torch's lazily negated view
+        value = value.resolve_neg()
     try:
         foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         array: Array = np.from_dlpack(value) if foreign else np.asarray(value)

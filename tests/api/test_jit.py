@@ -168,3 +168,8 @@ def test_a_large_results_memory_is_reused_only_after_its_last_view_is_gone():
     address = function(np.array([3, 4], "int32")).ctypes.data
     assert function(np.array([5, 6], "int32")).ctypes.data == address
     assert view.tolist() == [1, 1]
+
+
+def test_a_negated_torch_view_keeps_its_sign():
+    view = pytest.importorskip("torch").tensor([1 + 2j, 3 + 4j]).conj().imag
+    assert rc.jit(np.flip)(view).tolist() == [-4, -2]

@@ -171,6 +171,13 @@ def test_an_edit_that_shows_only_on_large_floats_is_found_even_with_no_samples_t
     assert "not as regionc writes it, and only compared: step 0" in str(rc.verify(right, rc.compile(beyond)))
 
 
+def test_a_widened_sum_keeps_the_tolerance_of_its_own_dtype():
+    graph = graph_of(lambda x: (x.sum(0).astype("f8"), x.astype("f8") * 3), noise(500, 40))
+    assert rc.verify(graph)
+    wrong = graph_of(lambda x: (x.sum(0).astype("f8"), x.astype("f8") * 3.000001), noise(500, 40))
+    assert "elements of 'y1' differ" in str(rc.verify(graph, rc.compile(wrong)))
+
+
 def test_an_edited_scatter_is_said_to_read_its_updates():
     arrays = noise(5, 3), iota(4, 3), noise(4, 3)
     right, wrong = (graph_of(partial(rc.ops.scatter, reduction=name), *arrays) for name in ("sum", "max"))

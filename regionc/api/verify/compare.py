@@ -22,11 +22,17 @@ class Comparison(NamedTuple):
     """The output that differs, and its first element that does."""
 
 
-def compare(expected: Results, actual: Results, variants: Callable[[], Sequence[Results]] | None = None) -> Comparison:
+def compare(
+    expected: Results,
+    actual: Results,
+    variants: Callable[[], Sequence[Results]] | None = None,
+    inherited: Mapping[str, float] | None = None,
+) -> Comparison:
     """Without `variants`, bit for bit.
 
     `variants` gives the results with every approximate op off by its last place. An element that moves there,
-    because it follows a rounding or a threshold, may differ by as much.
+    because it follows a rounding or a threshold, may differ by as much. `inherited` has the tolerances that results
+    take from narrower floats which they were computed in.
     """
     worst, excused = 0.0, 0
     for name, wanted in expected.items():
@@ -40,7 +46,7 @@ def compare(expected: Results, actual: Results, variants: Callable[[], Sequence[
             wrong = ~_same_bits(wanted, got)
         else:
             error = _distance(wanted, got) / _scale(wanted)
-            wrong = error > _tolerance(wanted)
+            wrong = error > max(tolerance(wanted.dtype), (inherited or {}).get(name, 0))
             worst = max(worst, float(error.max(initial=0, where=~wrong)))
         if wrong.any() and variants is not None and wanted.dtype.kind in "biuf":
             slack = np.max([_distance(wanted, other[name]) for other in (expected, *variants())], axis=0)
@@ -64,7 +70,7 @@ def agreement(candidates: Array, actual: Array) -> Array:
     actual = actual.view(candidates.dtype)
     if not _is_inexact(actual.dtype):
         return np.asarray(_same_bits(candidates, actual).mean(-1))
-    return np.asarray((_distance(actual, candidates) / _scale(actual) <= _tolerance(actual)).mean(-1))
+    return np.asarray((_distance(actual, candidates) / _scale(actual) <= tolerance(actual.dtype)).mean(-1))
 
 
 def index_of(address: int, shape: Shape) -> list[int]:
@@ -76,8 +82,9 @@ def show(array: Array, address: int) -> str:
     return str(element) if array.dtype.kind in "biufc" else f"0x{element.tobytes().hex()}"
 
 
-def _tolerance(array: Array) -> float:
-    return TOLERANCE.get(array.real.itemsize, TOLERANCE[8])
+def tolerance(dtype: DType) -> float:
+    """0 for what is no float."""
+    return TOLERANCE.get(dtype.itemsize // (1 + (dtype.kind == "c")), TOLERANCE[8]) * _is_inexact(dtype)
 
 
 def _is_inexact(dtype: DType) -> bool:

@@ -10,11 +10,11 @@ import numpy as np
 
 from regionc.api.plan import Plan, checked_inputs
 from regionc.api.samples import nudged, random_bits, random_values
-from regionc.api.verify.compare import Comparison, Results, compare
+from regionc.api.verify.compare import Comparison, Results, compare, tolerance
 from regionc.backends.frame import laid_out
 from regionc.errors import OutOfMemoryError, RangeError, RegioncError, UnavailableError
 from regionc.graph.evaluate import Nudge, evaluate
-from regionc.graph.graph import Graph, input_ops, live_nodes
+from regionc.graph.graph import Graph, Node, input_ops, live_nodes
 from regionc.graph.op import Input
 from regionc.graph.types import Array, TensorType
 from regionc.plan.program import Buffer
@@ -50,7 +50,7 @@ class Trial:
     def compare(self, actual: Results, expected: Results | None = None) -> Comparison:
         """Bit for bit if the graph only moves data, and else within rounding."""
         expected = self.expected if expected is None else expected
-        return compare(expected, actual, None if self._is_exact else lambda: self._variants)
+        return compare(expected, actual, None if self._is_exact else lambda: self._variants, self._inherited)
 
     def run(self, plan: Plan, backend: str) -> Comparison:
         try:
@@ -59,6 +59,15 @@ class Trial:
             raise
         except RegioncError as error:
             return Comparison(False, str(error))
+
+    @cached_property
+    def _inherited(self) -> dict[str, float]:
+        """For each output, the loosest tolerance of an approximate op that it follows."""
+        loosest: dict[Node, float] = {}
+        for node in self.graph._dag:
+            own = [tolerance(type.dtype) for type in node.types] if node.op.is_approximate else []
+            loosest[node] = max([*own, *(loosest[operand.node] for operand in node.operands)], default=0)
+        return {name: loosest[tensor._result.node] for name, tensor in self.graph.outputs.items()}
 
     @cached_property
     def _variants(self) -> list[dict[str, Array]]:
