@@ -99,6 +99,7 @@ class _Emitter:
             points = Points([*outer, *inner], self._starts(None), layout.axis, self._lanes)
             values = {k: self._evaluators[0].evaluate(k, points, layout.axis, layout.lanes) for k in layout.ahead}
             held = Held(b, values, tiling.place(b, block, inner), tiling.block_tiles)
+            self._evaluators[0].prefetch(values, points)
         held.publish()
         return held
 

@@ -12,13 +12,21 @@ from regionc.backends.loops.kernel import INDEX, Address, Builder, Var
 from regionc.backends.loops.lanes import Lane, load_lanes, load_vectors, route
 from regionc.backends.loops.layout import ACCUMULATORS
 from regionc.backends.loops.numbers import Number
+from regionc.backends.loops.sweep import PREFETCH_FROM
 from regionc.backends.loops.target import Vectors
+from regionc.backends.loops.tiling import LINE_BYTES
 from regionc.graph.formula import BOOL, COMPARISONS, REDUCTIONS, Digit, Term, identity_of
 from regionc.graph.types import DType
 from regionc.plan.steps import Nest
 
 Values: TypeAlias = dict[int, list[Number]]
 """By the position of a term, its value for each vector of a tile."""
+_Loads: TypeAlias = dict[Var, list[tuple[int, list[int]]]]
+_Gathers: TypeAlias = dict[Var, list[tuple[int, int]]]
+"""By an address, or a vector of them: the numbers of the tile's vectors that are read there, with their offsets."""
+
+_PREFETCH_EVERY = 2
+"""Lanes."""
 
 
 class Points(NamedTuple):
@@ -127,14 +135,33 @@ class Evaluator:
         inside.require(self._flag)
         return wrapped.where(inside, 0).to(INDEX)
 
-    def _read(self, term: Term, indices: list[tuple[Number, ...]], points: Points) -> list[Number]:
-        b, dtype = self._b, stored_as(term.dtype)
+    def prefetch(self, known: Values, points: Points) -> None:
+        """Ask for the lines of gathers whose indices are `known`. Neighbouring lanes tend to share them."""
+        asked = set()
+        for term in self._nest.formula.terms:
+            if term.op != "read" or not term.args or term.attr.origin.nbytes < PREFETCH_FROM:
+                continue
+            if not all(arg in known for arg in term.args):
+                continue
+            indices = list(zip(*(known[arg] for arg in term.args), strict=True))
+            for address, members in self._addresses(term, indices, points)[1].items():
+                for _, first in members:
+                    if (
+                        line := (address, term.attr.origin.pointer, first * term.dtype.itemsize // LINE_BYTES)
+                    ) not in asked:
+                        asked.add(line)
+                        for at in self._each_lane(address)[::_PREFETCH_EVERY]:
+                            self._b.prefetch(Address(term.attr.origin.pointer, at, first), stored_as(term.dtype))
+        self._lanes.clear()
+
+    def _addresses(self, term: Term, indices: list[tuple[Number, ...]], points: Points) -> tuple[_Loads, _Gathers]:
+        b = self._b
         offset, strides = self._nest.box.forms[term.attr.form]
         corner = b.linear(list(zip(points.corner, strides, strict=True)))
         step = strides[points.axis]
         bounds = [self._nest.formula.terms[arg].attr.extent for arg in term.args]
-        results: dict[int, Var] = {}
-        loads, gathers = defaultdict(list), defaultdict(list)
+        loads: _Loads = defaultdict(list)
+        gathers: _Gathers = defaultdict(list)
         for k, start in enumerate(points.starts):
             base, first, varying = Number(b, corner), offset + dot(start, strides), []
             for index, bound, digit in zip(indices[k], bounds, term.attr.digits, strict=True):
@@ -148,6 +175,12 @@ class Evaluator:
                 gathers[(sum(varying, steps) + base.to(self._address_dtype)).var].append((k, first))
             else:
                 loads[base.var].append((k, [first + lane * step for lane in range(points.lanes if step else 1)]))
+        return loads, gathers
+
+    def _read(self, term: Term, indices: list[tuple[Number, ...]], points: Points) -> list[Number]:
+        b, dtype = self._b, stored_as(term.dtype)
+        loads, gathers = self._addresses(term, indices, points)
+        results: dict[int, Var] = {}
         width = max(points.lanes, self._vectors.permute_lanes(dtype.itemsize))
         for address, members in gathers.items():
             offsets = sorted({first for _, first in members})
