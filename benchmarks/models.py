@@ -22,7 +22,7 @@ def measure(path, rounds):
     theirs = partial(ort.InferenceSession(path, options).run, None, inputs)
     for actual, expected in zip(ours().values(), theirs(), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
-    return race({"regionc": ours, "onnxruntime": theirs}, rounds).values()
+    return race({"regionc": ours, "onnxruntime": theirs}, 3 * rounds).values()  # a round has only a few calls
 
 
 def report(paths, rounds):

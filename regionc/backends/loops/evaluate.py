@@ -146,9 +146,8 @@ class Evaluator:
             indices = list(zip(*(known[arg] for arg in term.args), strict=True))
             for address, members in self._addresses(term, indices, points)[1].items():
                 for _, first in members:
-                    if (
-                        line := (address, term.attr.origin.pointer, first * term.dtype.itemsize // LINE_BYTES)
-                    ) not in asked:
+                    line = address, term.attr.origin.pointer, first * term.dtype.itemsize // LINE_BYTES
+                    if line not in asked:
                         asked.add(line)
                         for at in self._each_lane(address)[::_PREFETCH_EVERY]:
                             self._b.prefetch(Address(term.attr.origin.pointer, at, first), stored_as(term.dtype))
