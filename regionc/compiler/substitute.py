@@ -102,10 +102,12 @@ def _inline(piece: Piece[Source], position: int, producer: Definition, budget: B
     formula = formula_of(piece.origin)
     read = formula.terms[position].attr
     own, digits = len(piece.box.forms), len(read.digits)
-    axes = [Axis(length, (*strides, *[0] * digits, strides[read.form])) for length, strides in piece.box.axes]
-    for k, digit in enumerate(read.digits):
-        axes.append(Axis(digit.extent, (*[0] * own, *(int(j == k) for j in range(digits)), digit.stride)))
-    box = Box.from_axes((*piece.box.offsets, *[0] * digits, piece.box.offsets[read.form]), axes)
+    still = (0,) * digits
+    forms = [Form(offset, strides + still) for offset, strides in piece.box.forms]
+    markers = [Form(0, (0,) * len(piece.box.counts) + tuple(int(j == k) for j in range(digits))) for k in range(digits)]
+    offset, strides = piece.box.forms[read.form]
+    address = Form(offset, strides + tuple([digit.stride for digit in read.digits]))
+    box = Box(piece.box.counts + tuple([digit.extent for digit in read.digits]), (*forms, *markers, address))
     first = own + digits + 1  # where the writer's forms begin
 
     for part, writer in producer.writers(box, first - 1, budget):

@@ -49,8 +49,10 @@ class Box(NamedTuple):
 
     @staticmethod
     def from_axes(offsets: Sequence[int], axes: Sequence[Axis]) -> "Box":
-        forms = [Form(offset, tuple([axis.strides[k] for axis in axes])) for k, offset in enumerate(offsets)]
-        return Box(tuple([axis.length for axis in axes]), tuple(forms))
+        if not axes:
+            return Box((), tuple([Form(offset, ()) for offset in offsets]))
+        counts, strides = zip(*axes, strict=True)
+        return Box(counts, tuple(map(Form, offsets, zip(*strides, strict=True))))
 
     @property
     def axes(self) -> list[Axis]:

@@ -134,11 +134,12 @@ def choose_layout(bundle: Bundle, vectors: Vectors, streamed: bool) -> Layout:
             tile = for_reads
         unroll = min(ACCUMULATORS // prod(tile), counts[axis] // lanes) if first.reduced else 1
         tile[axis - free.start] = lanes * max(1, unroll)
-    streamed = streamed and vectors.streams and interleaved == len(offsets)
+    ahead = terms_ahead(first.formula, [axis in axes for axes in analysed[0][1]])
+    # Work that waits for gathers does not fill the memory bus, and would only pay for the staging.
+    streamed = streamed and vectors.streams and interleaved == len(offsets) and not ahead
     effort = prod(counts[free.stop :])
     sweep = choose_sweep(extents, own(write.access), [own(s.access) for s in reads], tile, streamed, effort)
     is_plain = (
         lanes > 1 and len(bundle.nests) == 1 and not first.reduced and rolled is None and sweep.tiling.block_tiles > 1
     )
-    ahead = terms_ahead(first.formula, [axis in axes for axes in analysed[0][1]]) if is_plain else []
-    return Layout(axis, lanes, tile, sweep, None if rolled is None else free.start + rolled, ahead)
+    return Layout(axis, lanes, tile, sweep, None if rolled is None else free.start + rolled, ahead if is_plain else [])
