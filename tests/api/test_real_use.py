@@ -21,6 +21,14 @@ forks = pytest.mark.skipif(sys.platform != "linux", reason="forks")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture(scope="module")
 def program():
     graph = rc.from_onnx(model("g (float[300, 400] x) => (y) { s = Softmax(x)  y = Transpose(s) }"))
