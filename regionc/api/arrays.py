@@ -27,12 +27,12 @@ def as_array(value: Any, what: str) -> Array:
     """An ndarray over the value's own memory, unless its byte order or its strides force a copy."""
     if isinstance(value, Tensor | np.ma.MaskedArray):
         raise RegioncError(f"{what} is a {type(value).__name__}; expected a plain array")
-    if not isinstance(value, np.ndarray) and is_on_gpu(value):
+    foreign = not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
+    if foreign and is_on_gpu(value):
         raise RegioncError(f"{what} is on a GPU; run it with backend='cuda', or for anything else copy it to the host")
-    if getattr(value, "is_neg", bool)():  # DLPack would drop the sign of torch's lazily negated view
+    if foreign and getattr(value, "is_neg", bool)():  # DLPack would drop the sign of torch's lazily negated view
         value = value.resolve_neg()
     try:
-        foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
         array: Array = np.from_dlpack(value) if foreign else np.asarray(value)
         dtype = movable_dtype(array.dtype)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
@@ -73,8 +73,8 @@ def checked_input(value: Any, name: str, buffer: Buffer) -> Array:
         return np.ascontiguousarray(array)
     itemsize = array.itemsize
     strides = [stride * itemsize if n > 1 else 0 for n, stride in zip(array.shape, layout.strides, strict=True)]
-    block = np.zeros(buffer.extent * itemsize, np.uint8)
-    copy: Array = np.ndarray(array.shape, array.dtype, block, layout.offset * itemsize if array.size else 0, strides)
+    block = np.zeros(buffer.extent_bytes, np.uint8)
+    copy: Array = np.ndarray(array.shape, array.dtype, block, buffer.first_byte if array.size else 0, strides)
     copy[...] = array
     if copy.tobytes() != array.tobytes():
         raise RegioncError(

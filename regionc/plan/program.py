@@ -35,6 +35,15 @@ class Buffer:
             return self.type.size
         return self.layout.bounds(self.type.shape)[1] + 1
 
+    @property
+    def extent_bytes(self) -> int:
+        return self.extent * self.type.dtype.itemsize
+
+    @property
+    def first_byte(self) -> int:
+        """How far an array's data pointer, at its first element, lies above the lowest, from which Regions count."""
+        return self.layout.offset * self.type.dtype.itemsize if self.layout else 0
+
 
 @attrs.frozen
 class Stats:

@@ -69,7 +69,7 @@ def _check_buffer(buffer: Buffer, is_input: bool, is_output: bool) -> None:
             raise PlanError("only an input has strides, one for each axis")
         if buffer.type.size and buffer.layout.bounds(shape)[0] != 0:
             raise PlanError(f"offset {buffer.layout.offset} does not put the lowest element at address 0")
-        if buffer.extent * buffer.type.dtype.itemsize > MAX_BYTES:
+        if buffer.extent_bytes > MAX_BYTES:
             raise PlanError("the strides span more than 2**60 bytes")
 
 

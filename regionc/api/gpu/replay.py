@@ -37,8 +37,8 @@ class Replay:
         empty = partial(self._torch.empty, device=results[0].device) if self._torch else self._cupy.empty
         self._allocators = [partial(empty, result.shape, dtype=result.dtype) for result in results]
         buffers = [program.tensors[name] for name in (*program.inputs, *program.outputs)]
-        self._firsts = [b.layout.offset * b.type.dtype.itemsize if b.layout else 0 for b in buffers]
-        self._sizes = [b.extent * b.type.dtype.itemsize for b in buffers]
+        self._firsts = [buffer.first_byte for buffer in buffers]
+        self._sizes = [buffer.extent_bytes for buffer in buffers]
 
     def __call__(self, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
         """The results, or None if the call needs the full checks after all. `outs` has no result or every one."""

@@ -13,8 +13,7 @@ from regionc.backends.cuda.launches import Launch, Source
 from regionc.backends.cuda.memory import CONSTANTS, FIRST_ARRAY, FLAG, SCRATCH, Memory
 from regionc.backends.frame import Executor, flattened, laid_out, slots_of
 from regionc.backends.native.executor import NativeExecutor
-from regionc.backends.numpy import NumpyExecutor
-from regionc.errors import RangeError
+from regionc.backends.numpy import raise_bad_index
 from regionc.graph.types import Array
 from regionc.plan.program import Buffer, Program, isolated
 from regionc.plan.steps import CallStep, KernelStep
@@ -98,9 +97,7 @@ class CudaExecutor:
 
     def _check(self, slots: list[DeviceArray], threads: int) -> None:
         if slots[FLAG] is not None and slots[FLAG].get().any():
-            # Kernels only say that an index was bad. The reference executor says which, and of what op.
-            NumpyExecutor(self._program)(self._host_arrays(self._program, slots), threads)
-            raise RangeError("an index that is computed from floats is out of range")
+            raise_bad_index(self._program, self._host_arrays(self._program, slots), threads)
 
     def _run_on_host(
         self, step: KernelStep | CallStep, slots: list[DeviceArray], arrays: list[Any], threads: int
@@ -135,12 +132,11 @@ class CudaExecutor:
 
 
 def _nbytes(buffer: Buffer) -> int:
-    return buffer.extent * buffer.type.dtype.itemsize if buffer.type.is_static else 0
+    return buffer.extent_bytes if buffer.type.is_static else 0
 
 
 def _on_device(array: Any, buffer: Buffer, is_input: bool) -> DeviceArray:
     """The bytes that Regions address."""
     if not isinstance(array, np.ndarray):
-        first = buffer.layout.offset * array.itemsize if buffer.layout else 0
-        return device.bytes_at(array, -first, _nbytes(buffer))
+        return device.bytes_at(array, -buffer.first_byte, _nbytes(buffer))
     return device.uploaded(flattened(array, buffer).view(np.uint8)) if is_input else device.empty(_nbytes(buffer))

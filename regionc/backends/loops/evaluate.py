@@ -137,20 +137,19 @@ class Evaluator:
 
     def prefetch(self, known: Values, points: Points) -> None:
         """Ask for the lines of gathers whose indices are `known`. Neighbouring lanes tend to share them."""
-        asked = set()
+        lines: dict[tuple[Var, int, int], tuple[int, DType]] = {}
         for term in self._nest.formula.terms:
-            if term.op != "read" or not term.args or term.attr.origin.nbytes < PREFETCH_FROM:
+            is_known = term.op == "read" and term.args and all(arg in known for arg in term.args)
+            if not is_known or term.attr.origin.nbytes < PREFETCH_FROM:
                 continue
-            if not all(arg in known for arg in term.args):
-                continue
-            indices = list(zip(*(known[arg] for arg in term.args), strict=True))
-            for address, members in self._addresses(term, indices, points)[1].items():
+            _, gathers = self._addresses(term, list(zip(*(known[arg] for arg in term.args), strict=True)), points)
+            for address, members in gathers.items():
                 for _, first in members:
                     line = address, term.attr.origin.pointer, first * term.dtype.itemsize // LINE_BYTES
-                    if line not in asked:
-                        asked.add(line)
-                        for at in self._each_lane(address)[::_PREFETCH_EVERY]:
-                            self._b.prefetch(Address(term.attr.origin.pointer, at, first), stored_as(term.dtype))
+                    lines.setdefault(line, (first, stored_as(term.dtype)))
+        for (address, pointer, _), (first, dtype) in lines.items():
+            for at in self._each_lane(address)[::_PREFETCH_EVERY]:
+                self._b.prefetch(Address(pointer, at, first), dtype)
         self._lanes.clear()
 
     def _addresses(self, term: Term, indices: list[tuple[Number, ...]], points: Points) -> tuple[_Loads, _Gathers]:

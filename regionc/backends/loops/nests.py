@@ -91,9 +91,7 @@ def _routine(stages: list[Stage], tiles: int | None, tensors: Mapping[str, Buffe
 def _operand(pointer: int, buffer: Buffer) -> Operand:
     data = buffer.data
     is_table = data is not None and data.dtype.kind in "iu" and data.min() >= 0
-    return Operand(
-        pointer, buffer.extent * buffer.type.dtype.itemsize, int(data.max()) if data is not None and is_table else None
-    )
+    return Operand(pointer, buffer.extent_bytes, int(data.max()) if data is not None and is_table else None)
 
 
 def _in_words(nest: Nest, formula: Formula[Operand]) -> Nest:

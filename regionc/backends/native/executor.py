@@ -15,8 +15,7 @@ from regionc.backends.native.job import Job, Phase, Work
 from regionc.backends.native.machine import Code, Machine, host
 from regionc.backends.native.pool import pool
 from regionc.backends.native.render import render
-from regionc.backends.numpy import NumpyExecutor
-from regionc.errors import RangeError
+from regionc.backends.numpy import raise_bad_index
 from regionc.graph.types import Array
 from regionc.plan.program import ALIGNMENT, Program
 from regionc.plan.steps import CallStep, RasterStep
@@ -74,9 +73,7 @@ class NativeExecutor:
                 continue
             self._pool.run(segment, [arena, *arrays], threads)
             if arena[self._flag]:
-                # Kernels only say that an index was bad. The reference executor says which, and of what op.
-                NumpyExecutor(self._program)(arrays, threads)
-                raise RangeError("an index that is computed from floats is out of range")
+                raise_bad_index(self._program, arrays, threads)
         if not self._idle_arenas:
             self._idle_arenas.append(arena)
 
@@ -121,6 +118,4 @@ class NativeExecutor:
             return 0, buffer.data.ctypes.data + offset
         if buffer.arena is not None:
             return 1, buffer.arena + offset
-        # An array's data pointer is at its first element, and Regions count from its lowest.
-        first = buffer.layout.offset * buffer.type.dtype.itemsize if buffer.layout else 0
-        return 2 + self._slots[name], offset - first
+        return 2 + self._slots[name], offset - buffer.first_byte

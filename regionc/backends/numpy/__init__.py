@@ -1,10 +1,13 @@
 """The reference executor: each Region is one assignment between two `as_strided` views."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from regionc.backends.delegate import Delegate
 from regionc.backends.frame import Frame, slots_of
 from regionc.backends.numpy.compute import compute, scatter, view
+from regionc.errors import RangeError
 from regionc.graph.algorithms import ALGORITHMS
 from regionc.graph.types import Array
 from regionc.plan.program import Program
@@ -34,6 +37,12 @@ class NumpyExecutor:
                 compute(program, step, frame)
             elif isinstance(step, ScatterStep):
                 scatter(step, frame)
+
+
+def raise_bad_index(program: Program, arrays: list[Array], threads: int) -> NoReturn:
+    """Generated kernels only say that an index was bad. This executor says which, and of what op."""
+    NumpyExecutor(program)(arrays, threads)
+    raise RangeError("an index that is computed from floats is out of range")
 
 
 def _kernel(step: KernelStep, frame: Frame) -> None:
