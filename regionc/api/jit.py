@@ -23,7 +23,6 @@ from regionc.graph.names import Names
 from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType, layout_of
-from regionc.regions.limits import Limits
 from regionc.report.outline import outline_of
 
 CACHE_SIZE = 128
@@ -39,7 +38,7 @@ class _Trace:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(build_program(self.graph, fused=True, limits=Limits()), outline_of(self.graph))
+        return Plan(build_program(self.graph, fused=True), outline_of(self.graph))
 
 
 class Jitted:

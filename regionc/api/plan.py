@@ -22,6 +22,7 @@ from regionc.graph.graph import Graph
 from regionc.graph.types import Array, TensorType
 from regionc.plan import files
 from regionc.plan.encode import encode
+from regionc.plan.fitting import fitted
 from regionc.plan.program import Buffer, Program, Stats
 from regionc.plan.validate import validate
 from regionc.regions.limits import Limits
@@ -217,7 +218,8 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) ->
     if not isinstance(limits, Limits | None):
         raise RegioncError(f"limits must be a regionc.Limits or None, got {limits!r}")
     with _collector_paused():
-        return Plan(build_program(graph, fused=fuse, limits=limits or Limits()), outline_of(graph))
+        program = build_program(graph, fused=fuse)
+        return Plan(fitted(program, limits or Limits()), outline_of(graph))
 
 
 @contextmanager

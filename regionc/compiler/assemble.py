@@ -23,19 +23,15 @@ from regionc.graph.value import (
 from regionc.plan.program import Buffer
 from regionc.plan.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
 from regionc.regions.box import Box, Form
-from regionc.regions.cut import Budget, OverBudgetError
-from regionc.regions.limits import Limits, fit
 from regionc.regions.piece import Piece
 from regionc.regions.region import Region, region_of
 
-MAX_REGIONS = 1_000_000
-
 
 def assemble(
-    lowered: Lowered, storage: Storage, inputs: Sequence[Input], limits: Limits
+    lowered: Lowered, storage: Storage, inputs: Sequence[Input]
 ) -> tuple[dict[str, Buffer], list[Step], dict[Value, str]]:
     """The stored tensors, with no place in the arena yet; their steps, in no particular order; each value's tensor."""
-    return _Assembler(lowered, storage, inputs, limits).run()
+    return _Assembler(lowered, storage, inputs).run()
 
 
 def _whole(value: Value) -> list[Piece[Source]]:
@@ -44,11 +40,9 @@ def _whole(value: Value) -> list[Piece[Source]]:
 
 
 class _Assembler:
-    def __init__(self, lowered: Lowered, storage: Storage, inputs: Sequence[Input], limits: Limits) -> None:
+    def __init__(self, lowered: Lowered, storage: Storage, inputs: Sequence[Input]) -> None:
         self._lowered = lowered
         self._storage = storage
-        self._limits = limits
-        self._budget = Budget(MAX_REGIONS)
         self._tensors = {op.name: Buffer(op.type, op.layout) for op in inputs}
         self._names = Names([*self._tensors, *lowered.outputs])
         self._stored: dict[Value, str] = {}
@@ -129,11 +123,7 @@ class _Assembler:
         regions: list[Region[str]] = []
         for box, source, bits in pieces:
             (origin,), ops = map(self._store, origins_of(source)), self._op_names(bits)
-            try:
-                parts = fit(box, self._limits, self._budget)
-            except OverBudgetError:
-                raise RegioncError(f"{self._limits} needs more than {MAX_REGIONS} Regions; loosen them") from None
-            regions += (region_of(part, origin, ops, 0 if self._limits.zero_strides else 1) for part in parts)
+            regions.append(region_of(box, origin, ops))
         return tuple(regions)
 
     def _nest(self, tiled: Tiled) -> Nest:

@@ -15,7 +15,6 @@ from regionc.compiler.substitute import Definition
 from regionc.graph.graph import Graph, Result, input_ops
 from regionc.graph.value import Argument, Value, Virtual
 from regionc.plan.program import Program
-from regionc.regions.limits import Limits
 
 
 class Built(NamedTuple):
@@ -24,14 +23,14 @@ class Built(NamedTuple):
     """The first result of a node that each tensor holds, in flat order. An inner stage of an op holds none."""
 
 
-def build_program(graph: Graph, *, fused: bool, limits: Limits) -> Program:
-    return build(graph, fused=fused, limits=limits).program
+def build_program(graph: Graph, *, fused: bool) -> Program:
+    return build(graph, fused=fused).program
 
 
-def build(graph: Graph, *, fused: bool, limits: Limits) -> Built:
+def build(graph: Graph, *, fused: bool) -> Built:
     lowered = lower(*simplify(graph))
     storage = decide_storage(lowered, fuse(lowered, across_ops=fused), across_ops=fused)
-    return _lay_out(graph, lowered, storage, limits)
+    return _lay_out(graph, lowered, storage)
 
 
 def build_verbatim(graph: Graph) -> Built:
@@ -43,12 +42,12 @@ def build_verbatim(graph: Graph) -> Built:
     for definition in definitions.values():
         if definition.alias in definitions:
             definition.alias = definitions[definition.alias].alias or definition.alias
-    return _lay_out(graph, lowered, Storage(definitions), Limits())
+    return _lay_out(graph, lowered, Storage(definitions))
 
 
-def _lay_out(graph: Graph, lowered: Lowered, storage: Storage, limits: Limits) -> Built:
+def _lay_out(graph: Graph, lowered: Lowered, storage: Storage) -> Built:
     inputs, outputs = tuple(graph.inputs), tuple(graph.outputs)
-    tensors, steps, stored = assemble(lowered, storage, input_ops(graph), limits)
+    tensors, steps, stored = assemble(lowered, storage, input_ops(graph))
     steps = schedule(steps, tensors, outputs)
 
     names = dict.fromkeys([*inputs, *outputs, *(name for step in steps for name in (*step.reads, *step.writes))])

@@ -14,9 +14,8 @@ from regionc.graph.evaluate import evaluate, evaluate_each
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.types import Array
 from regionc.plan.validate import validate
-from regionc.regions.limits import Limits
 
-_build_fused = partial(build, fused=True, limits=Limits())
+_build_fused = partial(build, fused=True)
 _ONE_BY_ONE = 32
 
 

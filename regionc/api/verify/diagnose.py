@@ -12,7 +12,6 @@ from regionc.api.verify.trials import Trial
 from regionc.compiler.pipeline import build
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.types import Array
-from regionc.regions.limits import Limits
 
 _MAX_OPS = 8
 
@@ -44,7 +43,7 @@ def diagnose_refusal(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[str]
 
 def _compiler_fails(graph: Graph, trial: Trial) -> bool:
     try:
-        own = read_built(graph, build(graph, fused=True, limits=Limits()))
+        own = read_built(graph, build(graph, fused=True))
         return bool(prove_rasters(own).wrong) or not trial.run(Plan(own.program), "numpy").ok
     except MISCOMPILED:
         return False  # then the given plan is not the compiler's work

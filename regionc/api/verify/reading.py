@@ -23,7 +23,6 @@ from regionc.graph.types import Array, TensorType
 from regionc.plan.dtypes import dtype_name
 from regionc.plan.program import Program
 from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Step
-from regionc.regions.limits import Limits
 from regionc.regions.region import box_of
 
 MISCOMPILED = (PlanError, AssertionError)
@@ -57,7 +56,7 @@ def read_built(graph: Graph, built: Built) -> Reading:
 def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Reading:
     for fused in (True, False):
         try:
-            own = read_built(graph, build(graph, fused=fused, limits=Limits()))
+            own = read_built(graph, build(graph, fused=fused))
         except MISCOMPILED:
             continue
         if _outline(program) == _outline(own.program):
