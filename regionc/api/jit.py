@@ -7,6 +7,7 @@ from functools import cached_property, partial, update_wrapper
 from types import MethodType
 from typing import Any, overload
 
+import attrs
 import numpy as np
 
 from regionc.api.arrays import as_array, is_on_gpu
@@ -29,12 +30,12 @@ CACHE_SIZE = 128
 """How many traces one function keeps. The least recently used goes first."""
 
 
+@attrs.frozen(eq=False)
 class _Trace:
     """A function's graph for one signature, and how its outputs nest."""
 
-    def __init__(self, graph: Graph, result: Tree) -> None:
-        self.graph = graph
-        self.result = result
+    graph: Graph
+    result: Tree
 
     @cached_property
     def plan(self) -> Plan:

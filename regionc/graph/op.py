@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 import attrs
 
+from regionc.graph.rounding import Bounds
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Argument, Value, literal
 from regionc.regions.box import Form
@@ -19,12 +20,12 @@ class Op(ABC):
     Each method takes one argument per operand. An op with several results returns tuples.
     """
 
-    moves_only: ClassVar[bool] = True
-    """Whether each result element is a copy of an operand element, chosen without looking at any value."""
+    moves_only: ClassVar[bool] = False
+    """Whether the op claims to be a `Movement`. Verification tests the claim before it proves anything by it."""
 
     @property
     def is_approximate(self) -> bool:
-        """Whether two right answers may differ in the last place: of a float, or of an integer rounded from one."""
+        """Whether it has more than one right answer. Such an op gives their `bounds`."""
         return False
 
     @property
@@ -53,6 +54,16 @@ class Op(ABC):
     def reference(self, *operands: Any, **_: Any) -> Array | tuple[Array, ...]:
         """The meaning in plain NumPy, which shares no code with the geometry."""
 
+    def bounds(self, *operands: Any, **_: Any) -> Bounds | tuple[Bounds, ...]:
+        """For an approximate op: the range of right answers, from a more precise evaluation and the op's roundings."""
+        raise NotImplementedError(f"{self.kind} is approximate, so it must give its bounds")
+
+
+class Movement(Op):
+    """An op whose every result element is a copy of an operand element, chosen without looking at any value."""
+
+    moves_only: ClassVar[bool] = True
+
 
 def each(results: T | tuple[T, ...]) -> tuple[T, ...]:
     """The results of one of an op's methods, always as a tuple."""
@@ -60,7 +71,7 @@ def each(results: T | tuple[T, ...]) -> tuple[T, ...]:
 
 
 @attrs.frozen
-class Input(Op):
+class Input(Movement):
     """A graph input. A `layout` says where a strided array's elements lie."""
 
     name: str
@@ -85,7 +96,7 @@ def _bits(data: Array) -> tuple[object, ...]:
 
 
 @attrs.frozen(cache_hash=True)
-class Constant(Op):
+class Constant(Movement):
     """A read-only array. Constants are equal when their bits are, so 0.0 is not -0.0."""
 
     data: Array = attrs.field(eq=_bits)

@@ -1,7 +1,6 @@
 """Runs of ONNX nodes as models of their own, and the op that calls one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar
 
 import attrs
 from onnx import ModelProto, NodeProto, TypeProto, helper, numpy_helper
@@ -45,8 +44,6 @@ def submodel(
 @attrs.frozen(eq=False)
 class Call(Op):
     """Run a model in onnxruntime. The operands feed `inputs`, in order."""
-
-    moves_only: ClassVar[bool] = False
 
     model: bytes = attrs.field(repr=False)
     inputs: tuple[str, ...]

@@ -11,13 +11,13 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import extents, integer, integers, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
-from regionc.graph.op import Op
+from regionc.graph.op import Movement
 from regionc.graph.types import Array, Shape, TensorType
 from regionc.graph.value import Value
 
 
 @attrs.frozen
-class Regroup(Op):
+class Regroup(Movement):
     """Reshape to `split`, transpose by `axes`, and reshape to `merged`."""
 
     name: str

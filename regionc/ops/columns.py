@@ -1,7 +1,7 @@
 """im2col, which lays each window out as a column, and col2im, its transpose."""
 
 from math import prod
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ from regionc.graph.arguments import extents
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.loops import Loops
-from regionc.graph.op import Op
+from regionc.graph.op import Movement, Op
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value, literal
 from regionc.ops.elementwise import require_arithmetic
@@ -22,7 +22,7 @@ from regionc.regions.box import dense_strides
 
 
 @attrs.frozen
-class Im2col(Op):
+class Im2col(Movement):
     """[N, C, ...] to [N, C · taps, windows], with zeros for padding."""
 
     window: tuple[Slide, ...]
@@ -46,8 +46,6 @@ class Im2col(Op):
 @attrs.frozen
 class Col2im(Op):
     """[N, C · taps, windows] to [N, C, ...]: each element is the sum of the taps that fall on it."""
-
-    moves_only: ClassVar[bool] = False
 
     window: tuple[Slide, ...]
 

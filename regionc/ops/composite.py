@@ -1,7 +1,7 @@
 """Ops made of other ops, and the op that names an irregular algorithm."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 
@@ -17,8 +17,6 @@ from regionc.graph.value import Invocation, Returned, Value
 @attrs.frozen(eq=False)
 class Composite(Op):
     """One node for a small graph. Its geometry and its meaning are those of the nodes inside."""
-
-    moves_only: ClassVar[bool] = False
 
     name: str
     body: Graph
@@ -58,8 +56,6 @@ def composite(
 @attrs.frozen
 class Irregular(Op):
     """One of `ALGORITHMS`, which becomes a `kernel` step."""
-
-    moves_only: ClassVar[bool] = False
 
     name: str
     parameters: tuple[int, ...]

@@ -20,7 +20,6 @@ class Depthwise(Op):
     Weights are [*kernel, C], so that they are whole vectors when the lanes run along the channels.
     """
 
-    moves_only: ClassVar[bool] = False
     is_approximate: ClassVar[bool] = True
 
     window: tuple[Slide, ...]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import pi
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -14,11 +14,15 @@ from regionc.graph.formula import BOOL, COMPARISONS, TRANSCENDENTALS, UFUNCS, is
 from regionc.graph.graph import apply, graph_of, known_value
 from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
+from regionc.graph.rounding import Bounds, around, last_place
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, DType, TensorType, movable_dtype
 from regionc.graph.value import Literal, Value
 from regionc.ops.repeat import broadcast_shape, broadcast_to, fill_array
 from regionc.ops.reshape import result_type
+
+_LAST_PLACES = 8
+"""Of a maths function: 4 for the executor, and in float64 as many for the NumPy that it is judged by."""
 
 
 def _is_nan(x: Expr) -> Expr:
@@ -73,8 +77,6 @@ def require_arithmetic(*dtypes: DType) -> None:
 class Ufunc(Op):
     """A NumPy ufunc. `loop` holds the dtype that each operand is converted to, and then the result's."""
 
-    moves_only: ClassVar[bool] = False
-
     name: str
     loop: tuple[DType, ...]
 
@@ -104,6 +106,11 @@ class Ufunc(Op):
     def reference(self, *operands: Array) -> Array:
         result: Array = getattr(np, self.name)(*(x.astype(d) for x, d in zip(operands, self.loop, strict=False)))
         return result
+
+    def bounds(self, *operands: Array) -> Bounds:
+        wide = (x.astype(dtype).astype(np.float64) for x, dtype in zip(operands, self.loop, strict=False))
+        exact = getattr(np, self.name)(*wide)
+        return around(exact, _LAST_PLACES * last_place(self.loop[-1]) * np.abs(exact), self.loop[-1])
 
 
 def _power(x: Expr, y: Expr, known: float | None) -> Expr:
@@ -188,8 +195,6 @@ implements(np.divmod)(lambda x1, x2: (x1 // x2, x1 % x2))
 class Cast(Op):
     """Convert to another dtype, as `astype` does."""
 
-    moves_only: ClassVar[bool] = False
-
     dtype: DType
 
     def shape(self, x: TensorType) -> TensorType:
@@ -212,8 +217,6 @@ def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
 @attrs.frozen
 class Where(Op):
     """Choose between two tensors of any one dtype."""
-
-    moves_only: ClassVar[bool] = False
 
     def shape(self, condition: TensorType, x: TensorType, y: TensorType) -> TensorType:
         return x.with_shape(broadcast_shape(condition.shape, x.shape, y.shape))

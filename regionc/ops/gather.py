@@ -33,8 +33,6 @@ _MAX_TABLE = 1 << 22
 class _Indexed(Op):
     """An op on a selection of `extents` elements. Its index operands broadcast to those, and may be negative."""
 
-    moves_only: ClassVar[bool] = False
-
     sources: Sources
     extents: Shape
 

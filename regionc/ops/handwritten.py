@@ -10,7 +10,7 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import extents
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
-from regionc.graph.op import Op
+from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, Shape, TensorType
 from regionc.graph.value import Value, virtual
@@ -26,7 +26,7 @@ MAX_SPLITS = 4096
 
 
 @attrs.frozen
-class Raster(Op):
+class Raster(Movement):
     """Copy Regions, in order, over a tensor filled with the first operand.
 
     A Region's origin is its position among the other operands.

@@ -10,7 +10,7 @@ from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import axes_of, integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply, known_value
-from regionc.graph.op import Op
+from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
@@ -19,7 +19,7 @@ from regionc.ops.transpose import swapaxes
 
 
 @attrs.frozen
-class Slice(Op):
+class Slice(Movement):
     """Take `ranges[axis]` along each axis."""
 
     ranges: tuple[range, ...]
@@ -39,7 +39,7 @@ class Slice(Op):
 
 
 @attrs.frozen
-class Diagonal(Op):
+class Diagonal(Movement):
     """The elements with `index[second] == index[first] + offset`, along a new last axis."""
 
     offset: int

@@ -12,7 +12,7 @@ from regionc.graph import value
 from regionc.graph.arguments import axis_of, integer, integers
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
-from regionc.graph.op import Op
+from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
@@ -21,7 +21,7 @@ from regionc.ops.reshape import result_type, with_rank
 
 
 @attrs.frozen
-class Concatenate(Op):
+class Concatenate(Movement):
     """Join tensors along an axis that they have."""
 
     axis: int
@@ -40,7 +40,7 @@ class Concatenate(Op):
 
 
 @attrs.frozen
-class Roll(Op):
+class Roll(Movement):
     """Shift each axis by `shifts[axis]`; what leaves one end enters at the other."""
 
     shifts: tuple[int, ...]

@@ -1,7 +1,7 @@
 """Grey-scale dilation and erosion."""
 
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -33,8 +33,6 @@ def or_if_empty(patch: Patch, window: tuple[Slide, ...], result: Expr, fill: Any
 @attrs.frozen
 class Morphology(Op):
     """The maximum of taps plus weights, or the minimum of taps minus weights. Weights are [C, kh, kw]."""
-
-    moves_only: ClassVar[bool] = False
 
     reduction: str
     window: tuple[Slide, ...]

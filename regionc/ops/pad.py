@@ -9,7 +9,7 @@ from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import axis_of, extents, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
-from regionc.graph.op import Op
+from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value, concatenate
@@ -23,7 +23,7 @@ def _padded(x: TensorType, widths: Widths) -> TensorType:
 
 
 @attrs.frozen
-class Pad(Op):
+class Pad(Movement):
     """Add `widths[axis]` = (before, after) copies of a second operand of rank 0."""
 
     widths: Widths
@@ -52,7 +52,7 @@ def pad_with(x: Value, widths: Widths, fill: Value) -> Value:
 
 
 @attrs.frozen
-class Extend(Op):
+class Extend(Movement):
     """Pad with the tensor's own elements: `edge`, `reflect`, `symmetric` or `wrap`."""
 
     widths: Widths

@@ -23,8 +23,6 @@ from regionc.ops.sliding import Patch, Slide, over_windows, padded_windows, slid
 
 @attrs.frozen
 class _Pool(Op):
-    moves_only: ClassVar[bool] = False
-
     window: tuple[Slide, ...]
 
     def _inside(self, x: Array) -> list[Array]:

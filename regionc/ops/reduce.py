@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -14,6 +14,7 @@ from regionc.graph.formula import BOOL, REDUCTIONS
 from regionc.graph.graph import apply
 from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
+from regionc.graph.rounding import Bounds, around, last_place
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, DType, TensorType, movable_dtype
 from regionc.graph.value import Value
@@ -30,11 +31,16 @@ def accumulated(x: Expr, reduction: str, count: int) -> Expr:
     return x.astype(np.promote_types(x.dtype, wide)).reduce(reduction)
 
 
+def sum_error(count: int, dtype: DType) -> float:
+    """How far an `accumulated` sum may be off, as a share of the sum of its terms' magnitudes."""
+    if count > _SHORT_SUM:
+        return 4 * last_place(dtype) + min(count, _SHORT_SUM) * last_place(np.dtype(np.float64))
+    return (count + 2) * last_place(dtype)
+
+
 @attrs.frozen
 class Reduce(Op):
     """`sum`, `prod`, `min`, `max` or `mean` over some axes, in `dtype`."""
-
-    moves_only: ClassVar[bool] = False
 
     name: str
     axes: tuple[int, ...]
@@ -73,6 +79,15 @@ class Reduce(Op):
         total = ufunc.reduce(x.astype(self.dtype), self.axes, np.float64 if floats else self.dtype.type)
         count = prod(x.shape[axis] for axis in self.axes)
         return np.asarray(np.true_divide(total, count) if self.name == "mean" else total).astype(self.dtype)
+
+    def bounds(self, x: Array) -> Bounds:
+        wide, count = x.astype(self.dtype).astype(np.float64), prod(x.shape[axis] for axis in self.axes)
+        if self.name == "prod":
+            exact = wide.prod(self.axes)
+            return around(exact, count * last_place(self.dtype) * np.abs(exact), self.dtype)
+        exact, error = wide.sum(self.axes), sum_error(count, self.dtype) * np.abs(wide).sum(self.axes)
+        divisor = count if self.name == "mean" else 1
+        return around(exact / divisor, error / divisor, self.dtype)
 
 
 def _reduce(name: str, a: Tensor, axis: Any, dtype: Any, keepdims: bool) -> Tensor:

@@ -10,7 +10,7 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of, extents
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
-from regionc.graph.op import Op
+from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, Shape, TensorType
 from regionc.graph.value import Value, concatenate
@@ -18,7 +18,7 @@ from regionc.ops.reshape import with_rank
 
 
 @attrs.frozen
-class Tile(Op):
+class Tile(Movement):
     """Repeat a tensor whole, `repeats[axis]` times along each axis."""
 
     repeats: tuple[int, ...]
@@ -36,7 +36,7 @@ class Tile(Op):
 
 
 @attrs.frozen
-class Repeat(Op):
+class Repeat(Movement):
     """Repeat each index along `axis` in place: all by one count, or each by its own."""
 
     repeats: tuple[int, ...]
@@ -68,7 +68,7 @@ class Repeat(Op):
 
 
 @attrs.frozen
-class Broadcast(Op):
+class Broadcast(Movement):
     """Stretch axes of extent 1, and add axes in front, to reach a shape."""
 
     target: Shape

@@ -13,7 +13,7 @@ from regionc.graph.arguments import axes_of, extents, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.loops import Expr, Loops, float_range
-from regionc.graph.op import Op
+from regionc.graph.op import Movement, Op
 from regionc.graph.types import Array, DType, TensorType
 from regionc.graph.value import Value, is_computed
 from regionc.ops import taps
@@ -58,7 +58,7 @@ def _picked(loops: Loops, x: Value, tables: dict[int, Array], strided: Container
 
 
 @attrs.frozen
-class ResizeNearest(Op):
+class ResizeNearest(Movement):
     """Take the element nearest to each position of a grid, along some axes."""
 
     grids: tuple[tuple[int, Grid], ...]
@@ -96,7 +96,6 @@ class ResizeNearest(Op):
 class Resize(Op):
     """Blend taps around each position of a grid, one axis after another. Integers are rounded once, at the end."""
 
-    moves_only: ClassVar[bool] = False
     is_approximate: ClassVar[bool] = True
 
     grids: tuple[tuple[int, Grid], ...]

@@ -23,7 +23,6 @@ _Q = (1.0, 0.504858127, 0.115350344, 0.0152073248, 0.00118558108, 3.74202285e-05
 class Erf(Op):
     """The error function of float16 or float32 elements."""
 
-    moves_only: ClassVar[bool] = False
     is_approximate: ClassVar[bool] = True
 
     def shape(self, x: TensorType) -> TensorType:

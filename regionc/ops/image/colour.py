@@ -29,7 +29,6 @@ class Mix(Op):
     counts as no less than its zero, as luma below black does in OpenCV.
     """
 
-    moves_only: ClassVar[bool] = False
     is_approximate: ClassVar[bool] = True
 
     rows: Rows

@@ -1,7 +1,6 @@
 """ONNX's GridSample, on the taps of `texture`."""
 
 from math import prod
-from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -18,8 +17,6 @@ from regionc.ops.render.addressing import FAR
 @attrs.frozen
 class GridSample(Op):
     """[N, C, ...] at a grid [N, ..., r] of coordinates from −1 to 1, last axis first. Non-finite ones give 0."""
-
-    moves_only: ClassVar[bool] = False
 
     mode: str
     boundary: str

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -27,8 +27,6 @@ MAX_TEXELS, MAX_SIDE = 2**31 - 1, 2**22
 @attrs.frozen
 class _Sampling(Op):
     """`levels` has the height and width of each level. They lie one after another in a list of texels."""
-
-    moves_only: ClassVar[bool] = False
 
     levels: tuple[tuple[int, int], ...]
     is_cube: bool
