@@ -8,7 +8,7 @@ from typing import Any
 from regionc.api.measure import measure_steps
 from regionc.api.plan import Plan, _path, check_backend, thread_count
 from regionc.errors import RegioncError
-from regionc.plan.files import replacing
+from regionc.plan.writing import PAGE, check_suffix, write_text
 from regionc.report.account import Account, account_of
 from regionc.report.page import framed, page_of
 from regionc.report.text import text_of
@@ -31,9 +31,8 @@ class Explanation:
         self._save(_path(path), "")
 
     def _save(self, path: Path, title: str) -> None:
-        page = page_of(self._account, title)
-        with replacing(path) as file:
-            file.write(page.encode())
+        check_suffix(path, PAGE)
+        write_text(path, page_of(self._account, title))
 
 
 def explain(

@@ -129,6 +129,10 @@ class Plan:
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan, (self._program, self._outline)
 
+    def _within(self, limits: Limits) -> "Plan":
+        """The same plan, with its Regions split to fit."""
+        return self if limits == Limits() else Plan(fitted(self._program, limits), self._outline)
+
     def _executor(self, backend: str) -> Executor:
         if backend not in self._executors:
             self._executors.setdefault(backend, _executor_type(backend)(self._program))
@@ -218,8 +222,8 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) ->
     if not isinstance(limits, Limits | None):
         raise RegioncError(f"limits must be a regionc.Limits or None, got {limits!r}")
     with _collector_paused():
-        program = build_program(graph, fused=fuse)
-        return Plan(fitted(program, limits or Limits()), outline_of(graph))
+        plan = Plan(build_program(graph, fused=fuse), outline_of(graph))
+        return plan._within(limits or Limits())
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from regionc.backends.c.file import emit_c
 from regionc.cli import options
 from regionc.cli.sources import protect, read_shapes, read_source
 from regionc.cli.terminal import showing_progress
-from regionc.plan.files import replacing
+from regionc.plan.writing import C_SOURCE, check_suffix, write_text
 
 
 @click.command("emit-c")
@@ -20,12 +20,13 @@ from regionc.plan.files import replacing
 def emit_c_command(source: str, output: Path | None, name: str, shape: tuple[str, ...]) -> int:
     """Write SOURCE's plan as one C99 file."""
     protect("-o", output, source)
+    if output:
+        check_suffix(output, C_SOURCE)
     with showing_progress():
         graph = read_source(source, read_shapes(shape), {})
-        text = emit_c((graph if isinstance(graph, Plan) else compile(graph))._program, name).encode()
+        text = emit_c((graph if isinstance(graph, Plan) else compile(graph))._program, name)
     if output is None:
-        click.echo(text, nl=False)
+        click.echo(text.encode(), nl=False)
     else:
-        with replacing(output) as file:
-            file.write(text)
+        write_text(output, text)
     return 0

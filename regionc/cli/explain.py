@@ -10,6 +10,7 @@ from regionc.cli import options
 from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import say, showing_progress
 from regionc.errors import RegioncError
+from regionc.plan.writing import PAGE, check_suffix
 
 
 @click.command("explain")
@@ -35,6 +36,8 @@ def explain_command(
     protect("--html", html, source, input_)
     if html and os.path.isfile(html) and html.stat().st_size and html.resolve().suffix.lower() not in (".html", ".htm"):
         raise RegioncError(f"--html would overwrite {html}, which is not an .html file; choose another name")
+    if html:
+        check_suffix(html, PAGE)
     with showing_progress():
         inputs = read_inputs(input_)
         graph = read_source(source, read_shapes(shape), inputs)

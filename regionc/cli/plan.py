@@ -10,7 +10,7 @@ from regionc.cli import options
 from regionc.cli.sources import protect, read_shapes, read_source
 from regionc.cli.terminal import showing_progress
 from regionc.errors import RegioncError
-from regionc.plan.fitting import fitted
+from regionc.plan.writing import PLAN, check_suffix
 from regionc.regions.limits import Limits
 from regionc.report.summary import summary
 
@@ -38,6 +38,8 @@ def plan_command(
     limits = Limits(**{**bounds, "repeats": 0 if flat else bounds["repeats"]})
     if not (output and output.suffix.lower() == Path(source).suffix.lower() == ".json"):  # a plan may replace itself
         protect("-o", output, source)
+    if output:
+        check_suffix(output, PLAN)
     with showing_progress():
         read = read_source(source, read_shapes(shape), {})
         if isinstance(read, Plan):
@@ -49,7 +51,7 @@ def plan_command(
             graph, plan = read, unfused if no_fuse else fused
             columns = {"before fusion": unfused._program, "after fusion": fused._program}
         if limits != Limits():
-            plan = Plan(fitted(plan._program, limits))
+            plan = plan._within(limits)
             columns["within limits"] = plan._program
     if output is None:
         click.echo(plan.to_json(), nl=False)

@@ -8,7 +8,8 @@ from regionc.api.plan import BACKENDS, Plan, compile
 from regionc.cli import options
 from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import printable, showing_progress
-from regionc.plan.files import replacing, write_npz
+from regionc.plan.files import write_npz
+from regionc.plan.writing import ARRAYS, File, check_suffix, write_whole
 
 
 @click.command("run")
@@ -28,13 +29,13 @@ def run_command(
 ) -> int:
     """Run SOURCE on .npy inputs."""
     protect("-o", output, source, input_)
+    check_suffix(output, ARRAYS)
     with showing_progress():
         inputs = read_inputs(input_)
         graph = read_source(source, read_shapes(shape), inputs)
         plan = graph if isinstance(graph, Plan) else compile(graph)
         results = plan.run(inputs, backend=backend, threads=threads)
-    with replacing(output) as file:
-        write_npz(file, results)
+    write_whole(File(output, lambda file: write_npz(file, results)))
     for name, array in results.items():
         click.echo(printable(f"{name}: {array.dtype}{list(array.shape)} in {output}"), err=True)
     return 0

@@ -3,12 +3,10 @@
 import hashlib
 import os
 import reprlib
-import secrets
-import shutil
 import zipfile
 import zlib
-from collections.abc import Container, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Container, Mapping
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from tokenize import TokenError
@@ -22,6 +20,7 @@ from regionc.plan.ceilings import MAX_JSON_BYTES, check_growth
 from regionc.plan.decode import decode
 from regionc.plan.encode import encode
 from regionc.plan.program import Program
+from regionc.plan.writing import PLAN, File, check_suffix, is_stream, write_whole
 
 NUMPY_FILE_ERRORS = (
     *(OSError, ValueError, TypeError, KeyError, EOFError, MemoryError, OverflowError),
@@ -29,27 +28,6 @@ NUMPY_FILE_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, RuntimeError),
 )
 """What reading a missing or damaged .npy or .npz file raises."""
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
-    partial = path.resolve().parent / f".{secrets.token_hex(8)}.partial"
-    try:
-        if path.exists() and not path.is_file():  # a device or a pipe must not be replaced
-            with path.open("wb") as file:
-                yield file
-            return
-        try:
-            with partial.open("xb") as file:
-                yield file
-            if path.exists():
-                shutil.copymode(path, partial)
-            os.replace(partial, path.resolve())
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise RegioncError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
@@ -97,13 +75,42 @@ def _open_archive(path: Path, stack: ExitStack) -> zipfile.ZipFile:
 
 
 def save(program: Program, path: Path) -> None:
+    """At every moment, the files at that path are the old plan or the new one.
+
+    Two files cannot be replaced at once. But keys are hashes, so one data file can serve both plans while the JSON
+    changes.
+    """
+    check_suffix(path, PLAN)
     blobs: dict[str, bytes] = {}
-    document = encode(program, blobs if path.is_file() or not path.exists() else None)
-    with replacing(path) as file:
-        file.write(document.encode("ascii"))
-        if blobs:
-            with replacing(archive_path(path)) as archive:
-                write_npz(archive, {key: np.frombuffer(data, np.uint8) for key, data in blobs.items()})
+    text = encode(program, None if is_stream(path) else blobs)
+    document = File(path, lambda file: file.write(text.encode("ascii")))
+    if not blobs:
+        write_whole(document)
+        return
+    beside = archive_path(path)
+    arrays = {key: np.frombuffer(data, np.uint8) for key, data in blobs.items()}
+    data = File(beside, lambda file: write_npz(file, arrays))
+    if outgoing := _other_arrays(beside, arrays):
+        write_whole(File(beside, lambda file: write_npz(file, outgoing | arrays)), document, data)
+    else:
+        write_whole(data, document)
+
+
+def _other_arrays(path: Path, keys: Container[str]) -> dict[str, Array]:
+    """What a data file holds under other keys. One that is missing or damaged serves no plan, and gives nothing."""
+    try:
+        with ExitStack() as stack:
+            archive = _open_archive(path, stack)
+            stored = (name.removesuffix(".npy") for name in archive.namelist())
+            return {key: _read_array(archive, key) for key in stored if key not in keys}
+    except NUMPY_FILE_ERRORS:
+        return {}
+
+
+def _read_array(archive: zipfile.ZipFile, key: str) -> Array:
+    with archive.open(f"{key}.npy") as member:
+        array: Array = np.lib.format.read_array(member, allow_pickle=False)
+    return array
 
 
 def load(path: Path) -> Program:
@@ -122,8 +129,7 @@ def load(path: Path) -> Program:
         def blob(key: str) -> bytes:
             beside = archive_path(path)
             try:
-                with archive(beside).open(f"{key}.npy") as member:
-                    data: bytes = np.lib.format.read_array(member, allow_pickle=False).tobytes()
+                data = _read_array(archive(beside), key).tobytes()
             except PlanError:
                 raise
             except NUMPY_FILE_ERRORS as error:

@@ -22,8 +22,6 @@ _FILL_SIZE = 1 << 16
 
 def fitted(program: Program, limits: Limits) -> Program:
     """The same steps and results. A Region that is within the limits keeps its loops."""
-    if limits == Limits():
-        return program
     fitter = _Fitter(program, limits)
     try:
         steps = tuple(map(fitter.step, program.steps))

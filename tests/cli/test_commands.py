@@ -13,6 +13,7 @@ import regionc as rc
 from regionc.cli import main
 from regionc.cli.plan import plan_command
 from tests.onnx.models import model
+from tests.plan.disk import files_limited_to
 from tests.support import iota
 
 GRAPHS = """
@@ -83,6 +84,26 @@ def test_a_limit_flag_means_the_same_for_a_graph_a_plan_and_python(regionc, flag
         assert "within limits" in err
 
 
+PADDED = """
+import numpy as np, regionc as rc
+
+g = rc.Graph()
+g.output("y", np.pad(g.input("x", (1, 16, 80, 80), "int8"), [(0, 0), (0, 0), (1, 1), (1, 1)], {}))
+"""
+
+
+@pytest.mark.parametrize("padding", ["'constant'", "constant_values=7", "'edge'", "'reflect'"])
+@pytest.mark.parametrize("fuse", [True, False])
+def test_padding_without_zero_strides_is_split_alike_by_python_and_the_command(regionc, padding, fuse):
+    Path("padded.py").write_text(source := PADDED.format(padding))
+    exec(source, padded := {})
+    plan = rc.compile(padded["g"], fuse=fuse, limits=rc.Limits(zero_strides=False))
+    flags = [] if fuse else ["--no-fuse"]
+    assert regionc("plan padded.py:g --no-zero-strides", *flags)[1] == plan.to_json()
+    if "constant" in padding:
+        assert plan.stats.regions == 3
+
+
 def test_every_limit_has_a_flag():
     assert set(attrs.fields_dict(rc.Limits)) <= {option.name for option in plan_command.params}
 
@@ -139,6 +160,24 @@ def test_a_suffix_may_be_in_capitals(regionc):
     assert regionc("plan GRAPHS.PY:build -o P.JSON")[0] == regionc("plan P.JSON")[0] == 0
 
 
+@pytest.mark.parametrize("line", ["plan -o p", "plan -o p.v2", "emit-c -o p.h", "explain --html p.htm"])
+def test_a_suffix_that_says_no_other_format_is_free(regionc, line):
+    assert regionc(line, "graphs.py:build")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "line", ["plan -o old.json", "run --input x=x.npy -o old.npz", "emit-c -o old.c", "explain --html old.html"]
+)
+def test_a_command_that_runs_out_of_disk_leaves_the_old_file(regionc, line):
+    old = Path(line.split()[-1])
+    old.write_text("old")
+    before = set(Path().iterdir())
+    with files_limited_to(100):
+        status, _, err = regionc(line, "graphs.py:build")
+    assert (status, old.read_text(), set(Path().iterdir())) == (2, "old", before)
+    assert f"cannot write {old}: File too large" in err
+
+
 def test_inputs_bind_a_models_axes(regionc):
     assert regionc("run m.onnx --input x=x.npy -o out.npz --backend numpy")[0] == 0
     assert np.array_equal(np.load("out.npz")["y"], X.T)
@@ -165,6 +204,12 @@ def test_verify_exits_with_1_for_a_wrong_plan(regionc):
         ("plan graphs.py:build -o absent/out.json", "cannot write absent/out.json"),
         ("plan graphs.py:build --flat --max-repeats 2", "--flat means --max-repeats 0"),
         ("plan graphs.py:build --max-size 0", "'--max-size': 0 is not in the range"),
+        ("plan m.onnx --shape x=1,3,3 -o out.onnx", "a plan is written as JSON, never as .onnx; name it out.json"),
+        ("plan graphs.py:build -o out.C", "never as .c; name it out.json"),
+        ("run graphs.py:build --input x=x.npy -o out.npy", "never as .npy; name it out.npz"),
+        ("run graphs.py:broken -o out.json", "never as .json; name it out.npz"),
+        ("emit-c graphs.py:build -o out.so", "never as .so; name it out.c"),
+        ("explain graphs.py:build --html out.pdf", "never as .pdf; name it out.html"),
         ("plan", "Missing argument"),
         ("plan m.onnx --shape x=1,3,3 -o m.onnx", "would overwrite m.onnx"),
         ("run graphs.py:build -o out.npz", "input 'x' is missing"),

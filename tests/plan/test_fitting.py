@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.plan.fitting import fitted
 from tests.chains import Chain, Mixture
 from tests.support import BACKENDS, assert_same_bits, check, graph_of, iota, noise, poisoned
 
@@ -24,21 +23,17 @@ def assert_tight(plan):
         assert all(1 <= stride <= 100 for side in ("src", "dst") for stride in region[side]["stride"])
 
 
-def refitted(plan, limits):
-    return rc.Plan(fitted(plan._program, limits))
-
-
 @pytest.mark.parametrize("seeds", SEEDS, ids=str)
 def test_random_chains_obey_tight_limits_and_equal_numpy(seeds):
     for seed in seeds:
         chain = Chain(random.Random(seed), limit=1000)
         assert_tight(check(chain, chain.input, limits=TIGHT, fuse=seed % 4 > 0))
-        plan, expected = refitted(rc.compile(graph_of(chain, chain.input)), TIGHT), chain(chain.input)
+        plan, expected = rc.compile(graph_of(chain, chain.input))._within(TIGHT), chain(chain.input)
         assert_tight(plan)
         for backend in BACKENDS:
             results = plan.run({"x0": chain.input}, backend=backend, out={"y0": poisoned(expected)})
             assert_same_bits(results["y0"], expected)
-        assert regions_of(refitted(plan, TIGHT)) == regions_of(plan)
+        assert regions_of(plan._within(TIGHT)) == regions_of(plan)
 
 
 def test_the_regions_of_compute_and_scatter_steps_obey_them_too():
@@ -60,7 +55,7 @@ def test_padding_without_zero_strides_takes_no_more_regions(dtype, tmp_path):
     x = iota(3, 224, 224, dtype=dtype)
     graph = graph_of(lambda x: np.pad(x, [(0, 0), (2, 2), (3, 3)], constant_values=7), x)
     free = rc.compile(graph, limits=rc.Limits(repeats=0))
-    refitted(free, rc.Limits(repeats=0, zero_strides=False)).save(tmp_path / "p.json")
+    free._within(rc.Limits(repeats=0, zero_strides=False)).save(tmp_path / "p.json")
     plan = rc.load_plan(tmp_path / "p.json")
     assert plan.stats.regions == free.stats.regions
     assert not any(0 in region["src"]["stride"] for region in regions_of(plan))
@@ -73,4 +68,9 @@ def test_a_saved_plan_keeps_its_split_regions_through_loading_and_running(tmp_pa
     loaded = rc.load_plan(tmp_path / "p.json")
     loaded.run({"x0": iota(1000)})
     assert loaded.stats.regions >= 3
-    assert loaded.to_json() == refitted(loaded, rc.Limits(size=1000, zero_strides=False)).to_json() == plan.to_json()
+    assert loaded.to_json() == loaded._within(rc.Limits(size=1000, zero_strides=False)).to_json() == plan.to_json()
+
+
+def test_a_fitted_plan_still_knows_its_ops():
+    plan = rc.compile(graph_of(np.transpose, iota(20, 30)))
+    assert plan._within(TIGHT)._outline is plan._outline is not None

@@ -1,0 +1,15 @@
+from contextlib import contextmanager
+
+import pytest
+
+
+@contextmanager
+def files_limited_to(nbytes):
+    """Writing beyond that size fails, as on a full disk."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (nbytes, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
