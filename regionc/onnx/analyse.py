@@ -21,10 +21,12 @@ from regionc.graph.graph import Graph
 from regionc.graph.names import Names
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
-from regionc.onnx import arithmetic, indexed, movement, sampling  # noqa: F401
-from regionc.onnx.calls import IR_VERSION, submodel
+from regionc.onnx import arithmetic, indexed, movement, resize, sampling  # noqa: F401
+from regionc.onnx.calls import submodel
 from regionc.onnx.lowering import LOWERINGS, NotLoweredError, Site, lower_node
-from regionc.onnx.model import STANDARD, Model, all_names, defined_in, one_line, opset_of, reads_of, renamed, subgraphs
+from regionc.onnx.model import Model
+from regionc.onnx.opsets import IR_VERSION, checked_schema, domain_of, imports_of, version_of
+from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
 from regionc.onnx.types import static_type, tensor_type, type_proto
 from regionc.progress import track
 
@@ -73,8 +75,7 @@ class Analysis:
     def __init__(self, model: Model, inputs: Mapping[str, TensorType], fixed: Mapping[str, Array]) -> None:
         """`fixed` gives values to inputs, which then are constants."""
         graph = model.proto.graph
-        self.opsets = {"" if e.domain in STANDARD else e.domain: e.version for e in model.proto.opset_import}
-        self.opsets[""] = opset_of(model.proto) or 17
+        self.opsets = {"": 17, **imports_of(model.proto)}
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
         self.constants: dict[str, Array] = {}
         self.work: list[Work] = []
@@ -92,22 +93,20 @@ class Analysis:
         return self._lazy[name]()[name] if name in self._lazy else self.constants.get(name)
 
     def site(self, proto: NodeProto, graph: Graph, tensor: Callable[[str], Tensor]) -> Site:
-        return Site(proto, self.opsets[""], graph, tensor, self.value)
+        return Site(proto, version_of(proto, self.opsets), graph, tensor, self.value)
 
     def _define(self, name: str, array: Array) -> None:
         self.constants[name] = array
         self.types[name] = type_proto(TensorType.of(array))
 
     def _walk(self, graph: GraphProto, follow: Callable[[list[NodeProto]], Iterable[NodeProto]] = iter) -> None:
-        if graph.sparse_initializer:
-            raise RegioncError("the model has sparse initializers; export it with dense ones")
         for tensor in graph.initializer:
-            self._define(tensor.name, _array_of(tensor, tensor.name))
+            self._define(tensor.name, array_of(tensor, tensor.name))
         for original in follow(_in_order(graph.node)):
             proto = NodeProto()
             proto.CopyFrom(original)
             proto.name = self._node_names.fresh(proto.name) if proto.name else self._node_names.numbered(proto.op_type)
-            proto.domain = "" if proto.domain in STANDARD else proto.domain
+            proto.domain = domain_of(proto.domain)
             try:
                 self._visit(proto)
             except RegioncError as error:
@@ -121,7 +120,7 @@ class Analysis:
         for name in work.writes:
             if name in self.types:
                 raise RegioncError(f"not valid ONNX: its output {name!r} is defined elsewhere too")
-        schema = self._schema(proto)
+        schema = checked_schema(proto, version_of(proto, self.opsets))
         if not proto.domain and self._resolve(proto):
             return
         try:
@@ -130,22 +129,8 @@ class Analysis:
         except NotLoweredError as error:
             work.why_delegated, work.wanted_value = str(error), error.operand
         self.types.update(self._infer(work, schema))
-        if not self._fold(work, schema):
+        if not self._fold(work):
             self.work.append(work)
-
-    def _schema(self, proto: NodeProto) -> onnx.defs.OpSchema | None:
-        """The op's definition, if ONNX has one. The node is checked against it."""
-        version = self.opsets.get(proto.domain, 0)
-        if not onnx.defs.has(proto.op_type, version, proto.domain):
-            return None
-        if not any(True for _ in subgraphs(proto)):
-            context = onnx.checker.C.CheckerContext()
-            context.ir_version, context.opset_imports = IR_VERSION, self.opsets
-            try:
-                onnx.checker.check_node(proto, context)
-            except onnx.checker.ValidationError as error:
-                raise RegioncError(f"not valid ONNX: {one_line(error)}") from None
-        return onnx.defs.get_schema(proto.op_type, version, proto.domain)
 
     def _resolve(self, proto: NodeProto) -> bool:
         """Settle a node that needs no computation: a literal, a static shape, or an If with a known condition."""
@@ -154,7 +139,7 @@ class Analysis:
             ((key, value),) = attributes.items()
             if key == "value" or key in _LITERALS:
                 name = proto.output[0]
-                self._define(name, _array_of(value, name) if key == "value" else np.array(value, _LITERALS[key]))
+                self._define(name, array_of(value, name) if key == "value" else np.array(value, _LITERALS[key]))
                 return True
         elif proto.op_type in ("Shape", "Size") and (type := static_type(self.types[proto.input[0]])):
             extents = type.shape[attributes.get("start") : attributes.get("end")]
@@ -214,29 +199,24 @@ class Analysis:
         found: dict[str, TypeProto] = {}
         if schema is not None:
             data = {name: numpy_helper.from_array(array, name) for name, array in small.items()}
-            imports = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
+            own = {**self.opsets, proto.domain: version_of(proto, self.opsets)}
+            imports = [helper.make_opsetid(*entry) for entry in own.items()]
             with contextlib.suppress(shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
                 found = shape_inference.infer_node_outputs(schema, proto, types, data, None, imports, IR_VERSION)
         unknown = [name for name in work.writes if name not in found or not found[name].WhichOneof("value")]
         if unknown:
             inputs = {name: type for name, type in types.items() if name not in small}
-            model = submodel([proto], inputs, small, work.writes, self._opsets_for(proto, schema))
+            model = submodel([proto], inputs, small, work.writes, self.opsets)
             for output in Session(model, "it", 1, optimise=False).outputs:
                 found[output.name] = _parse_type(output.type, output.shape)
         elif _is_inferred_otherwise(proto, small) and all(statics := [static_type(type) for type in types.values()]):
             zeros = {n: np.zeros(t.shape, t.dtype) for n, t in zip(types, statics, strict=True) if t and n not in small}
-            model = submodel([proto], {n: types[n] for n in zeros}, small, work.writes, self._opsets_for(proto, schema))
+            model = submodel([proto], {n: types[n] for n in zeros}, small, work.writes, self.opsets)
             results = Session(model, "it", optimise=False).run(zeros, {}, work.writes)
             found = {name: type_proto(TensorType.of(a)) for name, a in zip(work.writes, results, strict=True)}
         return {name: found[name] for name in work.writes}
 
-    def _opsets_for(self, proto: NodeProto, schema: onnx.defs.OpSchema | None) -> dict[str, int]:
-        """The oldest opsets in which one node means the same, as onnxruntime lags behind ONNX."""
-        if schema is None or any(True for _ in subgraphs(proto)):
-            return self.opsets
-        return {"": 17, proto.domain: max(schema.since_version, 0 if proto.domain else 11)}
-
-    def _fold(self, work: Work, schema: onnx.defs.OpSchema | None) -> bool:
+    def _fold(self, work: Work) -> bool:
         proto = work.proto
         if not all(name in self.constants or name in self._lazy for name in work.reads):
             return False
@@ -247,7 +227,7 @@ class Analysis:
         if any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
             return False
         constants = {name: self._known(name) for name in work.reads}
-        model = submodel([proto], {}, constants, work.writes, self._opsets_for(proto, schema))
+        model = submodel([proto], {}, constants, work.writes, self.opsets)
         results = Session(model, describe_nodes([proto.name]), 1, optimise=False).run({}, {}, work.writes)
         for name, array in zip(work.writes, results, strict=True):
             self._define(name, array)
@@ -258,30 +238,22 @@ def _keeps_type(graph: Graph) -> bool:
     return len({(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}) == 1
 
 
-def _array_of(tensor: TensorProto, name: str) -> Array:
-    try:
-        return numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, KeyError) as error:
-        raise RegioncError(f"the data of {name!r} is damaged ({one_line(error)}); export the model again") from None
-
-
 def _is_inferred_otherwise(proto: NodeProto, known: Mapping[str, Array]) -> bool:
     """Whether ONNX's shape inference is known to disagree with what onnxruntime computes. Such a node is run once."""
-    if proto.op_type == "Resize":
+    if proto.op_type in ("Resize", "Upsample"):
         return all(name in known for name in proto.input[1:] if name)
     given = {attribute.name for attribute in proto.attribute if attribute.i or attribute.s.startswith(b"SAME")}
     return proto.op_type.endswith(("Pool", "ConvTranspose")) and bool(given & {"ceil_mode", "auto_pad"})
 
 
 def is_random(proto: NodeProto) -> bool:
-    if proto.op_type == "Dropout":  # it draws numbers only if it is given a training mode
-        return len(proto.input) > 2
-    return proto.op_type in _RANDOM or any(is_random(node) for graph in subgraphs(proto) for node in graph.node)
+    """A Dropout draws numbers only if it is given a training mode."""
+    return any(n.op_type in _RANDOM or (n.op_type == "Dropout" and len(n.input) > 2) for n in nodes_within([proto]))
 
 
 def _loops(proto: NodeProto) -> bool:
     """A loop is a program that need not end, so reading a model never runs one."""
-    return proto.op_type == "Loop" or any(_loops(node) for graph in subgraphs(proto) for node in graph.node)
+    return any(node.op_type == "Loop" for node in nodes_within([proto]))
 
 
 def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:

@@ -84,7 +84,13 @@ def bit_shift(site: Site) -> Any:
 
 @lowers("Clip", optional=True)
 def clip(site: Site) -> Tensor:
-    return site.arithmetic(0).clip(*(site.arithmetic(k).reshape(()) if site.has(k) else None for k in (1, 2)))
+    """A bound that is left out is the last finite number, of float32 where the bounds are attributes."""
+    x = site.arithmetic(0)
+    if site.opset < 11:
+        most = float(np.finfo(np.float32).max)
+        return x.clip(site.number("min", -most, x.dtype), site.number("max", most, x.dtype))
+    defaults = (np.finfo(x.dtype).min, np.finfo(x.dtype).max) if x.dtype.kind == "f" else (None, None)
+    return x.clip(*(site.arithmetic(k).reshape(()) if site.has(k) else defaults[k - 1] for k in (1, 2)))
 
 
 @lowers("LeakyRelu", optional=True)

@@ -1,18 +1,19 @@
 """Runs of ONNX nodes as models of their own, and the op that calls one."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 import attrs
 from onnx import ModelProto, NodeProto, TypeProto, helper, numpy_helper
 
 from regionc.backends.delegate import Session, describe_nodes
-from regionc.errors import RegioncError
+from regionc.errors import RegioncError, import_extra
 from regionc.graph.op import Op
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Invocation, Returned, Value
+from regionc.onnx.legacy import OLDEST_OPSET
+from regionc.onnx.opsets import IR_VERSION, spans
 
-IR_VERSION = 10
-"""Old enough for every supported onnxruntime, which refuses a newer number whatever the model holds."""
 MAX_MODEL_BYTES = 2**31 - 2**20
 
 
@@ -21,8 +22,9 @@ def submodel(
     inputs: Mapping[str, TypeProto],
     constants: Mapping[str, Array],
     outputs: Iterable[str],
-    opsets: Mapping[str, int],
+    imports: Mapping[str, int],
 ) -> bytes:
+    """A model of some nodes of a model that has `imports`."""
     if sum(array.nbytes for array in constants.values()) > MAX_MODEL_BYTES:
         raise RegioncError(
             f"{describe_nodes([n.name for n in nodes])} hold more than the 2 GB of weights that one call can"
@@ -34,11 +36,33 @@ def submodel(
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [numpy_helper.from_array(array, name) for name, array in constants.items()],
     )
-    imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
-    model: bytes = ModelProto(ir_version=IR_VERSION, graph=graph, opset_import=imports).SerializeToString(
+    opsets = [helper.make_opsetid(*entry) for entry in _opsets(nodes, imports).items()]
+    model: bytes = ModelProto(ir_version=IR_VERSION, graph=graph, opset_import=opsets).SerializeToString(
         deterministic=True
     )
     return model
+
+
+def _opsets(nodes: Sequence[NodeProto], imports: Mapping[str, int]) -> dict[str, int]:
+    """The opsets nearest to the model's in which the nodes keep their meaning, and if possible onnxruntime runs."""
+    allowed = spans(nodes, imports, {})
+    if allowed is None:
+        raise RegioncError(
+            f"{describe_nodes([n.name for n in nodes])} must run as one, but no one opset defines every op as the "
+            "model and its functions do; export them all in one opset"
+        )
+    wanted = {**imports, "": max(OLDEST_OPSET, min(imports.get("", 0), _newest_opset()))}
+    for domain, span in allowed.items():
+        if domain in wanted:
+            wanted[domain] = max(span.first, min(wanted[domain], span.last))
+    return wanted
+
+
+@cache
+def _newest_opset() -> int:
+    """The last for which onnxruntime has a new kernel. It lags behind ONNX."""
+    kernels = import_extra("onnxruntime.capi.onnxruntime_pybind11_state", "onnx").get_all_opkernel_def()
+    return max(int(kernel.version_range[0]) for kernel in kernels if not kernel.domain)
 
 
 @attrs.frozen(eq=False)

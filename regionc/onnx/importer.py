@@ -13,9 +13,10 @@ from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.onnx.analyse import Analysis, Work, is_random
-from regionc.onnx.calls import IR_VERSION, MAX_MODEL_BYTES, Call, submodel
+from regionc.onnx.calls import MAX_MODEL_BYTES, Call, submodel
 from regionc.onnx.lowering import lower_node
 from regionc.onnx.model import Model, bind_inputs, opset_of
+from regionc.onnx.opsets import IR_VERSION
 from regionc.onnx.partition import dependencies, partition
 from regionc.onnx.types import tensor_type
 

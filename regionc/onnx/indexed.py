@@ -58,7 +58,7 @@ def _scatter(site: Site, sources: Sources, extents: tuple[int, ...], indices: li
     return scatter_at(x, sources, indices, updates, reduction)
 
 
-@lowers("ScatterElements")
+@lowers("ScatterElements", "Scatter")
 def scatter_elements(site: Site) -> Any:
     sources, indices = _elements(site)
     return _scatter(site, sources, indices.shape, [indices])

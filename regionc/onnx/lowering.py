@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from onnx import NodeProto, helper
 
 from regionc.graph.formula import is_arithmetic
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array
+from regionc.graph.types import Array, DType
 
 
 class NotLoweredError(Exception):
@@ -74,6 +75,11 @@ class Site:
             return default
         value = helper.get_attribute_value(self._attributes[name])
         return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    def number(self, attribute: str, default: float, dtype: DType) -> Array:
+        """A float attribute in a tensor's dtype. One that is too large for float16 is infinite."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.array(self.attribute(attribute, default), np.float32).astype(dtype)
 
 
 Lowering: TypeAlias = Callable[[Site], Any]

@@ -1,28 +1,30 @@
 """Reading a model, bringing it to the form that the importer expects, and binding its inputs' shapes."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import attrs
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, inliner, version_converter
+from onnx import FunctionProto, ModelProto, ValueInfoProto, helper, inliner
 
 from regionc.errors import PlanError, RegioncError
 from regionc.graph.arguments import extents
+from regionc.graph.names import Names
 from regionc.graph.types import TensorType
+from regionc.onnx.legacy import OLDEST_OPSET, is_legacy, upgrade
+from regionc.onnx.opsets import imports_of, set_version, version_of
+from regionc.onnx.protos import all_names, nodes_within, one_line
+from regionc.onnx.sparse import densify, has_sparse
 from regionc.onnx.types import tensor_type
 from regionc.plan.ceilings import check_growth
 from regionc.plan.files import file_within
 from regionc.plan.models import check_model, external_tensors
 
-OLDEST_OPSET = 11
-STANDARD = ("", "ai.onnx")
-
 
 @attrs.frozen(eq=False)
 class Model:
-    """A model as it was given, and `proto`: the same with no local function and no opset below 11."""
+    """A model as it was given, and `proto`: the same with no local function, sparse tensor or opset below 7."""
 
     original: ModelProto
     proto: ModelProto
@@ -34,34 +36,55 @@ class Model:
         return [info for info in self.proto.graph.input if info.name not in constants]
 
 
-def opset_of(model: ModelProto, domain: str = "") -> int:
-    """0 if the model does not import the domain."""
-    domains = STANDARD if domain in STANDARD else (domain,)
-    return max((entry.version for entry in model.opset_import if entry.domain in domains), default=0)
-
-
-def one_line(error: Exception) -> str:
-    return " ".join(str(error).split())
-
-
 def read_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
     original = source if isinstance(source, ModelProto) else _load(source)
     if not (original.graph.output and original.opset_import):
         name = "the model" if isinstance(source, ModelProto) else os.fspath(source)
         raise RegioncError(f"{name} has no outputs or no opset, so it is cut short or no ONNX model; export it again")
     check_model(original)
-    proto = original
-    try:
-        if proto.functions:
-            proto = inliner.inline_local_functions(proto)
-        if 0 < opset_of(proto) < OLDEST_OPSET:
-            proto = version_converter.convert_version(proto, OLDEST_OPSET)
-    except Exception as error:  # ONNX's C++ errors have no base class of their own
-        raise RegioncError(
-            f"ONNX cannot inline the model's functions or convert it from opset {opset_of(original)} "
-            f"({one_line(error)}); export it at opset {OLDEST_OPSET} or later"
-        ) from None
+    proto = _inlined(original) if original.functions else original
+    if has_sparse(proto.graph):
+        proto = _copy(proto)
+        densify(proto.graph)
+    imports = imports_of(proto)
+    if any(is_legacy(node, imports) for node in nodes_within(proto.graph.node)):
+        proto = _copy(proto)
+        upgrade(proto.graph, imports, Names(all_names(proto.graph)))
+        _set_imports(proto, {**imports, "": max(imports.get("", 0), OLDEST_OPSET)})
     return Model(original, proto)
+
+
+def opset_of(model: ModelProto) -> int:
+    """Of the standard domain; 0 if the model does not import it."""
+    return imports_of(model).get("", 0)
+
+
+def _copy(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
+
+
+def _set_imports(proto: ModelProto | FunctionProto, imports: Mapping[str, int]) -> None:
+    del proto.opset_import[:]
+    proto.opset_import.extend(helper.make_opsetid(*entry) for entry in imports.items())
+
+
+def _inlined(original: ModelProto) -> ModelProto:
+    """ONNX inlines only functions of the model's own opsets. So each takes those, and its nodes keep their own."""
+    model, imports = _copy(original), imports_of(original)
+    for function in model.functions:
+        own = imports_of(function)
+        imports = {**own, **imports}
+        for node in nodes_within(function.node):
+            if (version := version_of(node, own)) not in (0, version_of(node, imports)):
+                set_version(node, version)
+    for proto in (model, *model.functions):
+        _set_imports(proto, imports)
+    try:
+        return inliner.inline_local_functions(model)
+    except Exception as error:  # ONNX's C++ errors have no base class of their own
+        raise RegioncError(f"ONNX cannot inline the model's functions ({one_line(error)}); export it again") from None
 
 
 def _load(path: "str | os.PathLike[str]") -> ModelProto:
@@ -149,48 +172,3 @@ def _declared(info: ValueInfoProto) -> list[int | str]:
     return [
         d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or "?" for d in tensor.shape.dim
     ]
-
-
-def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
-
-
-def defined_in(graph: GraphProto) -> set[str]:
-    names = {item.name for item in (*graph.input, *graph.initializer)}
-    return (names | {name for node in graph.node for name in node.output}) - {""}
-
-
-def all_names(graph: GraphProto) -> set[str]:
-    return defined_in(graph).union(*(all_names(inner) for node in graph.node for inner in subgraphs(node)))
-
-
-def reads_of(node: NodeProto) -> list[str]:
-    """A node's inputs, and the outer names that its subgraphs use."""
-    names = [name for name in node.input if name]
-    for graph in subgraphs(node):
-        inner = defined_in(graph)
-        used = [
-            *(name for child in graph.node for name in reads_of(child)),
-            *(info.name for info in graph.output),
-        ]
-        names += [name for name in used if name not in inner]
-    return list(dict.fromkeys(names))
-
-
-def renamed(graph: GraphProto, names: Mapping[str, str]) -> GraphProto:
-    """A copy of a graph with other names for some tensors, in its subgraphs too."""
-
-    def rename(graph: GraphProto) -> None:
-        for item in (*graph.input, *graph.initializer, *graph.output, *graph.value_info):
-            item.name = names.get(item.name, item.name)
-        for node in graph.node:
-            node.input[:] = [names.get(name, name) for name in node.input]
-            node.output[:] = [names.get(name, name) for name in node.output]
-            for inner in subgraphs(node):
-                rename(inner)
-
-    copy = GraphProto()
-    copy.CopyFrom(graph)
-    rename(copy)
-    return copy

@@ -103,8 +103,8 @@ def split(site: Site) -> list[Tensor]:
 
 @lowers("Slice")
 def slice_(site: Site) -> Tensor:
-    x, starts, ends = site.tensor(), site.numbers(1), site.numbers(2)
-    axes = axes_of(site.numbers(3, default=range(len(starts))), x.ndim)
+    x, starts, ends = site.tensor(), site.numbers(1, "starts"), site.numbers(2, "ends")
+    axes = axes_of(site.numbers(3, "axes", range(len(starts))), x.ndim)
     steps = site.numbers(4, default=[1] * len(starts))
     if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
         raise ShapeError(
@@ -122,7 +122,7 @@ def slice_(site: Site) -> Tensor:
 
 @lowers("Pad")
 def pad(site: Site) -> Any:
-    x, pads = site.tensor(), site.numbers(1)
+    x, pads = site.tensor(), site.numbers(1, "pads")
     axes = axes_of(site.numbers(3, default=range(x.ndim)), x.ndim)
     if len(pads) != 2 * len(axes):
         raise ShapeError(f"expected {2 * len(axes)} pads for {len(axes)} axes, got {pads}")
@@ -144,6 +144,8 @@ def pad(site: Site) -> Any:
         return np.pad(x, widths, mode)
     fill = site.tensor(2) if site.has(2) else None
     given = fill.reshape(()) if fill is not None and fill.size else np.zeros((), x.dtype)
+    if site.opset < 11:
+        given = site.number("value", 0, x.dtype)
     return np.pad(x, widths, constant_values=given)
 
 

@@ -1,7 +1,7 @@
 """Deciding where each node runs, and grouping onnxruntime's into as few calls as the others allow."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import networkx as nx
@@ -10,6 +10,7 @@ from onnx import helper
 
 from regionc.onnx.analyse import Analysis, Work
 from regionc.onnx.lowering import OPTIONAL
+from regionc.onnx.opsets import Span, spans
 from regionc.onnx.types import static_type
 
 if TYPE_CHECKING:
@@ -75,7 +76,20 @@ def partition(analysis: Analysis, dag: "WorkDag") -> list[Round]:
     rounds: dict[int, Round] = defaultdict(lambda: Round([], []))
     for work in dag:
         (rounds[level[work]].delegated if work.why_delegated else rounds[level[work]].lowered).append(work)
-    return [rounds[number] for number in sorted(rounds)]
+    return [part for number in sorted(rounds) for part in _by_opset(rounds[number], analysis.opsets)]
+
+
+def _by_opset(round: Round, imports: Mapping[str, int]) -> list[Round]:
+    """A call has one opset. It ends before a node from a function whose opset defines that node otherwise."""
+    parts = [Round(round.lowered, [])]
+    shared: dict[str, Span] = {}
+    for work in round.delegated:
+        narrowed = spans([work.proto], imports, shared)
+        if narrowed is None:
+            parts.append(Round([], []))
+        shared = narrowed or spans([work.proto], imports, {}) or {}
+        parts[-1].delegated.append(work)
+    return parts
 
 
 def _has_a_choice(work: Work) -> bool:

@@ -1,4 +1,4 @@
-"""ONNX's Resize, pooling, depthwise Conv, Col2Im and GridSample."""
+"""ONNX's pooling, depthwise Conv, Col2Im and GridSample."""
 
 from typing import Any
 
@@ -16,30 +16,6 @@ from regionc.ops.sliding import Slide
 from regionc.regions.box import dense_strides
 
 _MAX_TAPS = 64
-
-
-@lowers("Resize")
-def resize(site: Site) -> Any:
-    mode, coordinates = (
-        site.attribute("mode", "nearest"),
-        site.attribute("coordinate_transformation_mode", "half_pixel"),
-    )
-    x = site.tensor() if mode == "nearest" else site.arithmetic(0)
-    return ops.resize(
-        x,
-        site.numbers(3) or None,
-        scales=site.numbers(2) or None,
-        axes=site.attribute("axes", range(x.ndim)),
-        mode=mode,
-        coordinates=coordinates,
-        rounding=site.attribute("nearest_mode", "round_prefer_floor"),
-        antialias=site.attribute("antialias", 0),
-        cubic_coeff_a=site.attribute("cubic_coeff_a", -0.75),
-        exclude_outside=site.attribute("exclude_outside", 0),
-        roi=(site.numbers(1) or None) if coordinates == "tf_crop_and_resize" else None,
-        extrapolation_value=site.attribute("extrapolation_value", 0),
-        keep_aspect_ratio_policy=site.attribute("keep_aspect_ratio_policy", "stretch"),
-    )
 
 
 def _padding(site: Site, axes: int) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 from fractions import Fraction
 from math import floor, prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import attrs
 import numpy as np
@@ -14,7 +14,7 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.loops import Expr, Loops, float_range
 from regionc.graph.op import Movement, Op
-from regionc.graph.types import Array, DType, TensorType
+from regionc.graph.types import Array, DType, Shape, TensorType
 from regionc.graph.value import Value, is_computed
 from regionc.ops import taps
 from regionc.ops.repeat import fill_array
@@ -171,18 +171,74 @@ def _numbers(values: Any, what: str) -> list[Fraction]:
     return [exact(value, f"each of {what}") for value in (values if isinstance(values, Sequence) else [values])]
 
 
-def _sizes_and_scales(
-    lengths: list[int], sizes: Sequence[int] | None, scales: list[Fraction], policy: str
-) -> tuple[list[int], list[Fraction]]:
-    if sizes is None:
-        if any(scale <= 0 for scale in scales):
-            raise ShapeError(f"scales must be above 0, got {[float(scale) for scale in scales]}")
-        return [floor(n * scale) for n, scale in zip(lengths, scales, strict=True)], scales
-    scales = [Fraction(size, n or 1) for size, n in zip(sizes, lengths, strict=True)]
-    if policy == "stretch" or not scales:
-        return list(sizes), scales
-    scale = min(scales) if policy == "not_larger" else max(scales)
-    return [floor(n * scale + Fraction(1, 2)) for n in lengths], [scale] * len(lengths)
+class Target(NamedTuple):
+    """What becomes of an axis. Its `size` is its extent times `scale`, rounded."""
+
+    size: int
+    scale: Fraction
+
+
+def resize_targets(shape: Shape, sizes: Any, scales: Any, axes: Any, policy: str) -> dict[int, Target]:
+    """By axis, in the order of `axes`."""
+    one_of(policy, "keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"])
+    if (sizes is None) == (scales is None):
+        raise ShapeError(f"expected either sizes or scales, got sizes={sizes} and scales={scales}")
+    wanted = None if sizes is None else extents(sizes, "sizes")
+    factors = [] if scales is None else _numbers(scales, "scales")
+    rank, count = len(shape), len(factors if wanted is None else wanted)
+    chosen = tuple(range(max(0, rank - count), rank)) if axes is None else axes_of(axes, rank)
+    if len(chosen) != count:
+        raise ShapeError(f"expected a size or a scale for each of the axes {chosen} of shape {shape}, got {count}")
+    if wanted is None:
+        if any(scale <= 0 for scale in factors):
+            raise ShapeError(f"scales must be above 0, got {[float(scale) for scale in factors]}")
+        return {axis: Target(floor(shape[axis] * scale), scale) for axis, scale in zip(chosen, factors, strict=True)}
+    targets = {axis: Target(size, Fraction(size, shape[axis] or 1)) for axis, size in zip(chosen, wanted, strict=True)}
+    if policy == "stretch" or not targets:
+        return targets
+    scale = (min if policy == "not_larger" else max)(target.scale for target in targets.values())
+    return {axis: Target(floor(shape[axis] * scale + Fraction(1, 2)), scale) for axis in chosen}
+
+
+def resize_axes(
+    x: Any,
+    targets: dict[int, Target],
+    *,
+    mode: str,
+    coordinates: str,
+    rounding: str,
+    antialias: bool = False,
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: bool = False,
+    roi: Sequence[float] | None = None,
+    extrapolation_value: float = 0,
+) -> Any:
+    """`resize`, once the size and the scale of each axis are settled."""
+    one_of(mode, "mode", ["nearest", "linear", "cubic"])
+    one_of(coordinates, "coordinates", taps.COORDINATES)
+    one_of(rounding, "rounding", taps.ROUNDINGS)
+    count = len(targets)
+    cropped = coordinates == "tf_crop_and_resize" and roi is not None
+    box = _numbers(roi, "roi") if cropped else [Fraction(0)] * count + [Fraction(1)] * count
+    if len(box) != 2 * count:
+        raise ShapeError(f"expected roi as {count} starts and then {count} ends, got {roi}")
+
+    grids, filters = {}, {}
+    for k, (axis, (size, scale)) in enumerate(targets.items()):
+        n, span = x.shape[axis], (box[k], box[count + k])
+        # As in ONNX, an axis that keeps its scale is not shifted by any mode.
+        grids[axis] = taps.grid(
+            "asymmetric" if [size, scale, *span] == [n, 1, 0, 1] else coordinates, n, size, scale, span
+        )
+        stretch = 1 / scale if antialias and 0 < scale < 1 else Fraction(1)
+        filters[axis] = Filter(mode, stretch, float(exact(cubic_coeff_a, "cubic_coeff_a")), bool(exclude_outside))
+    result = resample(x, grids, rounding, None if mode == "nearest" else filters)
+    for axis in targets if cropped else ():
+        if (beyond := taps.outside(grids[axis], x.shape[axis])).any():
+            result = np.where(
+                beyond.reshape(-1, *[1] * (x.ndim - axis - 1)), fill_array(extrapolation_value, x.dtype), result
+            )
+    return result
 
 
 @operation("x")
@@ -203,41 +259,18 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Any:
     """ONNX's Resize, to `sizes` or by `scales`, along `axes` or else the last ones. docs/resize.md has the details."""
-    one_of(mode, "mode", ["nearest", "linear", "cubic"])
-    one_of(coordinates, "coordinates", taps.COORDINATES)
-    one_of(rounding, "rounding", taps.ROUNDINGS)
-    one_of(keep_aspect_ratio_policy, "keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"])
-    if (sizes is None) == (scales is None):
-        raise ShapeError(f"expected either sizes or scales, got sizes={sizes} and scales={scales}")
-    wanted = None if sizes is None else extents(sizes, "sizes")
-    factors = [] if scales is None else _numbers(scales, "scales")
-    count = len(factors if wanted is None else wanted)
-    chosen = tuple(range(max(0, x.ndim - count), x.ndim)) if axes is None else axes_of(axes, x.ndim)
-    if len(chosen) != count:
-        raise ShapeError(f"expected a size or a scale for each of the axes {chosen} of shape {x.shape}, got {count}")
-    cropped = coordinates == "tf_crop_and_resize" and roi is not None
-    box = _numbers(roi, "roi") if cropped else [Fraction(0)] * count + [Fraction(1)] * count
-    if len(box) != 2 * count:
-        raise ShapeError(f"expected roi as {count} starts and then {count} ends, got {roi}")
-
-    lengths = [x.shape[axis] for axis in chosen]
-    outputs, factors = _sizes_and_scales(lengths, wanted, factors, keep_aspect_ratio_policy)
-    grids, filters = {}, {}
-    for k, (axis, n, size, scale) in enumerate(zip(chosen, lengths, outputs, factors, strict=True)):
-        span = box[k], box[count + k]
-        # As in ONNX, an axis that keeps its scale is not shifted by any mode.
-        grids[axis] = taps.grid(
-            "asymmetric" if [size, scale, *span] == [n, 1, 0, 1] else coordinates, n, size, scale, span
-        )
-        stretch = 1 / scale if antialias and 0 < scale < 1 else Fraction(1)
-        filters[axis] = Filter(mode, stretch, float(exact(cubic_coeff_a, "cubic_coeff_a")), bool(exclude_outside))
-    result = resample(x, grids, rounding, None if mode == "nearest" else filters)
-    for axis in chosen if cropped else ():
-        if (beyond := taps.outside(grids[axis], x.shape[axis])).any():
-            result = np.where(
-                beyond.reshape(-1, *[1] * (x.ndim - axis - 1)), fill_array(extrapolation_value, x.dtype), result
-            )
-    return result
+    return resize_axes(
+        x,
+        resize_targets(x.shape, sizes, scales, axes, keep_aspect_ratio_policy),
+        mode=mode,
+        coordinates=coordinates,
+        rounding=rounding,
+        antialias=antialias,
+        cubic_coeff_a=cubic_coeff_a,
+        exclude_outside=exclude_outside,
+        roi=roi,
+        extrapolation_value=extrapolation_value,
+    )
 
 
 @operation("x")

@@ -69,7 +69,7 @@ def imported(proto, folder):
 
 @pytest.mark.parametrize("place", PLACES)
 def test_external_data_is_read_only_from_the_models_folder(place, folder):
-    for location in () if place == "sparse" else ("w.bin", "inside.bin"):  # onnxruntime gives no sparse result
+    for location in "w.bin", "inside.bin":
         assert np.array_equal(rc.compile(imported(holding(external(location), place), folder)).run(FEED)["y"], WEIGHTS)
     for location in "../w.bin", folder.parent / "w.bin", "outside.bin", "up/w.bin":
         with pytest.raises(rc.RegioncError, match="leads out of"):
