@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from regionc.backends.loops.target import Vectors
+from regionc.backends.native.library import imports
 
 _lock = threading.RLock()
 _retired: deque[tuple[Any, Any]] = deque()
@@ -111,14 +112,18 @@ class Code:
     """
 
     def __init__(self, module: ir.Module, machine: Machine) -> None:
+        imported = imports(module)
         with _in_llvm():
             while _retired:
                 for resource in _retired.pop():
                     resource.close()
             # A context never frees its types and constants, so each module gets its own.
             context = llvm.create_context()
-            engine = llvm.create_mcjit_compiler(_parse(module, machine, context), machine.target())
+            parsed = _parse(module, machine, context)
+            engine = llvm.create_mcjit_compiler(parsed, machine.target())
             weakref.finalize(self, _retired.append, (engine, context)).atexit = False
+            for name, address in imported.items():
+                engine.add_global_mapping(parsed.get_function(name), address)
             engine.finalize_object()
             names = [function.name for function in module.functions if not function.is_declaration]
             self._addresses = {name: int(engine.get_function_address(name)) for name in names}
