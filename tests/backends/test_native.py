@@ -62,7 +62,16 @@ def test_a_transpose_compiles_to_vector_code_for_aarch64():
     assert ".4s" in assembly(render([specialised(copy.pattern, arm.vectors)[0]], arm), arm)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="uses mprotect")
+def forbid(address, nbytes):
+    """Make any access to these pages fault."""
+    pages = ctypes.c_void_p(address), ctypes.c_size_t(nbytes)
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.c_uint32()
+        assert ctypes.windll.kernel32.VirtualProtect(*pages, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(*pages, 0) == 0
+
+
 @pytest.mark.usefixtures("always_specialise")
 @pytest.mark.parametrize("at_end", [False, True])
 def test_no_vector_touches_a_byte_outside_its_array(at_end):
@@ -72,7 +81,7 @@ def test_no_vector_touches_a_byte_outside_its_array(at_end):
         room = -(-array.nbytes // page) * page
         block = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
         for start in 0, page + room:
-            assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + start), page, 0) == 0
+            forbid(block.ctypes.data + start, page)
         copy = np.ndarray(array.shape, array.dtype, block, page + (room - array.nbytes) * at_end)
         copy[...] = array
         return copy
