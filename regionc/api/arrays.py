@@ -1,16 +1,20 @@
 """Checking the arrays that a caller hands in, before any pointer is taken from them."""
 
+import importlib
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from regionc.errors import RegioncError
+from regionc.errors import RegioncError, UnavailableError
+from regionc.graph.foreign import is_torch_tensor
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType, layout_of, movable_dtype
 from regionc.plan.dtypes import dtype_name
 from regionc.plan.program import Buffer
 
+_NUMBERS = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 _OVERLAP_WORK: Any = 100_000
 _CUDA_DEVICES = (2, 13)
 """DLPack's numbers for device memory and for managed memory."""
@@ -25,6 +29,8 @@ def is_on_gpu(value: Any) -> bool:
 
 def as_array(value: Any, what: str) -> Array:
     """An ndarray over the value's own memory, unless its byte order or its strides force a copy."""
+    if type(value) is np.ndarray and value.dtype in _NUMBERS and value.flags.c_contiguous:
+        return value
     if isinstance(value, Tensor | np.ma.MaskedArray):
         raise RegioncError(f"{what} is a {type(value).__name__}; expected a plain array")
     foreign = not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
@@ -33,13 +39,29 @@ def as_array(value: Any, what: str) -> Array:
     if foreign and getattr(value, "is_neg", bool)():  # DLPack would drop the sign of torch's lazily negated view
         value = value.resolve_neg()
     try:
-        array: Array = np.from_dlpack(value) if foreign else np.asarray(value)
+        array: Array = _imported(value) if foreign else np.asarray(value)
         dtype = movable_dtype(array.dtype)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise RegioncError(f"{what} cannot be read as an array in main memory: {error}") from None
     if dtype != array.dtype or any(stride % array.itemsize for stride in array.strides):
         return array.astype(dtype, order="C")
     return array
+
+
+def _imported(value: Any) -> Array:
+    """NumPy's DLPack lacks bfloat16 and the 8-bit floats, which ml_dtypes defines."""
+    dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.isbuiltin == 2:  # JAX names them by ml_dtypes itself
+        return np.asarray(value)
+    name = str(dtype).removeprefix("torch.") if is_torch_tensor(value) else ""
+    if not name.startswith(("bfloat16", "float8_")) or value.requires_grad:
+        return np.from_dlpack(value)
+    try:
+        importlib.import_module("ml_dtypes")
+    except ImportError as error:
+        raise UnavailableError(f"NumPy has no {name} without ml_dtypes; run pip install ml_dtypes") from error
+    integers = getattr(sys.modules["torch"], f"int{8 * value.element_size()}")
+    return np.from_dlpack(value.view(integers)).view(name)
 
 
 def _mismatch(array: Array, type: TensorType) -> bool:

@@ -4,7 +4,8 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial, update_wrapper
-from types import MethodType
+from itertools import repeat
+from types import MethodDescriptorType, MethodType
 from typing import Any, overload
 
 import attrs
@@ -15,11 +16,14 @@ from regionc.api.cache import Cache
 from regionc.api.gpu import calls
 from regionc.api.gpu.replay import signature
 from regionc.api.plan import Plan, check_backend, thread_count
+from regionc.api.randomness import without_draws
+from regionc.api.reach import package_of
 from regionc.api.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
 from regionc.compiler.pipeline import build_program
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
-from regionc.graph.graph import Graph
+from regionc.graph.foreign import from_torch, is_torch_tensor, require_plain
+from regionc.graph.graph import Graph, Node
 from regionc.graph.names import Names
 from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
@@ -41,6 +45,44 @@ class _Trace:
     def plan(self) -> Plan:
         return Plan(build_program(self.graph, fused=True), outline_of(self.graph))
 
+    def is_like(self, other: "_Trace") -> bool:
+        return self.result == other.result and _listing(self.graph) == _listing(other.graph)
+
+
+def _listing(graph: Graph) -> list[Any]:
+    """The outputs and the nodes, in a form that is equal for two graphs that were built alike."""
+
+    def entry(node: Node) -> Any:
+        is_comparable = type(node.op).__eq__ is not object.__eq__
+        operands = [(operand.node.name, operand.position) for operand in node.operands]
+        return node.op if is_comparable else node.op.kind, operands
+
+    outputs = [(tensor._result.node.name, tensor._result.position) for tensor in graph._outputs.values()]
+    return [outputs, *map(entry, graph._dag)]
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # some functions written in C have no signature
+        return []
+
+
+def _innermost(function: Any) -> Any:
+    while isinstance(function, partial | Jitted):
+        function = function.func if isinstance(function, partial) else function._function
+    return function
+
+
+def _has_own_out(function: Callable[..., Any]) -> bool:
+    """The `out` of NumPy's functions and of regionc's means what jit's means."""
+    inner = _innermost(function)
+    if isinstance(inner, np.ufunc | MethodDescriptorType) or package_of(inner) in ("numpy", "regionc"):
+        return False
+    if isinstance(getattr(inner, "__self__", None), np.ufunc):
+        return False
+    return any(p.name == "out" and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in _parameters(function))
+
 
 class Jitted:
     """A function that is traced once for each combination of its arrays' shapes, dtypes and strides."""
@@ -50,12 +92,19 @@ class Jitted:
             raise RegioncError(f"jit expects a function, got {function!r}")
         update_wrapper(self, function, updated=())
         self._function = function
+        self._has_own_out = _has_own_out(function)
+        # regionc's own functions mean the same on every kind of array.
+        self._is_users = package_of(_innermost(function)) != "regionc"
         self._backend = check_backend(backend)
         self._threads = thread_count(threads)
         self._traces: Cache[_Trace] = Cache(CACHE_SIZE)
 
-    def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        """Run the plan for these arguments. `out` has an array for each result, nested as the results are."""
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the plan for these arguments.
+
+        `out=` has an array for each result, nested as the results are, unless the function has such a parameter.
+        """
+        out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
         if out is None and not kwargs:  # the common call, on plain arrays, skips all that it can
             key = tuple([(a.shape, a.dtype, a.strides) if type(a) is np.ndarray else None for a in args])
             if None not in key and (trace := self._traces.peek(key)):
@@ -96,7 +145,7 @@ class Jitted:
         """A fresh graph of a call with these arguments."""
         leaves: list[Any] = []
         tree = flatten((args, kwargs), leaves)
-        return self._trace(tree, list(map(self._array, leaves))).graph
+        return self._trace(tree, list(map(self._array, leaves)), self._torch_positions(leaves)).graph
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -121,7 +170,14 @@ class Jitted:
         return rebuild(trace.result, iter(results.values()))
 
     def _array(self, leaf: Any) -> Any:
+        if self._is_users and type(leaf) is not np.ndarray:
+            require_plain(leaf, "an argument")
         return (calls.as_cupy if self._backend == "cuda" and is_on_gpu(leaf) else as_array)(leaf, "an argument")
+
+    def _torch_positions(self, leaves: list[Any]) -> tuple[int, ...]:
+        if not self._is_users:
+            return ()
+        return tuple([k for k, leaf in enumerate(leaves) if type(leaf) is not np.ndarray and is_torch_tensor(leaf)])
 
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
         arrays = list(map(self._array, leaves))
@@ -129,16 +185,28 @@ class Jitted:
         positional, keywords = tree.children
         if keywords.children or any(child is not LEAF for child in positional.children):
             key = tree, key
-        return arrays, self._traces.get(key, lambda: self._trace(tree, arrays))
+        if torch_positions := self._torch_positions(leaves):  # they have their own trace, as it may warn
+            key = torch_positions, key
+        return arrays, self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
 
-    def _trace(self, tree: Tree, arrays: list[Array]) -> _Trace:
+    def _trace(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
+        run = partial(self._trace_once, tree, arrays, torch_positions)
+        if not self._is_users:
+            return run()
+        return without_draws(run, _Trace.is_like, [self._function, rebuild(tree, repeat(None))])
+
+    def _trace_once(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
         graph, names = Graph(), Names()
         tensors = [
             graph._declare(Input(names.fresh(name), TensorType.of(array), layout_of(array)))
             for name, array in zip(self._argument_names(tree), arrays, strict=True)
         ]
         args, kwargs = rebuild(tree, iter(tensors))
-        returned = self._function(*args, **kwargs)
+        token = from_torch.set(frozenset(tensors[k]._result.node for k in torch_positions))
+        try:
+            returned = self._function(*args, **kwargs)
+        finally:
+            from_torch.reset(token)
         results: list[Any] = []
         result = flatten(returned, results)
         if not results and returned != ():
@@ -149,15 +217,10 @@ class Jitted:
 
     def _argument_names(self, tree: Tree) -> Iterator[str]:
         positional, keywords = tree.children
-        try:
-            parameters = inspect.signature(self._function).parameters.values()
-        except ValueError:  # some functions written in C have no signature
-            named = []
-        else:
-            named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        named = [p.name for p in _parameters(self._function) if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         for k, child in enumerate(positional.children):
             yield from leaf_names(child, named[k] if k < len(named) else f"x{k}")
-        for name, child in zip(keywords.fixed, keywords.children, strict=True):
+        for name, child in zip(keywords.keys or (), keywords.children, strict=True):
             yield from leaf_names(child, name)
 
 
@@ -169,7 +232,7 @@ def jit(function: Callable[..., Any] | None = None, *, backend: str = "native", 
     """Compile a function of NumPy code, as a decorator or a call.
 
     Arrays among the arguments, also inside tuples, lists and dicts, become inputs. Other arguments, and arrays
-    that the function closes over, are fixed when it is traced.
+    that the function closes over, are fixed when it is traced. Drawing random numbers is an error.
     """
     if function is None:
         return partial(jit, backend=backend, threads=threads)

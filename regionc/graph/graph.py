@@ -78,6 +78,8 @@ class Graph:
     def constant(self, array: ArrayLike) -> Tensor:
         """A Tensor with the array's present value; later changes to the array do not reach it."""
         with called_as("constant"):
+            if isinstance(array, np.ma.MaskedArray):
+                raise TraceError("a MaskedArray would lose its mask; pass its data and its mask separately")
             data = np.asarray(array)
         # A broadcast array keeps only its distinct elements.
         stored = data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]

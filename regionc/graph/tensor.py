@@ -1,7 +1,8 @@
 """The Tensor: a graph value that takes NumPy's functions, methods, operators and indexing."""
 
+import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -9,20 +10,43 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from regionc.errors import TraceError
 from regionc.graph.dispatch import dispatch
+from regionc.graph.foreign import require_plain, warn_if_from_torch
 from regionc.graph.types import DType, Shape, TensorType
 
 if TYPE_CHECKING:
     from regionc.graph.graph import Graph, Result
 
+_LEFT_OUT = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's mark for a keyword that was not given, which wrappers of its functions pass on."""
 
-def _method(function: Callable[..., Any]) -> Callable[..., "Tensor"]:
-    """The method that means what a NumPy function means."""
+
+def _traced(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    require_plain((*args, *kwargs.values()), "an operand")
+    if kwargs.get("out") is not None:
+        raise TraceError(f"numpy.{function.__name__} cannot be traced in place; drop out= and use its result")
+    given = {name: value for name, value in kwargs.items() if name != "out" and value is not _LEFT_OUT}
+    return dispatch(function, args, given)
+
+
+def _method(function: Callable[..., Any], torch_differs: Callable[..., bool] | None = None) -> Callable[..., "Tensor"]:
+    """The method that means what a NumPy function means. `torch_differs` takes the arguments of a call."""
 
     def method(self: "Tensor", *args: Any, **kwargs: Any) -> "Tensor":
+        if torch_differs and torch_differs(*args, **kwargs):
+            warn_if_from_torch(self, function.__name__)
         return self._call(function, *args, **kwargs)
 
     method.__doc__ = f"As `numpy.{function.__name__}`."
     return method
+
+
+def _has_axis(*args: Any, **kwargs: Any) -> bool:
+    return (args[0] if args else kwargs.get("axis")) is not None
+
+
+def _lacks(keyword: str) -> Callable[..., bool]:
+    """A call with a keyword that only NumPy has is meant for NumPy."""
+    return lambda *args, **kwargs: keyword not in kwargs
 
 
 class _UntraceableAttributeError(TraceError, AttributeError):
@@ -80,6 +104,8 @@ class Tensor(NDArrayOperatorsMixin):
 
     def transpose(self, *axes: Any) -> "Tensor":
         """As `ndarray.transpose`."""
+        if len(axes) == 2 and axes[0] in (0, -2):
+            warn_if_from_torch(self, "transpose")
         return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
     all = _method(np.all)
@@ -89,22 +115,22 @@ class Tensor(NDArrayOperatorsMixin):
     copy = _method(np.copy)
     diagonal = _method(np.diagonal)
     flatten = _method(np.ravel)
-    max = _method(np.max)
+    max = _method(np.max, _has_axis)
     mean = _method(np.mean)
-    min = _method(np.min)
+    min = _method(np.min, _has_axis)
     prod = _method(np.prod)
     ravel = _method(np.ravel)
-    repeat = _method(np.repeat)
+    repeat = _method(np.repeat, _lacks("axis"))
     round = _method(np.round)
     squeeze = _method(np.squeeze)
-    std = _method(np.std)
+    std = _method(np.std, _lacks("ddof"))
     sum = _method(np.sum)
     swapaxes = _method(np.swapaxes)
     take = _method(np.take)
-    var = _method(np.var)
+    var = _method(np.var, _lacks("ddof"))
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Tensor":
-        result: Tensor = dispatch(function, (self, *args), kwargs)
+        result: Tensor = _traced(function, (self, *args), kwargs)
         return result
 
     def __getitem__(self, key: Any) -> "Tensor":
@@ -119,12 +145,12 @@ class Tensor(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
-        return dispatch(function, args, kwargs)
+        return _traced(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if "out" in kwargs:
             raise TraceError(f"numpy.{ufunc.__name__} cannot be traced in place; write x = x + y for x += y")
-        return dispatch(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+        return _traced(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TraceError(

@@ -1,0 +1,74 @@
+"""The objects that a function can get at, found without running it."""
+
+import gc
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+_MAX_OBJECTS = 5000
+_DATA = frozenset({bool, int, float, complex, str, bytes, type(None)})
+_CLOSED = frozenset({"regionc", "numpy", "einops", "torch", *sys.stdlib_module_names}) - {"__main__"}
+"""Packages whose code reaches an object of the user's only if it is handed one."""
+
+
+def package_of(value: Any) -> str:
+    """The top-level package that defines a function or a class."""
+    return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+class Reach:
+    """Follows containers, attributes, closures and classes, and the globals and modules' members that code names."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.objects: dict[int, Any] = {}
+        """By address. The nearest are found first, and the search ends at a few thousand."""
+        self.names: set[str] = set()
+        """The globals, attributes and imports that the code among them mentions."""
+        self._modules: list[ModuleType] = []
+        waiting = deque(roots)
+        while waiting and len(self.objects) < _MAX_OBJECTS:
+            value = waiting.popleft()
+            if id(value) not in self.objects:
+                self.objects[id(value)] = value
+                neighbours = (other for other in self._neighbours(value) if type(other) not in _DATA)
+                waiting.extend(islice(neighbours, _MAX_OBJECTS))
+
+    def _neighbours(self, value: Any) -> Iterable[Any]:
+        kind = type(value)  # not `isinstance`, which would run a proxy's code
+        if kind is FunctionType:
+            return self._used_by(value)
+        if issubclass(kind, ModuleType):
+            self._modules.append(value)
+            return _members(vars(value), self.names)
+        if issubclass(kind, type):
+            return [] if package_of(value) in _CLOSED else [*vars(value).values(), *value.__bases__]
+        if package_of(kind) == "regionc":  # a jitted function, or else nothing of the user's
+            return _members(getattr(value, "__dict__", {}), ["__wrapped__"])
+        return gc.get_referents(value)
+
+    def _used_by(self, function: FunctionType) -> list[Any]:
+        used = [*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__, vars(function)]
+        if str(function.__globals__.get("__name__")).partition(".")[0] in _CLOSED:
+            return used
+        names = list(_names_in(function.__code__))
+        fresh = [name for name in names if name not in self.names]
+        self.names.update(fresh)
+        used += _members(function.__globals__, names)
+        used += _members(sys.modules, fresh)  # it may import them itself
+        for module in self._modules:
+            used += _members(vars(module), fresh)
+        return used
+
+
+def _members(namespace: dict[str, Any], names: Iterable[str]) -> list[Any]:
+    return [namespace.get(name) for name in names]
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)

@@ -1,0 +1,72 @@
+"""Arrays on which the same code means something else than on NumPy's own: subclasses, and torch's tensors."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import numpy as np
+
+from regionc.errors import TraceError
+
+if TYPE_CHECKING:
+    from regionc.graph.graph import Node
+    from regionc.graph.tensor import Tensor
+
+_MEANING = frozenset(
+    {
+        *("__array_ufunc__", "__array_function__", "__getitem__", "T", "mT"),
+        *(name for name, member in vars(np.lib.mixins.NDArrayOperatorsMixin).items() if callable(member)),
+        *(name for name, member in vars(np.ndarray).items() if callable(member) and not name.startswith("_")),
+    }
+) - {"dump", "dumps", "tobytes", "tofile", "tolist", "view"}
+"""What a subclass overrides to compute differently."""
+
+_IN_TORCH = {
+    "transpose": "it swaps two axes; write swapaxes for that",
+    "repeat": "it tiles; write np.tile for that, or np.repeat for NumPy's",
+    "std": "it divides by n - 1; give ddof=1 for that, or ddof=0 for NumPy's",
+    "var": "it divides by n - 1; give ddof=1 for that, or ddof=0 for NumPy's",
+    "max": "along an axis it gives values and indices; write np.max for the values",
+    "min": "along an axis it gives values and indices; write np.min for the values",
+}
+
+from_torch: ContextVar[frozenset["Node"]] = ContextVar("from_torch", default=frozenset())
+"""The inputs of the present trace that stand for torch's tensors."""
+
+
+def require_plain(value: Any, what: str) -> None:
+    """Refuse an array whose subclass has a meaning of its own, also inside lists and tuples."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        for item in value:
+            require_plain(item, what)
+    elif kind is not np.ndarray and isinstance(value, np.ndarray) and _has_own_meaning(kind):
+        raise TraceError(
+            f"{what} is a {kind.__name__}, whose own rules a trace would drop; "
+            "pass np.asarray of it, and any mask or unit separately"
+        )
+
+
+def _has_own_meaning(kind: type) -> bool:
+    neutral = np.ndarray, np.memmap, np.recarray, object
+    return any(not _MEANING.isdisjoint(vars(base)) for base in kind.__mro__ if base not in neutral)
+
+
+def is_torch_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def warn_if_from_torch(x: "Tensor", method: str) -> None:
+    """For a method of Tensor to call, when torch's method of that name would give another result."""
+    inputs, caller = from_torch.get(), sys._getframe(2).f_globals.get("__name__", "")
+    if inputs and caller.partition(".")[0] not in ("regionc", "numpy", "einops") and _descends(x, inputs):
+        message = f"under jit, {method} has NumPy's meaning, and torch's differs: {_IN_TORCH[method]}"
+        warnings.warn(message, stacklevel=3)
+
+
+def _descends(x: "Tensor", inputs: Iterable["Node"]) -> bool:
+    dag = x._graph._dag
+    return any(node in dag and nx.has_path(dag, node, x._result.node) for node in inputs)
