@@ -56,6 +56,8 @@ class Graph:
         self._names = Names()
         # While set, new nodes are named after it: an importer's nodes keep their names in the model.
         self._scope = ""
+        # What NumPy would have changed in place, with the remedy. Nothing may read it afterwards.
+        self._overwritten: dict[Result, str] = {}
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
         self._oracles: dict[str, Oracle] = {}
 
@@ -117,6 +119,8 @@ class Graph:
             return self.constant(operand)
         if operand._graph is not self:
             raise TraceError(f"{operand!r} belongs to another graph; a Tensor works only in the one that made it")
+        if operand._result in self._overwritten:
+            raise TraceError(f"{operand!r} was changed in place; {self._overwritten[operand._result]}")
         return operand
 
     def _add(self, op: Op, operands: Sequence[Any], name: str | None = None) -> tuple[Tensor, ...]:

@@ -108,10 +108,13 @@ class Tensor(NDArrayOperatorsMixin):
             warn_if_from_torch(self, "transpose")
         return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
+    def clip(self, min: Any = None, max: Any = None, *args: Any, **options: Any) -> "Tensor":
+        """As `ndarray.clip`."""
+        return self._call(np.clip, min, max, *args, **options)
+
     all = _method(np.all)
     any = _method(np.any)
     astype = _method(np.astype)
-    clip = _method(np.clip)
     copy = _method(np.copy)
     diagonal = _method(np.diagonal)
     flatten = _method(np.ravel)
@@ -135,6 +138,13 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> "Tensor":
         return self._call(operator.getitem, key)
+
+    def __pow__(self, exponent: Any) -> Any:
+        # An array squares for `** 2`, which gives bools another dtype than a power does. A reduction's scalar does not.
+        is_array = self.ndim > 0 or self._result.node.op.kind == "input"
+        if self.dtype == np.bool_ and is_array and type(exponent) is int and exponent == 2:
+            return self._call(np.square)
+        return super().__pow__(exponent)
 
     def __len__(self) -> int:
         if not self.shape:

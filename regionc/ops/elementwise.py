@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from regionc.errors import ShapeError
+from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import integer
 from regionc.graph.dispatch import implements
 from regionc.graph.formula import BOOL, COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
@@ -18,8 +18,8 @@ from regionc.graph.rounding import Bounds, around, last_place
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, DType, TensorType, movable_dtype
 from regionc.graph.value import Literal, Value
-from regionc.ops.repeat import broadcast_shape, broadcast_to, fill_array
-from regionc.ops.reshape import result_type
+from regionc.ops.repeat import broadcast_shape, broadcast_to
+from regionc.ops.reshape import is_weak, operand_of, result_type
 
 _LAST_PLACES = 8
 """Of a maths function: 4 for the executor, and in float64 as many for the NumPy that it is judged by."""
@@ -135,15 +135,10 @@ def _compare_across_signs(name: str, x: Expr, y: Expr) -> Expr:
     return x.astype(np.uint64).apply(name, y.astype(np.uint64)).where(signed >= 0, if_negative)
 
 
-def _is_weak(operand: Any) -> bool:
-    """A Python number takes the dtype of the tensor that it meets."""
-    return type(operand) in (int, float, complex)
-
-
 def _traced(ufunc: np.ufunc) -> Callable[..., Tensor]:
     def trace(*operands: Any, dtype: Any = None) -> Tensor:
-        given = [x if isinstance(x, Tensor) or _is_weak(x) else np.asarray(x) for x in operands]
-        kinds: Any = (*(type(x) if _is_weak(x) else x.dtype for x in given), None)
+        given = list(map(operand_of, operands))
+        kinds: Any = (*(type(x) if is_weak(x) else x.dtype for x in given), None)
         signature: Any = (*[None] * len(given), None if dtype is None else movable_dtype(dtype))
         try:
             loop = ufunc.resolve_dtypes(kinds, signature=signature)
@@ -151,7 +146,7 @@ def _traced(ufunc: np.ufunc) -> Callable[..., Tensor]:
             raise ShapeError(str(error)) from None
         if ufunc.__name__ in COMPARISONS and (settled := _settled_comparison(ufunc, given)) is not None:
             return settled
-        given = [_weak_as(x, dtype) if _is_weak(x) else x for x, dtype in zip(given, loop, strict=False)]
+        given = [_weak_as(x, dtype) if is_weak(x) else x for x, dtype in zip(given, loop, strict=False)]
         if ufunc is np.power and loop[1].kind == "i":
             _check_exponent(given[1])
         return apply(Ufunc(ufunc.__name__, loop), *given)
@@ -231,7 +226,7 @@ class Where(Op):
 
 @implements(np.where)
 def where(condition: Any, x: Any, y: Any) -> Tensor:
-    dtype = result_type(*(side if isinstance(side, Tensor) or _is_weak(side) else np.asarray(side) for side in (x, y)))
+    dtype = result_type(operand_of(x), operand_of(y))
 
     def converted(operand: Any, dtype: DType) -> Any:
         return (operand if isinstance(operand, Tensor) else np.asarray(operand)).astype(dtype)
@@ -240,16 +235,20 @@ def where(condition: Any, x: Any, y: Any) -> Tensor:
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+def clip(a: Any, a_min: Any = ..., a_max: Any = ..., *, min: Any = ..., max: Any = ...) -> Any:
+    if a_min is ... and a_max is ...:
+        low, high = None if min is ... else min, None if max is ... else max
+    elif a_min is ... or a_max is ... or min is not ... or max is not ...:
+        raise ShapeError("expected both a_min and a_max, which may be None, or else only min= and max=")
+    else:
+        low, high = a_min, a_max
     a = a if isinstance(a, Tensor) else np.asarray(a)
     if a.dtype.kind in "iu":  # a Python bound beyond the dtype's range bounds nothing
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
-    dtype = result_type(
-        *(x if isinstance(x, Tensor) or _is_weak(x) else np.asarray(x) for x in (a, low, high) if x is not None)
-    )
-    a = a.astype(dtype)
+    if low is None and high is None and a.dtype == BOOL:
+        raise ShapeError("bools cannot be clipped without a bound")
+    a = a.astype(result_type(*(operand_of(x) for x in (a, low, high) if x is not None)))
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 
@@ -259,22 +258,39 @@ def round_(a: Tensor, decimals: int = 0) -> Any:
     decimals = integer(decimals, "decimals")
     if a.dtype.kind in "iu" and decimals >= 0:
         return a
-    factor = 10.0 ** abs(decimals)
     if decimals == 0:
         return np.rint(a)
+    if a.dtype == BOOL:
+        raise ShapeError(f"bools cannot be rounded to {decimals} decimals; convert them with astype first")
+    factor = 10.0 ** abs(decimals)
     return (np.rint(a * factor) / factor if decimals > 0 else np.rint(a / factor) * factor).astype(a.dtype)
 
 
 @implements(np.nan_to_num)
 def nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
-    if x.dtype.kind != "f":
+    if not np.issubdtype(x.dtype, np.inexact):
         return x
+    require_arithmetic(x.dtype)
     info = np.finfo(x.dtype)
     fills = nan, info.max if posinf is None else posinf, info.min if neginf is None else neginf
     result = x
     for found, fill in zip((np.isnan(x), x == np.inf, x == -np.inf), fills, strict=True):
-        result = where(found, fill_array(fill, x.dtype), result)
+        value = np.empty(np.shape(fill), x.dtype)
+        np.copyto(value, fill)
+        result = where(found, value, result)
+    if result.shape != x.shape:
+        raise ShapeError(f"the replacements do not broadcast to shape {x.shape}")
+    if not copy:
+        _overwrite(x)
     return result
+
+
+def _overwrite(x: Tensor) -> None:
+    """Changing a tensor in place makes no difference if it is a temporary, without views, that is not read again."""
+    node, graph = x._result.node, x._graph
+    if node.op.moves_only or any(consumer.op.moves_only for consumer in graph._dag.successors(node)):
+        raise TraceError("copy=False cannot be traced on an argument, or where views would change too; drop it")
+    graph._overwritten[x._result] = "write x = np.nan_to_num(x)"
 
 
 def _triangle(upper: bool) -> Callable[..., Tensor]:

@@ -14,10 +14,10 @@ from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType
+from regionc.graph.types import Array, TensorType, movable_dtype
 from regionc.graph.value import Value
 from regionc.ops.indexing import slice_axes
-from regionc.ops.reshape import result_type, with_rank
+from regionc.ops.reshape import is_weak, operand_of, result_type, with_rank
 
 
 @attrs.frozen
@@ -59,32 +59,40 @@ class Roll(Movement):
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Tensor:
-    parts = [part if isinstance(part, Tensor) else np.asarray(part) for part in arrays]
+def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    parts = list(map(operand_of, arrays))
+    dtype = result_type(*parts) if dtype is None else movable_dtype(dtype)
+
+    def converted(part: Any) -> Any:
+        if is_weak(part):  # its rules for casts are its own
+            return np.concatenate([part], None, dtype=dtype, casting=casting).reshape(())
+        if not np.can_cast(part.dtype, dtype, casting):
+            raise ShapeError(f"casting={casting!r} does not allow {part.dtype} as {dtype}; convert it with astype")
+        return part if part.dtype == dtype else part.astype(dtype)
+
+    parts = list(map(converted, parts))
     if axis is None:
         parts, axis = [part.ravel() for part in parts], 0
-    dtype = result_type(*parts) if dtype is None else dtype
-    parts = [part if part.dtype == dtype else part.astype(dtype) for part in parts]
     return apply(Concatenate(axis_of(axis, parts[0].ndim)), *parts)
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tensor:
+def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
     parts = list(arrays)
     if len(shapes := {np.shape(part) for part in parts}) > 1:
         raise ShapeError(f"expected operands of one shape, got {sorted(shapes)}")
-    return concatenate([np.expand_dims(part, axis) for part in parts], axis, dtype=dtype)
+    return concatenate([np.expand_dims(part, axis) for part in parts], axis, dtype=dtype, casting=casting)
 
 
 @implements(np.hstack)
-def hstack(tup: Any, *, dtype: Any = None) -> Tensor:
+def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
     parts = [with_rank(part, 1) for part in tup]
-    return concatenate(parts, 0 if np.ndim(parts[0]) == 1 else 1, dtype=dtype)
+    return concatenate(parts, 0 if np.ndim(parts[0]) == 1 else 1, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
-def vstack(tup: Any, *, dtype: Any = None) -> Tensor:
-    return concatenate([with_rank(part, 2) for part in tup], 0, dtype=dtype)
+def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
+    return concatenate([with_rank(part, 2) for part in tup], 0, dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)
@@ -99,7 +107,7 @@ def column_stack(tup: Any) -> Tensor:
 
 @implements(np.append)
 def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
-    return concatenate([arr, values], axis)
+    return concatenate([part if isinstance(part, Tensor) else np.asarray(part) for part in (arr, values)], axis)
 
 
 @implements(np.block)

@@ -13,9 +13,17 @@ from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value, concatenate
-from regionc.ops.repeat import fill_array
 
 Widths: TypeAlias = tuple[tuple[int, int], ...]
+
+_OPTIONS = {
+    "constant": ["constant_values"],
+    "edge": [],
+    "reflect": ["reflect_type"],
+    "symmetric": ["reflect_type"],
+    "wrap": [],
+}
+"""The keywords of each mode."""
 
 
 def _padded(x: TensorType, widths: Widths) -> TensorType:
@@ -97,24 +105,20 @@ class Extend(Movement):
 
 
 @implements(np.pad)
-def pad(
-    array: Tensor,
-    pad_width: Any,
-    mode: str = "constant",
-    *,
-    constant_values: Any = None,
-    reflect_type: str = "even",
-) -> Tensor:
+def pad(array: Tensor, pad_width: Any, mode: str = "constant", **options: Any) -> Tensor:
+    one_of(mode, "mode", _OPTIONS)
+    for name in options:
+        if name not in _OPTIONS[mode]:
+            raise ShapeError(f"mode {mode!r} takes {' '.join(_OPTIONS[mode]) or 'no keyword'}, got {name}")
     if isinstance(pad_width, dict):
         given = {axis_of(axis, array.ndim): np.broadcast_to(pair, 2) for axis, pair in pad_width.items()}
         pad_width = [given.get(axis, (0, 0)) for axis in range(array.ndim)]
     sides = extents(_per_side(pad_width, array.ndim, "pad_width").ravel(), "the pad widths")
     widths = tuple(zip(sides[::2], sides[1::2], strict=True))
-    one_of(reflect_type, "reflect_type", ["even"])
-    if one_of(mode, "mode", ["constant", "edge", "reflect", "symmetric", "wrap"]) != "constant":
-        if constant_values is not None:
-            raise ShapeError(f"constant_values needs mode 'constant', got mode {mode!r}")
+    if mode != "constant":
+        one_of(options.get("reflect_type", "even"), "reflect_type", ["even"])
         return apply(Extend(widths, mode), array)
+    constant_values = options.get("constant_values", 0)
     if isinstance(constant_values, Tensor):
         return apply(Pad(widths), array, constant_values.astype(array.dtype))
     fills = _fills(constant_values, array)
@@ -131,11 +135,13 @@ def pad(
 
 def _fills(constant_values: Any, array: Tensor) -> Array:
     """The value for each side of each axis, in the tensor's dtype."""
-    given = _per_side(0 if constant_values is None else constant_values, array.ndim, "constant_values")
+    given = _per_side(constant_values, array.ndim, "constant_values")
     fills = np.zeros(given.shape, array.dtype)
     for index in np.ndindex(given.shape):
-        # NumPy assigns the values as its own scalars, which wrap where a Python integer would be refused.
-        fills[index] = fill_array(given[index], array.dtype)
+        try:
+            fills[(*index, ...)] = given[index]  # as NumPy assigns them, which decides what wraps and what is refused
+        except (ValueError, OverflowError, TypeError) as error:
+            raise ShapeError(f"cannot fill a {array.dtype} tensor with {given[index]!r}: {error}") from None
     return fills
 
 

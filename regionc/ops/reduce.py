@@ -121,13 +121,18 @@ implements(np.all)(_extreme("prod", None, BOOL))
 
 
 @implements(np.var)
-def var(a: Tensor, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+def var(a: Tensor, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     deviation = a - a.mean(axis, keepdims=True)
     count = a.size if axis is None else prod(a.shape[k] for k in axes_of(axis, a.ndim))
+    if np.ndim(ddof) or np.asarray(ddof).dtype.kind not in "biuf":
+        raise ShapeError(f"ddof must be a number that is fixed in the trace, got {ddof!r}")
+    ddof = float(ddof)  # a NumPy scalar would take part in promotion
+    if count == 0:
+        return deviation.sum(axis, keepdims=keepdims) / max(-ddof, 0)
     variance = (deviation * deviation).mean(axis, keepdims=keepdims)
     return variance * (count / (count - ddof) if count > ddof else np.inf) if ddof else variance
 
 
 @implements(np.std)
-def std(a: Tensor, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+def std(a: Tensor, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))

@@ -89,7 +89,8 @@ implements(np.atleast_3d)(_at_least(3))
 
 
 @implements(np.copy)
-def copy(a: Tensor, order: str = "K", subok: bool = False) -> Tensor:
+def copy(a: Tensor, order: Any = "K", subok: bool = False) -> Tensor:
+    np.copy(0, order)  # every order gives the same values, but it has to be one
     return a
 
 
@@ -106,6 +107,16 @@ def _ndim(a: Tensor) -> int:
 @implements(np.size)
 def _size(a: Tensor, axis: Any = None) -> int:
     return a.size if axis is None else prod(a.shape[k] for k in axes_of(axis, a.ndim))
+
+
+def is_weak(operand: Any) -> bool:
+    """A Python number takes the dtype of the tensor that it meets."""
+    return type(operand) in (int, float, complex)
+
+
+def operand_of(value: Any) -> Any:
+    """A Tensor or a Python number as it is, and anything else as an array."""
+    return value if isinstance(value, Tensor) or is_weak(value) else np.asarray(value)
 
 
 @implements(np.result_type)
