@@ -27,7 +27,7 @@ from regionc.onnx.lowering import LOWERINGS, NotLoweredError, Site, lower_node
 from regionc.onnx.model import Model
 from regionc.onnx.opsets import IR_VERSION, checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
-from regionc.onnx.types import static_type, tensor_type, type_proto
+from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
 from regionc.progress import track
 
 FOLD_BYTES = 64 << 10
@@ -92,8 +92,15 @@ class Analysis:
     def value(self, name: str) -> Array | None:
         return self._lazy[name]()[name] if name in self._lazy else self.constants.get(name)
 
-    def site(self, proto: NodeProto, graph: Graph, tensor: Callable[[str], Tensor]) -> Site:
-        return Site(proto, version_of(proto, self.opsets), graph, tensor, self.value)
+    def site(
+        self,
+        proto: NodeProto,
+        graph: Graph,
+        tensor: Callable[[str], Tensor],
+        unrounded: dict[str, Tensor] | None = None,
+    ) -> Site:
+        opset = version_of(proto, self.opsets)
+        return Site(proto, opset, graph, tensor, self.value, {} if unrounded is None else unrounded)
 
     def _define(self, name: str, array: Array) -> None:
         self.constants[name] = array
@@ -128,8 +135,13 @@ class Analysis:
             return
         except NotLoweredError as error:
             work.why_delegated, work.wanted_value = str(error), error.operand
-        self.types.update(self._infer(work, schema))
-        if not self._fold(work):
+        try:
+            self.types.update(self._infer(work, schema))
+            folded = self._fold(work)
+        except RegioncError:
+            if not (folded := self._fold_unchecked(work)):
+                raise
+        if not folded:
             self.work.append(work)
 
     def _resolve(self, proto: NodeProto) -> bool:
@@ -216,26 +228,45 @@ class Analysis:
             found = {name: type_proto(TensorType.of(a)) for name, a in zip(work.writes, results, strict=True)}
         return {name: found[name] for name in work.writes}
 
-    def _fold(self, work: Work) -> bool:
+    def _can_fold(self, work: Work) -> bool:
         proto = work.proto
         if not all(name in self.constants or name in self._lazy for name in work.reads):
             return False
         # onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small.
-        if proto.op_type == "DequantizeLinear" or is_random(proto) or _loops(proto):
-            return False
+        return not (proto.op_type == "DequantizeLinear" or is_random(proto) or _loops(proto))
+
+    def _fold(self, work: Work) -> bool:
         types = [tensor_type(self.types[name]) for name in work.writes]
-        if any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
+        if not self._can_fold(work) or any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
             return False
         constants = {name: self._known(name) for name in work.reads}
-        model = submodel([proto], {}, constants, work.writes, self.opsets)
-        results = Session(model, describe_nodes([proto.name]), 1, optimise=False).run({}, {}, work.writes)
+        self._run(work, submodel([work.proto], {}, constants, work.writes, self.opsets), {})
+        return True
+
+    def _fold_unchecked(self, work: Work) -> bool:
+        """Fold a node whose operands its kernel takes but shape inference refuses, as a Range of one-element vectors.
+
+        In the whole model, onnxruntime may not know their shapes. Here they are hidden from it in the same way.
+        """
+        if not self._can_fold(work):
+            return False
+        inputs = {name: without_shape(self.types[name]) for name in work.reads}
+        with contextlib.suppress(RegioncError):
+            model = submodel([work.proto], inputs, {}, work.writes, self.opsets)
+            self._run(work, model, {name: self._known(name) for name in work.reads})
+            return True
+        return False
+
+    def _run(self, work: Work, model: bytes, feed: Mapping[str, Array]) -> None:
+        results = Session(model, describe_nodes([work.proto.name]), 1, optimise=False).run(feed, {}, work.writes)
         for name, array in zip(work.writes, results, strict=True):
             self._define(name, array)
-        return True
 
 
 def _keeps_type(graph: Graph) -> bool:
-    return len({(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}) == 1
+    """An empty tensor does not count, as a Reshape reads an extent of 0 as a copy of the old one."""
+    kinds = {(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}
+    return len(kinds) == 1 and all(size for size, _ in kinds)
 
 
 def _is_inferred_otherwise(proto: NodeProto, known: Mapping[str, Array]) -> bool:

@@ -1,7 +1,7 @@
 """Runs of ONNX nodes as models of their own, and the op that calls one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import attrs
 from onnx import ModelProto, NodeProto, TypeProto, helper, numpy_helper
@@ -12,7 +12,8 @@ from regionc.graph.op import Op
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Invocation, Returned, Value
 from regionc.onnx.legacy import OLDEST_OPSET
-from regionc.onnx.opsets import IR_VERSION, spans
+from regionc.onnx.opsets import IR_VERSION, spans, version_of
+from regionc.onnx.types import without_shape
 
 MAX_MODEL_BYTES = 2**31 - 2**20
 
@@ -63,6 +64,30 @@ def _newest_opset() -> int:
     """The last for which onnxruntime has a new kernel. It lags behind ONNX."""
     kernels = import_extra("onnxruntime.capi.onnxruntime_pybind11_state", "onnx").get_all_opkernel_def()
     return max(int(kernel.version_range[0]) for kernel in kernels if not kernel.domain)
+
+
+def has_kernel(node: NodeProto, types: Mapping[str, TypeProto], imports: Mapping[str, int]) -> bool:
+    """Whether onnxruntime can run the node on operands of their element types."""
+    bare = NodeProto()
+    bare.CopyFrom(node)
+    bare.name = bare.doc_string = ""
+    bare.input[:] = [name and f"x{k}" for k, name in enumerate(node.input)]
+    bare.output[:] = [name and f"y{k}" for k, name in enumerate(node.output)]
+    inputs = {new: without_shape(types[old]) for new, old in zip(bare.input, node.input, strict=True) if old}
+    del bare.metadata_props[:]
+    opset = {"": version_of(node, imports)}
+    return _loads(submodel([bare], inputs, {}, filter(None, bare.output), opset))
+
+
+@lru_cache(1024)
+def _loads(model: bytes) -> bool:
+    """Its list of kernels would not do: onnxruntime also runs float16 as float32, and some ops as others."""
+    import_extra("onnxruntime", "onnx")  # its absence is no answer
+    try:
+        Session(model, "it", 1, optimise=False)
+    except RegioncError:
+        return False
+    return True
 
 
 @attrs.frozen(eq=False)

@@ -45,10 +45,14 @@ def import_model(
 
     rounds = partition(analysis, dag)
     readers = Counter([*outputs, *(name for work in dag for name in work.reads)])
+    unrounded: dict[str, Tensor] = {}
     for lowered, delegated in rounds:
         for work in lowered:
             graph._scope = work.proto.name
-            tensors.update(lower_node(work.proto, analysis.site(work.proto, graph, tensor)))
+            tensors.update(lower_node(work.proto, analysis.site(work.proto, graph, tensor, unrounded)))
+            for name in work.writes:
+                if readers[name] > 1:  # they must all see the same value
+                    unrounded.pop(name, None)
         graph._scope = ""
         if delegated:
             call = _call(analysis, delegated, readers)

@@ -31,42 +31,48 @@ def gather_elements(site: Site) -> Tensor:
     return gather(site.tensor(), sources, indices.shape, [indices])
 
 
-def _tuples(site: Site, batch: int) -> tuple[Sources, tuple[int, ...], list[Any]]:
+def _tuples(site: Site, batch: int) -> tuple[Tensor, Sources, tuple[int, ...], list[Any]]:
     """The last axis of the indices holds a place in the data's axes after `batch`. The later axes are whole."""
     x, indices = site.tensor(), site.operand(1)
     if (
-        not (0 <= batch < indices.ndim and 1 <= indices.shape[-1] <= x.ndim - batch)
+        not (0 <= batch < indices.ndim and indices.shape[-1] <= x.ndim - batch)
         or indices.shape[:batch] != x.shape[:batch]
     ):
         raise ShapeError(f"indices of shape {indices.shape} with {batch} batch axes do not fit data of shape {x.shape}")
+    if indices.shape[-1] == 0:  # an empty tuple selects everything, as index 0 into a new axis does
+        x = x.reshape((*x.shape[:batch], 1, *x.shape[batch:]))
+        indices = np.broadcast_to(np.int64(0), (*indices.shape[:-1], 1))
     *outer, depth = indices.shape
     rest = x.shape[batch + depth :]
     sources = (*range(batch), *[None] * depth, *range(len(outer), len(outer) + len(rest)))
-    return sources, (*outer, *rest), [indices[..., k].reshape((*outer, *[1] * len(rest))) for k in range(depth)]
+    return x, sources, (*outer, *rest), [indices[..., k].reshape((*outer, *[1] * len(rest))) for k in range(depth)]
 
 
 @lowers("GatherND")
 def gather_nd(site: Site) -> Tensor:
-    return gather(site.tensor(), *_tuples(site, site.attribute("batch_dims", 0)))
+    return gather(*_tuples(site, site.attribute("batch_dims", 0)))
 
 
-def _scatter(site: Site, sources: Sources, extents: tuple[int, ...], indices: list[Any]) -> Any:
+def _scatter(site: Site, x: Tensor, sources: Sources, extents: tuple[int, ...], indices: list[Any]) -> Any:
     reduction = _REDUCTIONS[one_of(site.attribute("reduction", "none"), "reduction", _REDUCTIONS)]
-    x, updates = site.tensor() if reduction == "none" else site.arithmetic(0), site.tensor(2)
+    updates = site.tensor(2) if reduction == "none" else site.arithmetic(2)
     if updates.shape != extents:
         raise ShapeError(f"expected updates of shape {extents}, got {updates.shape}")
+    if reduction in ("sum", "prod") and x.dtype == updates.dtype == np.float16:  # rounded once, at the end
+        return scatter_at(x.astype("f4"), sources, indices, updates.astype("f4"), reduction).astype(x.dtype)
     return scatter_at(x, sources, indices, updates, reduction)
 
 
 @lowers("ScatterElements", "Scatter")
 def scatter_elements(site: Site) -> Any:
     sources, indices = _elements(site)
-    return _scatter(site, sources, indices.shape, [indices])
+    return _scatter(site, site.tensor(), sources, indices.shape, [indices])
 
 
 @lowers("ScatterND")
 def scatter_nd(site: Site) -> Any:
-    return _scatter(site, *_tuples(site, 0))
+    result = _scatter(site, *_tuples(site, 0))
+    return result if result.ndim == site.tensor().ndim else result[0]
 
 
 @lowers("ReverseSequence")

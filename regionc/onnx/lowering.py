@@ -30,7 +30,9 @@ class Site:
         graph: Graph,
         tensor: Callable[[str], Tensor],
         value: Callable[[str], Array | None],
+        unrounded: dict[str, Tensor],
     ) -> None:
+        """`unrounded` holds, by name, the float32 values that some float16 tensors were rounded from."""
         self.op_type = proto.op_type
         self.opset = opset
         self.graph = graph
@@ -39,6 +41,7 @@ class Site:
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         self._tensor = tensor
         self._value = value
+        self._unrounded = unrounded
 
     def has(self, position: int) -> bool:
         return position < len(self.inputs) and bool(self.inputs[position])
@@ -54,6 +57,20 @@ class Site:
         if not is_arithmetic(tensor.dtype):
             raise NotLoweredError(f"regionc does no arithmetic in {tensor.dtype}")
         return tensor
+
+    def widened(self, position: int) -> Tensor:
+        """An operand of arithmetic that rounds: float16 comes as float32, and unrounded if that is at hand."""
+        tensor = self.arithmetic(position)
+        if self.inputs[position] in self._unrounded:
+            return self._unrounded[self.inputs[position]]
+        return tensor.astype(np.float32) if tensor.dtype == np.float16 else tensor
+
+    def narrowed(self, result: Any) -> Any:
+        """The result of such arithmetic, in the dtype of the first input."""
+        dtype = self.tensor().dtype
+        if dtype == np.float16:
+            self._unrounded[self.outputs[0]] = result = result.astype(np.float32)
+        return result.astype(dtype)
 
     def operand(self, position: int) -> Tensor | Array:
         """An input's value if that is known when the model is planned, and else its Tensor."""

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import networkx as nx
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from regionc.onnx.analyse import Analysis, Work
+from regionc.onnx.calls import has_kernel
 from regionc.onnx.lowering import OPTIONAL
 from regionc.onnx.opsets import Span, spans
 from regionc.onnx.types import static_type
@@ -92,28 +93,42 @@ def _by_opset(round: Round, imports: Mapping[str, int]) -> list[Round]:
     return parts
 
 
-def _has_a_choice(work: Work) -> bool:
-    return not work.why_delegated and (work.is_free or work.proto.op_type in OPTIONAL)
-
-
 class _Sides:
-    """Reshapes and arithmetic can run on either side. They never end a call for their own sake."""
+    """Reshapes and arithmetic can run on either side, if onnxruntime has a kernel for their dtype.
+
+    They never end a call for their own sake.
+    """
 
     def __init__(self, analysis: Analysis, dag: "WorkDag") -> None:
         self._analysis = analysis
         self._dag = dag
+        # With no call to join, there is nothing to choose and no need to ask onnxruntime.
+        has_calls = any(work.why_delegated for work in dag)
+        self._has_a_choice = {work for work in dag if has_calls and self._could_be_called(work)}
         self._feeds_call: set[Work] = set()
         self._in_a_pass: set[Work] = set()  # nodes that are sure to be part of a pass over memory
         for work in reversed(list(dag)):
             readers = set(dag.successors(work))
-            if work.why_delegated or (_has_a_choice(work) and readers & self._feeds_call):
+            if work.why_delegated or (work in self._has_a_choice and readers & self._feeds_call):
                 self._feeds_call.add(work)
-            elif not _has_a_choice(work) or (readers and readers <= self._in_a_pass):
+            elif work not in self._has_a_choice or (readers and readers <= self._in_a_pass):
                 self._in_a_pass.add(work)
+
+    def _could_be_called(self, work: Work) -> bool:
+        analysis = self._analysis
+        if work.why_delegated:
+            return False
+        if work.is_free:
+            types = {
+                "x": analysis.types[work.reshaped],
+                "shape": helper.make_tensor_type_proto(TensorProto.INT64, None),
+            }
+            return has_kernel(helper.make_node("Reshape", list(types), ["y"]), types, analysis.opsets)
+        return work.proto.op_type in OPTIONAL and has_kernel(work.proto, analysis.types, analysis.opsets)
 
     def settle(self, work: Work, level: dict[Work, int]) -> None:
         """Choose a node's side, once that of each of its writers is known."""
-        if not _has_a_choice(work) or work in self._in_a_pass:
+        if work not in self._has_a_choice or work in self._in_a_pass:
             return
         writers = list(self._dag.predecessors(work))
         after_calls = max((level[writer] + 1 for writer in writers if writer.why_delegated), default=0)

@@ -65,22 +65,25 @@ def max_pool(site: Site) -> Any:
 
 @lowers("Conv", optional=True)
 def depthwise_conv(site: Site) -> Any:
-    x, weight, groups = site.tensor(0), site.tensor(1), site.attribute("group", 1)
+    x, weight, groups = site.widened(0), site.widened(1), site.attribute("group", 1)
     if groups == 1 or weight.shape[:2] != (groups, 1) or not 3 <= x.ndim <= 5:
         raise NotLoweredError("only a depthwise convolution is geometry")
-    if x.dtype not in (np.float32, np.float64) or weight.size > _MAX_TAPS * groups:
-        raise NotLoweredError(f"it is not of float32 or float64, or has more than {_MAX_TAPS} taps")
+    if x.dtype.kind != "f":
+        raise NotLoweredError("its input holds no floats")
+    if x.dtype != np.float64 and weight.size > _MAX_TAPS * groups:  # onnxruntime has no Conv of float64
+        raise NotLoweredError(f"it has more than {_MAX_TAPS} taps")
     taps = weight.reshape(groups, -1).T.reshape(*weight.shape[2:], groups)
     y = apply(Depthwise(_window(site, weight.shape[2:])), x, taps)
-    return y + site.tensor(2).reshape(groups, *[1] * (x.ndim - 2)) if site.has(2) else y
+    return site.narrowed(y + site.widened(2).reshape(groups, *[1] * (x.ndim - 2)) if site.has(2) else y)
 
 
 @lowers("Col2Im")
 def col2im(site: Site) -> Any:
     size, kernel = site.numbers(1), site.numbers(2)
     strides, dilations = site.attribute("strides", 1), site.attribute("dilations", 1)
-    return ops.col2im(
-        site.arithmetic(0), size, kernel, strides=strides, dilations=dilations, padding=_padding(site, len(size))
+    padding = _padding(site, len(size))
+    return site.narrowed(
+        ops.col2im(site.widened(0), size, kernel, strides=strides, dilations=dilations, padding=padding)
     )
 
 

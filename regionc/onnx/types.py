@@ -35,3 +35,7 @@ def static_type(proto: TypeProto) -> TensorType | None:
 
 def type_proto(type: TensorType) -> TypeProto:
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(type.dtype), type.shape)
+
+
+def without_shape(proto: TypeProto) -> TypeProto:
+    return helper.make_tensor_type_proto(proto.tensor_type.elem_type, None)

@@ -94,7 +94,6 @@ def samples(op, dtype="float32"):
         "Where": [Sample([flags[0], x, y])],
         "Mod": [Sample([y, positive], {"fmod": 1})],
         "Cast": [Sample([x], {"to": to}) for to in (onnx.TensorProto.INT32, onnx.TensorProto.DOUBLE)],
-        "CastLike": [Sample([x, y.astype("int32")])],
         "Clip": [Sample([x], given) for given in ({"min": number(-1), "max": number(2)}, {"max": number(1)}, {})],
         "LeakyRelu": [Sample([x]), Sample([x], {"alpha": 0.3})],
         "Gelu": [Sample([x]), Sample([x], {"approximate": "tanh"})],

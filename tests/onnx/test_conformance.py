@@ -1,13 +1,13 @@
-"""ONNX's own node cases, with no help from onnxruntime."""
+"""ONNX's own node cases."""
 
-import warnings
+import random
+import re
 
 import numpy as np
-import onnx
 import pytest
-from onnx.backend.test.case.node import collect_testcases
 
 from regionc.onnx import backend
+from tests.onnx.node_cases import all_cases, as_array, failure, in_onnxruntime, in_regionc, is_of_tensors
 from tests.support import BACKENDS
 
 MOVEMENT = "Tile Transpose Reshape Flatten Squeeze Unsqueeze Slice Concat Split Pad Expand DepthToSpace SpaceToDepth"
@@ -18,21 +18,10 @@ GreaterOrEqual IsNaN Where And Xor Not BitwiseAnd BitwiseNot BitShift Relu Leaky
 Max Sum Mean Mod Clip Erf Gelu"""
 
 
-@pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return [case for case in collect_testcases(None) if len(case.model.graph.node) == 1]
-
-
-def as_array(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
-
-
 @pytest.mark.parametrize("executor", BACKENDS)
 @pytest.mark.parametrize("op", f"{MOVEMENT} {SELECTING} {SAMPLING} {ARITHMETIC}".split())
-def test_node_cases(cases, op, executor):
-    chosen = [case for case in cases if case.model.graph.node[0].op_type == op]
+def test_node_cases_pass_with_no_help_from_onnxruntime(op, executor):
+    chosen = [case for case in all_cases() if [node.op_type for node in case.model.graph.node] == [op]]
     assert chosen
     for case in chosen:
         prepared = backend.prepare(case.model, delegate=False, backend=executor)
@@ -42,3 +31,12 @@ def test_node_cases(cases, op, executor):
                     np.testing.assert_array_equal(actual, as_array(expected), case.name, strict=True)
                 else:
                     np.testing.assert_allclose(actual, expected, case.rtol, case.atol, err_msg=case.name, strict=True)
+
+
+def test_what_passes_in_onnxruntime_passes_through_regionc():
+    """A share of the cases, and those that are hardest on the importer. `python -m tests.onnx.node_cases` runs all."""
+    cases = sorted(filter(is_of_tensors, all_cases()), key=lambda case: case.name)
+    hard = [case for case in cases if re.search("affine_grid|scan|small_log_probability|upsample", case.name)]
+    chosen = [case for case in hard + random.Random(0).sample(cases, 150) if not failure(case, in_onnxruntime)]
+    assert len(chosen) > 50
+    assert not {case.name: why for case in chosen if (why := failure(case, in_regionc))}
