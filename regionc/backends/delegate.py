@@ -15,8 +15,8 @@ from regionc.errors import RegioncError, import_extra
 from regionc.graph.types import UNKNOWN, Array, DType
 from regionc.plan.steps import CallStep
 
-_PACKED = ("int2", "int4", "float4", "float6")
-"""In the names of the dtypes that onnxruntime stores several to a byte."""
+_PACKED = ("int2", "uint2", "int4", "uint4", "float4_", "float6_")
+"""How the names of the dtypes begin that onnxruntime stores several to a byte."""
 _sessions: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -108,7 +108,7 @@ def _copy_out(value: Any) -> Array:
     """As `OrtValue.numpy`, which lacks bfloat16 and the other dtypes that NumPy does not define."""
     dtype = import_extra("onnx", "onnx").helper.tensor_dtype_to_np_dtype(value.element_type())
     array = np.empty(value.shape(), dtype)
-    if array.dtype.hasobject or any(mark in dtype.name for mark in _PACKED):
+    if array.dtype.hasobject or dtype.name.startswith(_PACKED):
         raise RegioncError(f"a result of type {value.data_type()} has no fixed-size NumPy form")
     ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
     return array

@@ -7,6 +7,7 @@ import scipy.special
 from onnx import TensorProto, helper
 
 import regionc as rc
+from regionc.backends.delegate import Session
 from regionc.onnx.lowering import LOWERINGS, OPTIONAL
 from tests.onnx.models import kinds, model
 from tests.onnx.nodes import SCHEMAS, Sample, in_onnxruntime, in_regionc, samples
@@ -180,3 +181,15 @@ def test_a_large_depthwise_convolution_of_float64_is_lowered():
 def test_a_reduction_of_nothing(op, dtype, axes):
     proto, feed = Sample([np.zeros((2, 0), dtype)], {"axes": axes}).model(op, 18)
     assert_same_bits(in_regionc(proto, feed)[0], in_onnxruntime(proto, feed)[0])
+
+
+@pytest.mark.parametrize("dtype", [*NUMBERS, "bool"])
+def test_onnxruntime_gives_back_every_dtype(dtype):
+    proto, feed = Sample([np.ones((2, 3), dtype)]).model("Identity", 17)
+    assert_same_bits(Session(proto.SerializeToString(), "it").run(feed, {}, ["y0"])[0], feed["x0"])
+
+
+def test_a_packed_result_is_refused():
+    text = "g (float[4] x) => (y) <float one = {1}> { y = QuantizeLinear<output_dtype = 22>(x, one) }"
+    with pytest.raises(rc.RegioncError, match="no fixed-size NumPy form"):
+        Session(model(text, 21).SerializeToString(), "it").run({"x": noise(4)}, {}, ["y"])
