@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from regionc.forks import fork_deferred
+
 
 class RegioncError(Exception):
     """Bad input. The message names the cause and what was expected."""
@@ -46,7 +48,8 @@ def within(place: str) -> Iterator[None]:
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra provides it."""
     try:
-        return importlib.import_module(module)
+        with fork_deferred():
+            return importlib.import_module(module)
     except ImportError as error:
         raise UnavailableError(
             f"cannot import {module} ({error}); install regionc's '{extra}' extra: "

@@ -36,6 +36,12 @@ def always_specialise(monkeypatch):
 
 
 @pytest.fixture
+def many_processors(monkeypatch):
+    """Let a run have every thread that it asks for."""
+    monkeypatch.setattr("regionc.backends.processors._processors", lambda moment: 64)
+
+
+@pytest.fixture
 def exported_models():
     """Transformers as torch exports them, which are too large to keep in the repository."""
     folder = Path(__file__).parents[2] / "shared" / "models"

@@ -9,6 +9,7 @@ import numpy as np
 
 from regionc.api.plan import Plan, checked_inputs
 from regionc.api.samples import random_values
+from regionc.backends.processors import processors
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.types import Array
 from regionc.plan.program import Program, isolated, last_uses
@@ -38,6 +39,7 @@ def measure_steps(program: Program, inputs: Mapping[str, Any], backend: str, thr
         seconds.append(_seconds(plan, list(operands.values()), backend, threads, out))
         values = {name: array for name, array in values.items() if last.get(name, 0) > number}
 
+    threads = min(threads, processors())
     method = f"Each step was timed alone on the {backend} back end with {counted(threads, 'thread')}: "
     method += f"the median of {MIN_RUNS} to {MAX_RUNS} warm runs."
     if backend == "cuda":

@@ -1,9 +1,7 @@
 """The runnable plan, and the two ways to get one."""
 
-import gc
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -12,12 +10,16 @@ import numpy as np
 
 from regionc.api.arrays import check_out, checked_input
 from regionc.api.cache import Cache
+from regionc.api.collector import collector_paused
 from regionc.api.gpu import calls
 from regionc.api.gpu.replay import Replay, signature
-from regionc.backends.frame import Executor, aligned_empty
+from regionc.backends.frame import Executor
+from regionc.backends.memory import aligned_empty, release_idle_memory
 from regionc.backends.numpy import NumpyExecutor
+from regionc.backends.processors import processors
 from regionc.compiler.pipeline import build_program
 from regionc.errors import OutOfMemoryError, RegioncError, within
+from regionc.forks import fork_deferred
 from regionc.graph.graph import Graph
 from regionc.graph.types import Array, TensorType
 from regionc.plan import files
@@ -46,7 +48,7 @@ def check_backend(backend: str) -> str:
 def thread_count(threads: int | None) -> int:
     """By default, one thread for each processor that this process may use."""
     if threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return processors()
     if not isinstance(threads, int | np.integer) or not 1 <= threads <= 1024:
         raise RegioncError(f"threads must be None or an integer from 1 to 1024, got {threads!r}")
     return int(threads)
@@ -111,7 +113,8 @@ class Plan:
         threads: int | None = None,
     ) -> "Explanation":
         """What each step costs, and which ops it came from. `measure` also times each, on `inputs` or made-up ones."""
-        from regionc.api.explain import explain  # which measures with plans of one step
+        with fork_deferred():
+            from regionc.api.explain import explain  # which measures with plans of one step
 
         return explain(self, measure, inputs, backend, threads)
 
@@ -160,10 +163,18 @@ class Plan:
     def _execute(self, inputs: list[Array], backend: str, threads: int, out: Mapping[str, Array]) -> list[Array]:
         """Run on inputs and `out` arrays that have been checked."""
         try:
-            arrays = inputs + [np.asarray(out[name]) if name in out else new() for name, new in self._results.items()]
-            (self._executors.get(backend) or self._executor(backend))(arrays, threads)
+            return self._attempt(inputs, backend, threads, out)
+        except (MemoryError, OutOfMemoryError):
+            pass  # the traceback holds what the attempt had allocated
+        release_idle_memory()
+        try:
+            return self._attempt(inputs, backend, threads, out)
         except MemoryError as error:
             raise OutOfMemoryError(f"not enough memory to run the plan: {error}") from None
+
+    def _attempt(self, inputs: list[Array], backend: str, threads: int, out: Mapping[str, Array]) -> list[Array]:
+        arrays = inputs + [np.asarray(out[name]) if name in out else new() for name, new in self._results.items()]
+        (self._executors.get(backend) or self._executor(backend))(arrays, threads)
         results = arrays[len(inputs) :]
         return [out.get(name, array) for name, array in zip(self._results, results, strict=True)] if out else results
 
@@ -172,13 +183,14 @@ def _executor_type(backend: str) -> Callable[[Program], Executor]:
     """Importing either of the last two loads LLVM."""
     if backend == "numpy":
         return NumpyExecutor
-    if backend == "cuda":
-        from regionc.backends.cuda.executor import CudaExecutor
+    with fork_deferred():
+        if backend == "cuda":
+            from regionc.backends.cuda.executor import CudaExecutor
 
-        return CudaExecutor
-    from regionc.backends.native.executor import NativeExecutor
+            return CudaExecutor
+        from regionc.backends.native.executor import NativeExecutor
 
-    return NativeExecutor
+        return NativeExecutor
 
 
 def _allocator(type: TensorType) -> Callable[[], Array]:
@@ -221,21 +233,9 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None) ->
         raise RegioncError("the graph has no output; name one with graph.output(name, tensor)")
     if not isinstance(limits, Limits | None):
         raise RegioncError(f"limits must be a regionc.Limits or None, got {limits!r}")
-    with _collector_paused():
+    with collector_paused():
         plan = Plan(build_program(graph, fused=fuse), outline_of(graph))
         return plan._within(limits or Limits())
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Planning makes millions of tuples and no garbage cycles. Scanning them would take a third of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:

@@ -1,50 +1,19 @@
 """The memory of one run."""
 
-import contextlib
-import pickle
-import weakref
-from collections import deque
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from regionc.graph.types import Array, DType, Shape
-from regionc.plan.program import ALIGNMENT, Buffer, Program
+from regionc.graph.types import Array, DType
+from regionc.plan.program import Buffer, Program
 
 Executor: TypeAlias = Callable[[list[Array], int], None]
 """Runs a program on its inputs and then its outputs, in the program's order, with a number of threads.
 
 The arrays have the program's types and layouts. An output whose shape depends on data is replaced in the list.
 """
-
-
-_RECYCLED_BYTES = range(30 << 20, 1 << 30)
-"""The C library gives blocks this large back to the system, and a fresh one costs more in page faults than a copy."""
-_idle_blocks: deque[Array] = deque(maxlen=2)
-
-
-def aligned_empty(shape: Shape, dtype: DType, nbytes: int) -> Array:
-    """An uninitialised array that starts on a cache line, so that no vector store straddles two."""
-    size = nbytes + ALIGNMENT
-    block = _idle_block(size) if size in _RECYCLED_BYTES else np.empty(size, np.uint8)
-    memory: Any = block
-    if size in _RECYCLED_BYTES:
-        # Every view of the result keeps this object alive, so the block is idle exactly when it is freed.
-        memory = pickle.PickleBuffer(memory)
-        weakref.finalize(memory, _idle_blocks.append, block)
-    return np.ndarray(shape, dtype, memory, -block.__array_interface__["data"][0] % ALIGNMENT)
-
-
-def _idle_block(size: int) -> Array:
-    with contextlib.suppress(IndexError):
-        for _ in range(len(_idle_blocks)):
-            block = _idle_blocks.popleft()
-            if len(block) == size:
-                return block
-            _idle_blocks.append(block)
-    return np.empty(size, np.uint8)
 
 
 def bits_dtype(itemsize: int) -> DType:

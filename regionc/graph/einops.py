@@ -3,6 +3,7 @@
 from functools import cache
 from importlib.util import find_spec
 
+from regionc.forks import fork_deferred
 from regionc.graph.tensor import Tensor
 
 
@@ -11,7 +12,8 @@ def register_with_einops() -> type | None:
     """Define the back end that einops finds by walking its subclasses. The cache keeps the class alive."""
     if find_spec("einops") is None:
         return None
-    from einops._backends import NumpyBackend
+    with fork_deferred():
+        from einops._backends import NumpyBackend
 
     class TensorBackend(NumpyBackend):
         framework_name = "regionc"

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from regionc.errors import import_extra
+from regionc.forks import fork_deferred
 from regionc.graph.graph import Graph
 
 if TYPE_CHECKING:
@@ -27,8 +28,9 @@ def from_onnx(
     steps, or with `delegate=False` are an error.
     """
     import_extra("onnx", "onnx")
-    from regionc.onnx.importer import import_model
-    from regionc.onnx.model import read_model
+    with fork_deferred():
+        from regionc.onnx.importer import import_model
+        from regionc.onnx.model import read_model
 
     return import_model(read_model(model), {} if shapes is None else shapes, {}, delegate=delegate)
 

@@ -99,6 +99,7 @@ def several_steps(x):
     return np.roll(np.pad(x.T, 3, "reflect"), 5, 1)[::-1].T
 
 
+@pytest.mark.usefixtures("many_processors")
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_steps_wait_for_each_other_on_any_number_of_threads(threads):
     x = iota(1021, 1031)

@@ -1,5 +1,6 @@
 """Compiles a program's kernels, lays its tasks out as jobs, and runs them."""
 
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -7,10 +8,11 @@ from itertools import groupby
 import numpy as np
 
 from regionc.backends.delegate import Delegate
-from regionc.backends.frame import Frame, aligned_empty, slots_of
+from regionc.backends.frame import Frame, slots_of
 from regionc.backends.loops.copies import Pattern
 from regionc.backends.loops.raster import general_settings
 from regionc.backends.loops.tasks import Recipe, Task, generate, phases_of
+from regionc.backends.memory import borrow_arena, release_arenas, return_arena
 from regionc.backends.native.job import Job, Phase, Work
 from regionc.backends.native.machine import Code, Machine, host
 from regionc.backends.native.pool import pool
@@ -24,6 +26,8 @@ SPECIALISE_BYTES = 4096
 """A pattern that moves less than this in all is left to the general kernel, which needs no compilation."""
 MAX_PATTERNS = 192
 """Only this many patterns, the heaviest, are specialised, which bounds the time to compile a plan."""
+_LARGE_ARENA_BYTES = 1 << 20
+"""Such an arena does not outlive the plan that needed it."""
 _NO_ARENA = np.empty(0, np.uint8)
 
 
@@ -35,7 +39,6 @@ class NativeExecutor:
         self._slots = slots_of(program)
         self._pool = pool()
         self._flag = -(-program.arena_bytes // ALIGNMENT) * ALIGNMENT
-        self._idle_arenas: list[Array] = []
 
         runs: list[CallStep | list[list[Task]]] = []
         for _, steps in groupby(program.steps, key=lambda step: isinstance(step, CallStep) and id(step)):
@@ -53,20 +56,15 @@ class NativeExecutor:
         only_copies = all(isinstance(step, RasterStep) for step in program.steps)
         is_simple = only_copies and self._segments and not (program.arena_bytes or self._scratch_bytes)
         self._only_job = self._segments[0] if is_simple else None
+        if program.arena_bytes + self._scratch_bytes >= _LARGE_ARENA_BYTES:
+            weakref.finalize(self, release_arenas)
 
     def __call__(self, arrays: list[Array], threads: int) -> None:
         if isinstance(self._only_job, Job):
             self._pool.run(self._only_job, [_NO_ARENA, *arrays], threads)
             return
-        # An arena is kept between runs, as a fresh one would pay page faults. Runs that overlap each get one.
-        nbytes = self._flag + ALIGNMENT + min(threads, self._width) * self._scratch_bytes
-        try:
-            arena = self._idle_arenas.pop()
-        except IndexError:
-            arena = None
-        if arena is None or len(arena) < nbytes:
-            arena = aligned_empty((nbytes,), np.dtype(np.uint8), nbytes)
-            arena[self._flag] = 0
+        arena = borrow_arena(self._flag + ALIGNMENT + min(threads, self._width) * self._scratch_bytes)
+        arena[self._flag] = 0
         for segment in self._segments:
             if isinstance(segment, Delegate):
                 segment(Frame(self._program, self._slots, arrays, arena), threads)
@@ -74,8 +72,7 @@ class NativeExecutor:
             self._pool.run(segment, [arena, *arrays], threads)
             if arena[self._flag]:
                 raise_bad_index(self._program, arrays, threads)
-        if not self._idle_arenas:
-            self._idle_arenas.append(arena)
+        return_arena(arena)
 
     def _compile(self, tasks: list[Task], machine: Machine) -> None:
         weights: Counter[Recipe] = Counter()

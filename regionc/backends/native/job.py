@@ -17,6 +17,10 @@ import numpy as np
 CHUNK_WORDS, TASK_WORDS = 4, 4
 CHUNK_BYTES = 128 << 10
 MAX_CHUNKS = 512
+"""Of a phase, unless they would then be worth more than `LONGEST_CHUNK_BYTES`."""
+LONGEST_CHUNK_BYTES = 16 << 20
+"""Ctrl-C is seen between chunks."""
+_MOST_CHUNKS = 1 << 18
 
 
 class Work(NamedTuple):
@@ -36,6 +40,11 @@ class Phase(NamedTuple):
     nbytes: int
 
 
+def _chunk_count(nbytes: int) -> int:
+    usual = min(nbytes // CHUNK_BYTES, MAX_CHUNKS)
+    return max(1, usual, min(nbytes // LONGEST_CHUNK_BYTES, _MOST_CHUNKS))
+
+
 class Job:
     """Phases that run one after another."""
 
@@ -45,7 +54,7 @@ class Job:
         tasks: list[tuple[int, int, int, int]] = []
         widest = 0
         for phase in phases:
-            count = min(MAX_CHUNKS, max(1, phase.nbytes // CHUNK_BYTES))
+            count = _chunk_count(phase.nbytes)
             cuts: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
             for kernel, record, units, start, end in phase.work:
                 first = min(count - 1, int(start * count))

@@ -1,6 +1,5 @@
 """The processor that code is generated for, and LLVM's compiler for it."""
 
-import os
 import signal
 import threading
 import weakref
@@ -16,14 +15,13 @@ from llvmlite import ir
 
 from regionc.backends.loops.target import Vectors
 from regionc.backends.native.library import imports
+from regionc.forks import foreign_locks, fork_deferred
 
 _lock = threading.RLock()
 _retired: deque[tuple[Any, Any]] = deque()
 """The engine and context of each `Code` that is gone. A finaliser may run anywhere, so it must not wait for a lock."""
 
-if hasattr(os, "register_at_fork"):
-    # A child that is forked while another thread is in LLVM would find its locks taken for ever.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+foreign_locks.append(llvm.ffi.lib._lock)  # Numba takes it too
 
 
 @contextmanager
@@ -46,7 +44,7 @@ def _interrupts_deferred() -> Iterator[None]:
 @contextmanager
 def _in_llvm() -> Iterator[None]:
     """An exception between two of llvmlite's calls would leave its lock taken, or a module with two owners."""
-    with _interrupts_deferred(), _lock:
+    with fork_deferred(), _interrupts_deferred(), _lock:
         yield
 
 
@@ -61,6 +59,10 @@ class Machine:
     @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
+
+    @property
+    def is_aarch64(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
 
     @property
     def converts_float16(self) -> bool:

@@ -51,6 +51,15 @@ def constant(lanes: Array) -> ir.Constant:
     return ir.Constant(type_of(lanes.dtype, len(lanes)), values if len(values) > 1 else values[0])
 
 
+def exact_constant(b: ir.IRBuilder, lanes: Array) -> Any:
+    """llvmlite takes floats through Python's, which loses a float32 subnormal while the thread flushes those."""
+    if lanes.dtype == np.float32:
+        bits = lanes.view(np.int32)
+        if any(0 < word & 0x7FFF_FFFF < 1 << 23 for word in bits.tolist()):
+            return b.bitcast(constant(bits), type_of(lanes.dtype, len(lanes)))
+    return constant(lanes)
+
+
 @lru_cache(maxsize=512)
 def mask(lanes: tuple[int, ...]) -> ir.Constant:
     return ir.Constant(ir.VectorType(I32, len(lanes)), lanes)

@@ -13,7 +13,19 @@ from regionc.backends.loops.raster import general
 from regionc.backends.native.job import Job
 from regionc.backends.native.machine import Code, host
 from regionc.backends.native.render import render
-from regionc.backends.native.runtime import LOCK, STATE, THREAD_WORDS, THREADS, WATCHING, add_runtime
+from regionc.backends.native.runtime import (
+    LOCK,
+    MAIN_THREAD,
+    PROCESS,
+    STATE,
+    THREAD_WORDS,
+    THREADS,
+    WATCHING,
+    add_runtime,
+)
+from regionc.backends.processors import processors
+from regionc.errors import RegioncError
+from regionc.forks import fork_deferred
 from regionc.graph.types import Array
 
 MAX_HELPERS = 255
@@ -40,24 +52,29 @@ class Pool:
         module = render([general(word) for word in _WORDS], host())
         add_runtime(module, host())
         self._code = Code(module, host())
-        self._run = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(self._code.address("run"))
+        # It releases the GIL itself. Of a function of this type, ctypes raises the exception that it leaves set.
+        self._run = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(self._code.address("run"))
         self.general = {word: self._code.address(f"k{k}") for k, word in enumerate(_WORDS)}
         self._state = np.zeros(THREADS + THREAD_WORDS * MAX_HELPERS, np.int64)
         self._address = self._state.ctypes.data
-        self._forget_threads()
+        self._reset(threading.main_thread().ident or 0)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_threads)
+            os.register_at_fork(after_in_child=lambda: self._reset(threading.get_ident()))
         # The threads use this object's code and state until the process ends, so it must never be freed.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def run(self, job: Job, arrays: list[Array], threads: int) -> None:
-        helpers = min(threads, job.width, MAX_HELPERS + 1) - 1 if job.width > 1 else 0
+        helpers = 0
+        if job.width > 1 and threads > 1:
+            helpers = min(threads, job.width, processors(), MAX_HELPERS + 1) - 1
         if helpers > self._helpers:
             self._grow(helpers)
-        self._run(_packer(len(arrays))(self._address, job.address, helpers, len(arrays), *map(id, arrays)))
+        if self._run(_packer(len(arrays))(self._address, job.address, helpers, len(arrays), *map(id, arrays))):
+            raise RegioncError("a signal handler forked in the middle of a run, and the child cannot finish it")
 
-    def _forget_threads(self) -> None:
+    def _reset(self, main_thread: int) -> None:
         self._state[:] = 0
+        self._state[PROCESS], self._state[MAIN_THREAD] = os.getpid(), main_thread
         self._helpers = 0
         self._growing = threading.Lock()
 
@@ -74,6 +91,11 @@ class Pool:
                 _start_thread(self._code.address("serve"), thread.ctypes.data)
 
 
-@cache
+_only_pool = cache(Pool)
+_making_pool = threading.RLock()
+
+
 def pool() -> Pool:
-    return Pool()
+    """Threads that make their first runs at once must not get a pool each."""
+    with fork_deferred(), _making_pool:
+        return _only_pool()

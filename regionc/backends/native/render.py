@@ -1,10 +1,11 @@
 """Kernels as LLVM functions.
 
 Each is `void (i64* bases, i64* record, i64 begin, i64 end, i8* scratch)`. The record holds a (slot, byte offset)
-pair for each pointer, which is then `bases[slot] + offset`, and after those the settings.
+pair for each pointer, which is then `bases[slot] + offset`, and after those the settings. Below slot 0 are
+the run and its `poll` function. A long loop calls that now and then, and returns if it gives true.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -14,13 +15,16 @@ from llvmlite import ir
 from regionc.backends.loops.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Stream, Var, When
 from regionc.backends.native.gather import gather
 from regionc.backends.native.machine import Machine
-from regionc.backends.native.operations import I8, I32, I64, call, constant, operation, type_of
+from regionc.backends.native.operations import I1, I8, I32, I64, call, exact_constant, operation, type_of
+from regionc.backends.native.polling import turns_between_polls
 from regionc.backends.native.stream import stream
 from regionc.errors import RegioncError
 from regionc.graph.types import DType
 
 POINTER = ir.PointerType()
 KERNEL = ir.FunctionType(ir.VoidType(), [POINTER, POINTER, I64, I64, POINTER])
+POLL = ir.FunctionType(I1, [POINTER])
+RUN_SLOT, POLL_SLOT = -2, -1
 
 
 def render(kernels: Sequence[Kernel], machine: Machine) -> ir.Module:
@@ -52,6 +56,7 @@ class _Renderer:
         b = self._b = ir.IRBuilder(function.append_basic_block())
         self._sink = b.alloca(I64)
         self._sink.type = POINTER
+        self._bases = bases
         self._parameters = {"begin": begin, "end": end}
         self._settings = word_at(b, record, 2 * kernel.pointers)
         self._pointers = []
@@ -92,24 +97,51 @@ class _Renderer:
                     self._loop(statement)
 
     def _loop(self, loop: Loop) -> None:
+        b, start, stop = self._b, self._values[loop.start], self._values[loop.stop]
+        turns = turns_between_polls(loop)
+
+        def turn(counter: Any) -> None:
+            self._values[loop.counter] = counter
+            self._statements(loop.body)
+
+        def turns_then_poll(first: Any) -> None:
+            self._repeat(loop, first, call(b, "llvm.smin.i64", I64, b.add(first, I64(turns)), stop), 1, turn)
+            self._poll()
+
+        if turns is None:
+            self._repeat(loop, start, stop, 1, turn)
+        else:
+            self._repeat(loop, start, stop, turns, turns_then_poll)
+
+    def _repeat(self, loop: Loop, start: Any, stop: Any, step: int, body: Callable[[Any], None]) -> None:
+        """Run `body` at least once, and carry the variables that the loop assigns from turn to turn."""
         b, values = self._b, self._values
         before, block = b.block, b.append_basic_block()
         b.branch(block)
         b.position_at_end(block)
-        values[loop.counter] = values[loop.start]
+        counter = b.phi(I64)
+        counter.add_incoming(start, before)
         phis = {}
-        for var in dict.fromkeys([loop.counter, *_assigned(loop.body)]):
+        for var in dict.fromkeys(_assigned(loop.body)):
             if var in values:
                 phis[var] = b.phi(values[var].type)
                 phis[var].add_incoming(values[var], before)
                 values[var] = phis[var]
-        self._statements(loop.body)
-        values[loop.counter] = b.add(phis[loop.counter], I64(1), flags=["nsw"])
+        body(counter)
+        following = b.add(counter, I64(step), flags=["nsw"])
+        counter.add_incoming(following, b.block)
         for var, phi in phis.items():
             phi.add_incoming(values[var], b.block)
         after = b.append_basic_block()
-        b.cbranch(b.icmp_signed("<", values[loop.counter], values[loop.stop]), block, after)
+        b.cbranch(b.icmp_signed("<", following, stop), block, after)
         b.position_at_end(after)
+
+    def _poll(self) -> None:
+        b = self._b
+        poll = b.load(word_at(b, self._bases, POLL_SLOT), typ=I64)
+        run = b.load(word_at(b, self._bases, RUN_SLOT), typ=POINTER)
+        with b.if_then(b.call(b.inttoptr(poll, ir.PointerType(POLL)), [run]), likely=False):
+            b.ret_void()
 
     def _address(self, address: Address, dtype: DType) -> ir.Value:
         element = ir.IntType(8 * dtype.itemsize)
@@ -124,7 +156,7 @@ class _Renderer:
             case "setting":
                 return b.load(word_at(b, self._settings, args[0]), typ=I64)
             case "constant":
-                return constant(np.frombuffer(var.attr, var.dtype))
+                return exact_constant(b, np.frombuffer(var.attr, var.dtype))
             case "current":
                 return args[0]
             case "fence":  # statements are rendered in their order
