@@ -43,6 +43,8 @@ UFUNCS = frozenset(
 )
 REDUCTIONS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 """Each reduction, and the ufunc that it folds with."""
+SUM_RUN = 64
+"""An executor adds at most this many floats one after another, so that a sum's error does not grow with its length."""
 
 
 class Digit(NamedTuple):

@@ -73,21 +73,52 @@ class Reduce(Op):
     def reference(self, x: Array) -> Array:
         if self.name in ("min", "max"):
             return np.asarray(getattr(np, self.name)(x, self.axes))
-        # NumPy's own float sums lose digits along an outer axis, and would be the less exact side.
-        floats = self.dtype.kind == "f" and (self.name != "prod" or self.dtype == np.float16)
-        ufunc = np.multiply if self.name == "prod" else np.add
-        total = ufunc.reduce(x.astype(self.dtype), self.axes, np.float64 if floats else self.dtype.type)
-        count = prod(x.shape[axis] for axis in self.axes)
-        return np.asarray(np.true_divide(total, count) if self.name == "mean" else total).astype(self.dtype)
+        rows = self._rows(x)
+        if self.dtype.kind != "f":
+            total = (np.multiply if self.name == "prod" else np.add).reduce(rows, -1, self.dtype.type)
+        else:
+            total = (_exact_product if self.name == "prod" else _exact_sum)(rows)
+        return np.asarray(np.true_divide(total, rows.shape[-1]) if self.name == "mean" else total).astype(self.dtype)
 
     def bounds(self, x: Array) -> Bounds:
-        wide, count = x.astype(self.dtype).astype(np.float64), prod(x.shape[axis] for axis in self.axes)
+        rows = self._rows(x)
         if self.name == "prod":
-            exact = wide.prod(self.axes)
-            return around(exact, count * last_place(self.dtype) * np.abs(exact), self.dtype)
-        exact, error = wide.sum(self.axes), sum_error(count, self.dtype) * np.abs(wide).sum(self.axes)
+            return _product_bounds(rows)
+        count = rows.shape[-1]
+        exact, error = _exact_sum(rows), sum_error(count, self.dtype) * _exact_sum(np.abs(rows))
         divisor = count if self.name == "mean" else 1
         return around(exact / divisor, error / divisor, self.dtype)
+
+    def _rows(self, x: Array) -> Array:
+        """The operand in `dtype`, with the terms of each result along one last axis."""
+        kept = [n for axis, n in enumerate(x.shape) if axis not in self.axes]
+        moved = np.moveaxis(x.astype(self.dtype), self.axes, range(len(kept), x.ndim))
+        return moved.reshape(*kept, prod(x.shape[axis] for axis in self.axes))
+
+
+def _exact_sum(rows: Array) -> Array:
+    """NumPy adds in pairs only along memory. Along an outer axis it loses digits, and would be the less exact side."""
+    return np.asarray(np.ascontiguousarray(rows, np.float64).sum(-1))
+
+
+def _exact_product(rows: Array) -> Array:
+    """In float64 and in pairs, with the exponents kept apart."""
+    one = np.ones((*rows.shape[:-1], 1))
+    factors, exponent = np.concatenate([rows, one], -1), np.zeros(rows.shape[:-1], np.int64)
+    while factors.shape[-1] > 1:
+        mantissas, exponents = np.frexp(np.concatenate([factors, one], -1) if factors.shape[-1] % 2 else factors)
+        factors, exponent = mantissas[..., ::2] * mantissas[..., 1::2], exponent + exponents.sum(-1, np.int64)
+    return np.asarray(np.ldexp(factors[..., 0], np.clip(exponent, -4096, 4096).astype(np.int32)))
+
+
+def _product_bounds(rows: Array) -> Bounds:
+    """An executor may also multiply in order, as NumPy does, and overflow or underflow on the way."""
+    exact = _exact_product(rows)
+    bounds = around(exact, (rows.shape[-1] + 1) * last_place(rows.dtype) * np.abs(exact), rows.dtype)
+    in_order = np.prod(rows, -1, np.promote_types(rows.dtype, np.float32)).astype(rows.dtype)
+    is_lost = np.isnan(in_order) & ~np.isnan(exact)
+    low, high = np.minimum(bounds.low, in_order), np.maximum(bounds.high, in_order)
+    return Bounds(np.where(is_lost, -np.inf, low), np.where(is_lost, np.inf, high))
 
 
 def _reduce(name: str, a: Tensor, axis: Any, dtype: Any, keepdims: bool) -> Tensor:

@@ -1,6 +1,5 @@
 """GPU kernels for compute steps."""
 
-from collections.abc import Sequence
 from itertools import product
 from math import prod
 
@@ -19,12 +18,13 @@ from regionc.backends.cuda.grid import (
 )
 from regionc.backends.loops import arithmetic
 from regionc.backends.loops.evaluate import Evaluator, Points, dot, stored_as
+from regionc.backends.loops.folds import Fold, State, Totals, fold_for
 from regionc.backends.loops.kernel import Address, Builder, Kernel, Var
 from regionc.backends.loops.lanes import route, vector_runs
 from regionc.backends.loops.nests import Bundle, Routine
 from regionc.backends.loops.numbers import Number
 from regionc.backends.loops.tiling import Access
-from regionc.graph.formula import REDUCTIONS, Term
+from regionc.graph.formula import Term
 from regionc.plan.steps import Nest
 
 _MAX_CODE = 512
@@ -165,25 +165,37 @@ class _BlockEvaluator(Evaluator):
     def _reduce(self, term: Term, points: Points) -> list[Number]:
         b, thread = self._b, Number(self._b, self._b.parameter("thread"))
         counts = self._nest.box.counts[self._written :]
-        (total,) = self._accumulators(term, 1, 1)
-        with b.loop(0, (thread.like(prod(counts) + THREADS - 1) - thread).op("quotient", THREADS).var) as turn:
+        fold = fold_for(term, -(-prod(counts) // THREADS), is_in_order=False)
+        totals = Totals(b, fold, 1, 1)
+        turns = (thread.like(prod(counts) + THREADS - 1) - thread).op("quotient", THREADS)
+        with totals.loop(turns.var) as (turn, run):
             number = b.linear([(turn, THREADS), (thread.var, 1)])
             corner = [*points.corner[: self._written], *(b.digit(number, counts, k) for k in range(len(counts)))]
-            (value,) = self.evaluate(term.args[0], points._replace(corner=corner), points.axis, 1)
-            self._fold(term, total, value)
+            run.add(self.evaluate(term.args[0], points._replace(corner=corner), points.axis, 1))
+        (state,) = totals.states()
+        return [fold.result(_merged_threads(b, fold, state))]
 
-        dtype = stored_as(term.dtype)
-        shared = b.scratch(THREADS * dtype.itemsize)
 
-        def held(base: Var, offsets: Sequence[int]) -> list[Number]:
-            return [arithmetic.cast(Number(b, b.load(Address(shared, base, at), dtype)), term.dtype) for at in offsets]
+def _merged_threads(b: Builder, fold: Fold, state: State) -> State:
+    thread = Number(b, b.parameter("thread"))
+    dtypes = {b.scratch(THREADS * part.dtype.itemsize): part.dtype for part in state}
 
-        b.store(Address(shared, thread.var), Number(b, b.current(total)).to(dtype).var)
-        half = THREADS
-        while half := half // 2:
-            b.barrier(shared)
-            with b.when((thread < half).var):
-                folded = arithmetic.ufunc(REDUCTIONS[term.op], *held(b.pinned(thread.var), (0, half)))
-                b.store(Address(shared, thread.var), folded.to(dtype).var)
-        b.barrier(shared)
-        return held(b.index(0), (0,))
+    def put(state: State) -> None:
+        for (pointer, dtype), part in zip(dtypes.items(), state, strict=True):
+            b.store(Address(pointer, thread.var), part.to(stored_as(dtype)).var)
+
+    def held(base: Var, offset: int) -> State:
+        return tuple(
+            arithmetic.cast(Number(b, b.load(Address(pointer, base, offset), stored_as(dtype))), dtype)
+            for pointer, dtype in dtypes.items()
+        )
+
+    put(state)
+    half = THREADS
+    while half := half // 2:
+        b.barrier(*dtypes)
+        with b.when((thread < half).var):
+            own = b.pinned(thread.var)
+            put(fold.merge(held(own, 0), held(own, half)))
+    b.barrier(*dtypes)
+    return held(b.index(0), 0)

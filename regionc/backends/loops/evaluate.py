@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack
+from functools import reduce
+from math import prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from regionc.backends.loops import arithmetic
+from regionc.backends.loops.folds import Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
 from regionc.backends.loops.kernel import INDEX, Address, Builder, Var
 from regionc.backends.loops.lanes import Lane, load_lanes, load_vectors, route
 from regionc.backends.loops.layout import ACCUMULATORS
@@ -229,56 +231,65 @@ class Evaluator:
         word = Number(b, b.gather(origin.pointer, origin.nbytes, fetched.var, np.dtype(np.uint32), 1))
         return (word >> ((wanted - fetched + within) * 8).to(np.uint32)).to(f"u{size}").bits(dtype).var
 
-    def _accumulators(self, term: Term, lanes: int, count: int) -> list[Var]:
-        identity = self._b.constant(np.full(lanes, identity_of(term.op, term.dtype)))
-        return [self._b.variable(identity) for _ in range(count)]
-
-    def _fold(self, term: Term, total: Var, value: Number) -> None:
-        folded = arithmetic.ufunc(REDUCTIONS[term.op], Number(self._b, self._b.current(total)), value)
-        self._b.assign(total, folded.var)
-
-    def _reduced_loops(self, stack: ExitStack, points: Points, skip: int = -1) -> list[Var]:
-        corner = list(points.corner)
-        for axis in range(self._written, len(corner)):
-            if axis != skip:
-                corner[axis] = stack.enter_context(self._b.loop(0, self._nest.box.counts[axis]))
-        return corner
-
     def _reduce(self, term: Term, points: Points) -> list[Number]:
-        totals = self._accumulators(term, points.lanes, len(points.starts))
-        with ExitStack() as stack:
-            inner = points._replace(corner=self._reduced_loops(stack, points))
-            for total, value in zip(totals, self.evaluate(term.args[0], inner, points.axis, points.lanes), strict=True):
-                self._fold(term, total, value)
-        return [Number(self._b, self._b.current(total)) for total in totals]
+        counts = self._nest.box.counts[self._written :]
+        fold = fold_for(term, prod(counts), is_in_order=len(counts) <= 1)
+        totals = Totals(self._b, fold, points.lanes, len(points.starts))
+        with totals.loops(counts) as (counters, inner):
+            moved = points._replace(corner=[*points.corner[: self._written], *counters])
+            inner.add(self.evaluate(term.args[0], moved, points.axis, points.lanes))
+        return list(map(fold.result, totals.states()))
 
     def _reduce_across_lanes(self, term: Term, point: Points, axis: int, lanes: int) -> Number:
-        b, count = self._b, self._nest.box.counts[axis]
-        totals = self._accumulators(term, lanes, min(ACCUMULATORS, count // lanes))
-        rounds, rest = divmod(count, lanes * len(totals))
+        b, counts = self._b, self._nest.box.counts
+        vectors = min(ACCUMULATORS, counts[axis] // lanes)
+        steps = prod(counts[self._written :]) // counts[axis] * -(-counts[axis] // (lanes * vectors))
+        fold, points = fold_for(term, steps, is_in_order=False), point._replace(axis=axis, lanes=lanes)
+        if not isinstance(fold, ScaledProduct):
+            return fold.result(self._fold_across_lanes(fold, term, points, vectors))
+        # Scaling takes several times as long, so it is done only for a product that has left the range without it.
+        watched = WatchedProduct(term.op, term.dtype)
+        state = self._fold_across_lanes(watched, term, points, vectors)
+        held = Address(b.scratch(term.dtype.itemsize), b.index(0))
+        b.store(held, watched.result(state).var)
+        with b.when((~watched.has_stayed_in_range(state)).var):
+            pinned = points._replace(corner=list(map(b.pinned, points.corner)))
+            b.store(held, fold.result(self._fold_across_lanes(fold, term, pinned, vectors)).var)
+        b.fence(held.pointer)
+        return Number(b, b.load(held, term.dtype))
 
-        def values(corner: list[Var], firsts: Sequence[int]) -> list[Number]:
+    def _fold_across_lanes(self, fold: Fold, term: Term, point: Points, vectors: int) -> State:
+        """The reduced axis that the lanes run along is taken in rounds of so many `vectors`."""
+        b, counts, axis, lanes = self._b, self._nest.box.counts, point.axis, point.lanes
+        count, others = counts[axis], [*counts[self._written : axis], *counts[axis + 1 :]]
+        rounds, rest = divmod(count, lanes * vectors)
+        # A scaled product has work enough between its multiplications, and shares that among a round's vectors.
+        totals = Totals(b, fold, lanes, 1 if isinstance(fold, ScaledProduct) else vectors)
+
+        def values(counters: list[Var], along: Var, firsts: Sequence[int]) -> list[Number]:
+            corner = [*point.corner[: self._written], *counters]
+            corner.insert(axis, along)
             starts = [[first * (k == axis) for k in range(len(corner))] for first in firsts]
             return self.evaluate(term.args[0], Points(corner, starts, axis, lanes), axis, lanes)
 
-        with ExitStack() as stack:
-            corner = self._reduced_loops(stack, point, skip=axis)
-            with b.loop(0, rounds) as turn:
-                moved = [*corner[:axis], b.linear([(turn, lanes * len(totals))]), *corner[axis + 1 :]]
-                for total, value in zip(totals, values(moved, range(0, lanes * len(totals), lanes)), strict=True):
-                    self._fold(term, total, value)
-            for total, first in zip(totals, range(count - rest, count, lanes), strict=False):
-                # The last vector is moved back to end with the axis, and what it sees twice is masked.
-                seen = max(0, first + lanes - count)
-                (value,) = values(corner, [first - seen])
-                fresh = Number(b, b.constant(np.arange(lanes) >= seen))
-                self._fold(term, total, value.where(fresh, identity_of(term.op, term.dtype)) if seen else value)
+        def leftover(counters: list[Var], first: int) -> Number:
+            # The last vector is moved back to end with the axis, and what it sees twice is masked.
+            seen = max(0, first + lanes - count)
+            (value,) = values(counters, b.index(0), [first - seen])
+            fresh = Number(b, b.constant(np.arange(lanes) >= seen))
+            return value.where(fresh, identity_of(term.op, term.dtype)) if seen else value
 
-        parts = [Number(b, b.current(total)) for total in totals]
-        result = parts[0]
-        for part in parts[1:]:
-            result = arithmetic.ufunc(REDUCTIONS[term.op], result, part)
-        while half := result.var.lanes // 2:
-            low, high = (Number(b, b.shuffle([(result.var, at + k) for k in range(half)])) for at in (0, half))
-            result = arithmetic.ufunc(REDUCTIONS[term.op], low, high)
-        return result
+        with totals.loops(others, rounds + bool(rest)) as (counters, row):
+            with row.loop(rounds) as (turn, run):
+                run.add(values(counters, b.linear([(turn, lanes * vectors)]), range(0, lanes * vectors, lanes)))
+            row.add([leftover(counters, first) for first in range(count - rest, count, lanes)])
+        return self._merged_lanes(fold, reduce(fold.merge, totals.states()))
+
+    def _merged_lanes(self, fold: Fold, state: State) -> State:
+        def lanes(start: int, stop: int) -> State:
+            picked = (self._b.shuffle([(part.var, k) for k in range(start, stop)]) for part in state)
+            return tuple(Number(self._b, var) for var in picked)
+
+        while half := state[0].var.lanes // 2:
+            state = fold.merge(lanes(0, half), lanes(half, 2 * half))
+        return state

@@ -202,10 +202,11 @@ class Builder:
     def parameter(self, name: str) -> Var:
         return self.emit("parameter", self.index_dtype, 1, attr=name)
 
-    def barrier(self, pointer: int) -> None:
+    def barrier(self, *pointers: int) -> None:
         """A fence for what any thread of the block has stored."""
         self._bodies[-1].append(Barrier())
-        self.fence(pointer)
+        for pointer in pointers:
+            self.fence(pointer)
 
     def setting(self, position: Var | int) -> Var:
         return self.emit("setting", INDEX, 1, [self.index(position)])

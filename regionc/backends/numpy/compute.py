@@ -1,11 +1,12 @@
 """Compute and scatter steps in NumPy. Each term is one NumPy call on strided views."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from regionc.backends.frame import Frame, bits_dtype
+from regionc.backends.numpy.folds import State, fold_for
 from regionc.errors import RangeError
 from regionc.graph.formula import REDUCTIONS, Bound, Term
 from regionc.graph.types import Array
@@ -61,13 +62,7 @@ def _evaluate(nest: Nest, root: int, whole: Box, box: Box, flat: Callable[[str],
     for position in order:
         term = terms[position]
         if term.op in REDUCTIONS:
-            fold, axes = getattr(np, REDUCTIONS[term.op]), tuple(range(-nest.reduced, 0))
-            total = None
-            for slab in _slabs(whole, len(whole.counts) - nest.reduced):
-                operand = np.broadcast_to(_evaluate(nest, term.args[0], whole, slab, flat), slab.counts)
-                part = fold.reduce(operand, axes, term.dtype.type, keepdims=True)
-                total = part if total is None else fold(total, part)
-            values[position] = np.asarray(total)
+            values[position] = _reduce(nest, term, whole, flat)
             continue
         values[position] = np.asarray(_apply(term, [values[arg] for arg in term.args], box, flat))
         for arg in set(term.args):
@@ -76,14 +71,17 @@ def _evaluate(nest: Nest, root: int, whole: Box, box: Box, flat: Callable[[str],
     return values[root]
 
 
-def _slabs(box: Box, axis: int) -> Iterator[Box]:
-    if axis == len(box.counts) or box.volume <= _SLAB_POINTS:
-        yield box
-        return
-    count = box.counts[axis]
-    step = max(1, _SLAB_POINTS // (box.volume // count))
-    for start in range(0, count, step):
-        yield from _slabs(box.narrow(axis, start, min(step, count - start)), axis + 1)
+def _reduce(nest: Nest, term: Term, whole: Box, flat: Callable[[str], Array]) -> Array:
+    fold, axes = fold_for(term), tuple(range(len(whole.counts) - nest.reduced, len(whole.counts)))
+
+    def over(box: Box) -> State:
+        axis = next((axis for axis in axes if box.counts[axis] > 1), None)
+        if axis is None or box.volume <= _SLAB_POINTS:
+            return fold.reduce(np.broadcast_to(_evaluate(nest, term.args[0], whole, box, flat), box.counts), axes)
+        half = box.counts[axis] // 2
+        return fold.merge(over(box.narrow(axis, 0, half)), over(box.narrow(axis, half, box.counts[axis] - half)))
+
+    return np.asarray(fold.result(over(whole)))
 
 
 def _apply(term: Term, args: list[Array], box: Box, flat: Callable[[str], Array]) -> Array:
