@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 cache=$(realpath -m "${REGIONC_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/regionc-ci}")
 folder=$cache/$(basename "$0")
 mkdir -p "$folder"
-unset PYTHONPATH
+unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 export UV_CACHE_DIR=$cache/downloads
 
 # The tests of ops and executors. A path among a script's arguments takes their place.
