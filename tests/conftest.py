@@ -1,6 +1,8 @@
 import importlib
 import os
+import random
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     help = "also run the tests of every executor on the cuda back end: on a GPU, or emulated on the processor"
     parser.addoption("--cuda", choices=["gpu", "emulated"], help=help)
+    parser.addoption("--cases", type=int, metavar="N", help="a quick pass: at most N cases of each parametrised test")
 
 
 def pytest_configure(config):
@@ -26,6 +29,21 @@ def pytest_configure(config):
         sys.modules["cupy"] = importlib.import_module("tests.backends.cuda.emulation")
     elif config.option.cuda == "gpu":
         importlib.import_module("regionc.backends.cuda.device").cupy()  # fail at once, and not by skipping
+
+
+@pytest.hookimpl(trylast=True)  # after -k and -m
+def pytest_collection_modifyitems(config, items):
+    if config.option.cases is None:
+        return
+    tests = defaultdict(list)
+    for item in items:
+        tests[item.nodeid.partition("[")[0]].append(item)
+    dropped = set()
+    for name, cases in tests.items():
+        random.Random(name).shuffle(cases)
+        dropped.update(cases[config.option.cases :])
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
 
 
 @pytest.fixture
