@@ -85,7 +85,9 @@ def test_batches_of_planes_with_odd_sizes_and_padded_rows(format, height, width)
 )
 def test_resize(source, size, channels):
     x = pixels(*source, *channels)
-    check(lambda x: image.resize(x, size), x, expected=cv2.resize(x, size[::-1]), same=assert_within_a_level)
+    # On Arm, OpenCV's resize of bytes is itself more than two levels off.
+    expected = cv2.resize(x.astype("f4"), size[::-1]).round().astype("u1")
+    check(lambda x: image.resize(x, size), x, expected=expected, same=assert_within_a_level)
     rows, columns = (np.arange(o) * n // o for n, o in zip(source, size, strict=True))
     check(lambda x: image.resize(x, size, mode="nearest"), x, expected=x[rows][:, columns])
 

@@ -14,9 +14,9 @@ def opengl(gl, positions, triangles, colours, size, viewport):
     corners = np.hstack([positions, colours, np.zeros_like(colours[:, :1])])[triangles]
     corners[..., 7] = np.arange(1, len(triangles) + 1)[:, None]
     program = gl.program(
-        "#version 330\nin vec4 p; in vec4 a; out vec3 v; flat out float k;"
+        vertex_shader="#version 330\nin vec4 p; in vec4 a; out vec3 v; flat out float k;"
         "void main() { gl_Position = p; v = a.xyz; k = a.w; }",
-        "#version 330\nin vec3 v; flat in float k; out vec4 c; void main() { c = vec4(v, k); }",
+        fragment_shader="#version 330\nin vec3 v; flat in float k; out vec4 c; void main() { c = vec4(v, k); }",
     )
     target = gl.framebuffer(gl.texture(size[::-1], 4, dtype="f4"), gl.depth_renderbuffer(size[::-1]))
     target.use()

@@ -22,7 +22,7 @@ def opengl(gl, tex, uv, level, filter, boundary):
     source.use(0)
     sampler, swizzle = ("samplerCube", "xyz") if is_cube else ("sampler2D", "xy")
     body = f"uniform {sampler} t; in vec4 a; out vec4 c; void main() {{ c = textureLod(t, a.{swizzle}, a.w); }}"
-    program = gl.program(f"#version 330\n{body}", varyings=["c"])
+    program = gl.program(vertex_shader=f"#version 330\n{body}", varyings=["c"])
     points = np.zeros((*uv.shape[:-1], 4), "f4")
     points[..., : uv.shape[-1]], points[..., 3] = uv, level
     gl.simple_framebuffer((1, 1)).use()
