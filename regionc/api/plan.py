@@ -160,23 +160,30 @@ class Plan:
             check_out(array, name, self._program.tensors[name].type, others)
             others.append((name, array))
 
-    def _execute(self, inputs: list[Array], backend: str, threads: int, out: Mapping[str, Array]) -> list[Array]:
+    def _execute(
+        self, inputs: list[Array], backend: str, threads: int, out: Mapping[str, Array], is_retry: bool = False
+    ) -> list[Array]:
         """Run on inputs and `out` arrays that have been checked."""
         try:
-            return self._attempt(inputs, backend, threads, out)
-        except (MemoryError, OutOfMemoryError):
-            pass  # the traceback holds what the attempt had allocated
+            arrays = inputs + [np.asarray(out[name]) if name in out else new() for name, new in self._results.items()]
+            (self._executors.get(backend) or self._executor(backend))(arrays, threads)
+        except (MemoryError, OutOfMemoryError) as error:
+            if is_retry:
+                raise _out_of_memory(error) from None
+        else:
+            results = arrays[len(inputs) :]
+            if out:
+                return [out.get(name, array) for name, array in zip(self._results, results, strict=True)]
+            return results
+        arrays = []  # what this attempt allocated becomes idle too
         release_idle_memory()
-        try:
-            return self._attempt(inputs, backend, threads, out)
-        except MemoryError as error:
-            raise OutOfMemoryError(f"not enough memory to run the plan: {error}") from None
+        return self._execute(inputs, backend, threads, out, is_retry=True)
 
-    def _attempt(self, inputs: list[Array], backend: str, threads: int, out: Mapping[str, Array]) -> list[Array]:
-        arrays = inputs + [np.asarray(out[name]) if name in out else new() for name, new in self._results.items()]
-        (self._executors.get(backend) or self._executor(backend))(arrays, threads)
-        results = arrays[len(inputs) :]
-        return [out.get(name, array) for name, array in zip(self._results, results, strict=True)] if out else results
+
+def _out_of_memory(error: Exception) -> OutOfMemoryError:
+    if isinstance(error, OutOfMemoryError):
+        return error
+    return OutOfMemoryError(f"not enough memory to run the plan: {error}")
 
 
 def _executor_type(backend: str) -> Callable[[Program], Executor]:

@@ -80,7 +80,7 @@ def run(
     execute(arrays, threads)
     results.update(zip(computed, arrays[len(given) :], strict=True))
     for name in given.keys() & results.keys():
-        value = cupy.asarray(given[name])
+        value = cupy.asarray(given[name], blocking=True)
         results[name][...] = value if is_on_gpu(results[name]) else value.get()
     return {n: owners[n] if n in owners else torch.from_dlpack(a) if torch else a for n, a in results.items()}
 

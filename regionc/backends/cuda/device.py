@@ -57,6 +57,9 @@ def load(source: str) -> Any:
     """A module for the current device. `cupy.RawModule` would flush subnormal floats to zero."""
     try:
         binary, _ = cupy().cuda.compiler.compile_using_nvrtc(source, OPTIONS, cache_in_memory=True)
+    except cupy().cuda.compiler.CompileException as error:
+        log = " ".join(str(error).split())
+        raise RegioncError(f"CUDA's compiler refused the plan's kernels; use backend='native': {log}") from None
     except RuntimeError as error:
         raise UnavailableError(f"CUDA's run-time compiler is missing; regionc's 'cuda' extra has it: {error}") from None
     module = cupy().cuda.function.Module()
@@ -77,10 +80,15 @@ def empty(nbytes: int) -> DeviceArray:
 
 
 def uploaded(host: Array) -> DeviceArray:
-    """A copy of some bytes."""
+    """A copy of some bytes. If they are pinned, they may still be read until `wait` returns."""
     block = empty(host.nbytes)
     block.set(host)
     return block
+
+
+def wait() -> None:
+    """Until the current stream has done all its work."""
+    cupy().cuda.get_current_stream().synchronize()
 
 
 def bytes_at(block: DeviceArray, offset: int, nbytes: int) -> DeviceArray:

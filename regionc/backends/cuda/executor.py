@@ -22,7 +22,7 @@ from regionc.plan.steps import CallStep, KernelStep
 class CudaExecutor:
     """Each array may be NumPy's, which is then copied to or from the device, or CuPy's, which is used in place.
 
-    A run waits for the device only to copy to the host, or to learn whether an index was out of range.
+    A run waits for the device only to copy from or to the host, or to learn whether an index was out of range.
     """
 
     def __init__(self, program: Program) -> None:
@@ -64,6 +64,8 @@ class CudaExecutor:
             _on_device(array, buffer, k < inputs)
             for k, (array, buffer) in enumerate(zip(arrays, self._buffers, strict=True))
         ]
+        if any(isinstance(array, np.ndarray) for array in arrays[:inputs]):
+            device.wait()  # the caller may change or free them as soon as the run returns
         source, functions, constants = self._load(not any(block.data.ptr % ACCESS_BYTES for block in blocks))
         flag = device.uploaded(np.zeros(8, np.uint8)) if source.can_fail else None
         slots: list[DeviceArray] = [device.empty(self._program.arena_bytes), constants, flag, None, *blocks]
@@ -89,7 +91,7 @@ class CudaExecutor:
         source, key = self._sources[aligned], (device.cupy().cuda.runtime.getDevice(), aligned)
         if key not in self._loaded:
             module, constants = device.load(source.text), device.uploaded(self._memory.constants())
-            device.cupy().cuda.get_current_stream().synchronize()  # other streams will read the constants
+            device.wait()  # other streams will read the constants
             names = [action.name for action in source.actions if isinstance(action, Launch)]
             # Of threads that race, the first must win: a bare launch has only the address of its constants.
             self._loaded.setdefault(key, ({name: module.get_function(name) for name in names}, constants))

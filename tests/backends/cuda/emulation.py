@@ -25,12 +25,18 @@ class State:
     def __init__(self):
         self.launches, self.transfers, self.stream = [], 0, 0
         self.largest_allocation = 2**40
+        self.uploading = []
+        """The host arrays that a GPU might still be reading, were they pinned."""
 
 
 state = State()
 
 
 class OutOfMemoryError(MemoryError):
+    pass
+
+
+class CompileException(Exception):
     pass
 
 
@@ -101,6 +107,7 @@ class ndarray:
 
     def get(self, out=None):
         state.transfers += 1
+        _synchronize()
         out = np.empty(self.shape, self.dtype) if out is None else out
         assert (out.shape, out.dtype) == (self.shape, self.dtype)
         out[...] = self._array
@@ -110,6 +117,7 @@ class ndarray:
         state.transfers += 1
         assert (host.shape, host.dtype) == (self.shape, self.dtype)
         self._array[...] = host
+        state.uploading.append(host)
 
 
 class Tensor:
@@ -159,11 +167,17 @@ def empty(shape, dtype):
     return ndarray(shape, dtype, _allocated(int(np.prod(shape)) * np.dtype(dtype).itemsize))
 
 
-def asarray(values):
+def _synchronize():
+    state.uploading.clear()
+
+
+def asarray(values, blocking=False):
     if isinstance(values, ndarray):
         return values
     array = empty(values.shape, values.dtype)
     array.set(values)
+    if blocking:
+        _synchronize()
     return array
 
 
@@ -231,10 +245,10 @@ def _external_stream(foreign):
 cuda = SimpleNamespace(
     Device=contextlib.nullcontext,
     Stream=SimpleNamespace(from_external=_external_stream),
-    compiler=SimpleNamespace(compile_using_nvrtc=_compile),
+    compiler=SimpleNamespace(compile_using_nvrtc=_compile, CompileException=CompileException),
     driver=SimpleNamespace(CUDADriverError=CUDAError),
     function=SimpleNamespace(Module=Module),
-    get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+    get_current_stream=lambda: SimpleNamespace(synchronize=_synchronize),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(CUDARuntimeError=CUDAError, getDevice=lambda: 0, getDeviceCount=lambda: 1),
 )

@@ -36,6 +36,27 @@ def test_host_and_device_arrays_mix(cupy):
     assert_same_bits(out["y1"], x - y.T)
 
 
+@pytest.mark.parametrize("passes_through", [False, True])
+def test_no_host_input_is_still_being_read_when_a_call_returns(emulated, passes_through):
+    host, on_device = iota(3, 4), emulation.asarray(iota(3, 4))
+    graph = graph_of(np.add, host, host)
+    if passes_through:
+        graph.output("x1", graph.inputs["x1"])
+    plan = rc.compile(graph)
+    for _ in range(2):
+        plan.run({"x0": on_device, "x1": host}, backend="cuda")
+        assert not any(np.shares_memory(host, array) for array in emulated.uploading)
+
+
+def test_kernels_that_do_not_compile_are_an_error_with_the_compilers_log(emulated, monkeypatch):
+    def refuse(*args, **options):
+        raise emulation.CompileException("nvrtc: error:\ninvalid value for --gpu-architecture")
+
+    monkeypatch.setattr(emulation.cuda.compiler, "compile_using_nvrtc", refuse)
+    with pytest.raises(rc.RegioncError, match=r"refused the plan's kernels.*nvrtc: error: invalid value"):
+        rc.jit(np.flip, backend="cuda")(iota(3))
+
+
 def test_bad_device_arrays_are_refused(cupy):
     x = cupy.asarray(iota(4, 4))
     plan = rc.compile(graph_of(np.transpose, iota(4, 4)))
