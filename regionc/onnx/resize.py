@@ -1,22 +1,29 @@
-"""ONNX's Resize, and Upsample, which it replaced."""
+"""ONNX's Resize, and Upsample, which it replaced.
 
+A model's scale is a float32, and the specification does not say how precisely to compute with it. Where that decides
+a size or which element is nearest, it is done in float32, as in onnxruntime.
+"""
+
+from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from regionc.graph.arguments import one_of
-from regionc.graph.types import Shape
+from regionc.graph.types import Array, Shape
 from regionc.onnx.lowering import Site, lowers
 from regionc.ops.resample import Target, resize_axes, resize_targets
+from regionc.ops.taps import MAX_TAPS
 
-
-def _targets(shape: Shape, sizes: Any, scales: Any, axes: Any, policy: str = "stretch") -> dict[int, Target]:
-    """A size from a scale is the floor of a float32 product, as in onnxruntime: 90 by 1.3 is 116."""
-    targets = resize_targets(shape, sizes, scales, axes, policy)
-    for (axis, target), scale in zip(list(targets.items()), scales or (), strict=False):
-        if scale != 1 and target.size < 2**63:  # a larger size is refused, and may be too large for a float32
-            targets[axis] = target._replace(size=int(np.float32(shape[axis]) * np.float32(scale)))
-    return targets
+_POSITIONS: dict[str, Callable[[Array, np.float32], Array]] = {
+    "asymmetric": lambda i, scale: i / scale,
+    "half_pixel": lambda i, scale: (i + 0.5) / scale - 0.5,
+    "pytorch_half_pixel": lambda i, scale: (i + 0.5) / scale - 0.5 if len(i) > 1 else i,
+    "tf_half_pixel_for_nn": lambda i, scale: (i + 0.5) / scale,
+}
+_ROUNDINGS = {"floor": np.floor, "ceil": np.ceil}
+"""Those that a last place can tip. In rounding to the nearest, onnxruntime takes a position that close as a tie."""
 
 
 @lowers("Resize", "Upsample")
@@ -26,14 +33,18 @@ def resize(site: Site) -> Any:
     if site.opset < 11:
         return _asymmetric(x, [np.float32(scale) for scale in site.numbers(1, "scales")], mode)
     coordinates = site.attribute("coordinate_transformation_mode", "half_pixel")
+    rounding = site.attribute("nearest_mode", "round_prefer_floor")
     sizes, scales = site.numbers(3) or None, site.numbers(2) or None
     axes, policy = site.attribute("axes", range(x.ndim)), site.attribute("keep_aspect_ratio_policy", "stretch")
+    targets = _targets(x.shape, sizes, scales, axes, policy)
+    if mode == "nearest" and scales and coordinates in _POSITIONS and rounding in _ROUNDINGS:
+        return _nearest(x, targets, coordinates, rounding)
     return resize_axes(
         x,
-        _targets(x.shape, sizes, scales, axes, policy),
+        targets,
         mode=mode,
         coordinates=coordinates,
-        rounding=site.attribute("nearest_mode", "round_prefer_floor"),
+        rounding=rounding,
         antialias=site.attribute("antialias", 0),
         cubic_coeff_a=site.attribute("cubic_coeff_a", -0.75),
         exclude_outside=site.attribute("exclude_outside", 0),
@@ -51,8 +62,31 @@ def _asymmetric(x: Any, scales: list[np.float32], mode: str) -> Any:
     targets = _targets(x.shape, None, scales, range(x.ndim))
     if all(target.size == x.shape[axis] for axis, target in targets.items()):
         return x
-    if mode == "nearest":
-        shrinking = {axis: target for axis, target in targets.items() if target.scale < 1}
-        x = resize_axes(x, shrinking, mode=mode, coordinates="asymmetric", rounding="ceil")
-        targets = {axis: target for axis, target in targets.items() if axis not in shrinking}
-    return resize_axes(x, targets, mode=mode, coordinates="asymmetric", rounding="floor")
+    if mode == "linear":
+        return resize_axes(x, targets, mode=mode, coordinates="asymmetric", rounding="floor")
+    shrinking = {axis: target for axis, target in targets.items() if target.scale < 1}
+    others = {axis: target for axis, target in targets.items() if axis not in shrinking}
+    return _nearest(_nearest(x, shrinking, "asymmetric", "ceil"), others, "asymmetric", "floor")
+
+
+def _targets(shape: Shape, sizes: Any, scales: Any, axes: Any, policy: str = "stretch") -> dict[int, Target]:
+    """A size from a scale is the floor of a float32 product: 90 by 1.3 is 116."""
+    targets = resize_targets(shape, sizes, scales, axes, policy)
+    for (axis, target), scale in zip(list(targets.items()), scales or (), strict=False):
+        if scale != 1 and target.size < 2**63:  # a larger size is refused, and may be too large for a float32
+            targets[axis] = target._replace(size=int(np.float32(shape[axis]) * np.float32(scale)))
+    return targets
+
+
+def _nearest(x: Any, targets: dict[int, Target], coordinates: str, rounding: str) -> Any:
+    """A scale that float32 only comes close to can miss a whole position: 12 / 2.4 is below 5."""
+    exact = {}
+    for axis, target in targets.items():
+        scale = np.float32(float(target.scale))
+        if Fraction(float(scale)) == target.scale or not 0 < target.size <= MAX_TAPS:
+            exact[axis] = target
+            continue
+        positions = _POSITIONS[coordinates](np.arange(target.size, dtype=np.float32), scale)
+        indices = _ROUNDINGS[rounding](positions).astype(np.int64).clip(0, x.shape[axis] - 1)
+        x = np.take(x, indices, axis)
+    return resize_axes(x, exact, mode="nearest", coordinates=coordinates, rounding=rounding)

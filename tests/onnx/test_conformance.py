@@ -4,6 +4,7 @@ import random
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 from regionc.onnx import backend
@@ -16,12 +17,16 @@ SAMPLING = "Resize Col2Im MaxPool AveragePool GridSample"
 ARITHMETIC = """Add Sub Mul Div Neg Abs Sqrt Exp Log Tanh Reciprocal Sin Cos Sign Floor Ceil Round Less
 GreaterOrEqual IsNaN Where And Xor Not BitwiseAnd BitwiseNot BitShift Relu LeakyRelu Sigmoid Min
 Max Sum Mean Mod Clip Erf Gelu"""
+REVISED = "resize_downsample_scales_.*_align_corners|averagepool_3d_dilations_large_count_include_pad_is_1"
+"""Cases whose expected values differ between onnx 1.19 and 1.24. regionc gives the later ones."""
+IS_OLD_ONNX = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
 
 
 @pytest.mark.parametrize("executor", BACKENDS)
 @pytest.mark.parametrize("op", f"{MOVEMENT} {SELECTING} {SAMPLING} {ARITHMETIC}".split())
 def test_node_cases_pass_with_no_help_from_onnxruntime(op, executor):
     chosen = [case for case in all_cases() if [node.op_type for node in case.model.graph.node] == [op]]
+    chosen = [case for case in chosen if not (IS_OLD_ONNX and re.search(REVISED, case.name))]
     assert chosen
     for case in chosen:
         prepared = backend.prepare(case.model, delegate=False, backend=executor)

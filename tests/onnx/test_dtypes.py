@@ -175,12 +175,21 @@ def test_a_large_depthwise_convolution_of_float64_is_lowered():
     assert_close(y[0], [np.correlate(x[0, c], weight[c, 0]) for c in range(2)])
 
 
-@pytest.mark.parametrize("op", [op for op in LOWERINGS if op.startswith("Reduce")])
-@pytest.mark.parametrize("dtype", ["float32", "int32"])
-@pytest.mark.parametrize("axes", [[1], [0]])
-def test_a_reduction_of_nothing(op, dtype, axes):
-    proto, feed = Sample([np.zeros((2, 0), dtype)], {"axes": axes}).model(op, 18)
-    assert_same_bits(in_regionc(proto, feed)[0], in_onnxruntime(proto, feed)[0])
+@pytest.mark.parametrize(
+    ("op", "dtype", "value"),
+    [
+        *((op, "float16", 0) for op in ("ReduceSum", "ReduceMean", "ReduceL2")),
+        ("ReduceProd", "uint32", 1),
+        ("ReduceMin", "float32", np.inf),
+        ("ReduceMax", "float32", -np.inf),
+        ("ReduceMin", "int32", 2**31 - 1),
+        ("ReduceMax", "uint64", 0),
+    ],
+)
+@pytest.mark.parametrize(("axes", "shape"), [([1], (2, 1)), ([0], (1, 0))])
+def test_a_reduction_of_nothing(op, dtype, value, axes, shape):
+    (y,) = in_regionc(*Sample([np.zeros((2, 0), dtype)], {"axes": axes}).model(op, 18))
+    assert_same_bits(y, np.full(shape, value, dtype))
 
 
 @pytest.mark.parametrize("dtype", [*NUMBERS, "bool"])

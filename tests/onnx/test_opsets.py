@@ -140,6 +140,20 @@ def test_a_scale_gives_the_size_that_it_gives_in_onnxruntime(op, opset):
         np.testing.assert_allclose(actual, expected, atol=1e-4, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("opset", "coordinates", "rounding"),
+    [
+        (10, "", ""),
+        *((18, c, r) for c in ("asymmetric", "half_pixel", "pytorch_half_pixel") for r in ("floor", "ceil")),
+    ],
+)
+def test_a_scale_picks_the_elements_that_it_picks_in_onnxruntime(opset, coordinates, rounding):
+    attributes = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    for scales in (2.4, 0.9), (0.6, 2.9), (1.8, 1 / 3), (2.6, 0.02):
+        proto, feed = resized(iota(47, 59), opset, scales, **attributes)
+        assert_same_bits(in_regionc(proto, feed)[0], in_onnxruntime(proto, feed)[0])
+
+
 def test_only_a_model_takes_its_size_from_a_float32_product():
     assert in_regionc(*resized(iota(90), 18, [1.3]))[0].shape == (116,)
     assert rc.ops.resize(iota(90), scales=np.float32([1.3])).shape == (117,)
