@@ -61,6 +61,13 @@ def _listing(graph: Graph) -> list[Any]:
     return [outputs, *map(entry, graph._dag)]
 
 
+def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> Tree:
+    try:
+        return flatten((args, kwargs), leaves)
+    except RecursionError:
+        raise TraceError("an argument contains itself, or is nested too deeply to be searched for arrays") from None
+
+
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
         return list(inspect.signature(function).parameters.values())
@@ -117,7 +124,7 @@ class Jitted:
             if trace and (replayed := trace.plan._replayed(alike, args, outs)):
                 return rebuild(trace.result, iter(replayed))
         leaves: list[Any] = []
-        tree = flatten((args, kwargs), leaves)
+        tree = _flattened(args, kwargs, leaves)
         if any(isinstance(leaf, Tensor) for leaf in leaves):
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
@@ -139,12 +146,12 @@ class Jitted:
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         """The plan that a call with these arguments runs."""
         leaves: list[Any] = []
-        return self._lookup(flatten((args, kwargs), leaves), leaves)[1].plan
+        return self._lookup(_flattened(args, kwargs, leaves), leaves)[1].plan
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """A fresh graph of a call with these arguments."""
         leaves: list[Any] = []
-        tree = flatten((args, kwargs), leaves)
+        tree = _flattened(args, kwargs, leaves)
         return self._trace(tree, list(map(self._array, leaves)), self._torch_positions(leaves)).graph
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 _MAX_TRIALS, _MAX_SECONDS = 32, 1.0
 """Both bound the further runs of a function that stays under suspicion."""
+_IDLE_SECONDS = 0.5
+"""Time enough for another thread to get its turn on a busy machine."""
 _ENTROPY = "a generator that has no seed"
 
 
@@ -44,7 +46,7 @@ def without_draws(trace: Callable[[], T], same: Callable[[T, T], bool], roots: I
         if time.monotonic() > deadline:
             break
     # A seeded RandomState takes entropy too, and discards it. So only a trace that differs convicts of that.
-    if (generators := suspects - {_ENTROPY}) and (guilty := generators - watch.moved_while_idle()):
+    if guilty := watch.still_while_idle(suspects - {_ENTROPY}):
         _refuse(guilty)
     return first
 
@@ -75,11 +77,12 @@ class _Watch:
         self._longest_run = max(self._longest_run, time.monotonic() - start)
         return result, used | self._moved_since(before)
 
-    def moved_while_idle(self) -> set[str]:
-        """A thread that drew during every run does so now too."""
-        before = self._states()
-        time.sleep(2 * self._longest_run + 0.1)
-        return self._moved_since(before)
+    def still_while_idle(self, suspects: set[str]) -> set[str]:
+        """Those that nothing else draws from. A thread that drew during every run would do so now too."""
+        before, deadline = self._states(), time.monotonic() + 2 * self._longest_run + _IDLE_SECONDS
+        while (still := suspects - self._moved_since(before)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return still
 
     def _moved_since(self, before: dict[str, bytes]) -> set[str]:
         return {name for name, state in self._states().items() if state != before.get(name)}

@@ -140,11 +140,12 @@ class Tensor(NDArrayOperatorsMixin):
         return self._call(operator.getitem, key)
 
     def __pow__(self, exponent: Any) -> Any:
-        # An array squares for `** 2`, which gives bools another dtype than a power does. A reduction's scalar does not.
-        is_array = self.ndim > 0 or self._result.node.op.kind == "input"
-        if self.dtype == np.bool_ and is_array and type(exponent) is int and exponent == 2:
-            return self._call(np.square)
-        return super().__pow__(exponent)
+        power = super().__pow__(exponent)
+        is_array = self.ndim > 0 or self._result.node.op.kind == "input"  # and not the scalar of a reduction
+        if not is_array or not isinstance(exponent, int | float | np.generic | np.ndarray) or np.ndim(exponent):
+            return power
+        # For some exponents an array takes a short cut with another dtype: `bools ** 2` squares, to int8.
+        return power.astype((np.empty(0, self.dtype) ** exponent).dtype)
 
     def __len__(self) -> int:
         if not self.shape:

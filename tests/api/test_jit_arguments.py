@@ -117,6 +117,13 @@ def test_an_array_in_a_dataclass_is_refused():
         jit(lambda x, settings: x * settings.gain)(X, Settings(X))
 
 
+def test_a_list_that_contains_itself_is_refused():
+    endless = [X]
+    endless.append(endless)
+    with pytest.raises(rc.RegioncError, match="contains itself"):
+        jit(first)(endless)
+
+
 class Gain(float, enum.Enum):
     HALF = 0.5
 

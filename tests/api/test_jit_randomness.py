@@ -26,7 +26,8 @@ refused = partial(pytest.raises, rc.RegioncError, match="draw outside the functi
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(monkeypatch):
+    monkeypatch.setattr("regionc.api.randomness._MAX_SECONDS", float("inf"))
     states = random.getstate(), np.random.get_state()
     random.seed(0)
     np.random.seed(0)

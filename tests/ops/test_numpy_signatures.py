@@ -33,7 +33,7 @@ VALUES = {
     **dict.fromkeys(("axis", "axis1", "source"), AXES),
     **dict.fromkeys(("axis2", "destination"), (2, *AXES)),
     **dict.fromkeys(("keepdims", "subok", "writeable"), FLAGS),
-    **dict.fromkeys(("shape", "new_shape"), SHAPES),
+    **dict.fromkeys(("shape", "new_shape", "newshape"), SHAPES),
     **dict.fromkeys(("a_min", "a_max", "min", "max"), BOUNDS),
     **dict.fromkeys(("fill_value", "nan", "posinf", "neginf", "constant_values", "end_values", "initial"), FILLS),
     **{name: [1, -1, 0, 2, np.int8(1), 0.5] for name in ("k", "offset", "start", "decimals", "shift")},
@@ -63,8 +63,8 @@ IN_KWARGS = {
 }
 """What a function takes through `**kwargs`. For the others, that is the keywords of a reduction."""
 
-NO_LIMIT_HERE = ["Unable to avoid creating a copy", "too large to convert to C long"]
-"""NumPy's errors that come from how it stores arrays and integers, and not from what the call means."""
+NO_LIMIT_HERE = ["Unable to avoid creating a copy", "too large to convert to C long", "tuple indices must be integers"]
+"""NumPy's errors that come from how it stores arrays and integers, or that its later versions have dropped."""
 
 METHODS = [getattr(np.ndarray, name, None) for name in vars(rc.Tensor) if not name.startswith("_")]
 CALLABLES = [*filter(callable, METHODS), *(function for function in _TABLE if function is not operator.getitem)]
