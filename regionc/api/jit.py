@@ -19,6 +19,7 @@ from regionc.api.plan import Plan, check_backend, thread_count
 from regionc.api.randomness import without_draws
 from regionc.api.reach import package_of
 from regionc.api.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
+from regionc.backends.float_mode import float_mode
 from regionc.compiler.pipeline import build_program
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
@@ -114,7 +115,7 @@ class Jitted:
         out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
         if out is None and not kwargs:  # the common call, on plain arrays, skips all that it can
             key = tuple([(a.shape, a.dtype, a.strides) if type(a) is np.ndarray else None for a in args])
-            if None not in key and (trace := self._traces.peek(key)):
+            if None not in key and (trace := self._traces.peek(key) or self._trace_in_this_mode(key)):
                 results = trace.plan._execute([*args], self._backend, self._threads, {})
                 return results[0] if trace.result is LEAF else rebuild(trace.result, iter(results))
         alike = None
@@ -186,6 +187,10 @@ class Jitted:
             return ()
         return tuple([k for k, leaf in enumerate(leaves) if type(leaf) is not np.ndarray and is_torch_tensor(leaf)])
 
+    def _trace_in_this_mode(self, key: Hashable) -> _Trace | None:
+        mode = float_mode()
+        return self._traces.peek((mode, key)) if mode else None
+
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
         arrays = list(map(self._array, leaves))
         key: Hashable = tuple([(array.shape, array.dtype, array.strides) for array in arrays])
@@ -194,6 +199,8 @@ class Jitted:
             key = tree, key
         if torch_positions := self._torch_positions(leaves):  # they have their own trace, as it may warn
             key = torch_positions, key
+        if mode := float_mode():  # constants are rounded in the mode of the trace
+            key = mode, key
         return arrays, self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
 
     def _trace(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:

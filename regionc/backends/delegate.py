@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import sys
 import threading
 import time
 import weakref
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from regionc.backends.float_mode import float_mode, flushes_subnormals
 from regionc.backends.frame import Frame
 from regionc.backends.processors import processors
 from regionc.errors import OutOfMemoryError, RegioncError, import_extra
@@ -51,11 +51,6 @@ def _reported(what: str) -> Iterator[None]:
         raise kind(f"onnxruntime failed on {what}: {cause}") from None
 
 
-def _flushes_subnormals() -> bool:
-    """Whether this thread does, as after `torch.set_flush_denormal(True)`."""
-    return sys.float_info.min / 2 == 0
-
-
 def _handles_signals() -> bool:
     """Whether this is the main thread, and the interpreter is not yet shutting down."""
     return threading.current_thread() is threading.main_thread() and threading.main_thread().is_alive()
@@ -86,7 +81,7 @@ class Session:
         # A plan has many sessions. Each one's threads must stop spinning when it returns, and none may hoard.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Or else the first session would turn the caller's flushing off.
-        options.add_session_config_entry("session.set_denormal_as_zero", str(int(_flushes_subnormals())))
+        options.add_session_config_entry("session.set_denormal_as_zero", str(int(flushes_subnormals())))
         options.add_session_config_entry("session.use_env_allocators", "1")
         options.enable_mem_pattern = False
         if not optimise:
@@ -179,7 +174,7 @@ class Delegate:
         self._step = step
         # A session's threads do not survive a fork, and keep the floating-point mode that they started with.
         self._session = lru_cache(2)(
-            lambda threads, process, flushes: Session(step.model, describe_nodes(step.ops), threads)
+            lambda threads, process, mode: Session(step.model, describe_nodes(step.ops), threads)
         )
 
     def __call__(self, frame: Frame, threads: int) -> None:
@@ -189,7 +184,7 @@ class Delegate:
             {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in side if UNKNOWN not in shape}
             for side in (step.inputs, step.outputs)
         )
-        session = self._session(min(threads, processors()), os.getpid(), _flushes_subnormals())
+        session = self._session(min(threads, processors()), os.getpid(), float_mode())
         results = session.run(inputs, into, [binding.name for binding in dynamic])
         for binding, result in zip(dynamic, results, strict=True):
             if result.dtype != (dtype := frame.flat(binding.tensor).dtype):

@@ -14,6 +14,7 @@ from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
 from regionc.graph.names import Names
 from regionc.graph.op import Constant, Input, Op, each
+from regionc.graph.snapshots import snapshot
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType, movable_dtype
 
@@ -85,8 +86,7 @@ class Graph:
             data = np.asarray(array)
         # A broadcast array keeps only its distinct elements.
         stored = data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]
-        stored = np.array(stored, movable_dtype(data.dtype), order="C")
-        stored.flags.writeable = False
+        stored = snapshot(stored, movable_dtype(data.dtype))
         (tensor,) = self._add(Constant(stored), ())
         return tensor if stored.shape == data.shape else tensor._call(np.broadcast_to, data.shape)
 

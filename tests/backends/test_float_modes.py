@@ -69,6 +69,18 @@ def test_a_plan_that_first_ran_while_flushing_keeps_its_subnormal_constants():
     assert_same_bits(plan.run({"x0": x})["y0"], x + 1e-39)
 
 
+@pytest.mark.parametrize(("bits", "constant"), [(FLUSH, 1e-39), (UPWARD, 0.7)], ids=["flush", "upward"])
+def test_a_trace_from_another_mode_does_not_serve_the_default_one(bits, constant):
+    x, traces = np.zeros(100, np.float32), []
+    function = rc.jit(lambda x: traces.append(x) or x + constant)
+    with float_mode(bits):
+        function(x)
+        traced = len(traces)
+        function(x)
+    assert len(traces) == traced
+    assert_same_bits(function(x), x + constant)
+
+
 def product_with_identity():
     plan = rc.compile(rc.from_onnx(model("g (float[1000, 1000] x, float[1000, 8] e) => (y) { y = MatMul(x, e) }")))
     return lambda: plan.run({"x": TINY, "e": np.eye(1000, 8, dtype=np.float32)}, threads=4)["y"]

@@ -79,6 +79,20 @@ def test_what_another_plan_left_in_the_arena_is_not_taken_for_a_bad_index():
     assert_same_bits(compiled(lambda x, i: x[i], iota(5), np.array([3, 1]))(), iota(5)[[3, 1]])
 
 
+def test_traces_share_a_constant_for_as_long_as_its_bits_stay_the_same():
+    table = noise(MB)
+    function = rc.jit(lambda i: np.take_along_axis(table, i, 0), backend="numpy")
+    function(np.arange(1))
+    with traced():
+        for length in range(2, 8):
+            function(np.arange(length))
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < MB
+    table[5] = 9
+    assert_same_bits(function(np.arange(8)), table[:8])
+    assert function(np.arange(7))[5] != 9
+
+
 def test_results_of_ever_new_sizes_take_the_memory_of_one():
     plans = [with_result(megabytes) for megabytes in (31, 32, 33)]
     with traced():
