@@ -264,9 +264,7 @@ class Analysis:
 
 
 def _keeps_type(graph: Graph) -> bool:
-    """An empty tensor does not count, as a Reshape reads an extent of 0 as a copy of the old one."""
-    kinds = {(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}
-    return len(kinds) == 1 and all(size for size, _ in kinds)
+    return len({(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}) == 1
 
 
 def _is_inferred_otherwise(proto: NodeProto, known: Mapping[str, Array]) -> bool:

@@ -22,8 +22,14 @@ _POSITIONS: dict[str, Callable[[Array, np.float32], Array]] = {
     "pytorch_half_pixel": lambda i, scale: (i + 0.5) / scale - 0.5 if len(i) > 1 else i,
     "tf_half_pixel_for_nn": lambda i, scale: (i + 0.5) / scale,
 }
-_ROUNDINGS = {"floor": np.floor, "ceil": np.ceil}
-"""Those that a last place can tip. In rounding to the nearest, onnxruntime takes a position that close as a tie."""
+_TIE = 1e-6
+"""onnxruntime 1.32 takes a position this close to a half as a tie."""
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5 - _TIE),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5 + _TIE),
+}
 
 
 @lowers("Resize", "Upsample")
@@ -79,7 +85,7 @@ def _targets(shape: Shape, sizes: Any, scales: Any, axes: Any, policy: str = "st
 
 
 def _nearest(x: Any, targets: dict[int, Target], coordinates: str, rounding: str) -> Any:
-    """A scale that float32 only comes close to can miss a whole position: 12 / 2.4 is below 5."""
+    """A scale that float32 only comes close to can miss a tie or a whole position: 12 / 2.4 is below 5."""
     exact = {}
     for axis, target in targets.items():
         scale = np.float32(float(target.scale))
@@ -87,6 +93,6 @@ def _nearest(x: Any, targets: dict[int, Target], coordinates: str, rounding: str
             exact[axis] = target
             continue
         positions = _POSITIONS[coordinates](np.arange(target.size, dtype=np.float32), scale)
-        indices = _ROUNDINGS[rounding](positions).astype(np.int64).clip(0, x.shape[axis] - 1)
+        indices = _ROUNDINGS[rounding](positions.astype(np.float64)).astype(np.int64).clip(0, x.shape[axis] - 1)
         x = np.take(x, indices, axis)
     return resize_axes(x, exact, mode="nearest", coordinates=coordinates, rounding=rounding)

@@ -154,6 +154,14 @@ def test_a_scale_picks_the_elements_that_it_picks_in_onnxruntime(opset, coordina
         assert_same_bits(in_regionc(proto, feed)[0], in_onnxruntime(proto, feed)[0])
 
 
+@pytest.mark.parametrize(("n", "scale", "rounding"), [(53, 2.1, "round_prefer_floor"), (48, 0.3, "round_prefer_ceil")])
+def test_a_scale_tips_the_ties_that_it_tips_in_onnxruntime(n, scale, rounding):
+    """Far enough along the axis, the scale's error is more than any version of onnxruntime forgives."""
+    proto, feed = resized(iota(n), 18, [scale], nearest_mode=rounding)
+    (actual,), (expected,) = in_regionc(proto, feed), in_onnxruntime(proto, feed)
+    assert_same_bits(actual[expected > 16], expected[expected > 16])
+
+
 def test_only_a_model_takes_its_size_from_a_float32_product():
     assert in_regionc(*resized(iota(90), 18, [1.3]))[0].shape == (116,)
     assert rc.ops.resize(iota(90), scales=np.float32([1.3])).shape == (117,)
