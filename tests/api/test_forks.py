@@ -20,7 +20,7 @@ from tests.onnx.models import model
 from tests.support import assert_same_bits, graph_of, iota, noise
 
 pytestmark = [pytest.mark.skipif(sys.platform != "linux", reason="forks"), pytest.mark.filterwarnings("ignore:.*fork")]
-X = iota(30, 40)
+X = iota(60, 80)
 
 
 def padded(x):

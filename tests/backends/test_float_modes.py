@@ -82,8 +82,8 @@ def test_a_trace_from_another_mode_does_not_serve_the_default_one(bits, constant
 
 
 def product_with_identity():
-    plan = rc.compile(rc.from_onnx(model("g (float[1000, 1000] x, float[1000, 8] e) => (y) { y = MatMul(x, e) }")))
-    return lambda: plan.run({"x": TINY, "e": np.eye(1000, 8, dtype=np.float32)}, threads=4)["y"]
+    plan = rc.compile(rc.from_onnx(model("g (float[1000, 1000] x, float[1000, 256] e) => (y) { y = MatMul(x, e) }")))
+    return lambda: plan.run({"x": TINY, "e": np.eye(1000, 256, dtype=np.float32)}, threads=4)["y"]
 
 
 @pytest.mark.skipif(sys.platform != "linux" or not host().is_x86, reason="depends on how onnxruntime sets its modes")
@@ -93,7 +93,7 @@ def test_onnxruntimes_threads_follow_the_callers_flushing():
         with float_mode(FLUSH):
             flushed = product()
         assert not flushed.any()
-        assert_same_bits(product(), TINY[:, :8])
+        assert_same_bits(product(), TINY[:, :256])
 
 
 def test_the_first_call_step_of_a_process_leaves_flushing_on():

@@ -1,4 +1,6 @@
+import sys
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 
@@ -10,6 +12,7 @@ def files_limited_to(nbytes):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (nbytes, before[1]))
     try:
-        yield
+        with mock.patch.object(sys, "dont_write_bytecode", True):  # an import would leave a truncated file behind
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
