@@ -10,7 +10,7 @@ unset PYTHONPATH PYTHONDONTWRITEBYTECODE
 export UV_CACHE_DIR=$cache/downloads
 
 # The tests of ops and executors. A path among a script's arguments takes their place.
-# Emitted C and CUDA are left out, as this machine's compilers would build them for this machine.
+# Emitted C and CUDA are left out, as they need the platform's compilers.
 ops_and_executors=(-o "testpaths=tests/ops tests/backends tests/api/test_real_use.py"
   --ignore tests/backends/test_c.py --ignore tests/backends/cuda)
 
