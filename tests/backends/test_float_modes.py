@@ -86,7 +86,7 @@ def product_with_identity():
     return lambda: plan.run({"x": TINY, "e": np.eye(1000, 256, dtype=np.float32)}, threads=4)["y"]
 
 
-@pytest.mark.skipif(sys.platform != "linux" or not host().is_x86, reason="depends on how onnxruntime sets its modes")
+@pytest.mark.skipif(sys.platform != "linux", reason="only there do onnxruntime's threads inherit the mode")
 def test_onnxruntimes_threads_follow_the_callers_flushing():
     product = product_with_identity()
     for _ in range(5):
