@@ -34,6 +34,7 @@ def test_it_prints_the_text_and_writes_the_page(regionc):
     assert '"title":"windows.py:build"' in Path("report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("many_processors")
 def test_it_measures_a_saved_plan_on_given_inputs(regionc):
     status, out, _ = regionc("plan.json", "--measure", "--input", "x0=x.npy", "--backend", "numpy", "--threads", "3")
     assert status == 0
