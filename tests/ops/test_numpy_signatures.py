@@ -63,7 +63,12 @@ IN_KWARGS = {
 }
 """What a function takes through `**kwargs`. For the others, that is the keywords of a reduction."""
 
-NO_LIMIT_HERE = ["Unable to avoid creating a copy", "too large to convert to C long", "tuple indices must be integers"]
+NO_LIMIT_HERE = [
+    "Unable to avoid creating a copy",
+    "too large to convert to C long",
+    "int too big to convert",  # the same, on Windows
+    "tuple indices must be integers",
+]
 """NumPy's errors that come from how it stores arrays and integers, or that its later versions have dropped."""
 
 METHODS = [getattr(np.ndarray, name, None) for name in vars(rc.Tensor) if not name.startswith("_")]
