@@ -27,16 +27,6 @@ def random_values(buffer: Buffer, rng: np.random.Generator, integers_below: int)
     return laid_out(rng.standard_normal(buffer.extent).astype(dtype), buffer)
 
 
-def nudged(array: Array, direction: Array | int) -> Array:
-    """Each element moved up or down: an integer by one level, a float by a few of its last places."""
-    if array.dtype.kind == "f":
-        with np.errstate(all="ignore"):
-            return np.asarray(array * (1 + 4 * float(np.finfo(array.dtype).eps) * direction), array.dtype)
-    info = np.iinfo(array.dtype)
-    up, down = (direction > 0) & (array < info.max), (direction < 0) & (array > info.min)
-    return np.asarray(array + up.astype(array.dtype) - down.astype(array.dtype))
-
-
 def address_rounds(buffers: Mapping[str, Buffer]) -> Iterator[dict[str, Array]]:
     """Inputs in which each element spells its own address, one digit a round.
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionc.errors import ShapeError
+from regionc.graph.rounding import Bounds, around, hull, last_place
 from regionc.graph.types import Array, TensorType
 
 FLOAT32, INT32 = np.dtype(np.float32), np.dtype(np.int32)
@@ -25,6 +26,8 @@ class Algorithm(NamedTuple):
     """The results' types from the operands' and the parameters. Raises ShapeError for any that do not fit."""
     run: Callable[..., tuple[Array, ...]]
     """Takes the operands and then the parameters."""
+    bounds: Callable[..., tuple[Bounds, ...]] | None = None
+    """The same, for one that has more than one right answer."""
 
 
 def _drawing(record: tuple[int, ...], parameters: int) -> Any:
@@ -107,7 +110,7 @@ def _squares(depths: Array, boxes: Array, height: int, width: int) -> tuple[Arra
     return _nearest(depths, boxes, height, width, lambda depth, row, column: (True, 0, 0, depth))
 
 
-def _splats(records: Array, boxes: Array, height: int, width: int) -> tuple[Array]:
+def _splats(records: Array, boxes: Array, height: int, width: int, opaque: Any = MIN_TRANSMITTANCE) -> tuple[Array]:
     """A record is x, y, A, B, C, opacity, red, green, blue, and the least exponent at which the splat counts."""
     result = np.zeros((len(records), height, width, 4), np.float32)
     for image, splats, bounds in zip(result, records, boxes, strict=True):
@@ -122,12 +125,24 @@ def _splats(records: Array, boxes: Array, height: int, width: int) -> tuple[Arra
             exponent = (a * u * u + c * v * v) * -0.5 - b * u * v
             alpha = np.minimum(MAX_ALPHA, opacity * np.exp(exponent))
             counts, after = open_[box] & (exponent >= least), clear[box] * (1 - alpha)
-            blends = counts & (after >= MIN_TRANSMITTANCE)
+            blends = counts & (after >= opaque)
             open_[box] &= blends | ~counts
             image[box][..., :3] += np.where(blends[..., None], (clear[box] * alpha)[..., None] * np.array(colour), 0)
             clear[box] = np.where(blends, after, clear[box])
         image[..., 3] = 1 - clear
     return (result,)
+
+
+def _splat_bounds(records: Array, boxes: Array, height: int, width: int) -> tuple[Bounds]:
+    """Each opacity is off by the last places of `exp`, so a pixel may become opaque one splat sooner or later."""
+    colours = np.abs(records[..., 6:9])
+    error = 256 * last_place(FLOAT32) * np.array([*[colours.max(initial=0, where=np.isfinite(colours))] * 3, 1])
+    ends = []
+    for factor in 0.999, 1.001:
+        (image,) = _splats(records, boxes, height, width, MIN_TRANSMITTANCE * factor)
+        bounds = around(image, error * (image[..., 3:] > 0), FLOAT32)
+        ends += [bounds.low, bounds.high]
+    return (hull(ends),)
 
 
 def _sort_types(operands: Sequence[TensorType], given: Sequence[int]) -> tuple[TensorType, ...]:
@@ -147,6 +162,6 @@ def _sort(keys: Array) -> tuple[Array, Array]:
 ALGORITHMS = {
     "triangles": Algorithm(_drawing((3, 4), 6), _triangles),
     "squares": Algorithm(_drawing((), 2), _squares),
-    "splats": Algorithm(_drawing((10,), 2), _splats),
+    "splats": Algorithm(_drawing((10,), 2), _splats, _splat_bounds),
     "sort": Algorithm(_sort_types, _sort),
 }

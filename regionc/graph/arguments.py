@@ -2,8 +2,12 @@
 
 import reprlib
 from collections.abc import Iterable
+from fractions import Fraction
+from math import isfinite
 from operator import index
 from typing import Any
+
+import numpy as np
 
 from regionc.errors import RegioncError, ShapeError
 
@@ -54,3 +58,17 @@ def one_of(value: Any, what: str, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ShapeError(f"{what} must be one of {', '.join(map(repr, choices))}, got {value!r}")
     return value
+
+
+def exact(value: Any, what: str) -> Fraction:
+    """The simplest fraction that a float stands for, at its own precision: float32(0.6) is 3/5."""
+    if not isinstance(value, int | float | Fraction | np.integer | np.floating) or not isfinite(value):
+        raise ShapeError(f"{what} must be a finite number, got {value!r}")
+    if not isinstance(value, float | np.floating):
+        return Fraction(value if isinstance(value, Fraction) else int(value))
+    fraction = Fraction(float(value))
+    for digits in range(1, 8):
+        simple = fraction.limit_denominator(10**digits)
+        if type(value)(float(simple)) == value:
+            return simple
+    return fraction

@@ -5,11 +5,13 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from regionc.errors import RegioncError, ShapeError, TraceError
+from regionc.graph.claims import claimed
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,7 +43,7 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
             signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TraceError(f"{error}; the traced parameters are {', '.join(signature.parameters)}") from None
-        return implementation(*args, **kwargs)
+        return claimed(name, function, partial(implementation, *args, **kwargs), args, kwargs)
 
 
 @contextmanager

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, ParamSpec
 
 import numpy as np
 
 from regionc.errors import RegioncError
+from regionc.graph.claims import claimed
 from regionc.graph.dispatch import called_as
 from regionc.graph.graph import graph_of
 from regionc.graph.tensor import Tensor
@@ -21,15 +22,21 @@ class Runner:
     jit: Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def operation(*operands: str, several: str | None = None) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
+def operation(
+    *operands: str, several: str | None = None, meaning: Callable[..., Any] | None = None
+) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
     """Decorate a public op function. The named parameters hold data; the others are attributes.
 
     The function itself always receives its data as Tensors. Only the operand `several` may be a tuple of them; a
     list for any other is stacked, as NumPy would.
+
+    `meaning` takes every parameter by name, with arrays for Tensors, and verification compares each call with it. A
+    function that only hands its arguments to one op needs none, as the op's `reference` says it all.
     """
 
     def decorate(function: Callable[P, Any]) -> Callable[P, Any]:
         signature = inspect.signature(function)
+        defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
         jitted = cache(lambda: Runner.jit(function))
 
         @wraps(function)
@@ -55,7 +62,8 @@ def operation(*operands: str, several: str | None = None) -> Callable[[Callable[
                         given[name] = np.stack(list(map(convert, value))) if is_list else convert(value)
                     elif isinstance(value, np.ndarray):  # floats keep their precision
                         given[name] = list(value) if value.ndim == 1 and value.dtype.kind == "f" else value.tolist()
-                return (function if traced else jitted())(*bound.args, **bound.kwargs)
+                run = partial(function if traced else jitted(), *bound.args, **bound.kwargs)
+                return claimed(function.__name__.lstrip("_"), meaning if traced else None, run, (), defaults | given)
 
         return call
 

@@ -9,36 +9,11 @@ import numpy as np
 from regionc.errors import RangeError
 from regionc.graph.graph import Graph, Node, live_nodes
 from regionc.graph.op import Input, each
+from regionc.graph.rounding import Bounds
 from regionc.graph.types import Array
 
-Nudge: TypeAlias = Callable[[Array], Array]
-
-
-def evaluate(graph: Graph, inputs: Mapping[str, Array], nudge: Nudge | None = None) -> dict[str, Array]:
-    """The graph's outputs, computed with no Region. `nudge` changes the results of approximate ops."""
-    outputs = {name: tensor._result for name, tensor in graph.outputs.items()}
-    wanted = {result.node for result in outputs.values()}
-    values = {node: results for node, _, results in evaluate_each(graph, inputs, nudge) if node in wanted}
-    return {name: values[node][position] for name, (node, position) in outputs.items()}
-
-
-def evaluate_each(
-    graph: Graph, inputs: Mapping[str, Array], nudge: Nudge | None = None
-) -> Iterator[tuple[Node, list[Array], tuple[Array, ...]]]:
-    """Each live node with its operands and its results. No array is kept beyond its last reader."""
-    nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
-    readers = Counter(result.node for node in nodes for result in node.operands)
-    values: dict[Node, tuple[Array, ...]] = {}
-    for node in nodes:
-        operands = [values[source][position] for source, position in node.operands]
-        values[node] = (inputs[node.op.name],) if isinstance(node.op, Input) else evaluate_node(node, operands)
-        if nudge and node.op.is_approximate:
-            values[node] = tuple(map(nudge, values[node]))
-        yield node, operands, values[node]
-        for source, _ in node.operands:
-            readers[source] -= 1
-            if not readers[source]:
-                del values[source]
+Evaluator: TypeAlias = Callable[[Node, list[Array]], tuple[Array, ...]]
+"""Gives a node's results from its operands."""
 
 
 def evaluate_node(node: Node, operands: list[Array]) -> tuple[Array, ...]:
@@ -48,3 +23,40 @@ def evaluate_node(node: Node, operands: list[Array]) -> tuple[Array, ...]:
             return tuple(map(np.asarray, each(node.op.reference(*operands))))
         except IndexError as error:
             raise RangeError(f"{node.name}: {error}") from None
+
+
+def choosing(choose: Callable[[Bounds], Array]) -> Evaluator:
+    """An evaluator that gives each approximate op another of its right answers."""
+
+    def evaluator(node: Node, operands: list[Array]) -> tuple[Array, ...]:
+        if not node.op.is_approximate:
+            return evaluate_node(node, operands)
+        with np.errstate(all="ignore"):
+            return tuple(map(choose, each(node.op.bounds(*operands))))
+
+    return evaluator
+
+
+def evaluate(graph: Graph, inputs: Mapping[str, Array], evaluator: Evaluator = evaluate_node) -> dict[str, Array]:
+    """The graph's outputs, computed with no Region."""
+    outputs = {name: tensor._result for name, tensor in graph.outputs.items()}
+    wanted = {result.node for result in outputs.values()}
+    values = {node: results for node, _, results in evaluate_each(graph, inputs, evaluator) if node in wanted}
+    return {name: values[node][position] for name, (node, position) in outputs.items()}
+
+
+def evaluate_each(
+    graph: Graph, inputs: Mapping[str, Array], evaluator: Evaluator = evaluate_node
+) -> Iterator[tuple[Node, list[Array], tuple[Array, ...]]]:
+    """Each live node with its operands and its results. No array is kept beyond its last reader."""
+    nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
+    readers = Counter(result.node for node in nodes for result in node.operands)
+    values: dict[Node, tuple[Array, ...]] = {}
+    for node in nodes:
+        operands = [values[source][position] for source, position in node.operands]
+        values[node] = (inputs[node.op.name],) if isinstance(node.op, Input) else evaluator(node, operands)
+        yield node, operands, values[node]
+        readers.subtract(source for source, _ in node.operands)
+        for source in {node, *(source for source, _ in node.operands)}:
+            if not readers[source]:
+                del values[source]

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.arguments import extents
+from regionc.graph.claims import Claim, Witness
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
 from regionc.graph.names import Names
 from regionc.graph.op import Constant, Input, Op, each
 from regionc.graph.snapshots import snapshot
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType, movable_dtype
+from regionc.graph.types import Array, TensorType, movable_dtype, without_repeats
 
 Oracle: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
 
@@ -59,6 +60,9 @@ class Graph:
         self._scope = ""
         # What NumPy would have changed in place, with the remedy. Nothing may read it afterwards.
         self._overwritten: dict[Result, str] = {}
+        self._claims: list[Claim] = []
+        # For an imported model: gives what compares each of its nodes with another implementation.
+        self._witnesses: Callable[[], Iterable[Witness]] = tuple
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
         self._oracles: dict[str, Oracle] = {}
 
@@ -84,9 +88,7 @@ class Graph:
             if isinstance(array, np.ma.MaskedArray):
                 raise TraceError("a MaskedArray would lose its mask; pass its data and its mask separately")
             data = np.asarray(array)
-        # A broadcast array keeps only its distinct elements.
-        stored = data[(*(slice(None) if stride else slice(1) for stride in data.strides), ...)]
-        stored = snapshot(stored, movable_dtype(data.dtype))
+        stored = snapshot(without_repeats(data), movable_dtype(data.dtype))
         (tensor,) = self._add(Constant(stored), ())
         return tensor if stored.shape == data.shape else tensor._call(np.broadcast_to, data.shape)
 

@@ -1,5 +1,7 @@
 """How far a right answer may lie from the exact one."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import attrs
@@ -27,6 +29,10 @@ def around(exact: Array, error: Array | float, dtype: DType) -> Bounds:
     if dtype.kind == "f":  # among the subnormals, a last place no longer shrinks with the value
         error = error + 2 * np.finfo(np.promote_types(dtype, np.float32)).smallest_subnormal
     return Bounds(rounded(exact - error, dtype), rounded(exact + error, dtype))
+
+
+def hull(answers: Sequence[Array]) -> Bounds:
+    return Bounds(np.asarray(reduce(np.minimum, answers)), np.asarray(reduce(np.maximum, answers)))
 
 
 def rounded(exact: Any, dtype: DType) -> Array:

@@ -16,7 +16,7 @@ def snapshot(data: Array, dtype: DType) -> Array:
     """A read-only, C-contiguous array with the present bits of `data`."""
     copy = np.array(data, dtype, order="C")
     copy.flags.writeable = False
-    if copy.nbytes < _SHARED_FROM:
+    if copy.nbytes < _SHARED_FROM or dtype.hasobject:
         return copy
     bits = _bytes_of(copy)
     key = copy.shape, dtype, bits[:: len(bits) // _SAMPLED_BYTES | 1].tobytes()

@@ -89,3 +89,8 @@ def layout_of(array: Array) -> Form | None:
 
 def dense_layout(shape: Shape) -> Form:
     return Form(0, dense_strides(shape))
+
+
+def without_repeats(array: Array) -> Array:
+    """A view in which each axis that is broadcast has length 1."""
+    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]

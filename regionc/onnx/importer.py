@@ -5,24 +5,24 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 import networkx as nx
-from onnx import ModelProto
 
-from regionc.backends.delegate import Session
 from regionc.errors import RegioncError
+from regionc.graph.claims import unrecorded
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.onnx.analyse import Analysis, Work, is_random
-from regionc.onnx.calls import MAX_MODEL_BYTES, Call, submodel
+from regionc.onnx.calls import Call, submodel
 from regionc.onnx.lowering import lower_node
-from regionc.onnx.model import Model, bind_inputs, opset_of
-from regionc.onnx.opsets import IR_VERSION
+from regionc.onnx.model import Model, bind_inputs
+from regionc.onnx.oracle import NodeByNode, run_whole
 from regionc.onnx.partition import dependencies, partition
 from regionc.onnx.types import tensor_type
 
 _MAX_SHAPE_ELEMENTS = 128
 
 
+@unrecorded()  # the model itself says what the graph means
 def import_model(
     model: Model, shapes: Mapping[str, Sequence[int]], fixed: Mapping[str, Array], *, delegate: bool
 ) -> Graph:
@@ -59,7 +59,8 @@ def import_model(
             tensors.update(zip(call.outputs, graph._add(call, list(map(tensor, call.inputs))), strict=True))
     for name in outputs:
         graph.output(name, tensor(name))
-    graph._oracles["onnxruntime"] = partial(_run_whole, model, fixed, outputs)
+    graph._oracles["onnxruntime"] = partial(run_whole, model, fixed, outputs)
+    graph._witnesses = NodeByNode(model, analysis, graph, tensors).witnesses
     return graph
 
 
@@ -107,16 +108,3 @@ def _call(analysis: Analysis, members: list[Work], readers: Counter[str]) -> Cal
     nodes = [work.proto for work in members]
     model = submodel(nodes, inputs, constants, outputs, analysis.opsets)
     return Call(model, tuple(inputs), outputs, tuple(node.name for node in nodes), any(map(is_random, nodes)))
-
-
-def _run_whole(
-    model: Model, fixed: Mapping[str, Array], outputs: list[str], inputs: Mapping[str, Array]
-) -> dict[str, Array]:
-    """The outputs from onnxruntime alone, which runs no opset below 7."""
-    proto = ModelProto()
-    proto.CopyFrom(model.original if opset_of(model.original) >= 7 else model.proto)
-    proto.ir_version = min(proto.ir_version, IR_VERSION)
-    if sum(len(tensor.raw_data) for tensor in proto.graph.initializer) > MAX_MODEL_BYTES:
-        raise RegioncError("the model is above 2 GB, too large to hand over whole")
-    results = Session(proto.SerializeToString(), "the whole model").run({**inputs, **fixed}, {}, outputs)
-    return dict(zip(outputs, results, strict=True))

@@ -12,7 +12,7 @@ from regionc.onnx.lowering import NotLoweredError, Site, lowers
 from regionc.ops.depthwise import Depthwise
 from regionc.ops.pool import AveragePool, MaxPool, MaxPoolIndices, pool_window
 from regionc.ops.render.grid_sample import GridSample
-from regionc.ops.sliding import Slide
+from regionc.ops.sliding import Fit, Slide
 from regionc.regions.box import dense_strides
 
 _MAX_TAPS = 64
@@ -35,7 +35,8 @@ def _window(site: Site, kernel: Any = None) -> tuple[Slide, ...]:
         _padding(site, len(kernel)),
     )
     ceil_mode = site.attribute("ceil_mode", 0) and padding != "valid"
-    return pool_window(x, kernel, strides, dilations, padding, ceil_mode, "NCHW")
+    fit = Fit(bool(ceil_mode), overhangs=site.op_type != "Conv")
+    return pool_window(x, kernel, strides, dilations, padding, fit, "NCHW")
 
 
 @lowers("AveragePool")

@@ -14,6 +14,7 @@ from regionc.graph.graph import apply
 from regionc.graph.op import Movement
 from regionc.graph.types import Array, Shape, TensorType
 from regionc.graph.value import Value
+from regionc.ops.meanings import blocks as meaning
 
 
 @attrs.frozen
@@ -65,7 +66,7 @@ def _deep_and_wide(mode: str, layout: str) -> tuple[list[str], list[str]]:
     return [deep.get(axis, axis) for axis in layout], [wide.get(axis, axis) for axis in layout]
 
 
-@operation("x")
+@operation("x", meaning=meaning.depth_to_space)
 def depth_to_space(x: Any, block: int, *, mode: str = "DCR", layout: str = "NCHW") -> Any:
     """Move channels into `block` × `block` squares: [N, C·b², H, W] to [N, C, H·b, W·b].
 
@@ -79,7 +80,7 @@ def depth_to_space(x: Any, block: int, *, mode: str = "DCR", layout: str = "NCHW
     return _regroup("depth_to_space", x, size, *_deep_and_wide(mode, layout))
 
 
-@operation("x")
+@operation("x", meaning=meaning.space_to_depth)
 def space_to_depth(x: Any, block: int, *, mode: str = "DCR", layout: str = "NCHW") -> Any:
     """The inverse of `depth_to_space`: [N, C, H·b, W·b] to [N, C·b², H, W]."""
     block, size = _depth_arguments(x, block, mode, layout)
@@ -100,7 +101,7 @@ def _batch_arguments(x: Any, block: Any, margins: Any, what: str) -> tuple[Shape
     return blocks, [extents(pair, what) for pair in pairs]
 
 
-@operation("x")
+@operation("x", meaning=meaning.space_to_batch)
 def space_to_batch(x: Any, block: Sequence[int], paddings: Sequence[Sequence[int]] | None = None) -> Any:
     """Move each position within a block to its own batch entry, as TensorFlow's `space_to_batch_nd`.
 
@@ -119,7 +120,7 @@ def space_to_batch(x: Any, block: Sequence[int], paddings: Sequence[Sequence[int
     return apply(Regroup("space_to_batch", split, axes, (prod(blocks) * batch, *coarse, *rest)), x)
 
 
-@operation("x")
+@operation("x", meaning=meaning.batch_to_space)
 def batch_to_space(x: Any, block: Sequence[int], crops: Sequence[Sequence[int]] | None = None) -> Any:
     """The inverse of `space_to_batch`. `crops[k]` = (before, after) is removed from axis k + 1."""
     blocks, pairs = _batch_arguments(x, block, crops, "crops")

@@ -10,9 +10,10 @@ from regionc.graph.arguments import integer
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.ops.blocks import Regroup
+from regionc.ops.meanings import blocks as meaning
 
 
-@operation("x")
+@operation("x", meaning=meaning.pack_channels)
 def pack_channels(x: Any, pack: int = 4) -> Any:
     """[N, C, ...] to [N, ceil(C / pack), ..., pack]. The tail of the last pack is zero."""
     pack = integer(pack, "pack")
@@ -26,7 +27,7 @@ def pack_channels(x: Any, pack: int = 4) -> Any:
     return apply(Regroup("pack_channels", split, (0, 1, 3, 2), (batch, groups, *space, pack)), x)
 
 
-@operation("x")
+@operation("x", meaning=meaning.unpack_channels)
 def unpack_channels(x: Any, channels: int | None = None) -> Any:
     """[N, G, ..., pack] to [N, channels, ...], the inverse of `pack_channels`. By default, G · pack channels."""
     if x.ndim < 3:

@@ -12,12 +12,14 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.loops import Loops
 from regionc.graph.op import Movement, Op
+from regionc.graph.rounding import Bounds, around
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value, literal
 from regionc.ops.elementwise import require_arithmetic
+from regionc.ops.meanings import windows as meaning
 from regionc.ops.pad import pad_with
-from regionc.ops.reduce import accumulated
-from regionc.ops.sliding import Slide, padded_windows, slides, tap_count
+from regionc.ops.reduce import accumulated, sum_error
+from regionc.ops.sliding import Slide, slides, tap_count
 from regionc.regions.box import dense_strides
 
 
@@ -39,8 +41,7 @@ class Im2col(Movement):
         return padded.view(counts, strides).reshape(self.shape(x.type).shape)
 
     def reference(self, x: Array) -> Array:
-        taps = [seen for _, seen in padded_windows(x, self.window, np.zeros((), x.dtype))]
-        return np.stack(taps, 2).reshape(self.shape(TensorType.of(x)).shape)
+        return meaning.columns_of(x, self.window)
 
 
 @attrs.frozen
@@ -48,6 +49,7 @@ class Col2im(Op):
     """[N, C · taps, windows] to [N, C, ...]: each element is the sum of the taps that fall on it."""
 
     window: tuple[Slide, ...]
+    is_approximate: bool
 
     def shape(self, columns: TensorType) -> TensorType:
         require_arithmetic(columns.dtype)
@@ -74,11 +76,11 @@ class Col2im(Op):
         return loops.result(accumulated(value, "sum", tap_count(self.window)).astype(columns.type.dtype))
 
     def reference(self, columns: Array) -> Array:
-        type = self.shape(TensorType.of(columns))
-        addresses = padded_windows(np.arange(type.size).reshape(type.shape), self.window, type.size)
-        total = np.zeros(type.size + 1, np.float64 if type.dtype.kind == "f" else type.dtype)
-        np.add.at(total, np.stack([seen for _, seen in addresses], 2).ravel(), columns.ravel())
-        return total[:-1].reshape(type.shape).astype(type.dtype)
+        return meaning.folded(columns, self.window).astype(columns.dtype)
+
+    def bounds(self, columns: Array) -> Bounds:
+        error = sum_error(tap_count(self.window), columns.dtype) * meaning.folded(np.abs(columns), self.window)
+        return around(meaning.folded(columns, self.window), error, columns.dtype)
 
 
 def _contributions(slide: Slide) -> tuple[Array, Array, Array]:
@@ -91,7 +93,7 @@ def _contributions(slide: Slide) -> tuple[Array, Array, Array]:
     return taps, np.where(real, windows, 0).astype(np.int32), real
 
 
-@operation("x")
+@operation("x", meaning=meaning.im2col)
 def im2col(x: Any, kernel: Any, *, strides: Any = 1, dilations: Any = 1, padding: Any = "valid") -> Any:
     """[N, C, ...] to [N, C · taps, windows], as torch's `unfold`, on any number of spatial axes."""
     if x.ndim < 3:
@@ -99,11 +101,10 @@ def im2col(x: Any, kernel: Any, *, strides: Any = 1, dilations: Any = 1, padding
     return apply(Im2col(slides(dict(enumerate(x.shape[2:], 2)), kernel, strides, dilations, padding)), x)
 
 
-@operation("columns")
+@operation("columns", meaning=meaning.col2im)
 def col2im(
     columns: Any, size: Any, kernel: Any, *, strides: Any = 1, dilations: Any = 1, padding: Any = "valid"
 ) -> Any:
     """[N, C · taps, windows] to [N, C, *size], summing where windows overlap, as torch's `fold`."""
-    return apply(
-        Col2im(slides(dict(enumerate(extents(size, "size"), 2)), kernel, strides, dilations, padding)), columns
-    )
+    window = slides(dict(enumerate(extents(size, "size"), 2)), kernel, strides, dilations, padding)
+    return apply(Col2im(window, is_approximate=columns.dtype.kind == "f"), columns)

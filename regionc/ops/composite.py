@@ -1,14 +1,16 @@
 """Ops made of other ops, and the op that names an irregular algorithm."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import attrs
 
 from regionc.graph.algorithms import ALGORITHMS
-from regionc.graph.evaluate import evaluate
+from regionc.graph.evaluate import choosing, evaluate
 from regionc.graph.graph import Graph, Result, graph_of, live_nodes
 from regionc.graph.op import Input, Op, each
+from regionc.graph.rounding import Bounds, hull
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Invocation, Returned, Value
@@ -26,6 +28,10 @@ class Composite(Op):
     def kind(self) -> str:
         return self.name
 
+    @property
+    def is_approximate(self) -> bool:
+        return any(node.op.is_approximate for node in self.body._dag)
+
     def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
         return tuple(tensor._type for tensor in self.body.outputs.values())
 
@@ -40,6 +46,11 @@ class Composite(Op):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         return tuple(evaluate(self.body, dict(zip(self.body.inputs, operands, strict=True))).values())
+
+    def bounds(self, *operands: Array) -> tuple[Bounds, ...]:
+        inputs = dict(zip(self.body.inputs, operands, strict=True))
+        low, high = (evaluate(self.body, inputs, choosing(attrgetter(end))).values() for end in ("low", "high"))
+        return tuple(map(hull, zip(low, high, strict=True)))
 
 
 def composite(
@@ -64,6 +75,10 @@ class Irregular(Op):
     def kind(self) -> str:
         return self.name
 
+    @property
+    def is_approximate(self) -> bool:
+        return ALGORITHMS[self.name].bounds is not None
+
     def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
         return ALGORITHMS[self.name].types(operands, self.parameters)
 
@@ -74,6 +89,11 @@ class Irregular(Op):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         return ALGORITHMS[self.name].run(*operands, *self.parameters)
+
+    def bounds(self, *operands: Array) -> tuple[Bounds, ...]:
+        bounds = ALGORITHMS[self.name].bounds
+        assert bounds
+        return bounds(*operands, *self.parameters)
 
 
 def irregular(name: str, operands: Sequence[Any], *parameters: int) -> tuple[Any, ...]:

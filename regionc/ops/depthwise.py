@@ -8,9 +8,11 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.loops import Expr
 from regionc.graph.op import Op
+from regionc.graph.rounding import Bounds, around, last_place
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
-from regionc.ops.sliding import Patch, Slide, over_windows, padded_windows, slid_type
+from regionc.ops.meanings import windows as meaning
+from regionc.ops.sliding import Patch, Slide, over_windows, slid_type, tap_count
 
 
 @attrs.frozen
@@ -37,5 +39,12 @@ class Depthwise(Op):
         return over_windows(x, self.window, self.shape(x.type, weight.type), body)
 
     def reference(self, x: Array, weight: Array) -> Array:
-        spread = weight.reshape(*weight.shape, *[1] * len(self.window))
-        return np.asarray(sum(seen * spread[tap] for tap, seen in padded_windows(x, self.window, 0)))
+        return self._sum(x, weight).astype(x.dtype)
+
+    def bounds(self, x: Array, weight: Array) -> Bounds:
+        error = (tap_count(self.window) + 2) * last_place(x.dtype) * self._sum(np.abs(x), np.abs(weight))
+        return around(self._sum(x, weight), error, x.dtype)
+
+    def _sum(self, x: Array, weight: Array) -> Array:
+        spread = weight.astype(np.float64).reshape(*weight.shape, *[1] * len(self.window))
+        return np.asarray(sum(seen * spread[tap] for tap, seen in meaning.taps(x, self.window, 0)))

@@ -41,8 +41,15 @@ def _reciprocal(x: Expr) -> Expr:
     return 1 / x if x.dtype.kind == "f" else (1 / x.astype(np.float64)).astype(x.dtype)
 
 
-def _times(factor: float) -> Callable[[Expr], Expr]:
-    return lambda x: (x.astype(np.promote_types(x.dtype, np.float32)) * factor).astype(x.dtype)
+def _times(numerator: float, denominator: float) -> Callable[[Expr], Expr]:
+    """As in NumPy, the factor is itself computed in the float that it multiplies."""
+
+    def times(x: Expr) -> Expr:
+        working = np.promote_types(x.dtype, np.float32).type
+        factor = float(working(numerator) / working(denominator))
+        return (x.astype(working) * factor).astype(x.dtype)
+
+    return times
 
 
 _COMPOSED: dict[str, Callable[..., Expr]] = {
@@ -61,8 +68,8 @@ _COMPOSED: dict[str, Callable[..., Expr]] = {
     "logical_xor": lambda x, y: x.astype(BOOL) ^ y.astype(BOOL),
     "logical_not": lambda x: ~x.astype(BOOL),
     "float_power": lambda x, y: x.apply("power", y),
-    **{name: _times(pi / 180) for name in ("deg2rad", "radians")},
-    **{name: _times(180 / pi) for name in ("rad2deg", "degrees")},
+    **{name: _times(pi, 180) for name in ("deg2rad", "radians")},
+    **{name: _times(180, pi) for name in ("rad2deg", "degrees")},
     **{name: _whole(name) for name in ("floor", "ceil", "trunc")},
 }
 

@@ -19,6 +19,7 @@ from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, Shape, TensorType
 from regionc.graph.value import Literal, Scattered, Value
 from regionc.ops.elementwise import require_arithmetic
+from regionc.ops.meanings import indexed as meaning
 from regionc.ops.repeat import broadcast_shape
 from regionc.ops.runs import boxes_of, take_runs
 from regionc.regions.box import Axis, dense_strides
@@ -250,7 +251,7 @@ def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
         raise ShapeError(str(error)) from None
 
 
-@operation("x", "indices", "updates")
+@operation("x", "indices", "updates", meaning=meaning.scatter)
 def scatter(x: Any, indices: Any, updates: Any, *, axis: int = 0, reduction: str = "none") -> Any:
     """A copy of `x` with `updates` put at `indices` along `axis`: the inverse of `np.take_along_axis`.
 
@@ -266,7 +267,7 @@ def scatter(x: Any, indices: Any, updates: Any, *, axis: int = 0, reduction: str
     return scatter_at(x, along_axis(x.ndim, axis_of(axis, x.ndim)), [as_indices(indices)], updates, reduction)
 
 
-@operation("x", "lengths")
+@operation("x", "lengths", meaning=meaning.reverse_sequence)
 def reverse_sequence(x: Any, lengths: Any, *, time_axis: int = 0, batch_axis: int = 1) -> Any:
     """Reverse the first `lengths[b]` steps along `time_axis`, for each `b` along `batch_axis`."""
     time, batch = axis_of(time_axis, x.ndim), axis_of(batch_axis, x.ndim)

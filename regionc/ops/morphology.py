@@ -1,6 +1,5 @@
 """Grey-scale dilation and erosion."""
 
-from functools import reduce
 from typing import Any
 
 import attrs
@@ -15,7 +14,8 @@ from regionc.graph.loops import Expr
 from regionc.graph.op import Op
 from regionc.graph.types import Array, DType, TensorType
 from regionc.graph.value import Value
-from regionc.ops.sliding import Patch, Slide, over_windows, padded_windows, slid_type, slides
+from regionc.ops.meanings import windows as meaning
+from regionc.ops.sliding import Patch, Slide, over_windows, slid_type, slides
 
 
 def finite_identity(reduction: str, dtype: DType) -> Any:
@@ -25,7 +25,7 @@ def finite_identity(reduction: str, dtype: DType) -> Any:
 
 def or_if_empty(patch: Patch, window: tuple[Slide, ...], result: Expr, fill: Any) -> Expr:
     for k, slide in enumerate(window):
-        if not (has_taps := np.asarray(slide.inside().any(0))).all():
+        if not (has_taps := slide.taps_within(0, slide.extent) > 0).all():
             result = result.where(patch.per_output(k, has_taps), fill)
     return result
 
@@ -65,16 +65,7 @@ class Morphology(Op):
         return over_windows(x, self.window, self.shape(x.type, weight.type), body)
 
     def reference(self, x: Array, weight: Array) -> Array:
-        wide = x if x.dtype.kind == "f" or x.itemsize == 8 else x.astype(np.int64)
-        combine, fold = (np.add, np.maximum) if self.reduction == "max" else (np.subtract, np.minimum)
-        inside = [seen for _, seen in padded_windows(np.ones(x.shape, bool), self.window, False)]
-        result = identity = identity_of(self.reduction, wide.dtype)
-        for (tap, seen), real in zip(padded_windows(wide, self.window, 0), inside, strict=True):
-            offset = weight[:, tap[0], tap[1]].reshape(-1, *[1] * (3 - self.channels))
-            result = fold(result, np.where(real, combine(seen, offset), identity))
-        if wide is not x:
-            result = result.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max).astype(x.dtype)
-        return np.where(reduce(np.logical_or, inside), result, finite_identity(self.reduction, x.dtype))
+        return meaning.morphed(x, weight, self.window, self.channels, self.reduction == "max")
 
 
 def _morphology(reduction: str, x: Any, weight: Any, strides: Any, dilations: Any, padding: Any, layout: str) -> Any:
@@ -94,7 +85,7 @@ def _morphology(reduction: str, x: Any, weight: Any, strides: Any, dilations: An
     return apply(Morphology(reduction, window, channels), x, weight if reduction == "max" else weight[:, ::-1, ::-1])
 
 
-@operation("x", "weight")
+@operation("x", "weight", meaning=meaning.dilation2d)
 def dilation2d(
     x: Any, weight: Any, *, strides: Any = (1, 1), dilations: Any = (1, 1), padding: Any = "valid", layout: str = "NCHW"
 ) -> Any:
@@ -107,7 +98,7 @@ def dilation2d(
     return _morphology("max", x, weight, strides, dilations, padding, layout)
 
 
-@operation("x", "weight")
+@operation("x", "weight", meaning=meaning.erosion2d)
 def erosion2d(
     x: Any, weight: Any, *, strides: Any = (1, 1), dilations: Any = (1, 1), padding: Any = "valid", layout: str = "NCHW"
 ) -> Any:

@@ -1,7 +1,6 @@
 """Max and average pooling."""
 
 from functools import reduce
-from math import prod
 from typing import Any, ClassVar
 
 import attrs
@@ -13,20 +12,19 @@ from regionc.graph.formula import INT64, identity_of
 from regionc.graph.graph import apply
 from regionc.graph.loops import Expr
 from regionc.graph.op import Op
+from regionc.graph.rounding import Bounds, around, rounded
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
 from regionc.ops.elementwise import require_arithmetic
+from regionc.ops.meanings import windows as meaning
 from regionc.ops.morphology import finite_identity, or_if_empty
-from regionc.ops.reduce import accumulated
-from regionc.ops.sliding import Patch, Slide, over_windows, padded_windows, slid_type, slides, tap_count
+from regionc.ops.reduce import accumulated, sum_error
+from regionc.ops.sliding import Fit, Patch, Slide, over_windows, slid_type, slides, tap_count
 
 
 @attrs.frozen
 class _Pool(Op):
     window: tuple[Slide, ...]
-
-    def _inside(self, x: Array) -> list[Array]:
-        return [seen for _, seen in padded_windows(np.ones(x.shape, bool), self.window, False)]
 
 
 @attrs.frozen
@@ -45,8 +43,7 @@ class MaxPool(_Pool):
         return over_windows(x, self.window, self.shape(x.type), body)
 
     def reference(self, x: Array) -> Array:
-        greatest = reduce(np.maximum, (seen for _, seen in padded_windows(x, self.window, identity_of("max", x.dtype))))
-        return np.where(reduce(np.logical_or, self._inside(x)), greatest, finite_identity("max", x.dtype))
+        return meaning.greatest(x, self.window)
 
 
 @attrs.frozen
@@ -71,9 +68,9 @@ class MaxPoolIndices(_Pool):
         return over_windows(x, self.window, self.shape(x.type, greatest.type), body)
 
     def reference(self, x: Array, greatest: Array) -> Array:
-        addresses = padded_windows(np.arange(x.size).reshape(x.shape), self.window, -1)
+        addresses = meaning.taps(np.arange(x.size).reshape(x.shape), self.window, -1)
         result = np.full(greatest.shape, -1, np.int64)
-        for (_, seen), (_, address) in zip(padded_windows(x, self.window, 0), addresses, strict=True):
+        for (_, seen), (_, address) in zip(meaning.taps(x, self.window, 0), addresses, strict=True):
             result = np.where((result < 0) & ((seen == greatest) | (seen != seen)), address, result)
         return result
 
@@ -94,8 +91,7 @@ class AveragePool(_Pool):
 
     def _counts(self, slide: Slide) -> Array:
         low, high = (-slide.before, slide.extent + slide.after) if self.count_padding else (0, slide.extent)
-        positions = slide.positions()
-        return np.asarray(np.maximum(1, ((positions >= low) & (positions < high)).sum(0)))
+        return np.maximum(1, slide.taps_within(low, high))
 
     def geometry(self, x: Value) -> Value:
         def body(patch: Patch) -> Expr:
@@ -107,14 +103,16 @@ class AveragePool(_Pool):
         return over_windows(x, self.window, self.shape(x.type), body)
 
     def reference(self, x: Array) -> Array:
-        total = sum(seen for _, seen in padded_windows(x.astype(np.float64), self.window, 0))
-        count = prod(self._counts(s).reshape(-1, *[1] * (x.ndim - s.axis - 1)) for s in self.window)
-        mean = np.asarray(total / count)
-        return (mean if x.dtype.kind == "f" else np.rint(mean)).astype(x.dtype)
+        return rounded(meaning.mean(x, self.window, self.count_padding), x.dtype)
+
+    def bounds(self, x: Array) -> Bounds:
+        size = meaning.mean(np.abs(x.astype(np.float64)), self.window, self.count_padding)
+        error = sum_error(tap_count(self.window), x.dtype) * size
+        return around(meaning.mean(x, self.window, self.count_padding), error, x.dtype)
 
 
 def pool_window(
-    x: Any, kernel: Any, strides: Any, dilations: Any, padding: Any, ceil_mode: bool, layout: str
+    x: Any, kernel: Any, strides: Any, dilations: Any, padding: Any, fit: Fit, layout: str
 ) -> tuple[Slide, ...]:
     if not isinstance(layout, str) or not (
         layout.startswith("NC") or (layout.startswith("N") and layout.endswith("C"))
@@ -124,12 +122,10 @@ def pool_window(
         raise ShapeError(f"expected a batch axis, a channel axis and at least one more, got shape {x.shape}")
     axes = range(2, x.ndim) if layout.startswith("NC") else range(1, x.ndim - 1)
     lengths = {axis: x.shape[axis] for axis in axes}
-    return slides(
-        lengths, kernel, kernel if strides is None else strides, dilations, padding, ceil_mode=bool(ceil_mode)
-    )
+    return slides(lengths, kernel, kernel if strides is None else strides, dilations, padding, fit)
 
 
-@operation("x")
+@operation("x", meaning=meaning.max_pool)
 def max_pool(
     x: Any,
     kernel: Any,
@@ -141,10 +137,10 @@ def max_pool(
     layout: str = "NCHW",
 ) -> Any:
     """The maximum of each window, over all axes but batch and channel. `strides` are the kernel's by default."""
-    return apply(MaxPool(pool_window(x, kernel, strides, dilations, padding, ceil_mode, layout)), x)
+    return apply(MaxPool(pool_window(x, kernel, strides, dilations, padding, Fit(bool(ceil_mode)), layout)), x)
 
 
-@operation("x")
+@operation("x", meaning=meaning.average_pool)
 def average_pool(
     x: Any,
     kernel: Any,
@@ -157,5 +153,5 @@ def average_pool(
     layout: str = "NCHW",
 ) -> Any:
     """The mean of each window, with the arguments of `max_pool`. Integers are rounded to the nearest."""
-    window = pool_window(x, kernel, strides, dilations, padding, ceil_mode, layout)
+    window = pool_window(x, kernel, strides, dilations, padding, Fit(bool(ceil_mode)), layout)
     return apply(AveragePool(window, bool(count_include_pad)), x)

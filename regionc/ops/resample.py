@@ -1,6 +1,6 @@
 """Resize on any number of axes: nearest, linear and cubic."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from fractions import Fraction
 from math import floor, prod
 from typing import Any, ClassVar, NamedTuple
@@ -9,17 +9,19 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axes_of, extents, one_of
+from regionc.graph.arguments import axes_of, exact, extents, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
-from regionc.graph.loops import Expr, Loops, float_range
+from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Movement, Op
+from regionc.graph.rounding import Bounds, around, last_place, rounded
 from regionc.graph.types import Array, DType, Shape, TensorType
 from regionc.graph.value import Value, is_computed
 from regionc.ops import taps
+from regionc.ops.meanings import resize as meaning
 from regionc.ops.repeat import fill_array
 from regionc.ops.runs import boxes_of, take_runs
-from regionc.ops.taps import Filter, Grid, exact
+from regionc.ops.taps import Filter, Grid
 from regionc.regions.box import Axis
 
 _MAX_REGIONS = 256
@@ -88,7 +90,7 @@ class ResizeNearest(Movement):
 
     def reference(self, x: Array) -> Array:
         for axis, grid in self.grids:
-            x = x.take(taps.nearest(grid, x.shape[axis], self.rounding), axis)
+            x = meaning.nearest(x, axis, grid, self.rounding)
         return x
 
 
@@ -120,16 +122,18 @@ class Resize(Op):
         return loops.result(loops.operand(x).rounded(result.dtype))
 
     def reference(self, x: Array) -> Array:
-        result = x.astype(np.float64)
+        return rounded(self._blended(x), x.dtype)
+
+    def bounds(self, x: Array) -> Bounds:
+        # A weight is off by a last place of the largest, however small it is itself.
+        sizes = self._blended(np.abs(x.astype(np.float64)), lambda weights: np.abs(weights) + 1 / max(1, len(weights)))
+        roundings = sum(2 * filter.reach + 2 for filter in self.filters)
+        return around(self._blended(x), roundings * last_place(x.dtype) * sizes, x.dtype)
+
+    def _blended(self, x: Array, weigh: Callable[[Array], Array] = np.positive) -> Array:
         for (axis, grid), filter in zip(self.grids, self.filters, strict=True):
-            result = np.moveaxis(result, axis, -1)
-            pairs = zip(*taps.taps(grid, x.shape[axis], filter), strict=True)
-            result = np.moveaxis(
-                np.asarray(sum(result[..., indices] * weights for indices, weights in pairs)), -1, axis
-            )
-        if x.dtype.kind != "f":
-            result = np.rint(result.clip(*float_range(x.dtype, result.dtype)))
-        return result.astype(x.dtype)
+            x = meaning.blended(x.astype(np.float64), axis, grid, filter, weigh)
+        return x
 
 
 def _blend(x: Value, axis: int, indices: Array, weights: Array, working: DType) -> Value:
@@ -241,7 +245,7 @@ def resize_axes(
     return result
 
 
-@operation("x")
+@operation("x", meaning=meaning.resize)
 def resize(
     x: Any,
     sizes: Sequence[int] | None = None,
@@ -273,7 +277,7 @@ def resize(
     )
 
 
-@operation("x")
+@operation("x", meaning=meaning.interp3d)
 def interp3d(
     x: Any,
     sizes: Sequence[int],

@@ -9,8 +9,11 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import extents, integers, one_of
 from regionc.graph.loops import Expr, Loops
-from regionc.graph.types import Array, Shape, TensorType
+from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value, concatenate
+
+_MAX_TABLE = 1 << 20
+"""With more taps than this in a border, their positions are computed and not looked up."""
 
 
 class Slide(NamedTuple):
@@ -35,14 +38,29 @@ class Slide(NamedTuple):
         first = min(-(-self.before // self.stride), self.outputs)
         return range(first, max(first, min(self.outputs, (self.extent + self.before - self.reach) // self.stride + 1)))
 
-    def positions(self, outputs: range | None = None) -> Array:
-        """[tap, output]"""
-        starts = np.array(range(self.outputs) if outputs is None else outputs, np.int64) * self.stride - self.before
-        return starts + np.arange(self.kernel)[:, None] * self.dilation
+    def starts(self, outputs: range) -> Array:
+        """Where each window's first tap is."""
+        return np.arange(outputs.start, outputs.stop, dtype=np.int64) * self.stride - self.before
 
-    def inside(self, outputs: range | None = None) -> Array:
-        positions = self.positions(outputs)
-        return np.asarray((positions >= 0) & (positions < self.extent))
+    def taps_within(self, low: int, high: int) -> Array:
+        """For each output, how many of its taps lie from `low` to just below `high`."""
+        starts = self.starts(range(self.outputs))
+        first, stop = (np.clip(-((starts - end) // self.dilation), 0, self.kernel) for end in (low, high))
+        return np.asarray(stop - first)
+
+
+class Fit(NamedTuple):
+    """How the count of windows is rounded where the stride does not divide the room for them."""
+
+    rounds_up: bool = False
+    overhangs: bool = False
+    """Whether a kernel may exceed the padded axis by less than two strides, as it may in onnxruntime."""
+
+    def outputs(self, room: int, stride: int) -> int:
+        return 1 + (-(-room // stride) if self.rounds_up or (self.overhangs and room < 0) else room // stride)
+
+
+_WHOLE_WINDOWS = Fit()
 
 
 def _per_axis(value: Any, count: int, what: str) -> tuple[int, ...]:
@@ -53,7 +71,7 @@ def _per_axis(value: Any, count: int, what: str) -> tuple[int, ...]:
 
 
 def slides(
-    lengths: dict[int, int], kernel: Any, strides: Any, dilations: Any, padding: Any, *, ceil_mode: bool = False
+    lengths: dict[int, int], kernel: Any, strides: Any, dilations: Any, padding: Any, fit: Fit = _WHOLE_WINDOWS
 ) -> tuple[Slide, ...]:
     """`lengths` has the extent of each axis that the window slides along.
 
@@ -87,12 +105,13 @@ def slides(
         else:
             before, after = (0, 0) if padding == "valid" else padding[2 * k : 2 * k + 2]
             room = n + before + after - reach
-            outputs = (-(-room // stride) if ceil_mode else room // stride) + 1
-            if outputs < 1:
+            outputs = fit.outputs(room, stride)
+            if outputs < (0 if fit.overhangs else 1):
                 raise ShapeError(
                     f"a kernel that spans {reach} does not fit axis {axis}, whose extent with padding is {room + reach}"
                 )
-            if ceil_mode and (outputs - 1) * stride >= n + before:  # no window starts in the padding after
+            # No window starts in the padding after.
+            if fit.rounds_up and outputs and (outputs - 1) * stride >= n + before:
                 outputs -= 1
         result.append(Slide(axis, n, size, stride, dilation, before, after, outputs))
     return tuple(result)
@@ -125,23 +144,26 @@ class Patch:
                 offset += (part.start * slide.stride - slide.before) * step
                 continue
             strides[slide.axis] = 0
-            clamped = slide.positions(part).clip(0, slide.extent - 1)
-            at.append(
-                (
-                    self.per_tap(k, clamped.astype(np.min_scalar_type(-max(slide.extent, 2**31)))).index(slide.extent),
-                    step,
-                )
-            )
-            inside = self.per_tap(k, slide.inside(part))
+            clamped, inside = self._clamped(k)
+            at.append((clamped.index(slide.extent), step))
             self._inside = inside if self._inside is None else self._inside & inside
         self.tap = self.loops.read(x, strides, offset, at) if x.type.size else self.loops.constant(0, x.type.dtype)
 
-    def per_tap(self, k: int, table: Array) -> Expr:
-        """A [tap, output] table along the window's axis number `k`."""
-        return self.loops.along(table, [self._rank + k, self._window[k].axis])
+    def _clamped(self, k: int) -> tuple[Expr, Expr]:
+        """Along the window's axis number `k`: the element nearest to each tap, and whether the tap is on it."""
+        slide, part = self._window[k], self._outputs[k]
+        if slide.kernel * len(part) > _MAX_TABLE:
+            position = self.positions(k)
+            return position.clip(0, slide.extent - 1), (position >= 0) & (position < slide.extent)
+        table = slide.starts(part) + np.arange(slide.kernel)[:, None] * slide.dilation
+        clamped = table.clip(0, slide.extent - 1).astype(np.min_scalar_type(-max(slide.extent, 2**31)))
+        axes = [self._rank + k, slide.axis]
+        return self.loops.along(clamped, axes), self.loops.along((table >= 0) & (table < slide.extent), axes)
 
     def positions(self, k: int) -> Expr:
-        return self.per_tap(k, self._window[k].positions(self._outputs[k]))
+        slide = self._window[k]
+        offsets = self.loops.along(np.arange(slide.kernel, dtype=np.int64) * slide.dilation, [self._rank + k])
+        return self.loops.along(slide.starts(self._outputs[k]), [slide.axis]) + offsets
 
     def per_output(self, k: int, table: Array) -> Expr:
         """A table with an entry for every output along the window's axis number `k`."""
@@ -180,21 +202,6 @@ def over_windows(x: Value, window: Sequence[Slide], result: TensorType, body: Ca
         loops = Loops(result.shape)
         return loops.result(loops.constant(0, result.dtype))
     return split([])
-
-
-def padded_windows(x: Array, window: Sequence[Slide], fill: Any) -> list[tuple[Shape, Array]]:
-    """For references: each tap's place in the kernel, and the strided slice of the padded array that it sees."""
-    widths = [(0, 0)] * x.ndim
-    for s in window:
-        widths[s.axis] = s.before, max(0, (s.outputs - 1) * s.stride + s.reach - s.extent - s.before)
-    padded = np.pad(x, widths, constant_values=fill)
-    taps = []
-    for tap in np.ndindex(*(s.kernel for s in window)):
-        key = [slice(None)] * x.ndim
-        for s, a in zip(window, tap, strict=True):
-            key[s.axis] = slice(a * s.dilation, a * s.dilation + s.outputs * s.stride, s.stride)
-        taps.append((tap, padded[tuple(key)]))
-    return taps
 
 
 def tap_count(window: Sequence[Slide]) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
+from regionc.graph.rounding import Bounds, around, last_place
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
 
@@ -38,6 +39,10 @@ class Erf(Op):
 
     def reference(self, x: Array) -> Array:
         return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+    def bounds(self, x: Array) -> Bounds:
+        exact = self.reference(x.astype(np.float64))
+        return around(exact, 8 * last_place(x.dtype) * np.abs(exact), x.dtype)
 
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:

@@ -1,12 +1,11 @@
 """Where each output position of a resize lies in its input, in exact arithmetic, and the taps that it blends."""
 
 from fractions import Fraction
-from math import ceil, isfinite, lcm
-from typing import Any, NamedTuple
+from math import ceil, lcm
+from typing import NamedTuple
 
 import numpy as np
 
-from regionc.errors import ShapeError
 from regionc.graph.types import Array
 
 COORDINATES = (
@@ -17,20 +16,6 @@ ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 MAX_TAPS = 1 << 26
 """Of one axis, over all its output positions."""
 _HALF = Fraction(1, 2)
-
-
-def exact(value: Any, what: str) -> Fraction:
-    """The simplest fraction that a float stands for, at its own precision: float32(0.6) is 3/5."""
-    if not isinstance(value, int | float | Fraction | np.integer | np.floating) or not isfinite(value):
-        raise ShapeError(f"{what} must be a finite number, got {value!r}")
-    if not isinstance(value, float | np.floating):
-        return Fraction(value if isinstance(value, Fraction) else int(value))
-    fraction = Fraction(float(value))
-    for digits in range(1, 8):
-        simple = fraction.limit_denominator(10**digits)
-        if type(value)(float(simple)) == value:
-            return simple
-    return fraction
 
 
 class Grid(NamedTuple):

@@ -6,13 +6,14 @@ import tracemalloc
 import numpy as np
 import onnxruntime
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 from scipy import ndimage
 
 import regionc as rc
 from regionc.ops import average_pool, col2im, dilation2d, erosion2d, im2col, max_pool
-from tests.support import BACKENDS, assert_close, check, graph_of, noise
+from tests.support import BACKENDS, assert_close, check, graph_of, noise, phantom
 
 
 @pytest.mark.parametrize("kernel", [(1, 1), (3, 5), (7, 3), (21, 3)])
@@ -154,3 +155,27 @@ X, W = noise(1, 2, 4, 5), noise(2, 3, 3)
 def test_bad_attributes_are_refused(call, message):
     with pytest.raises(rc.RegioncError, match=message):
         call()
+
+
+@pytest.mark.parametrize("pool", [rc.ops.average_pool, rc.ops.max_pool])
+@pytest.mark.parametrize(("kernel", "padding"), [(1001, "valid"), (1001, "same"), (900_001, "same")])
+def test_a_long_window_on_a_long_axis_plans_in_little_memory(pool, kernel, padding):
+    graph = graph_of(lambda x: pool(x, kernel, strides=1, padding=padding), phantom(1, 1, 10**6, dtype="f4"))
+    tracemalloc.start()
+    try:
+        rc.compile(graph)
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_windows_whose_borders_are_too_large_for_a_table(dilation):
+    x, kernel = noise(1, 1, 1500), 1001
+    windows = sliding_window_view(
+        np.pad(x, [(0, 0), (0, 0), (500 * dilation,) * 2], constant_values=np.nan), 1000 * dilation + 1, 2
+    )
+    options = {"strides": 1, "dilations": dilation, "padding": "same"}
+    check(lambda x: rc.ops.max_pool(x, kernel, **options), x, expected=np.nanmax(windows[..., ::dilation], -1))
+    mean = np.nanmean(windows[..., ::dilation].astype(float), -1).astype("f4")
+    check(lambda x: rc.ops.average_pool(x, kernel, **options), x, expected=mean, same=assert_close)

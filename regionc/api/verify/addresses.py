@@ -13,31 +13,17 @@ import numpy as np
 
 from regionc.api.verify.compare import index_of, show
 from regionc.api.verify.excerpts import label
+from regionc.api.verify.movement import carry, moved_operands
 from regionc.backends.frame import bits_dtype, laid_out
-from regionc.graph.evaluate import evaluate_node
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.op import Constant, Input
 from regionc.graph.types import Array, DType
-from regionc.ops.gather import Gather
 from regionc.plan.program import Buffer
 
 FIRST = 1 << 62
 """Addresses lie around this number, far from any value that an op's meaning might fill in by itself."""
 UNKNOWN = FIRST - 1
 """The address of an element that is none of the graph's."""
-
-
-def moved_operands(node: Node) -> tuple[Result, ...]:
-    """The operands whose elements a node copies without looking at them. There are none if it computes."""
-    if isinstance(node.op, Gather):
-        return node.operands[:1] if all(isinstance(r.node.op, Constant) for r in node.operands[1:]) else ()
-    return node.operands if node.op.moves_only else ()
-
-
-def carry(node: Node, addresses: list[Array]) -> tuple[Array, ...]:
-    """A node's results, with `addresses` in the place of its moved operands."""
-    tables = [evaluate_node(result.node, [])[0] for result in node.operands[len(addresses) :]]
-    return evaluate_node(node, [*addresses, *tables])
 
 
 class Addresses:

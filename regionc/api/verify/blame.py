@@ -1,13 +1,14 @@
 """Finding the op at which the compiler goes wrong, and whether its own geometry or its fusion is at fault."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from regionc.api.verify.addresses import moved_operands
 from regionc.api.verify.excerpts import ancestry, excerpt, outputs_of, with_outputs
+from regionc.api.verify.judge import Judge
 from regionc.api.verify.locate import first_wrong_step
+from regionc.api.verify.movement import moved_operands
 from regionc.api.verify.reading import MISCOMPILED, read_built
 from regionc.compiler.pipeline import Built, build, build_verbatim
 from regionc.graph.evaluate import evaluate, evaluate_each
@@ -27,15 +28,15 @@ class Blame(NamedTuple):
     evidence: str
 
 
-def wrong_geometry(graph: Graph, inputs: Mapping[str, Array]) -> Blame | None:
+def wrong_alone(graph: Graph, inputs: Mapping[str, Array], among: Container[Node], backend: str) -> Blame | None:
     """The first op that is wrong alone, on its true operands. No error before it can hide or mimic its own."""
     right = set()
     for node, operands, _ in evaluate_each(graph, inputs):
         key = node.op, *(result if not result.node.operands else result.type for result in node.operands)
-        if not node.operands or node.op.kind == "call" or key in right:
+        if node not in among or not node.operands or node.op.kind == "call" or key in right:
             continue
         values = dict(zip(node.operands, operands, strict=True))
-        if fault := _fault([node], [Result(node, k) for k in range(len(node.types))], values, build_verbatim):
+        if fault := _fault([node], [Result(node, k) for k in range(len(node.types))], values, build_verbatim, backend):
             return Blame(node, True, fault[1])
         if moved_operands(node):  # what it does cannot depend on values
             right.add(key)
@@ -87,7 +88,11 @@ def _ends(nodes: list[Node], count: int, results: Sequence[Result]) -> Iterator[
 
 
 def _fault(
-    nodes: Sequence[Node], results: Sequence[Result], values: Mapping[Result, Array], compiler: Callable[[Graph], Built]
+    nodes: Sequence[Node],
+    results: Sequence[Result],
+    values: Mapping[Result, Array],
+    compiler: Callable[[Graph], Built],
+    backend: str = "numpy",
 ) -> tuple[Node, str] | None:
     """Plan some nodes as a graph of their own. Gives the node of the first wrong result, and what is wrong."""
     given = dict.fromkeys(operand for node in nodes for operand in node.operands if operand in values)
@@ -98,7 +103,7 @@ def _fault(
     except MISCOMPILED as error:
         return nodes[-1], f"it gives no valid plan: {error}"
     inputs = {name: values[meant[name]] for name in graph.inputs}
-    finding = first_wrong_step(read_built(graph, built), inputs, "numpy")
+    finding = first_wrong_step(Judge(read_built(graph, built)), inputs, backend)
     if finding is None:
         return None
     return meant[finding.tensor].node if finding.tensor in graph.outputs else nodes[-1], finding.text

@@ -1,68 +1,131 @@
-"""Comparing results, bit for bit or within rounding."""
+"""Comparing results, bit for bit or within what rounding allows. No allowance depends on the results compared."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from regionc.backends.frame import bits_dtype
 from regionc.graph.types import Array, DType, Shape, TensorType
-
-TOLERANCE = {1: 1e-1, 2: 1e-2, 4: 1e-4, 8: 1e-9}
-"""By the bytes of a float: the error allowed, as a share of the expected value plus a typical one."""
+from regionc.plan.dtypes import dtype_name
 
 Results = Mapping[str, Array]
 
+_TOLERANCE = {"float16": 4e-3, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-9, "complex128": 1e-9}
+_OTHER_FLOATS = {1: 1e-1, 2: 1e-2}
+
+
+class Allowance(NamedTuple):
+    """How far an element may lie from the expected one."""
+
+    radii: Callable[[], Iterable[Results]] = tuple
+    """Gives distances, of which each element may take the greatest. They are drawn only while they are needed."""
+    is_foreign: bool = False
+    """Another implementation rounds in ways that are not known, so its floats also have their dtype's tolerance."""
+    tolerance: float = 0
+    """That of a narrower float which the results were computed in."""
+    absolute: float = 0
+
+
+class Errors(NamedTuple):
+    """`excused` counts the elements that differ by more than their dtype's tolerance, but no more than is allowed."""
+
+    largest: float = 0
+    share: float = 0
+    """The largest error over the largest expected magnitude of its tensor."""
+    excused: int = 0
+    elements: int = 0
+
+    def join(self, other: "Errors") -> "Errors":
+        worst = max(self, other, key=lambda errors: (errors.share, errors.largest))
+        return Errors(worst.largest, worst.share, self.excused + other.excused, self.elements + other.elements)
+
+    @property
+    def excused_share(self) -> float:
+        return self.excused / max(1, self.elements)
+
+    @property
+    def size(self) -> str:
+        if not self.largest:
+            return "equal"
+        share = f"{self.share:.1%}" if 1e-3 <= self.share < 10 else f"{self.share:.1e}"
+        return f"largest error {self.largest:.3g} ({share} of the largest value)"
+
+    def __str__(self) -> str:
+        if self.excused:
+            return f"{self.size}, {self.excused:,} of {self.elements:,} elements excused ({self.excused_share:.2%})"
+        return f"{self.size}, none excused" if self.largest else self.size
+
 
 class Comparison(NamedTuple):
-    ok: bool
-    detail: str
+    fault: str = ""
+    errors: Errors = Errors()
     name: str = ""
     address: int | None = None
-    """The output that differs, and its first element that does."""
+    """The result that differs, and its first element that does."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.fault
+
+    @property
+    def detail(self) -> str:
+        if self.ok:
+            return str(self.errors)
+        return f"{self.fault}; {self.errors.size}" if self.errors.largest else self.fault
 
 
-def compare(
-    expected: Results,
-    actual: Results,
-    variants: Callable[[], Sequence[Results]] | None = None,
-    inherited: Mapping[str, float] | None = None,
-) -> Comparison:
-    """Without `variants`, bit for bit.
-
-    `variants` gives the results with every approximate op off by its last place. An element that moves there,
-    because it follows a rounding or a threshold, may differ by as much. `inherited` has the tolerances that results
-    take from narrower floats which they were computed in.
-    """
-    worst, excused = 0.0, 0
+def compare(expected: Results, actual: Results, allowance: Allowance | None = None) -> Comparison:
+    """Without an allowance, bit for bit. Elements that are masked in `expected` are not judged."""
+    errors = Errors()
     for name, wanted in expected.items():
         got = actual[name]
-        if (got.shape, got.itemsize) != (wanted.shape, wanted.itemsize):
-            return Comparison(False, f"{name!r} is {TensorType.of(got)}; expected {TensorType.of(wanted)}", name)
+        if (got.shape, dtype_name(got.dtype)) != (wanted.shape, dtype_name(wanted.dtype)):
+            return Comparison(f"{name!r} is {TensorType.of(got)}; expected {TensorType.of(wanted)}", errors, name)
         got = got.view(wanted.dtype)
-        if got.tobytes() == wanted.tobytes():
-            continue
-        if variants is None or not _is_inexact(wanted.dtype):
-            wrong = ~_same_bits(wanted, got)
-        else:
-            error = _distance(wanted, got) / _scale(wanted)
-            wrong = error > max(tolerance(wanted.dtype), (inherited or {}).get(name, 0))
-            worst = max(worst, float(error.max(initial=0, where=~wrong)))
-        if wrong.any() and variants is not None and wanted.dtype.kind in "biuf":
-            slack = np.max([_distance(wanted, other[name]) for other in (expected, *variants())], axis=0)
-            fragile = wrong & (slack > 0) & (_distance(wanted, got) <= 1.01 * slack)
-            wrong, excused = wrong & ~fragile, excused + int(fragile.sum())
+        if isinstance(wanted, np.ma.MaskedArray):
+            wanted = np.where(wanted.mask, got, wanted.data)
+        wrong, own = _judged(name, wanted, got, allowance)
+        errors = errors.join(own)
         if wrong.any():
             first = int(wrong.argmax())
-            return Comparison(
-                False,
+            fault = (
                 f"{np.count_nonzero(wrong)} of {wrong.size} elements of {name!r} differ; the first is at "
-                f"{index_of(first, wrong.shape)}: expected {show(wanted, first)}, got {show(got, first)}",
-                name,
-                first,
+                f"{index_of(first, wrong.shape)}: expected {show(wanted, first)}, got {show(got, first)}"
             )
-    detail = f"largest relative error {worst:.1e}" if worst else "equal"
-    return Comparison(True, f"{detail}, apart from {excused} elements that round the other way" if excused else detail)
+            return Comparison(fault, errors, name, first)
+    return Comparison("", errors)
+
+
+def measure(expected: Results, actual: Results, tolerance: float = 0) -> Errors:
+    """The errors, with any of them allowed."""
+    anything = dict.fromkeys(expected, np.array(np.inf))
+    return compare(expected, actual, Allowance(lambda: [anything], tolerance=tolerance)).errors
+
+
+def _judged(name: str, wanted: Array, got: Array, allowance: Allowance | None) -> tuple[Array, Errors]:
+    """Which elements are wrong."""
+    if got.tobytes() == wanted.tobytes():
+        return np.zeros((), bool), Errors(elements=wanted.size)
+    differs = ~_same_bits(wanted, got)
+    if not _is_number(wanted.dtype):
+        return differs, Errors(elements=wanted.size)
+    error, sizes = distance(wanted, got), _sizes(wanted)
+    largest = float(error.max())
+    errors = Errors(largest, largest / (float(sizes.max()) or 1), 0, wanted.size)
+    if allowance is None:
+        return differs, errors
+
+    is_large, given = differs, np.zeros(())
+    if _is_inexact(wanted.dtype):
+        usual = max(tolerance(wanted.dtype), allowance.tolerance) * (sizes + _typical(sizes)) + allowance.absolute
+        differs, is_large = error > 0, error > usual
+        given = usual if allowance.is_foreign else given
+    wrong = is_large if allowance.is_foreign else differs
+    radii = iter(allowance.radii())
+    while wrong.any() and (more := next(radii, None)) is not None:
+        wrong = wrong & ((more[name] == 0) | (error > more[name] + given))
+    return wrong, errors._replace(excused=int(np.count_nonzero(is_large & ~wrong)))
 
 
 def agreement(candidates: Array, actual: Array) -> Array:
@@ -70,7 +133,8 @@ def agreement(candidates: Array, actual: Array) -> Array:
     actual = actual.view(candidates.dtype)
     if not _is_inexact(actual.dtype):
         return np.asarray(_same_bits(candidates, actual).mean(-1))
-    return np.asarray((_distance(actual, candidates) / _scale(actual) <= tolerance(actual.dtype)).mean(-1))
+    sizes = _sizes(actual)
+    return np.asarray((distance(actual, candidates) <= tolerance(actual.dtype) * (sizes + _typical(sizes))).mean(-1))
 
 
 def index_of(address: int, shape: Shape) -> list[int]:
@@ -83,12 +147,28 @@ def show(array: Array, address: int) -> str:
 
 
 def tolerance(dtype: DType) -> float:
-    """0 for what is no float."""
-    return TOLERANCE.get(dtype.itemsize // (1 + (dtype.kind == "c")), TOLERANCE[8]) * _is_inexact(dtype)
+    """As a share of an element's magnitude plus a typical one. 0 for what is no float."""
+    if not _is_inexact(dtype):
+        return 0
+    return _TOLERANCE.get(dtype.name) or _OTHER_FLOATS.get(dtype.itemsize, _TOLERANCE["float64"])
+
+
+def distance(first: Array, second: Array) -> Array:
+    """Infinite where one side is not finite and the other is not the same. 0 for what is no number."""
+    if not _is_number(first.dtype):
+        return np.zeros(first.shape)
+    with np.errstate(all="ignore"):
+        first, second = _wide(first), _wide(second)
+        gap = np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf)
+    return np.where((first == second) | (np.isnan(first) & np.isnan(second)), 0.0, gap)
 
 
 def _is_inexact(dtype: DType) -> bool:
     return dtype.kind in "fc" or "float" in dtype.name
+
+
+def _is_number(dtype: DType) -> bool:
+    return dtype.kind in "biu" or _is_inexact(dtype)
 
 
 def _same_bits(first: Array, second: Array) -> Array:
@@ -103,20 +183,13 @@ def _wide(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
-def _distance(first: Array, second: Array) -> Array:
-    """Infinite where one side is not finite and the other is not the same."""
+def _sizes(array: Array) -> Array:
+    """The magnitudes, with 0 for those that are not finite."""
     with np.errstate(all="ignore"):
-        first, second = _wide(first), _wide(second)
-        gap = np.nan_to_num(np.abs(first - second), nan=np.inf, posinf=np.inf)
-    return np.where((first == second) | (np.isnan(first) & np.isnan(second)), 0.0, gap)
+        return np.asarray(np.nan_to_num(np.abs(_wide(array)), posinf=0))
 
 
-def _scale(wanted: Array) -> Array:
-    """Each element's magnitude plus a typical one, which allows for cancellation.
-
-    That is the median of the distinct magnitudes, so that a mask of −1e9 cannot hide errors beside it.
-    """
-    with np.errstate(all="ignore"):
-        sizes = np.nan_to_num(np.abs(_wide(wanted)), posinf=0)
+def _typical(sizes: Array) -> float:
+    """Allows for cancellation. It is the median of the distinct magnitudes, so a mask of −1e9 hides no error."""
     distinct = np.unique(sizes[sizes > 0])
-    return np.asarray(sizes + (distinct[(len(distinct) - 1) // 2] if len(distinct) else 1.0))
+    return float(distinct[(len(distinct) - 1) // 2]) if len(distinct) else 0.0

@@ -1,33 +1,34 @@
 """From a failed comparison to its cause, in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
-from regionc.api.plan import Plan
-from regionc.api.verify.blame import Blame, wrong_fusion, wrong_geometry
+from regionc.api.verify.blame import Blame, wrong_alone, wrong_fusion
 from regionc.api.verify.excerpts import ancestry, outputs_of
+from regionc.api.verify.judge import Judge
 from regionc.api.verify.locate import Finding, first_misrun_step, first_wrong_step
 from regionc.api.verify.rasters import prove_rasters
-from regionc.api.verify.reading import MISCOMPILED, Reading, read_built
+from regionc.api.verify.reading import Reading
 from regionc.api.verify.trials import Trial
-from regionc.compiler.pipeline import build
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.types import Array
 
 _MAX_OPS = 8
 
 
-def diagnose(reading: Reading, plan: Plan, trial: Trial, backend: str | None) -> Iterator[str]:
+def diagnose(judge: Judge, trial: Trial, backend: str | None) -> Iterator[str]:
     """`backend` got `trial` wrong. Without one, a raster step failed its proof."""
-    other = "native" if backend == "numpy" else "numpy"
-    if backend and trial.run(plan, other).ok:
-        finding = first_misrun_step(reading, trial.inputs, backend, other)
-        if finding:
+    reading, other = judge.reading, "native" if backend == "numpy" else "numpy"
+    if backend and judge.run(trial, other).ok:
+        finding = first_misrun_step(judge, trial.inputs, backend, other)
+        if blame := wrong_alone(reading.graph, trial.inputs, _nodes(judge, finding), backend):
+            yield f"first wrong op: {titled(blame.node)}"
+        elif finding:
             yield from _step_ops(reading, finding)
         yield f"at fault: the {backend} executor, as the {other} executor gets the same plan right"
     else:
-        finding = first_wrong_step(reading, trial.inputs, "numpy")
-        if reading.is_own or _compiler_fails(reading.graph, trial):
-            yield from _compiler_fault(reading, trial.inputs, finding)
+        finding = first_wrong_step(judge, trial.inputs, "numpy")
+        if reading.is_own or _compiler_fails(judge.own, trial):
+            yield from _compiler_fault(judge, trial.inputs, finding)
         else:
             yield from _step_ops(reading, finding) if finding else ()
             yield "at fault: the given plan, as the one that regionc compiles is right"
@@ -37,23 +38,28 @@ def diagnose(reading: Reading, plan: Plan, trial: Trial, backend: str | None) ->
 
 def diagnose_refusal(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[str]:
     """Why a simplified graph does not compile."""
-    if blame := wrong_geometry(graph, inputs) or wrong_fusion(graph, inputs, list(outputs_of(graph).values()), []):
+    blame = wrong_alone(graph, inputs, graph._dag, "numpy")
+    if blame := blame or wrong_fusion(graph, inputs, list(outputs_of(graph).values()), []):
         yield from _blamed(blame)
 
 
-def _compiler_fails(graph: Graph, trial: Trial) -> bool:
-    try:
-        own = read_built(graph, build(graph, fused=True))
-        return bool(prove_rasters(own).wrong) or not trial.run(Plan(own.program), "numpy").ok
-    except MISCOMPILED:
-        return False  # then the given plan is not the compiler's work
+def _compiler_fails(own: Judge | None, trial: Trial) -> bool:
+    """If regionc compiles no plan, the given one is not its work."""
+    return own is not None and (bool(prove_rasters(own.reading).wrong) or not own.run(trial, "numpy").ok)
 
 
-def _compiler_fault(reading: Reading, inputs: Mapping[str, Array], finding: Finding | None) -> Iterator[str]:
-    blame = wrong_geometry(reading.graph, inputs)
+def _nodes(judge: Judge, finding: Finding | None) -> Container[Node]:
+    """Those of the wrong step, or else all."""
+    is_known = finding and judge.reading.is_own and finding.tensor in judge.segments
+    return set(judge.segments[finding.tensor].nodes) if finding and is_known else judge.reading.graph._dag
+
+
+def _compiler_fault(judge: Judge, inputs: Mapping[str, Array], finding: Finding | None) -> Iterator[str]:
+    reading = judge.reading
+    blame = wrong_alone(reading.graph, inputs, _nodes(judge, finding), "numpy")
     if not blame and finding and finding.tensor in reading.holds:
         blame = wrong_fusion(reading.graph, inputs, [reading.holds[finding.tensor]], _operands(reading, finding))
-    if blame:
+    if blame := blame or wrong_alone(reading.graph, inputs, reading.graph._dag, "numpy"):
         yield from _blamed(blame)
     else:
         yield from _step_ops(reading, finding) if finding else ()
@@ -61,7 +67,7 @@ def _compiler_fault(reading: Reading, inputs: Mapping[str, Array], finding: Find
 
 
 def _blamed(blame: Blame) -> Iterator[str]:
-    yield f"first wrong op: {_titled(blame.node)}"
+    yield f"first wrong op: {titled(blame.node)}"
     if blame.is_geometry:
         yield f"at fault: its own geometry; with nothing fused, {blame.evidence}"
     else:
@@ -84,10 +90,10 @@ def _step_ops(reading: Reading, finding: Finding) -> Iterator[str]:
     stops = {reading.holds[name] for name in earlier & reading.holds.keys()}
     before = [node.name for node in ancestry([result], stops)[:-1] if node.operands]
     names = ", ".join(["…"] * (len(before) > _MAX_OPS) + before[-_MAX_OPS:])
-    yield f"first wrong op: {_titled(result.node)}" + f", which is fused with {names}" * bool(before)
+    yield f"first wrong op: {titled(result.node)}" + f", which is fused with {names}" * bool(before)
 
 
-def _titled(node: Node) -> str:
+def titled(node: Node) -> str:
     return f"{node.name} ({node.op.kind})"
 
 

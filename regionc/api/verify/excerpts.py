@@ -7,6 +7,7 @@ from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.names import Names
 from regionc.graph.op import Constant, Input
 from regionc.graph.tensor import Tensor
+from regionc.graph.types import Array
 
 
 def simplified(graph: Graph) -> Graph:
@@ -43,6 +44,22 @@ def excerpt(
             meant[node.op.name] = Result(node, 0)
     outputs = {names.fresh(label(result)): result for result in results}
     return _graph(copies, {name: moved[result] for name, result in outputs.items()}), meant | outputs
+
+
+class Segment:
+    """The nodes between some named results and those that are `known`, as a graph with outputs of those names."""
+
+    def __init__(self, results: Mapping[str, Result], known: Collection[Result]) -> None:
+        self.nodes = ancestry((result for result in results.values() if result not in known), known)
+        read = [*results.values(), *(operand for node in self.nodes for operand in node.operands)]
+        self.operands = [result for result in dict.fromkeys(read) if result in known]
+        self.graph, meant = excerpt(self.nodes, results.values(), self.operands)
+        self._sources = {name: meant[name] for name in self.graph.inputs}
+        copies = {meant[name]: tensor for name, tensor in self.graph.outputs.items()}
+        self.graph._outputs = {name: copies[result] for name, result in results.items()}
+
+    def inputs(self, values: Mapping[Result, Array]) -> dict[str, Array]:
+        return {name: values[result] for name, result in self._sources.items()}
 
 
 def ancestry(results: Iterable[Result], stops: Collection[Result] = ()) -> list[Node]:

@@ -8,14 +8,11 @@ import numpy as np
 from regionc.api.plan import Plan
 from regionc.api.samples import address_rounds
 from regionc.api.verify.addresses import element
-from regionc.api.verify.compare import Comparison, compare, index_of, show
-from regionc.api.verify.excerpts import with_outputs
+from regionc.api.verify.compare import compare, index_of, show
+from regionc.api.verify.judge import Judge, Judged
 from regionc.api.verify.rasters import prove_rasters
 from regionc.api.verify.reading import Reading
 from regionc.api.verify.sources import meant_sources, writer_of
-from regionc.api.verify.stepping import run_by_step
-from regionc.api.verify.trials import NO_VERDICT, Trial
-from regionc.errors import RegioncError
 from regionc.graph.types import Array
 from regionc.plan.program import Program
 from regionc.plan.steps import RasterStep
@@ -33,45 +30,25 @@ class Finding(NamedTuple):
     ops: tuple[str, ...] = ()
 
 
-def first_wrong_step(reading: Reading, inputs: Mapping[str, Array], backend: str) -> Finding | None:
+def first_wrong_step(judge: Judge, inputs: Mapping[str, Array], backend: str) -> Finding | None:
     """The first step that does not write the result that it should hold."""
-    program = reading.program
-    suspect = prove_rasters(reading).suspect
-    trial = Trial(with_outputs(reading.graph, reading.holds), inputs)
-    steps = run_by_step(program, inputs, backend)
-    for number, step in enumerate(program.steps):
-        if number in suspect:
-            _, address, expected, actual = suspect[number]
-            return _finding(program, number, step.writes[0], address, _misplaced(expected, actual))
-        try:
-            _, _, results = next(steps)
-        except NO_VERDICT:
-            raise
-        except RegioncError as error:
-            return Finding(number, step.writes[0], str(error))
-        for name in filter(reading.holds.__contains__, step.writes):
-            wanted = trial.expected[name]
-            got = results[name].reshape(wanted.shape) if reading.holds[name].type.is_static else results[name]
-            if not (comparison := trial.compare({name: got}, {name: wanted})).ok:
-                return _miscomputed(reading, number, comparison, wanted, got)
-    return None
+    program, suspect = judge.reading.program, prove_rasters(judge.reading).suspect
+    wrong = next((judged for judged in judge.steps(inputs, backend) if not judged.comparison.ok), None)
+    if suspect and (wrong is None or min(suspect) <= wrong.step):
+        number, address, expected, actual = suspect[min(suspect)]
+        return _finding(program, number, program.steps[number].writes[0], address, _misplaced(expected, actual))
+    return wrong and _miscomputed(judge.reading, wrong)
 
 
-def first_misrun_step(reading: Reading, inputs: Mapping[str, Array], backend: str, right: str) -> Finding | None:
-    """The first step that `backend` runs otherwise than the executor that is `right`, on the same operands."""
-    for number, (alone, operands, expected) in enumerate(run_by_step(reading.program, inputs, right)):
-        step = reading.program.steps[number]
-        try:
-            if isinstance(step, RasterStep) and (finding := _miscopied(reading.program, number, alone, backend, right)):
-                return finding
-            actual = alone.run(operands, backend=backend)
-        except NO_VERDICT:
-            raise
-        except RegioncError as error:
-            return Finding(number, step.writes[0], str(error))
-        if not (comparison := compare(expected, actual, list)).ok:
-            return _miscomputed(reading, number, comparison, expected[comparison.name], actual[comparison.name])
-    return None
+def first_misrun_step(judge: Judge, inputs: Mapping[str, Array], backend: str, right: str) -> Finding | None:
+    """The first step that `backend` runs wrongly, in a plan that another executor runs `right`."""
+    program = judge.reading.program
+    wrong = next((judged for judged in judge.steps(inputs, backend) if not judged.comparison.ok), None)
+    if wrong and wrong.actual is not None and isinstance(program.steps[wrong.step], RasterStep):
+        finding = _miscopied(program, wrong.step, judge.stepper.plans[wrong.step], backend, right)
+        if finding:
+            return finding
+    return wrong and _miscomputed(judge.reading, wrong)
 
 
 def _miscopied(program: Program, number: int, alone: Plan, backend: str, right: str) -> Finding | None:
@@ -98,9 +75,10 @@ def _misplaced(expected: str, actual: str) -> str:
     return f"should come from {expected}, but comes from {actual}"
 
 
-def _miscomputed(reading: Reading, number: int, comparison: Comparison, wanted: Array, got: Array) -> Finding:
-    program, step, name, address = reading.program, reading.program.steps[number], comparison.name, comparison.address
-    if address is None or not program.tensors[name].type.is_static:
+def _miscomputed(reading: Reading, wrong: Judged) -> Finding:
+    number, name, comparison, wanted, got = wrong
+    program, step, address = reading.program, reading.program.steps[number], comparison.address
+    if address is None or wanted is None or got is None or not program.tensors[name].type.is_static:
         return Finding(number, name, comparison.detail)
     text = f"should be {show(wanted, address)}, but is {show(got.view(wanted.dtype), address)}"
     actual = writer_of(program, step, address)[2]

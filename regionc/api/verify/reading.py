@@ -12,7 +12,7 @@ import numpy as np
 
 from regionc.api.verify.compare import agreement
 from regionc.api.verify.excerpts import label, outputs_of
-from regionc.api.verify.stepping import run_by_step
+from regionc.api.verify.stepping import Stepper
 from regionc.api.verify.trials import NO_VERDICT
 from regionc.compiler.pipeline import Built, build
 from regionc.errors import PlanError, RegioncError
@@ -129,7 +129,7 @@ def _recognised(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> 
                 sketches[_kind(type)][_sketch(array).tobytes()].append(Result(node, position))
     holds: dict[str, Result] = {}
     try:
-        for _, _, results in run_by_step(program, inputs, "numpy"):
+        for results in Stepper(program).run(inputs, "numpy"):
             for name, array in results.items():
                 if not (known := sketches.get(_kind(program.tensors[name].type))):
                     continue

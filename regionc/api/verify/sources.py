@@ -5,7 +5,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from regionc.api.verify.addresses import FIRST, carry, element, moved_operands
+from regionc.api.verify.addresses import FIRST, element
+from regionc.api.verify.movement import carry, moved_operands
 from regionc.api.verify.reading import Reading
 from regionc.graph.graph import Result
 from regionc.graph.op import Constant, Input

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from regionc.api.plan import Plan, checked_inputs
-from regionc.api.samples import nudged, random_bits, random_values
-from regionc.api.verify.compare import Comparison, Results, compare, tolerance
+from regionc.api.samples import random_bits, random_values
+from regionc.api.verify.compare import Allowance, compare, tolerance
+from regionc.api.verify.movement import only_moves
+from regionc.api.verify.spread import rounding_radii
 from regionc.backends.frame import laid_out
 from regionc.errors import OutOfMemoryError, RangeError, RegioncError, UnavailableError
-from regionc.graph.evaluate import Nudge, evaluate
+from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph, Node, input_ops, live_nodes
 from regionc.graph.op import Input
 from regionc.graph.types import Array, TensorType
@@ -34,10 +36,6 @@ def buffers_of(graph: Graph) -> dict[str, Buffer]:
     return {op.name: Buffer(op.type, op.layout) for op in input_ops(graph)}
 
 
-def only_moves(graph: Graph) -> bool:
-    return all(node.op.moves_only for node in live_nodes(graph, (t._result for t in graph.outputs.values())))
-
-
 class Trial:
     """Raises RangeError if the graph refuses the inputs."""
 
@@ -45,23 +43,13 @@ class Trial:
         self.graph = graph
         self.inputs = inputs
         self.expected = evaluate(graph, inputs)
-        self._is_exact = only_moves(graph)
-
-    def compare(self, actual: Results, expected: Results | None = None) -> Comparison:
-        """Bit for bit if the graph only moves data, and else within rounding."""
-        expected = self.expected if expected is None else expected
-        return compare(expected, actual, None if self._is_exact else lambda: self._variants, self._inherited)
-
-    def run(self, plan: Plan, backend: str) -> Comparison:
-        try:
-            return self.compare(plan.run(self.inputs, backend=backend))
-        except NO_VERDICT:
-            raise
-        except RegioncError as error:
-            return Comparison(False, str(error))
 
     @cached_property
-    def _inherited(self) -> dict[str, float]:
+    def is_exact(self) -> bool:
+        return only_moves(self.graph)
+
+    @cached_property
+    def tolerances(self) -> dict[str, float]:
         """For each output, the loosest tolerance of an approximate op that it follows."""
         loosest: dict[Node, float] = {}
         for node in self.graph._dag:
@@ -69,18 +57,10 @@ class Trial:
             loosest[node] = max([*own, *(loosest[operand.node] for operand in node.operands)], default=0)
         return {name: loosest[tensor._result.node] for name, tensor in self.graph.outputs.items()}
 
-    @cached_property
-    def _variants(self) -> list[dict[str, Array]]:
-        rng = np.random.default_rng(0)
-        nudges: list[Nudge] = [partial(nudged, direction=1), partial(nudged, direction=-1)]
-        nudges += [lambda array: nudged(array, rng.choice([-1, 1], array.shape))] * 4
-        variants = []
-        for nudge in nudges:
-            try:
-                variants.append(evaluate(self.graph, self.inputs, nudge))
-            except RangeError:  # an index that is computed from floats was at the end of its range
-                variants.append(self.expected)
-        return variants
+    def allowance(self, output: str, *, is_foreign: bool) -> Allowance | None:
+        """None if the graph only moves data."""
+        radii = partial(rounding_radii, self.graph, self.inputs, {output: self.expected[output]})
+        return None if self.is_exact else Allowance(radii, is_foreign, self.tolerances[output])
 
 
 def first_trial(graph: Graph, given: Mapping[str, Any], rng: np.random.Generator) -> Trial:
@@ -154,7 +134,7 @@ def disagree(plan: Plan, other: Plan, backend: str, inputs: Mapping[str, Array])
     expected = None
     try:
         expected = other.run(inputs, backend=backend)
-        return not compare(expected, plan.run(inputs, backend=backend), list).ok
+        return not compare(expected, plan.run(inputs, backend=backend), Allowance(is_foreign=True)).ok
     except NO_VERDICT:
         raise
     except RegioncError:

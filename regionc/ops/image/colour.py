@@ -10,9 +10,11 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
+from regionc.graph.rounding import Bounds, around, last_place, rounded
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value, concatenate, literal
 from regionc.ops.image.formats import PACKED, Frame, format_of, frame_of
+from regionc.ops.meanings import image as meaning
 
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 """The shares of red and of blue in luma."""
@@ -74,13 +76,20 @@ class Mix(Op):
         total = sum(terms[-2::-1], terms[-1])
         return loops.result(total.rounded(np.uint8)).reshape((*planes[0].shape, 1))
 
-    def reference(self, first: Array, *others: Array) -> Array:
+    def reference(self, *planes: Array) -> Array:
+        return rounded(self._levels(*planes) @ np.transpose(self.rows), planes[0].dtype)
+
+    def bounds(self, *planes: Array) -> Bounds:
+        levels, weights = self._levels(*planes), np.transpose(self.rows)
+        error = 4 * last_place(np.dtype(np.float32)) * (np.abs(levels) @ np.abs(weights))
+        return around(levels @ weights, error, planes[0].dtype)
+
+    def _levels(self, first: Array, *others: Array) -> Array:
         if self.subsampled:
             others = tuple(
                 plane.repeat(2, -1).repeat(2, -2)[..., : first.shape[-2], : first.shape[-1]] for plane in others
             )
-        levels = np.stack([np.maximum(first, self.zeros[0]), *others], -1) - np.array(self.zeros, np.float64)
-        return np.asarray(np.rint(levels @ np.transpose(self.rows)).clip(0, 255), np.uint8)
+        return np.asarray(np.stack([np.maximum(first, self.zeros[0]), *others], -1) - np.array(self.zeros, np.float64))
 
 
 def _from_yuv(frame: Frame, channels: str, matrix: str, full_range: bool) -> Any:
@@ -104,7 +113,7 @@ def _from_packed(x: Any, have: str, channels: str) -> Any:
     return x[..., [have.index(name) for name in channels]]
 
 
-@operation("x", several="x")
+@operation("x", several="x", meaning=meaning.convert)
 def convert(x: Any, src: str, dst: str, *, matrix: str = "bt601", full_range: bool = False) -> Any:
     """Convert from any format to a packed one: `gray`, `rgb`, `bgr`, `rgba` or `bgra`.
 

@@ -10,6 +10,7 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import integer, integers, one_of
 from regionc.graph.eager import operation
 from regionc.ops.image.formats import frame_of
+from regionc.ops.meanings import image as meaning
 from regionc.ops.resample import resize as resize_axes
 
 DIRECTIONS = {"vertical": (-3,), "horizontal": (-2,), "both": (-3, -2)}
@@ -34,7 +35,7 @@ def _resized(plane: Any, size: Sequence[int], mode: str) -> Any:
     return resize_axes(plane, size, axes=(-3, -2), **options)
 
 
-@operation("x", several="x")
+@operation("x", several="x", meaning=meaning.resize)
 def resize(x: Any, size: Sequence[int], *, format: str | None = None, mode: str = "linear") -> Any:
     """Resize to (height, width): `linear` is half-pixel bilinear with no antialiasing, `nearest` is floor(i·n/o).
 
@@ -45,21 +46,21 @@ def resize(x: Any, size: Sequence[int], *, format: str | None = None, mode: str 
     return frame.with_planes([_resized(plane, each, mode) for plane, each in zip(frame.planes, sizes, strict=True)])
 
 
-@operation("x", several="x")
+@operation("x", several="x", meaning=meaning.rotate)
 def rotate(x: Any, degrees: int, *, format: str | None = None) -> Any:
     """Turn clockwise by a multiple of 90 degrees."""
     frame, turns = frame_of(x, format), turns_of(degrees)
     return frame.with_planes([np.rot90(plane, -turns, (-3, -2)) for plane in frame.planes])
 
 
-@operation("x", several="x")
+@operation("x", several="x", meaning=meaning.flip)
 def flip(x: Any, direction: str, *, format: str | None = None) -> Any:
     """`vertical` reverses the rows, `horizontal` the columns, and `both` both."""
     frame, axes = frame_of(x, format), DIRECTIONS[one_of(direction, "direction", DIRECTIONS)]
     return frame.with_planes([np.flip(plane, axes) for plane in frame.planes])
 
 
-@operation("x", several="x")
+@operation("x", several="x", meaning=meaning.crop)
 def crop(x: Any, top: int, left: int, height: int, width: int, *, format: str | None = None) -> Any:
     """A box inside the image. In a YUV frame it starts at an even row and column."""
     frame = frame_of(x, format)
@@ -78,7 +79,7 @@ def crop(x: Any, top: int, left: int, height: int, width: int, *, format: str | 
     return frame.with_planes([whole, *(plane[..., rows, columns, :] for plane in chroma)])
 
 
-@operation("x", several="x")
+@operation("x", several="x", meaning=meaning.letterbox)
 def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -> Any:
     """Resize to fit (height, width), keeping the aspect, and pad evenly with `fill`; an odd pixel goes last.
 
@@ -110,7 +111,7 @@ def per_channel(values: Any, channels: int, what: str) -> Any:
     return numbers
 
 
-@operation("x", several="x")
+@operation("x", several="x", meaning=meaning.to_tensor)
 def to_tensor(x: Any, mean: Any, scale: Any, *, layout: str = "NCHW") -> Any:
     """float32 `(pixel − mean[c]) · scale[c]`, as NCHW or NHWC. A batch axis is added, and alpha is dropped."""
     one_of(layout, "layout", ["NCHW", "NHWC"])

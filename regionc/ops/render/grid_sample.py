@@ -1,22 +1,29 @@
 """ONNX's GridSample, on the taps of `texture`."""
 
 from math import prod
+from typing import ClassVar
 
 import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.loops import Loops
+from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.types import Array, TensorType
+from regionc.graph.rounding import Bounds, around, last_place
+from regionc.graph.types import Array, Shape, TensorType
 from regionc.graph.value import Value
-from regionc.ops.render import addressing, meaning
-from regionc.ops.render.addressing import FAR
+from regionc.ops.meanings import sampling as meaning
+from regionc.ops.render import addressing
 
 
 @attrs.frozen
 class GridSample(Op):
-    """[N, C, ...] at a grid [N, ..., r] of coordinates from −1 to 1, last axis first. Non-finite ones give 0."""
+    """[N, C, ...] at a grid [N, ..., r] of coordinates from −1 to 1, last axis first.
+
+    A coordinate that is nowhere counts as −1, as in onnxruntime: NaN, or an infinite one that is to be reflected.
+    """
+
+    is_approximate: ClassVar[bool] = True
 
     mode: str
     boundary: str
@@ -29,8 +36,12 @@ class GridSample(Op):
             raise ShapeError("expected 1 to 2**31 − 1 elements in each channel")
         return x.with_shape((*x.shape[:2], *grid.shape[1:-1]))
 
-    def _scale(self, extent: int) -> float:
-        return (extent - self.align_corners) / 2
+    def _position(self, coordinate: Expr, extent: int) -> Expr:
+        size = coordinate.apply("absolute")
+        is_somewhere = size <= np.inf if self.boundary in ("zero", "clamp") else size < np.inf
+        near = addressing.bounded(coordinate.where(is_somewhere, -1), -addressing.FAR, addressing.FAR)
+        position = near * ((extent - self.align_corners) / 2) + (extent - 1) / 2
+        return position.apply("rint") if self.mode == "nearest" else position
 
     def geometry(self, x: Value, grid: Value) -> Value:
         loops, space = Loops(self.shape(x.type, grid.type).shape), x.shape[2:]
@@ -38,27 +49,34 @@ class GridSample(Op):
         coordinates = [
             loops.read(grid, strides, k).astype(np.promote_types(grid.type.dtype, "f4")) for k in range(len(space))
         ][::-1]
-        positions = [
-            addressing.bounded(c, -FAR, FAR) * self._scale(n) + (n - 1) / 2
-            for c, n in zip(coordinates, space, strict=True)
-        ]
-        positions = [position.apply("rint") if self.mode == "nearest" else position for position in positions]
+        positions = list(map(self._position, coordinates, space))
         taps = addressing.grid_taps(positions, space, self.mode, self.boundary)
         values = [loops.read(x, x.strides[:2], at=[(tap.texel.index(prod(space)), 1)]) for tap in taps]
         wide = [value.astype(np.promote_types(value.dtype, "f4")) for value in values]
-        return loops.result(addressing.blend(taps, wide, addressing.is_finite(coordinates)).astype(x.type.dtype))
+        return loops.result(addressing.blend(taps, wide, None).astype(x.type.dtype))
 
     def reference(self, x: Array, grid: Array) -> Array:
-        space, valid = x.shape[2:], np.isfinite(grid).all(-1)
-        coordinates = np.moveaxis(
-            np.nan_to_num(grid.astype(np.promote_types(grid.dtype, "f4"))).clip(-FAR, FAR), -1, 0
-        )[::-1]
-        places = [c * self._scale(n) + (n - 1) / 2 for c, n in zip(coordinates, space, strict=True)]
+        return self._sum(x, self._plain_taps(x.shape[2:], grid)).astype(x.dtype)
+
+    def bounds(self, x: Array, grid: Array) -> Bounds:
+        taps = self._plain_taps(x.shape[2:], grid)
+        # A weight is off by a few last places of 1, however small it is itself.
+        size = self._sum(np.abs(x), [(texel, weight != 0) for texel, weight in taps])
+        error = 16 * max(last_place(x.dtype), last_place(grid.dtype)) * size
+        return around(self._sum(x, taps), error, x.dtype)
+
+    def _plain_taps(self, space: Shape, grid: Array) -> meaning.Taps:
+        grid = grid.astype(np.promote_types(grid.dtype, "f4"))
+        is_nowhere = ~np.isfinite(grid) if self.boundary in ("mirror", "reflect") else np.isnan(grid)
+        coordinates = np.moveaxis(np.where(is_nowhere, -1, grid).clip(-meaning.FAR, meaning.FAR), -1, 0)[::-1]
+        spans = [n - 1 if self.align_corners else n for n in space]
+        places = [c * (span / 2) + (n - 1) / 2 for c, span, n in zip(coordinates, spans, space, strict=True)]
         places = [np.rint(place) if self.mode == "nearest" else place for place in places]
-        flat, batch = x.reshape(*x.shape[:2], prod(space)), np.arange(len(x)).reshape(-1, *[1] * len(space))
-        taps = [
-            (flat[batch, :, texel], (weight * valid)[..., None])
-            for texel, weight in meaning.grid_taps(places, space, self.mode, self.boundary)
-        ]
-        total = np.asarray(sum(np.where(weight != 0, values * weight, 0) for values, weight in taps))
-        return np.moveaxis(total, -1, 1).astype(x.dtype)
+        return meaning.grid_taps(places, space, self.mode, self.boundary)
+
+    def _sum(self, x: Array, taps: meaning.Taps) -> Array:
+        flat = x.astype(np.float64).reshape(*x.shape[:2], prod(x.shape[2:]))
+        batch = np.arange(len(x)).reshape(-1, *[1] * (x.ndim - 2))
+        terms = ((flat[batch, :, texel], weight[..., None]) for texel, weight in taps)
+        total = sum(np.where(weight != 0, values * weight, 0) for values, weight in terms)
+        return np.moveaxis(np.asarray(total), -1, 1)

@@ -13,6 +13,7 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply, known_value
 from regionc.ops.composite import composite, irregular
 from regionc.ops.gather import Gather
+from regionc.ops.meanings import drawing as meaning
 from regionc.ops.render.operands import all_finite, boxes, floats, image_size
 
 _SLACK = 1 / 64
@@ -82,7 +83,7 @@ def _rasterize(
     return results
 
 
-@operation("positions", "triangles", "attributes", several="attributes")
+@operation("positions", "triangles", "attributes", several="attributes", meaning=meaning.rasterize)
 def rasterize(
     positions: Any, triangles: Any, size: Sequence[int], attributes: Any = (), *, viewport: Sequence[int] | None = None
 ) -> tuple[Any, ...]:
@@ -128,7 +129,7 @@ def _rasterize_points(size: tuple[int, int], positions: Any, radii: Any, *attrib
     return [buffer, *(np.where(covered, _look_up(attribute, winner), 0) for attribute in attributes)]
 
 
-@operation("positions", "radii", "attributes", several="attributes")
+@operation("positions", "radii", "attributes", several="attributes", meaning=meaning.rasterize_points)
 def rasterize_points(positions: Any, radii: Any, size: Sequence[int], attributes: Any = ()) -> tuple[Any, ...]:
     """Draw positions [B, P, 4] as squares of half-width `radii` pixels, one for all, [P] or [B, P].
 

@@ -9,6 +9,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.eager import operation
 from regionc.ops.composite import composite, irregular
+from regionc.ops.meanings import drawing as meaning
 from regionc.ops.render.operands import all_finite, boxes, floats, image_size
 
 
@@ -30,7 +31,7 @@ def _depth_sort(points: Any, matrix: Any) -> list[Any]:
     return [count, np.concatenate([keys, order[:, None]], 1)]
 
 
-@operation("points", "matrix")
+@operation("points", "matrix", meaning=meaning.depth_sort)
 def depth_sort(points: Any, matrix: Any) -> tuple[Any, ...]:
     """Sort points [P, 3] near to far, where clip = [x, y, z, 1] @ matrix. Those with w > 0 and 0 ≤ z/w ≤ 1 are kept.
 
@@ -50,7 +51,7 @@ def _setup_splats(size: tuple[int, int], positions: Any, radii: Any, colors: Any
     return [count, *tables]
 
 
-@operation("positions", "radii", "colors", "conics")
+@operation("positions", "radii", "colors", "conics", meaning=meaning.setup_splats)
 def setup_splats(positions: Any, radii: Any, colors: Any, conics: Any, size: Sequence[int]) -> tuple[Any, ...]:
     """Keep the splats that are finite, have w > 0 and −1 ≤ z/w ≤ 1, and whose radius touches the image.
 
@@ -85,7 +86,7 @@ def _blend_splats(size: tuple[int, int], count: Any, centres: Any, colors: Any, 
     return [image[0]]
 
 
-@operation("count", "centres", "colors", "conics")
+@operation("count", "centres", "colors", "conics", meaning=meaning.blend_splats)
 def blend_splats(count: Any, centres: Any, colors: Any, conics: Any, size: Sequence[int]) -> Any:
     """Composite the first `count` splats of `setup_splats` near to far, into [H, W, 4]: RGB, and 1 − transmittance."""
     if count.size != 1 or count.dtype.kind not in "iu":

@@ -1,8 +1,9 @@
 """Texture sampling, 2D and cube, and its gradient."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -13,20 +14,27 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply, known_value
 from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
+from regionc.graph.rounding import Bounds, around, hull, last_place
 from regionc.graph.types import Array, Shape, TensorType
 from regionc.graph.value import Scattered, Value, concatenate, literal
-from regionc.ops.render import addressing, meaning
+from regionc.ops.meanings import texture as meaning
+from regionc.ops.meanings.sampling import Taps
+from regionc.ops.render import addressing
 from regionc.ops.render.addressing import Face, Tap
 from regionc.ops.render.operands import floats
 
 FILTERS = ("nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear")
 BOUNDARIES = ("clamp", "wrap", "mirror", "zero")
 MAX_TEXELS, MAX_SIDE = 2**31 - 1, 2**22
+_LEVEL_ERROR = 2e-4
+"""Of a level of detail that is computed from derivatives in float32."""
 
 
 @attrs.frozen
 class _Sampling(Op):
     """`levels` has the height and width of each level. They lie one after another in a list of texels."""
+
+    is_approximate: ClassVar[bool] = True
 
     levels: tuple[tuple[int, int], ...]
     is_cube: bool
@@ -90,37 +98,14 @@ class _Sampling(Op):
                 taps.append(Tap(texel + start, addressing.both(weight, share, "multiply"), counts))
         return taps, valid
 
-    def _plain_taps(self, uv: Array, detail: Sequence[Array] = ()) -> meaning.Taps:
-        valid = np.isfinite(uv).all(-1) & (uv.any(-1) | (not self.is_cube))
-        level = np.broadcast_to(detail[0] if detail else np.float32(0), valid.shape)
-        if detail[1:]:
-            slopes = detail[1].reshape(*valid.shape, uv.shape[-1], 2).astype(np.float64)
-            if self.is_cube:
-                face = meaning.face_of(uv)
-                place, moves = (
-                    meaning.on_face(face, uv),
-                    np.stack([meaning.on_face(face, slopes[..., k]) for k in (0, 1)], -1),
-                )
-                place = place[..., None]
-                slopes = np.moveaxis((moves[:2] - place[:2] / place[2] * moves[2]) / place[2] / 2, 0, -2)
-            slopes = slopes * np.array(self.levels[0][::-1])[:, None]
-            largest = np.linalg.svd(np.nan_to_num(slopes).clip(-1e30, 1e30), compute_uv=False)[..., 0]
-            level = (level + np.log2(np.where(np.isnan(slopes).any((-1, -2)), np.nan, largest))).astype(np.float32)
-        level = np.nan_to_num(level).clip(0, len(self.levels) - 1)
-        lower = np.floor(level).astype(np.int64)
-        blended = [(lower, 1 - (level - lower)), (np.minimum(lower + 1, len(self.levels) - 1), level - lower)]
-        taps = []
-        for number, share in blended if self.filter.endswith("mipmap-linear") else [(lower, np.ones(()))]:
-            height, width, start = (table[number].astype(np.int64) for table in self._tables)
-            if self.is_cube:
-                found = meaning.cube_taps(uv, width, self._mode)
-            else:
-                places = [
-                    meaning.position(uv[..., k], n, self._mode, self.boundary) for k, n in ((1, height), (0, width))
-                ]
-                found = meaning.grid_taps(places, (height, width), self._mode, self.boundary)
-            taps += [(texel + start, np.where(valid, weight * share, 0)) for texel, weight in found]
-        return taps
+    @property
+    def _sampler(self) -> meaning.Sampler:
+        return meaning.Sampler(self.levels, self.is_cube, self.filter, self.boundary)
+
+
+def _error(taps: Taps, apply: Callable[[Taps], Array]) -> Array:
+    """Of a blend of taps. A weight is off by a few last places of 1, however small it is itself."""
+    return 16 * last_place(np.dtype(np.float32)) * apply([(texel, weight != 0) for texel, weight in taps])
 
 
 @attrs.frozen
@@ -140,9 +125,18 @@ class Texture(_Sampling):
         return loops.result(addressing.blend(list(map(addressing.weighed, taps)), values, valid))
 
     def reference(self, texels: Array, uv: Array, *detail: Array) -> Array:
-        batch = np.arange(len(uv))[:, None, None] % len(texels)
-        taps = [(texels[batch, texel], weight[..., None]) for texel, weight in self._plain_taps(uv, detail)]
-        return np.asarray(sum(np.where(weight != 0, values * weight, 0) for values, weight in taps), texels.dtype)
+        taps = self._sampler.taps(uv, self._sampler.level(uv, *detail))
+        return meaning.sampled(texels, taps).astype(texels.dtype)
+
+    def bounds(self, texels: Array, uv: Array, *detail: Array) -> Bounds:
+        level = self._sampler.level(uv, *detail)
+        ends: list[Array] = []
+        for shift in (-_LEVEL_ERROR, 0, _LEVEL_ERROR) if detail[1:] else (0,):
+            taps = self._sampler.taps(uv, level + shift)
+            error = _error(taps, partial(meaning.sampled, np.abs(texels)))
+            bounds = around(meaning.sampled(texels, taps), error, texels.dtype)
+            ends += [bounds.low, bounds.high]
+        return hull(ends)
 
 
 @attrs.frozen
@@ -168,11 +162,14 @@ class TextureGrad(_Sampling):
         return Scattered(zeros.type, zeros, concatenate(rows, 3), concatenate(updates, 3), channels, "sum")
 
     def reference(self, grad: Array, uv: Array) -> Array:
-        total = np.zeros(self.texels)
-        batch = np.arange(len(uv))[:, None, None] % len(total)
-        for texel, weight in self._plain_taps(uv):
-            np.add.at(total, (batch, texel), np.where(weight[..., None] != 0, grad * weight[..., None], 0))
-        return total.astype(grad.dtype)
+        return meaning.spread(grad, self._sampler.taps(uv, self._sampler.level(uv)), self.texels).astype(grad.dtype)
+
+    def bounds(self, grad: Array, uv: Array) -> Bounds:
+        taps = self._sampler.taps(uv, self._sampler.level(uv))
+        error = _error(taps, lambda each: meaning.spread(np.abs(grad), each, self.texels))
+        # Each addition to a texel rounds too, by no more than a last place of the whole.
+        counts = meaning.spread(np.ones_like(grad), [(texel, weight != 0) for texel, weight in taps], self.texels)
+        return around(meaning.spread(grad, taps, self.texels), error * (1 + counts / 16), grad.dtype)
 
 
 def _check_shape(shape: Shape) -> None:
@@ -210,7 +207,7 @@ def _level_shapes(shape: Shape) -> list[Shape]:
     return shapes
 
 
-@operation("tex")
+@operation("tex", meaning=meaning.mipmaps)
 def mipmaps(tex: Any) -> tuple[Any, ...]:
     """Levels 1 and up of a texture or a cube, each the 2 × 2 mean of the last."""
     levels = [_as_texture(tex)]
@@ -222,6 +219,17 @@ def mipmaps(tex: Any) -> tuple[Any, ...]:
     return tuple(levels[1:])
 
 
+def _nearest(coordinates: Array, extent: int, boundary: str) -> Array:
+    """The index of the texel at each coordinate. For `zero`, the axis has one more texel at each end."""
+    near = coordinates.clip(-addressing.FAR, addressing.FAR)
+    period = addressing.PERIODS.get(boundary)
+    index = np.floor((np.fmod(near, period) if period else near) * np.float32(extent)).astype(np.int64)
+    if period:
+        index %= period * extent
+        return np.asarray(np.where(index < extent, index, 2 * extent - 1 - index))
+    return np.asarray((index + 1).clip(0, extent + 1) if boundary == "zero" else index.clip(0, extent - 1))
+
+
 def _on_lattice(tex: Any, uv: Array, boundary: str) -> Any:
     """Nearest sampling as constant indices along each axis, if `uv`'s rows and columns are the texture's."""
     if not uv.size or not np.isfinite(uv).all() or len(uv) > 64:
@@ -229,14 +237,7 @@ def _on_lattice(tex: Any, uv: Array, boundary: str) -> Any:
     source = np.pad(tex, [(0, 0), (1, 1), (1, 1), (0, 0)]) if boundary == "zero" else tex
     images = []
     for number, coordinates in enumerate(uv):
-        places = [
-            meaning.position(coordinates[..., 1 - k], n, "nearest", boundary).astype(np.int64)
-            for k, n in enumerate(tex.shape[1:3])
-        ]
-        rows, columns = (
-            meaning.placed(place + 1, n + 2, "clamp") if boundary == "zero" else meaning.placed(place, n, boundary)
-            for place, n in zip(places, tex.shape[1:3], strict=True)
-        )
+        rows, columns = (_nearest(coordinates[..., 1 - k], n, boundary) for k, n in enumerate(tex.shape[1:3]))
         image = source[number % len(tex)]
         if (rows != rows[:, :1]).any() or (columns != columns[:1]).any():
             image, rows, columns = image.swapaxes(0, 1), columns, rows
@@ -246,7 +247,7 @@ def _on_lattice(tex: Any, uv: Array, boundary: str) -> Any:
     return np.stack(images)
 
 
-@operation("tex", "uv", "mips", "uv_da", "bias", several="mips")
+@operation("tex", "uv", "mips", "uv_da", "bias", several="mips", meaning=meaning.texture)
 def texture(
     tex: Any,
     uv: Any,
@@ -287,7 +288,7 @@ def texture(
     return apply(op, np.concatenate(texels, 1) if len(texels) > 1 else texels[0], uv, *detail)
 
 
-@operation("grad", "uv")
+@operation("grad", "uv", meaning=meaning.texture_grad)
 def texture_grad(grad: Any, uv: Any, shape: Sequence[int], *, filter: str = "linear", boundary: str = "clamp") -> Any:
     """The gradient for a texture of `shape`, from that for `texture`'s result: the transpose of the forward map."""
     size = extents(shape, "shape")

@@ -1,4 +1,4 @@
-"""The plain NumPy meaning of sampling. A tap is a flat texel index and a weight."""
+"""Sampling a grid or a cube. A tap is a flat texel index and a weight."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from regionc.graph.types import Array
-from regionc.ops.render.addressing import FAR, PERIODS
+
+FAR = 2.0**24
+"""Beyond this a float32 has no fraction, and coordinates count as if they were here."""
 
 # For each face, the directions across it, down it and out through it.
 _FACES = np.array(
@@ -27,7 +29,7 @@ Taps = list[tuple[Array, Array]]
 
 def position(coordinate: Array, extent: Any, mode: str, boundary: str = "clamp") -> Array:
     near = np.nan_to_num(coordinate).clip(-FAR, FAR)
-    near = np.fmod(near, PERIODS[boundary]) if boundary in PERIODS else near
+    near = np.fmod(near, 1 if boundary == "wrap" else 2) if boundary in ("wrap", "mirror") else near
     scaled = near * np.asarray(extent, coordinate.dtype)
     return np.asarray(np.floor(scaled) if mode == "nearest" else scaled - 0.5)
 
@@ -42,7 +44,7 @@ def _around(place: Array, mode: str) -> Taps:
     return taps
 
 
-def placed(index: Array, extent: Any, boundary: str) -> Array:
+def _placed(index: Array, extent: Any, boundary: str) -> Array:
     if boundary == "wrap":
         return np.asarray(index % extent)
     if boundary in ("mirror", "reflect"):
@@ -56,7 +58,7 @@ def grid_taps(places: Sequence[Array], extents: Sequence[Any], mode: str, bounda
     for corner in product(*(_around(place, mode) for place in places)):
         texel, weight = np.zeros((), np.int64), np.ones(())
         for (index, share), extent in zip(corner, extents, strict=True):
-            texel = texel * extent + placed(index, extent, boundary)
+            texel = texel * extent + _placed(index, extent, boundary)
             weight = weight * share * (boundary != "zero" or (index >= 0) & (index < extent))
         taps.append((texel, weight))
     return taps

@@ -1,0 +1,110 @@
+"""What `verify` allows for rounding comes from the ops, never from the disagreement."""
+
+import re
+
+import numpy as np
+import pytest
+
+import regionc as rc
+from regionc.api.verify.compare import Allowance, compare
+from regionc.backends.loops import arithmetic
+from regionc.graph.evaluate import evaluate_each
+from regionc.graph.op import each
+from tests.api.op_samples import SAMPLES, sample
+from tests.api.test_verify_faults import blamed
+from tests.support import graph_of, noise
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "u8"])
+@pytest.mark.parametrize("is_foreign", [False, True])
+def test_a_large_disagreement_is_not_its_own_excuse(dtype, is_foreign):
+    expected = abs(noise(64) * 9).astype(dtype)
+    allowance = Allowance(lambda: [{"y": np.full(64, 0.5)}], is_foreign)
+    comparison = compare({"y": expected}, {"y": expected + 1000}, allowance)
+    assert (comparison.ok, round(comparison.errors.largest, -1)) == (False, 1000)
+
+
+def test_integers_that_a_float64_cannot_tell_apart_still_differ():
+    expected = np.array([2**62], np.int64)
+    assert not compare({"y": expected}, {"y": expected + 1}, Allowance(lambda: [{"y": np.zeros(1)}], True)).ok
+
+
+def test_the_largest_error_counts_the_elements_that_are_excused():
+    expected, actual = np.array([100, 10, 1, 1], "f4"), np.array([100, 14, 1, 1], "f4")
+    comparison = compare({"y": expected}, {"y": actual}, Allowance(lambda: [{"y": np.full(4, 5.0)}]))
+    assert comparison.detail == "largest error 4 (4.0% of the largest value), 1 of 4 elements excused (25.00%)"
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_an_op_s_bounds_hold_its_meaning_and_are_narrow(name):
+    for node, operands, results in evaluate_each(*sample(name)):
+        for result, bounds in (
+            zip(results, each(node.op.bounds(*operands)), strict=True) if node.op.is_approximate else ()
+        ):
+            assert ((bounds.low <= result) & (result <= bounds.high)).all()
+            width = bounds.high.astype(float) - bounds.low
+            assert np.median(width) <= 2e-4 * abs(result).max() * (result.dtype.kind == "f")
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.floor(np.log(np.exp(np.rint(3 * x)))),
+        lambda x: np.exp(x) - np.exp(x.T).T[::-1][::-1] * 0.999,
+        lambda x: (x - x.mean(0)).sum(0),
+        lambda x: np.sin(1000 * np.exp(x)),
+        lambda x: (np.tanh(x) > np.tanh(x.T)).sum(1),
+        lambda x: np.exp(x - x.max(1, keepdims=True)) / np.exp(x - x.max(1, keepdims=True)).sum(1, keepdims=True),
+        lambda x: x.std(0) / x.var(),
+    ],
+)
+def test_rounding_that_is_amplified_or_flips_a_threshold_verifies(function, dtype):
+    report = rc.verify(graph_of(function, noise(40, 40, dtype=dtype)))
+    assert report.ok, report
+
+
+def test_a_small_bug_in_a_step_that_amplifies_rounding_is_found_op_by_op(monkeypatch):
+    graph = graph_of(lambda x: np.sin(1e7 * np.exp(x)), noise(999))
+    assert "step by step, largest error" in str(rc.verify(graph, backend="native"))
+    monkeypatch.setitem(arithmetic._VECTORISED, "exp", lambda x: arithmetic._exp(x) * 1.00001)
+    assert blamed(graph, backend="native")[:2] == ("exp_0", "the native executor")
+
+
+def test_another_plan_is_not_excused_by_a_step_that_rounding_alone_decides():
+    right, wrong = (graph_of(lambda x, f=f: f(1e9 * np.exp(x / 99)), noise(999)) for f in (np.sin, np.cos))
+    assert not rc.verify(right, rc.compile(wrong))
+    assert rc.verify(right, rc.compile(right, limits=rc.Limits(size=7)))
+
+
+def deep(x, error=1, at=0):
+    """Each layer multiplies a difference, so that the outputs of two right executors have nothing in common."""
+    for layer in range(8):
+        x = np.sin(30 * (x - x.mean())) * (error if layer == at else 1.0)
+    return x
+
+
+def test_a_chaotic_chain_is_judged_step_by_step_and_its_true_error_is_printed():
+    graph = graph_of(deep, noise(300))
+    report = rc.verify(graph, backend="native")
+    assert report.ok, report
+    overall, stepwise = map(float, re.findall(r"largest error ([\d.e-]+)", str(report).splitlines()[1]))
+    assert overall > 0.1
+    assert stepwise < 1e-5
+    wrong = rc.compile(graph_of(lambda x: deep(x, 1.01, 2), noise(300)))
+    assert not rc.verify(graph, wrong, backend="native")
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_an_error_of_one_percent_is_found_in_every_float(dtype):
+    right, wrong = (graph_of(lambda x, k=k: np.exp(x) * k, noise(50, dtype=dtype)) for k in (1, 1.01))
+    assert not rc.verify(right, rc.compile(wrong))
+
+
+def test_only_integers_near_a_tie_may_round_either_way():
+    right = graph_of(lambda x: rc.ops.resize(x, (37, 41), mode="linear"), noise(20, 20, dtype="u1"))
+    truncating = graph_of(
+        lambda x: rc.ops.resize(x.astype("f4"), (37, 41), mode="linear").astype("u1"), noise(20, 20, dtype="u1")
+    )
+    assert rc.verify(right)
+    assert not rc.verify(right, rc.compile(truncating))

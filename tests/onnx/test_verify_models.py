@@ -1,0 +1,270 @@
+"""Verifying imported models: right ones pass, however deep or quantised, and an error in any one node fails.
+
+`python -m tests.onnx.test_verify_models MODEL.onnx...` runs the commands on whole models, and plants errors in them.
+"""
+
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import regionc as rc
+from regionc.onnx import analyse, importer, lowering
+from regionc.onnx.model import read_model
+from tests.api.test_verify_faults import blamed
+from tests.onnx.models import model
+from tests.support import noise
+
+IMPORT = "the import"
+
+
+def with_weights(text, **weights):
+    proto = model(text)
+    proto.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+    return proto
+
+
+def layers(layer, count):
+    """A model of like layers, each with `{x}` as its input, `{y}` as its output, and `{k}` as its number."""
+    body = " ".join(layer.format(x=f"h{k}", y=f"h{k + 1}", k=k) for k in range(count))
+    return f"g (float[1, 8, 12, 12] h0) => (float[?, ?, ?, ?] h{count}) {{ {body} }}"
+
+
+def convolutional():
+    layer = """a{k} = Conv<pads = [1, 1, 1, 1]>({x}, w{k})  b{k} = Transpose<perm = [0, 1, 3, 2]>(a{k})
+        c{k} = Conv<group = 8, pads = [1, 1, 1, 1]>(b{k}, d{k})  e{k} = Tanh(c{k})  {y} = Add(e{k}, b{k})"""
+    weights = {f"w{k}": noise(8, 8, 3, 3, seed=k) / 6 for k in range(6)}
+    return with_weights(layers(layer, 6), **weights, **{f"d{k}": noise(8, 1, 3, 3, seed=k) for k in range(6)})
+
+
+def quantised():
+    layer = """q{k}, s{k}, z{k} = DynamicQuantizeLinear({x})  i{k} = MatMulInteger(q{k}, w{k}, z{k})
+        f{k} = Cast<to = 1>(i{k})  g{k} = Mul(f{k}, s{k})  m{k} = Mul(g{k}, small)
+        t{k} = Transpose<perm = [0, 1, 3, 2]>(m{k})  {y} = Tanh(t{k})"""
+    weights = {f"w{k}": (noise(12, 12, seed=k) * 30).astype("i1") for k in range(6)}
+    return with_weights(layers(layer, 6), **weights, small=np.array(0.02, "f4"))
+
+
+def float_tensors(proto, shapes=None):
+    """The names of the float32 tensors that nodes compute from the inputs, and on which the outputs depend."""
+    source = read_model(proto)
+    analysis = analyse.Analysis(source, importer.bind_inputs(source, shapes or {}), {})
+    live = importer.dependencies(analysis, [info.name for info in proto.graph.output])
+    names = [name for work in live for name in work.writes]
+    return [name for name in names if analysis.types[name].tensor_type.elem_type == onnx.TensorProto.FLOAT]
+
+
+def with_error(proto, name):
+    """A copy in which one tensor is 1% too large."""
+    wrong = onnx.ModelProto()
+    wrong.CopyFrom(proto)
+    number, node = next((k, node) for k, node in enumerate(wrong.graph.node) if name in node.output)
+    node.output[list(node.output).index(name)] = "right"
+    wrong.graph.node.insert(number + 1, helper.make_node("Mul", ["right", "error"], [name], "planted"))
+    wrong.graph.initializer.append(numpy_helper.from_array(np.array(1.01, "f4"), "error"))
+    return wrong
+
+
+@contextmanager
+def imported_as(wrong):
+    """The importer lowers another model than the one that it was given."""
+    with mock.patch.object(importer, "Analysis", lambda _, *rest: analyse.Analysis(read_model(wrong), *rest)):
+        yield
+
+
+def finds_error(proto, graph, name, shapes=None, backend="numpy"):
+    """Whether `verify` fails when the error is in the plan, and whether it does when it is in the import."""
+    wrong = with_error(proto, name)
+    with imported_as(wrong):
+        misread = rc.from_onnx(proto, shapes)
+    plan = rc.compile(rc.from_onnx(wrong, shapes))
+    return not rc.verify(graph, plan, backend=backend), not rc.verify(misread, backend=backend)
+
+
+@pytest.mark.parametrize("make", [convolutional, quantised])
+def test_a_model_that_amplifies_rounding_verifies_but_not_with_an_error_of_one_percent(make):
+    proto = make()
+    graph = rc.from_onnx(proto)
+    report = rc.verify(graph, backend="native")
+    assert report.ok, report
+    assert "skipped" not in str(report)
+    for name in random.Random(0).sample(float_tensors(proto), 2):
+        assert finds_error(proto, graph, name) == (True, True), name
+
+
+@pytest.mark.parametrize("make", [convolutional, quantised])
+def test_the_true_error_against_onnxruntime_is_printed(make):
+    graph, inputs = rc.from_onnx(make()), {"h0": noise(1, 8, 12, 12)}
+    (ours,), (theirs,) = rc.compile(graph).run(inputs).values(), graph._oracles["onnxruntime"](inputs).values()
+    line = re.search(
+        "native executor against onnxruntime: (.*)", str(rc.verify(graph, None, inputs, backend="native"))
+    )[1]
+    error = np.abs(ours.astype(float) - theirs).max()
+    assert line.startswith(f"largest error {error:.3g} (") if error else line == "equal"
+
+
+@pytest.mark.parametrize("wrong", [lambda y: y + 1000, lambda y: y * np.float32(1.01), lambda y: y[::-1].copy()])
+@pytest.mark.parametrize("op", ["Relu", "Sigmoid", "Softmax"])
+def test_a_wrong_answer_from_onnxruntime_is_not_excused(op, wrong):
+    graph = rc.from_onnx(model(f"g (float[64] x) => (float[64] y) {{ y = {op}(x) }}"))
+    right = graph._oracles["onnxruntime"]
+    graph._oracles["onnxruntime"] = lambda inputs: {"y": wrong(right(inputs)["y"])}
+    report = rc.verify(graph)
+    assert not report.ok
+    assert str(report).count("at fault") == 1
+
+
+MODEL = """g (float[1, 4, 6, 6] x, int64[3] i) => (float[?, ?, ?, ?] y)
+    <int64[8] pads = {0, 0, 1, 2, 0, 0, 3, 0}, float[4] scales = {1, 1, 1.5, 0.5}, float[2] pair = {1.5, 2.5}> {
+    a = Pad<mode = "reflect">(x, pads)  b = SpaceToDepth<blocksize = 2>(a)  c = LeakyRelu<alpha = 0.2>(b)
+    d = DepthToSpace<blocksize = 2, mode = "CRD">(c)  e = Resize<mode = "linear">(d, , scales)
+    f = AveragePool<kernel_shape = [2, 2], pads = [1, 0, 0, 1], count_include_pad = 1>(e)  h = Gather<axis = 1>(f, i)
+    j = Softmax<axis = 2>(h)  root = Sqrt(pair)  one = ReduceMax<keepdims = 0>(root)  k = Mul(j, one)
+    l = Transpose<perm = [0, 1, 3, 2]>(k)  m = Trilu<upper = 0>(l)  y = Sigmoid(m)
+}"""
+
+
+def attribute_read_as(name, value):
+    right = lowering.Site.attribute
+    return mock.patch.object(
+        lowering.Site, "attribute", lambda site, key, *default: value if key == name else right(site, key, *default)
+    )
+
+
+def lowered_as(op_type, function):
+    return mock.patch.dict(lowering.LOWERINGS, {op_type: lambda site: function(site.tensor())})
+
+
+def softmax_on_another_axis():
+    right = importer.submodel
+
+    def submodel(nodes, *rest):
+        other = [
+            helper.make_node("Softmax", n.input, n.output, n.name, axis=3) if n.op_type == "Softmax" else n
+            for n in nodes
+        ]
+        return right(other, *rest)
+
+    return mock.patch.object(importer, "submodel", submodel)
+
+
+IMPORT_BUGS = {
+    "pad mode": (lambda: lowered_as("Pad", lambda x: np.pad(x, [(0, 0), (0, 0), (1, 3), (2, 0)], "symmetric")), "Pad"),
+    "block order": (
+        lambda: lowered_as("SpaceToDepth", lambda x: rc.ops.space_to_depth(x, 2, mode="CRD")),
+        "SpaceToDepth",
+    ),
+    "mode ignored": (lambda: lowered_as("DepthToSpace", lambda x: rc.ops.depth_to_space(x, 2)), "DepthToSpace"),
+    "default slope": (lambda: attribute_read_as("alpha", 0.01), "LeakyRelu"),
+    "old coordinates": (lambda: attribute_read_as("coordinate_transformation_mode", "asymmetric"), "Resize"),
+    "padding not counted": (lambda: attribute_read_as("count_include_pad", 0), "AveragePool"),
+    "other triangle": (lambda: attribute_read_as("upper", 1), "Trilu"),
+    "in a folded node": (lambda: lowered_as("Sqrt", lambda x: x / 2), "Sqrt"),
+    "in a call": (softmax_on_another_axis, "Softmax"),
+    "a hard sigmoid": (lambda: lowered_as("Sigmoid", lambda x: (0.5 + x / 5).clip(0, 1)), "Sigmoid"),
+}
+
+
+@pytest.mark.parametrize("bug", IMPORT_BUGS)
+def test_a_bug_in_the_importer_is_reported_at_its_node(bug):
+    planted, op_type = IMPORT_BUGS[bug]
+    proto = model(MODEL)
+    for node in proto.graph.node:
+        node.name = f"the/{node.op_type}"
+    assert rc.verify(rc.from_onnx(proto), backend="numpy")
+    with planted():
+        graph = rc.from_onnx(proto)
+    op, cause, text = blamed(graph, backend="numpy")
+    assert (op, cause) == (f"the/{op_type}", IMPORT)
+    assert text.count("FAILED") == 2  # the verdict, and one comparison
+
+
+def test_a_node_that_onnxruntime_cannot_run_is_listed():
+    report = rc.verify(rc.from_onnx(model("g (int16[4] x) => (int16[4] y) { a = Relu(x)  y = Identity(a) }")))
+    assert report.ok
+    assert "skipped the graph against onnxruntime, node by node: no answer for 1: Relu_0" in str(report)
+
+
+def test_tensors_that_are_no_arrays_are_computed_again():
+    text = """g (float[4, 3] x) => (float[?, ?] y) <int64 one = {1}> {
+        parts = SplitToSequence(x)  part = SequenceAt(parts, one)  y = Transpose(part) }"""
+    assert "node by node: 2 of 2 agree" in str(rc.verify(rc.from_onnx(model(text))))
+
+
+def resized(coordinates, extent, size):
+    return model(
+        f"""g (float[1, 1, 1, {extent}] x) => (float[?, ?, ?, ?] y) <int64[4] sizes = {{1, 1, 1, {size}}}> {{
+        y = Resize<coordinate_transformation_mode = "{coordinates}">(x, , , sizes) }}""",
+        opset=19,
+    )
+
+
+def test_ties_that_onnxruntime_misses_are_reported_and_are_no_failure():
+    sizes = [(extent, size) for extent in (14, 26, 50) for size in range(3, 30, 2)]
+    reports = [rc.verify(rc.from_onnx(resized("half_pixel_symmetric", *pair)), backend="numpy") for pair in sizes]
+    assert all(reports)
+    assert any("it misses ties in Resize_0" in str(report) for report in reports)
+
+
+def test_another_rounding_of_exact_ties_is_a_failure():
+    with attribute_read_as("nearest_mode", "round_prefer_ceil"):
+        graph = rc.from_onnx(resized("half_pixel", 14, 7))
+    assert blamed(graph)[:2] == ("Resize_0", IMPORT)
+
+
+def test_float16_that_is_passed_on_unrounded_verifies():
+    text = """g (float16[9, 50] x) => (float16[?, ?] y) {
+        t = Transpose(x)  a = Exp(t)  b = ReduceSum(a)  c = Log(b)  d = Sub(t, c)  e = Sigmoid(d)  y = Transpose(e) }"""
+    report = rc.verify(rc.from_onnx(model(text)))
+    assert report.ok, report
+
+
+def free_shapes(proto):
+    """A batch of 1, 128 tokens, and 128 × 128 pixels."""
+    constants = {tensor.name for tensor in proto.graph.initializer}
+    dims = {info.name: info.type.tensor_type.shape.dim for info in proto.graph.input if info.name not in constants}
+    return {name: [d.dim_value or (128 if k else 1) for k, d in enumerate(shape)] for name, shape in dims.items()}
+
+
+def run_commands(path, shapes, graph):
+    options = [f"--shape={name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = []
+        for number, (name, tensor) in enumerate(graph.inputs.items()):
+            array = noise(*tensor.shape) if tensor.dtype.kind == "f" else np.ones(tensor.shape)
+            np.save(Path(folder, f"{number}.npy"), array.astype(tensor.dtype))
+            inputs.append(f"--input={name}={number}.npy")
+        for command in (
+            ["plan", path, *options, "-o", "plan.json"],
+            ["run", "plan.json", *inputs, "--backend", "native", "-o", "out.npz"],
+            ["verify", path, *options, "--backend", "native"],
+        ):
+            done = subprocess.run(
+                [sys.executable, "-m", "regionc", *command], cwd=folder, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def main(paths, errors=3):
+    for path in map(Path.resolve, map(Path, paths)):
+        proto = onnx.load(path)
+        shapes = free_shapes(proto)
+        graph = rc.from_onnx(proto, shapes)
+        print(path.name, run_commands(path, shapes, graph), end="", flush=True)
+        for name in random.Random(0).sample(float_tensors(proto, shapes), errors):
+            in_plan, in_import = finds_error(proto, graph, name, shapes, "native")
+            print(f"  1% in {name}: found in the plan: {in_plan}; in the import: {in_import}", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
