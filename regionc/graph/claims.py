@@ -1,4 +1,4 @@
-"""What a graph is checked against: a record of each call that built it, and other witnesses of its values."""
+"""What a graph is checked against: a record of each call that built it, and other oracles of its values."""
 
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableSequence, Sequence
@@ -25,29 +25,29 @@ class Operand:
     result: "Result"
 
 
-class Testimony(NamedTuple):
+class Expectation(NamedTuple):
     """What something that shares no code with a graph says of some of its values."""
 
     name: str
     kind: str
     actual: Mapping[str, Array]
     answers: Iterable[Sequence[Array]]
-    """What they should be, and then the same computed more precisely. It is empty if the witness cannot say."""
+    """What they should be, and then the same computed more precisely. It is empty if the oracle cannot say."""
     operands: Collection["Result"] = ()
     results: Sequence["Result"] = ()
     """Where the values come from, if nodes of the graph made them."""
     slack: float = 0
-    """An absolute error that the witness itself is known to make."""
-    is_disputed: bool = False
-    """Whether the witness differs in a way in which it is known to be wrong. It is then not heard."""
+    """An absolute error that the oracle itself is known to make."""
+    is_known_wrong: bool = False
+    """Whether the oracle differs in a way in which it is known to be wrong. It is then not compared."""
 
 
-class Witness(Protocol):
+class LocalOracle(Protocol):
     @property
     def needs(self) -> Collection["Result"]:
         """The results whose values it must be given, each once."""
 
-    def testify(self, values: Mapping["Result", Array]) -> Iterator[Testimony]: ...
+    def expectations(self, values: Mapping["Result", Array]) -> Iterator[Expectation]: ...
 
 
 class Claim(NamedTuple):
@@ -64,11 +64,11 @@ class Claim(NamedTuple):
     def needs(self) -> set["Result"]:
         return {*self.operands, *self.results}
 
-    def testify(self, values: Mapping["Result", Array]) -> Iterator[Testimony]:
+    def expectations(self, values: Mapping["Result", Array]) -> Iterator[Expectation]:
         name = self.results[0].node.name
         names = [f"{name}.{k}" for k in range(len(self.results))] if self.results[1:] else [name]
         actual = {name: values[result] for name, result in zip(names, self.results, strict=True)}
-        yield Testimony(name, self.name, actual, self._answers(values), set(self.operands), self.results)
+        yield Expectation(name, self.name, actual, self._answers(values), set(self.operands), self.results)
 
     def _answers(self, values: Mapping["Result", Array]) -> Iterator[list[Array]]:
         # NumPy refuses a few calls that Tensors take, such as an integer to a negative power that is data.

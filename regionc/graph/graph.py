@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.arguments import extents
-from regionc.graph.claims import Claim, Witness
+from regionc.graph.claims import Claim, LocalOracle
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
 from regionc.graph.names import Names
@@ -62,7 +62,7 @@ class Graph:
         self._overwritten: dict[Result, str] = {}
         self._claims: list[Claim] = []
         # For an imported model: gives what compares each of its nodes with another implementation.
-        self._witnesses: Callable[[], Iterable[Witness]] = tuple
+        self._local_oracles: Callable[[], Iterable[LocalOracle]] = tuple
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
         self._oracles: dict[str, Oracle] = {}
 

@@ -60,7 +60,7 @@ def import_model(
     for name in outputs:
         graph.output(name, tensor(name))
     graph._oracles["onnxruntime"] = partial(run_whole, model, fixed, outputs)
-    graph._witnesses = NodeByNode(model, analysis, graph, tensors).witnesses
+    graph._local_oracles = NodeByNode(model, analysis, graph, tensors).oracles
     return graph
 
 

@@ -13,7 +13,7 @@ from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from regionc.backends.delegate import Session, describe_nodes
 from regionc.errors import OutOfMemoryError, RegioncError
-from regionc.graph.claims import Testimony, Witness
+from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.graph import Graph, Node, Result, live_nodes
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, TensorType
@@ -72,7 +72,7 @@ class NodeByNode:
         live = set(live_nodes(self._graph, (tensor._result for tensor in self._graph.outputs.values())))
         return {name: r for name, r in self._computed.items() if r.node in live or name not in self._writers}
 
-    def witnesses(self) -> Iterator[Witness]:
+    def oracles(self) -> Iterator[LocalOracle]:
         """One for the nodes that were folded, one for each that was lowered, and one for those of each call."""
         sessions = lru_cache(256)(lambda model: Session(model, "one node", 1, optimise=False))
         calls = {result.node: None for result in self._results.values() if isinstance(result.node.op, Call)}
@@ -88,16 +88,16 @@ class NodeByNode:
         for key, nodes in groups.items():
             call = key if isinstance(key, Node) else None
             needs = self._needs(nodes).union(call.operands if call else ())
-            yield _Group(needs, partial(self._testify, nodes, call, sessions))
+            yield _Group(needs, partial(self._expectations, nodes, call, sessions))
 
     def _needs(self, nodes: list[NodeProto]) -> set[Result]:
         written = set(_written(nodes))
         read = {name for node in nodes if not self._measured(node) for name in self._cut(node, written)[1]}
         return {self._results[name] for name in read | written if name in self._results}
 
-    def _testify(
+    def _expectations(
         self, nodes: list[NodeProto], call: Node | None, sessions: Sessions, values: Mapping[Result, Array]
-    ) -> Iterator[Testimony]:
+    ) -> Iterator[Expectation]:
         inner = _inside(call, [values[operand] for operand in call.operands]) if call else {}
 
         def value(name: str) -> Array:
@@ -119,7 +119,7 @@ class NodeByNode:
             results = [self._results[name] for name in names] if is_lowered else []
             actual = {name: value(name) for name in names}
             answers = _run(cut, inputs, names, self._opsets, sessions) if names else []
-            yield Testimony(
+            yield Expectation(
                 title,
                 node.op_type,
                 actual,
@@ -127,7 +127,7 @@ class NodeByNode:
                 operands={self._results[name] for name in reads if name in self._results},
                 results=results,
                 slack=_SLACK.get(node.op_type, 0),
-                is_disputed=bool(results and answers)
+                is_known_wrong=bool(results and answers)
                 and _misses_ties(results[0].node, actual[names[0]], answers[0][0]),
             )
 
@@ -158,7 +158,7 @@ class NodeByNode:
 
 class _Group(NamedTuple):
     needs: set[Result]
-    testify: Callable[[Mapping[Result, Array]], Iterator[Testimony]]
+    expectations: Callable[[Mapping[Result, Array]], Iterator[Expectation]]
 
 
 def _written(nodes: Iterable[NodeProto]) -> Iterator[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.api.verify.hearing import hear, live_claims
+from regionc.api.verify.oracles import consult, live_claims
 from regionc.graph.evaluate import evaluate_each
 from regionc.graph.graph import apply
 from regionc.graph.loops import Loops
@@ -118,5 +118,5 @@ def test_the_record_of_a_call_keeps_no_second_copy_of_a_constant():
 def test_a_call_that_numpy_refuses_is_listed_as_not_judged():
     graph = graph_of(lambda x: x.T, iota(2, 3))
     graph._claims[0] = graph._claims[0]._replace(args=(*graph._claims[0].args, (0, 0)))
-    assert hear(graph, {"x0": iota(2, 3)}, live_claims(graph)).silent == ["transpose_0"]
+    assert consult(graph, {"x0": iota(2, 3)}, live_claims(graph)).unanswered == ["transpose_0"]
     assert "skipped the graph against the calls that built it: no answer for 1: transpose_0" in str(rc.verify(graph))

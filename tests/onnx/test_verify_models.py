@@ -255,7 +255,7 @@ def run_commands(path, shapes, graph):
     return done.stdout
 
 
-def main(paths, errors=3):
+def main(paths, errors=2):
     for path in map(Path.resolve, map(Path, paths)):
         proto = onnx.load(path)
         shapes = free_shapes(proto)

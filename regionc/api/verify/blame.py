@@ -6,10 +6,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from regionc.api.verify.excerpts import ancestry, excerpt, outputs_of, with_outputs
-from regionc.api.verify.judge import Judge
 from regionc.api.verify.locate import first_wrong_step
 from regionc.api.verify.movement import moved_operands
 from regionc.api.verify.reading import MISCOMPILED, read_built
+from regionc.api.verify.stepwise import StepChecker
 from regionc.compiler.pipeline import Built, build, build_verbatim
 from regionc.graph.evaluate import evaluate, evaluate_each
 from regionc.graph.graph import Graph, Node, Result
@@ -103,7 +103,7 @@ def _fault(
     except MISCOMPILED as error:
         return nodes[-1], f"it gives no valid plan: {error}"
     inputs = {name: values[meant[name]] for name in graph.inputs}
-    finding = first_wrong_step(Judge(read_built(graph, built)), inputs, backend)
+    finding = first_wrong_step(StepChecker(read_built(graph, built)), inputs, backend)
     if finding is None:
         return None
     return meant[finding.tensor].node if finding.tensor in graph.outputs else nodes[-1], finding.text

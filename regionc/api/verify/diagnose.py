@@ -4,10 +4,10 @@ from collections.abc import Container, Iterator, Mapping
 
 from regionc.api.verify.blame import Blame, wrong_alone, wrong_fusion
 from regionc.api.verify.excerpts import ancestry, outputs_of
-from regionc.api.verify.judge import Judge
 from regionc.api.verify.locate import Finding, first_misrun_step, first_wrong_step
 from regionc.api.verify.rasters import prove_rasters
 from regionc.api.verify.reading import Reading
+from regionc.api.verify.stepwise import StepChecker
 from regionc.api.verify.trials import Trial
 from regionc.graph.graph import Graph, Node, Result
 from regionc.graph.types import Array
@@ -15,20 +15,20 @@ from regionc.graph.types import Array
 _MAX_OPS = 8
 
 
-def diagnose(judge: Judge, trial: Trial, backend: str | None) -> Iterator[str]:
+def diagnose(checker: StepChecker, trial: Trial, backend: str | None) -> Iterator[str]:
     """`backend` got `trial` wrong. Without one, a raster step failed its proof."""
-    reading, other = judge.reading, "native" if backend == "numpy" else "numpy"
-    if backend and judge.run(trial, other).ok:
-        finding = first_misrun_step(judge, trial.inputs, backend, other)
-        if blame := wrong_alone(reading.graph, trial.inputs, _nodes(judge, finding), backend):
+    reading, other = checker.reading, "native" if backend == "numpy" else "numpy"
+    if backend and checker.run(trial, other).ok:
+        finding = first_misrun_step(checker, trial.inputs, backend, other)
+        if blame := wrong_alone(reading.graph, trial.inputs, _nodes(checker, finding), backend):
             yield f"first wrong op: {titled(blame.node)}"
         elif finding:
             yield from _step_ops(reading, finding)
         yield f"at fault: the {backend} executor, as the {other} executor gets the same plan right"
     else:
-        finding = first_wrong_step(judge, trial.inputs, "numpy")
-        if reading.is_own or _compiler_fails(judge.own, trial):
-            yield from _compiler_fault(judge, trial.inputs, finding)
+        finding = first_wrong_step(checker, trial.inputs, "numpy")
+        if reading.is_own or _compiler_fails(checker.own, trial):
+            yield from _compiler_fault(checker, trial.inputs, finding)
         else:
             yield from _step_ops(reading, finding) if finding else ()
             yield "at fault: the given plan, as the one that regionc compiles is right"
@@ -43,20 +43,20 @@ def diagnose_refusal(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[str]
         yield from _blamed(blame)
 
 
-def _compiler_fails(own: Judge | None, trial: Trial) -> bool:
+def _compiler_fails(own: StepChecker | None, trial: Trial) -> bool:
     """If regionc compiles no plan, the given one is not its work."""
     return own is not None and (bool(prove_rasters(own.reading).wrong) or not own.run(trial, "numpy").ok)
 
 
-def _nodes(judge: Judge, finding: Finding | None) -> Container[Node]:
+def _nodes(checker: StepChecker, finding: Finding | None) -> Container[Node]:
     """Those of the wrong step, or else all."""
-    is_known = finding and judge.reading.is_own and finding.tensor in judge.segments
-    return set(judge.segments[finding.tensor].nodes) if finding and is_known else judge.reading.graph._dag
+    is_known = finding and checker.reading.is_own and finding.tensor in checker.segments
+    return set(checker.segments[finding.tensor].nodes) if finding and is_known else checker.reading.graph._dag
 
 
-def _compiler_fault(judge: Judge, inputs: Mapping[str, Array], finding: Finding | None) -> Iterator[str]:
-    reading = judge.reading
-    blame = wrong_alone(reading.graph, inputs, _nodes(judge, finding), "numpy")
+def _compiler_fault(checker: StepChecker, inputs: Mapping[str, Array], finding: Finding | None) -> Iterator[str]:
+    reading = checker.reading
+    blame = wrong_alone(reading.graph, inputs, _nodes(checker, finding), "numpy")
     if not blame and finding and finding.tensor in reading.holds:
         blame = wrong_fusion(reading.graph, inputs, [reading.holds[finding.tensor]], _operands(reading, finding))
     if blame := blame or wrong_alone(reading.graph, inputs, reading.graph._dag, "numpy"):

@@ -9,10 +9,10 @@ from regionc.api.plan import Plan
 from regionc.api.samples import address_rounds
 from regionc.api.verify.addresses import element
 from regionc.api.verify.compare import compare, index_of, show
-from regionc.api.verify.judge import Judge, Judged
 from regionc.api.verify.rasters import prove_rasters
 from regionc.api.verify.reading import Reading
 from regionc.api.verify.sources import meant_sources, writer_of
+from regionc.api.verify.stepwise import StepChecker, StepResult
 from regionc.graph.types import Array
 from regionc.plan.program import Program
 from regionc.plan.steps import RasterStep
@@ -30,25 +30,25 @@ class Finding(NamedTuple):
     ops: tuple[str, ...] = ()
 
 
-def first_wrong_step(judge: Judge, inputs: Mapping[str, Array], backend: str) -> Finding | None:
+def first_wrong_step(checker: StepChecker, inputs: Mapping[str, Array], backend: str) -> Finding | None:
     """The first step that does not write the result that it should hold."""
-    program, suspect = judge.reading.program, prove_rasters(judge.reading).suspect
-    wrong = next((judged for judged in judge.steps(inputs, backend) if not judged.comparison.ok), None)
+    program, suspect = checker.reading.program, prove_rasters(checker.reading).suspect
+    wrong = next((result for result in checker.steps(inputs, backend) if not result.comparison.ok), None)
     if suspect and (wrong is None or min(suspect) <= wrong.step):
         number, address, expected, actual = suspect[min(suspect)]
         return _finding(program, number, program.steps[number].writes[0], address, _misplaced(expected, actual))
-    return wrong and _miscomputed(judge.reading, wrong)
+    return wrong and _miscomputed(checker.reading, wrong)
 
 
-def first_misrun_step(judge: Judge, inputs: Mapping[str, Array], backend: str, right: str) -> Finding | None:
+def first_misrun_step(checker: StepChecker, inputs: Mapping[str, Array], backend: str, right: str) -> Finding | None:
     """The first step that `backend` runs wrongly, in a plan that another executor runs `right`."""
-    program = judge.reading.program
-    wrong = next((judged for judged in judge.steps(inputs, backend) if not judged.comparison.ok), None)
+    program = checker.reading.program
+    wrong = next((result for result in checker.steps(inputs, backend) if not result.comparison.ok), None)
     if wrong and wrong.actual is not None and isinstance(program.steps[wrong.step], RasterStep):
-        finding = _miscopied(program, wrong.step, judge.stepper.plans[wrong.step], backend, right)
+        finding = _miscopied(program, wrong.step, checker.stepper.plans[wrong.step], backend, right)
         if finding:
             return finding
-    return wrong and _miscomputed(judge.reading, wrong)
+    return wrong and _miscomputed(checker.reading, wrong)
 
 
 def _miscopied(program: Program, number: int, alone: Plan, backend: str, right: str) -> Finding | None:
@@ -75,7 +75,7 @@ def _misplaced(expected: str, actual: str) -> str:
     return f"should come from {expected}, but comes from {actual}"
 
 
-def _miscomputed(reading: Reading, wrong: Judged) -> Finding:
+def _miscomputed(reading: Reading, wrong: StepResult) -> Finding:
     number, name, comparison, wanted, got = wrong
     program, step, address = reading.program, reading.program.steps[number], comparison.address
     if address is None or wanted is None or got is None or not program.tensors[name].type.is_static:

@@ -1,10 +1,13 @@
 """What verification found, as text."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import attrs
 
 from regionc.report.printable import printable
+
+_MAX_LISTED = 8
 
 
 class Check(NamedTuple):
@@ -13,6 +16,13 @@ class Check(NamedTuple):
     ok: bool | None
     title: str
     detail: str
+    diagnosis: Iterable[str] = ()
+    """The cause, in lines that are only worked out if this is the first check that fails."""
+
+
+def listed(items: Sequence[int | str]) -> str:
+    shown = ", ".join(map(str, items[:_MAX_LISTED]))
+    return f"{shown}, …" if len(items) > _MAX_LISTED else shown
 
 
 @attrs.frozen
@@ -31,5 +41,5 @@ class Report:
     def __str__(self) -> str:
         marks = {True: "ok", False: "FAILED", None: "skipped"}
         verdict = "proved for every input" if self.proved else "verified" if self.ok else "verification FAILED"
-        checks = (f"  {marks[ok]:8}{title}: {detail}" for ok, title, detail in self._checks)
+        checks = (f"  {marks[ok]:8}{title}: {detail}" for ok, title, detail, _ in self._checks)
         return "\n".join(map(printable, [verdict, *checks, *self._diagnosis]))

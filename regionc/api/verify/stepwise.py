@@ -24,7 +24,7 @@ _FEW_EXCUSED = 0.1
 """Where a greater share of a tensor's elements is excused, the comparison says little."""
 
 
-class Judged(NamedTuple):
+class StepResult(NamedTuple):
     """One tensor that a step wrote. It has no values if the step failed to run."""
 
     step: int
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     """The steps whose results rounding moves so far that much of them is excused."""
 
 
-class Judge:
+class StepChecker:
     def __init__(self, reading: Reading, plan: Plan | None = None) -> None:
         self.reading = reading
         self.plan = plan or Plan(reading.program)
@@ -65,17 +65,17 @@ class Judge:
         return segments
 
     @cached_property
-    def own(self) -> "Judge | None":
-        """The judge of the plan that regionc compiles, if it compiles one."""
+    def own(self) -> "StepChecker | None":
+        """The checker of the plan that regionc compiles, if it compiles one."""
         return self._of_own_plan(fused=True)
 
     @cached_property
-    def _unfused(self) -> "Judge | None":
+    def _unfused(self) -> "StepChecker | None":
         return self._of_own_plan(fused=False)
 
-    def _of_own_plan(self, *, fused: bool) -> "Judge | None":
+    def _of_own_plan(self, *, fused: bool) -> "StepChecker | None":
         try:
-            return Judge(read_built(self.reading.graph, build(self.reading.graph, fused=fused)))
+            return StepChecker(read_built(self.reading.graph, build(self.reading.graph, fused=fused)))
         except MISCOMPILED:
             return None
 
@@ -96,7 +96,15 @@ class Judge:
             return self._op_by_op(trial, outputs, backend, outcome) if outcome.ok else outcome
         return self._as_a_whole(trial, outputs, backend, outcome)
 
-    def steps(self, inputs: Mapping[str, Array], backend: str) -> Iterator[Judged]:
+    def gives(self, outputs: Results, trial: Trial, backend: str) -> bool:
+        try:
+            return compare(self.plan.run(trial.inputs, backend=backend), outputs, Allowance()).ok
+        except NO_VERDICT:
+            raise
+        except RegioncError:
+            return False
+
+    def steps(self, inputs: Mapping[str, Array], backend: str) -> Iterator[StepResult]:
         program, holds = self.reading.program, self.reading.holds
         values = {tensor._result: inputs[name] for name, tensor in self.reading.graph.inputs.items()}
         readers = Counter(result for segment in set(self.segments.values()) for result in segment.operands)
@@ -112,12 +120,12 @@ class Judge:
             except NO_VERDICT:
                 raise
             except RegioncError as error:
-                yield Judged(number, step.writes[0], Comparison(str(error)))
+                yield StepResult(number, step.writes[0], Comparison(str(error)))
                 return
             for name, actual in written.items():
                 expected = trial.expected[name]
                 allowance = trial.allowance(name, is_foreign=not self.reading.is_own)
-                yield Judged(number, name, compare({name: expected}, {name: actual}, allowance), expected, actual)
+                yield StepResult(number, name, compare({name: expected}, {name: actual}, allowance), expected, actual)
             readers.subtract(segment.operands)
             values |= {holds[name]: actual for name, actual in written.items()}
             values = {result: array for result, array in values.items() if readers[result]}
@@ -146,11 +154,9 @@ class Judge:
 
         That holds if both give the same outputs. They do, unless fusion changes the order of a sum.
         """
-        if not self._unfused:
+        if not (self._unfused and self._unfused.gives(outputs, trial, backend)):
             return by_step
-        apart = self._unfused.plan.run(trial.inputs, backend=backend)
-        outcome = self._unfused._by_step(trial, apart, backend)
-        return outcome._replace(sensitive=()) if compare(apart, outputs, Allowance()).ok else by_step
+        return self._unfused._by_step(trial, outputs, backend)._replace(sensitive=())
 
     def _as_a_whole(self, trial: Trial, outputs: Results, backend: str, by_step: Outcome) -> Outcome:
         """Someone's plan may take another route. Its outputs must then be right with next to nothing excused."""
@@ -160,9 +166,8 @@ class Judge:
             allowances = {name: trial.allowance(name, is_foreign=is_foreign) for name in outputs}
             if all(compare({name: trial.expected[name]}, outputs, allowed).ok for name, allowed in allowances.items()):
                 return Outcome(True, str(reduce(Errors.join, errors)), outputs)
-        own = self.own.run(trial, backend) if self.own else Outcome(False, "")
-        if own.ok and own.outputs and compare(own.outputs, outputs, Allowance()).ok:
-            return own
+        if self.own and self.own.gives(outputs, trial, backend) and (outcome := self.own.run(trial, backend)).ok:
+            return outcome
         if not by_step.ok:
             return by_step
         reason = f"step {by_step.sensitive[0]} is too sensitive to rounding to judge, and regionc's own plan differs"
