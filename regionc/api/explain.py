@@ -8,7 +8,7 @@ from typing import Any
 from regionc.api.measure import measure_steps
 from regionc.api.plan import Plan, _path, check_backend, thread_count
 from regionc.errors import RegioncError
-from regionc.plan.writing import PAGE, check_suffix, write_text
+from regionc.plan.writing import PAGE, warn_of_suffix, write_text
 from regionc.report.account import Account, account_of
 from regionc.report.page import framed, page_of
 from regionc.report.text import text_of
@@ -28,10 +28,10 @@ class Explanation:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page, as one HTML file that needs no other."""
+        warn_of_suffix(_path(path), PAGE)
         self._save(_path(path), "")
 
     def _save(self, path: Path, title: str) -> None:
-        check_suffix(path, PAGE)
         write_text(path, page_of(self._account, title))
 
 

@@ -27,6 +27,7 @@ from regionc.plan.encode import encode
 from regionc.plan.fitting import fitted
 from regionc.plan.program import Buffer, Program, Stats
 from regionc.plan.validate import validate
+from regionc.plan.writing import PLAN, warn_of_suffix
 from regionc.regions.limits import Limits
 from regionc.report.outline import Outline, outline_of
 
@@ -124,6 +125,7 @@ class Plan:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan as JSON, with any large constants and models in `<stem>.data.npz` beside it."""
+        warn_of_suffix(_path(path), PLAN)
         files.save(self._program, _path(path))
 
     def __repr__(self) -> str:

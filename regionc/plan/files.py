@@ -20,7 +20,7 @@ from regionc.plan.ceilings import MAX_JSON_BYTES, check_growth
 from regionc.plan.decode import decode
 from regionc.plan.encode import encode
 from regionc.plan.program import Program
-from regionc.plan.writing import PLAN, File, check_suffix, is_stream, write_whole
+from regionc.plan.writing import File, is_stream, write_whole
 
 NUMPY_FILE_ERRORS = (
     *(OSError, ValueError, TypeError, KeyError, EOFError, MemoryError, OverflowError),
@@ -80,7 +80,6 @@ def save(program: Program, path: Path) -> None:
     Two files cannot be replaced at once. But keys are hashes, so one data file can serve both plans while the JSON
     changes.
     """
-    check_suffix(path, PLAN)
     blobs: dict[str, bytes] = {}
     text = encode(program, None if is_stream(path) else blobs)
     document = File(path, lambda file: file.write(text.encode("ascii")))

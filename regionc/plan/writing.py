@@ -1,8 +1,9 @@
-"""How every file is written: whole or not at all, and never under a suffix that says another format."""
+"""How every file is written: whole or not at all, and never silently under a suffix that says another format."""
 
 import os
 import secrets
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -32,12 +33,23 @@ _KNOWN_SUFFIXES = frozenset({*_WRITTEN, *_MODELS, *_DATA, *_PICTURES, *_CODE})
 
 
 def check_suffix(path: Path, format: Format) -> None:
+    """For the commands, where `-o` with another format's suffix is a request for that format."""
+    if mismatch := _mismatch(path, format):
+        raise RegioncError(f"cannot write {path}: {mismatch}")
+
+
+def warn_of_suffix(path: Path, format: Format) -> None:
+    """For the `save` methods, whose files a program may well read back under any name."""
+    if mismatch := _mismatch(path, format):
+        warnings.warn(f"{path} has a misleading name: {mismatch}", stacklevel=3)
+
+
+def _mismatch(path: Path, format: Format) -> str | None:
     """A suffix that stands for no format, or none at all, is the user's own business."""
     suffix = path.suffix.lower()
-    if suffix in _KNOWN_SUFFIXES and suffix not in format.suffixes:
-        raise RegioncError(
-            f"cannot write {path}: {format.name}, never as {suffix}; name it {path.with_suffix(format.suffixes[0])}"
-        )
+    if suffix not in _KNOWN_SUFFIXES or suffix in format.suffixes:
+        return None
+    return f"{format.name}, never as {suffix}; name it {path.with_suffix(format.suffixes[0])}"
 
 
 class File(NamedTuple):

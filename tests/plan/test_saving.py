@@ -79,10 +79,16 @@ def test_a_damaged_data_file_is_saved_over(path):
     assert value_in(path) == 2
 
 
-def test_a_suffix_of_another_format_is_refused(tmp_path):
-    plan = appending(1)
-    with pytest.raises(rc.RegioncError, match=r"never as \.onnx; name it .*m\.json"):
-        plan.save(tmp_path / "m.onnx")
-    with pytest.raises(rc.RegioncError, match=r"never as \.json; name it .*p\.html"):
-        plan.explain().save(tmp_path / "p.json")
-    assert not contents(tmp_path)
+@pytest.mark.parametrize("suffix", [".onnx", ".pkl", ".npz"])
+def test_a_plan_under_another_formats_suffix_warns_and_loads(tmp_path, suffix):
+    with pytest.warns(UserWarning, match=rf"never as \{suffix}; name it .*m\.json") as warned:
+        appending(1).save(tmp_path / f"m{suffix}")
+    assert [warning.filename for warning in warned] == [__file__]
+    assert value_in(tmp_path / f"m{suffix}") == 1
+
+
+def test_a_page_under_another_formats_suffix_warns(tmp_path):
+    with pytest.warns(UserWarning, match=r"never as \.xml; name it .*p\.html") as warned:
+        appending(1).explain().save(tmp_path / "p.xml")
+    assert [warning.filename for warning in warned] == [__file__]
+    assert "<html" in (tmp_path / "p.xml").read_text(encoding="utf-8")
