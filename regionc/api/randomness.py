@@ -10,14 +10,14 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from regionc.api.reach import Reach
+from regionc.api.reach import Reach, package_of
 from regionc.errors import TraceError
 
 T = TypeVar("T")
@@ -29,19 +29,21 @@ _IDLE_SECONDS = 0.5
 _ENTROPY = "a generator that has no seed"
 
 
-def without_draws(trace: Callable[[], T], same: Callable[[T, T], bool], roots: Iterable[Any]) -> T:
+def without_draws(trace: Callable[[], T], same: Callable[[T, T], bool], roots: Sequence[Any]) -> T:
     """What `trace` gives, unless that is random. `roots` are the function that it runs, and its arguments."""
     watch = _Watch(Reach(roots))
     first, suspects = watch.run(trace)
+    suspects |= watch.add(Reach(roots), "that it keeps between calls")  # one may be made on first use
     deadline = time.monotonic() + _MAX_SECONDS
     for _ in range(_MAX_TRIALS):
         if not suspects:
             return first
+        is_alone = threading.active_count() == 1  # before the run, as a thread may draw and end during it
         again, moved = watch.run(trace)
         if not same(first, again):
             _refuse(suspects)
         suspects &= moved
-        if threading.active_count() == 1 and suspects - {_ENTROPY}:
+        if is_alone and suspects - {_ENTROPY}:
             _refuse(suspects)
         if time.monotonic() > deadline:
             break
@@ -63,11 +65,18 @@ class _Watch:
     """Tells which sources of randomness were used in a stretch of time."""
 
     def __init__(self, reach: Reach) -> None:
-        kinds = _generator_types()
-        found = [value for value in reach.objects.values() if issubclass(type(value), kinds)]
-        self._generators = {f"a {type(value).__name__} made outside it (at {id(value):#x})": value for value in found}
+        self._generators: dict[str, Any] = {}
         self._is_near_entropy = _is_near_entropy(reach)
         self._longest_run = 0.0
+        self.add(reach, "made outside it")
+
+    def add(self, reach: Reach, origin: str) -> set[str]:
+        """Watch the generators within reach. Gives the names of those that are new."""
+        kinds, known = _generator_types(), set(map(id, self._generators.values()))
+        found = [value for value in reach.objects.values() if issubclass(type(value), kinds) and id(value) not in known]
+        named = {f"a {type(value).__name__} {origin} (at {id(value):#x})": value for value in found}
+        self._generators.update(named)
+        return set(named)
 
     def run(self, function: Callable[[], T]) -> tuple[T, set[str]]:
         before, start = self._states(), time.monotonic()
@@ -99,7 +108,10 @@ class _Watch:
 
 def _is_near_entropy(reach: Reach) -> bool:
     """Whether the function could make a generator. Any other is spared the profiler, which slows tracing."""
-    if not reach.names.isdisjoint({"random", "numpy.random", "secrets", "urandom"}):
+    if not reach.names.isdisjoint({"random", "numpy.random", "secrets", "urandom", "uuid4"}):
+        return True
+    functions = (value for value in reach.objects.values() if type(value) is FunctionType)
+    if any(package_of(function) in ("secrets", "uuid") for function in functions):
         return True
     makers = [os.urandom, random, random.Random, random.SystemRandom]
     if "numpy.random" in sys.modules:

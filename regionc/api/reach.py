@@ -9,6 +9,8 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _MAX_OBJECTS = 5000
+_AT_ONCE = 64
+"""An object's further neighbours count as a step further away, so that one long list does not use up the search."""
 _DATA = frozenset({bool, int, float, complex, str, bytes, type(None)})
 _CLOSED = frozenset({"regionc", "numpy", "einops", "torch", *sys.stdlib_module_names}) - {"__main__"}
 """Packages whose code reaches an object of the user's only if it is handed one."""
@@ -28,13 +30,16 @@ class Reach:
         self.names: set[str] = set()
         """The globals, attributes and imports that the code among them mentions."""
         self._modules: list[ModuleType] = []
-        waiting = deque(roots)
+        waiting = deque([iter(roots)])
         while waiting and len(self.objects) < _MAX_OBJECTS:
-            value = waiting.popleft()
-            if id(value) not in self.objects:
-                self.objects[id(value)] = value
-                neighbours = (other for other in self._neighbours(value) if type(other) not in _DATA)
-                waiting.extend(islice(neighbours, _MAX_OBJECTS))
+            values = waiting.popleft()
+            taken = list(islice(values, _AT_ONCE))
+            if len(taken) == _AT_ONCE:
+                waiting.append(values)
+            for value in taken:
+                if id(value) not in self.objects:
+                    self.objects[id(value)] = value
+                    waiting.append(other for other in self._neighbours(value) if type(other) not in _DATA)
 
     def _neighbours(self, value: Any) -> Iterable[Any]:
         kind = type(value)  # not `isinstance`, which would run a proxy's code

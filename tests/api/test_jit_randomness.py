@@ -8,8 +8,10 @@ import random
 import subprocess
 import sys
 import threading
+import uuid
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from secrets import randbelow
 from types import SimpleNamespace
 
 import numpy as np
@@ -65,6 +67,8 @@ DRAWING = [
     lambda x: x + random.Random().random(),
     lambda x: x + random.SystemRandom().random(),
     lambda x: x + int.from_bytes(os.urandom(4)),
+    lambda x: x + randbelow(2**30),
+    lambda x: x + uuid.uuid4().time_low,
 ]
 
 
@@ -93,6 +97,50 @@ def test_a_generator_from_outside_is_refused_however_it_arrives(make):
     ]:
         with refused():
             jit(function)(X, *args)
+
+
+@pytest.mark.parametrize("position", [0, 100, 200])
+def test_a_generator_is_found_beside_a_large_data_set(position):
+    parts = [[] for _ in range(201)]
+    parts[position].append(np.random.default_rng(0))
+    samples = [{"boxes": [k]} for k in range(20_000)]
+    augment = Augment(np.random.default_rng(0))
+    augment.samples = samples
+    for function in augment, lambda x: x + parts[position][0].random():
+        with refused():
+            jit(function)(X)
+
+
+class Lazy:
+    @cached_property
+    def generator(self):
+        return np.random.default_rng(0)
+
+    @cached_property
+    def weights(self):
+        return self.generator.random(3)
+
+    def noisy(self, x):
+        return x + self.generator.random()
+
+    def weighted(self, x):
+        return x * self.weights
+
+    def reseeded(self, x):
+        self.generator = np.random.default_rng(0)
+        return self.noisy(x)
+
+
+def test_a_generator_that_is_made_on_first_use_and_kept_is_refused():
+    made_once = cache(lambda: random.Random(0))
+    for function in Lazy().noisy, lambda x: x + made_once().random():
+        with refused():
+            jit(function)(X)
+
+
+@pytest.mark.parametrize("method", [Lazy.weighted, Lazy.reseeded])
+def test_a_kept_generator_is_allowed_if_later_calls_do_not_advance_it(method):
+    assert_same_bits(jit(partial(method, Lazy()))(X), method(Lazy(), X))
 
 
 def test_torchs_generators_are_refused():
@@ -176,6 +224,28 @@ def test_another_threads_draws_are_not_the_functions():
         assert_same_bits(jit(function)(X), function(X))
         with refused():
             jit(DRAWING[0])(X)
+
+
+def test_a_thread_that_draws_and_ends_during_a_trace_is_not_the_function():
+    turn, drawn = threading.Semaphore(0), threading.Semaphore(0)
+
+    def draw_twice():
+        for _ in range(2):
+            turn.acquire()
+            random.random()
+            drawn.release()
+
+    thread = threading.Thread(target=draw_twice, daemon=True)
+    waits = [drawn.acquire, thread.join]
+
+    def function(x):
+        if waits:
+            turn.release()
+            waits.pop(0)()
+        return -x
+
+    thread.start()
+    assert_same_bits(jit(function)(X), -X)
 
 
 def test_a_rare_branch_is_refused_beside_an_idle_thread():
