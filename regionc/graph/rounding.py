@@ -31,6 +31,16 @@ def around(exact: Array, error: Array | float, dtype: DType) -> Bounds:
     return Bounds(rounded(exact - error, dtype), rounded(exact + error, dtype))
 
 
+def unless_overflowing(bounds: Bounds, exact: Array, magnitudes: Array) -> Bounds:
+    """Finite terms whose `magnitudes` add up to more than a float holds may overflow on the way, and give anything."""
+    dtype = bounds.low.dtype
+    if dtype.kind != "f":
+        return bounds
+    is_lost = magnitudes > np.finfo(np.promote_types(dtype, np.float32)).max
+    is_lost = is_lost & (np.isfinite(magnitudes) | np.isfinite(exact))
+    return Bounds(np.where(is_lost, -np.inf, bounds.low), np.where(is_lost, np.inf, bounds.high))
+
+
 def hull(answers: Sequence[Array]) -> Bounds:
     return Bounds(np.asarray(reduce(np.minimum, answers)), np.asarray(reduce(np.maximum, answers)))
 

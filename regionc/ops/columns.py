@@ -12,7 +12,7 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.loops import Loops
 from regionc.graph.op import Movement, Op
-from regionc.graph.rounding import Bounds, around
+from regionc.graph.rounding import Bounds, around, unless_overflowing
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value, literal
 from regionc.ops.elementwise import require_arithmetic
@@ -79,8 +79,9 @@ class Col2im(Op):
         return meaning.folded(columns, self.window).astype(columns.dtype)
 
     def bounds(self, columns: Array) -> Bounds:
-        error = sum_error(tap_count(self.window), columns.dtype) * meaning.folded(np.abs(columns), self.window)
-        return around(meaning.folded(columns, self.window), error, columns.dtype)
+        exact, size = meaning.folded(columns, self.window), meaning.folded(np.abs(columns), self.window)
+        error = sum_error(tap_count(self.window), columns.dtype) * size
+        return unless_overflowing(around(exact, error, columns.dtype), exact, size)
 
 
 def _contributions(slide: Slide) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.loops import Expr
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place
+from regionc.graph.rounding import Bounds, around, last_place, unless_overflowing
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
 from regionc.ops.meanings import windows as meaning
@@ -42,8 +42,9 @@ class Depthwise(Op):
         return self._sum(x, weight).astype(x.dtype)
 
     def bounds(self, x: Array, weight: Array) -> Bounds:
-        error = (tap_count(self.window) + 2) * last_place(x.dtype) * self._sum(np.abs(x), np.abs(weight))
-        return around(self._sum(x, weight), error, x.dtype)
+        exact, size = self._sum(x, weight), self._sum(np.abs(x), np.abs(weight))
+        error = (tap_count(self.window) + 2) * last_place(x.dtype) * size
+        return unless_overflowing(around(exact, error, x.dtype), exact, size)
 
     def _sum(self, x: Array, weight: Array) -> Array:
         spread = weight.astype(np.float64).reshape(*weight.shape, *[1] * len(self.window))

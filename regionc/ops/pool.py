@@ -12,7 +12,7 @@ from regionc.graph.formula import INT64, identity_of
 from regionc.graph.graph import apply
 from regionc.graph.loops import Expr
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, rounded
+from regionc.graph.rounding import Bounds, around, rounded, unless_overflowing
 from regionc.graph.types import Array, TensorType
 from regionc.graph.value import Value
 from regionc.ops.elementwise import require_arithmetic
@@ -107,8 +107,8 @@ class AveragePool(_Pool):
 
     def bounds(self, x: Array) -> Bounds:
         size = meaning.mean(np.abs(x.astype(np.float64)), self.window, self.count_padding)
-        error = sum_error(tap_count(self.window), x.dtype) * size
-        return around(meaning.mean(x, self.window, self.count_padding), error, x.dtype)
+        exact, count = meaning.mean(x, self.window, self.count_padding), tap_count(self.window)
+        return unless_overflowing(around(exact, sum_error(count, x.dtype) * size, x.dtype), exact, count * size)
 
 
 def pool_window(

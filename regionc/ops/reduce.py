@@ -14,7 +14,7 @@ from regionc.graph.formula import BOOL, REDUCTIONS
 from regionc.graph.graph import apply
 from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place
+from regionc.graph.rounding import Bounds, around, last_place, unless_overflowing
 from regionc.graph.tensor import Tensor
 from regionc.graph.types import Array, DType, TensorType, movable_dtype
 from regionc.graph.value import Value
@@ -85,9 +85,10 @@ class Reduce(Op):
         if self.name == "prod":
             return _product_bounds(rows)
         count = rows.shape[-1]
-        exact, error = _exact_sum(rows), sum_error(count, self.dtype) * _exact_sum(np.abs(rows))
+        exact, size = _exact_sum(rows), _exact_sum(np.abs(rows))
         divisor = count if self.name == "mean" else 1
-        return around(exact / divisor, error / divisor, self.dtype)
+        bounds = around(exact / divisor, sum_error(count, self.dtype) * size / divisor, self.dtype)
+        return unless_overflowing(bounds, exact, size)
 
     def _rows(self, x: Array) -> Array:
         """The operand in `dtype`, with the terms of each result along one last axis."""

@@ -108,3 +108,38 @@ def test_only_integers_near_a_tie_may_round_either_way():
     )
     assert rc.verify(right)
     assert not rc.verify(right, rc.compile(truncating))
+
+
+UNDEFINED = {
+    "NaN to uint32": lambda x: np.log(x).astype("u4"),
+    "infinity to uint64": lambda x: (1 / np.rint(x)).astype("u8") % 7,
+    "the sign of NaN": lambda x: np.copysign(2, np.log(x)),
+    "the greater zero": lambda x: 1 / np.clip(np.rint(x), 0, 1),
+    "the lesser zero": lambda x: np.signbit(np.fmin(np.rint(x), np.rint(x[::-1]))),
+}
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("name", UNDEFINED)
+def test_what_numpy_leaves_to_the_processor_is_no_failure(name, dtype):
+    graph = graph_of(UNDEFINED[name], noise(99, dtype=dtype))
+    report = rc.verify(graph)
+    assert report.ok, report
+    assert "inf of" not in str(report)
+
+
+def test_what_is_undefined_excuses_no_edit():
+    right = graph_of(lambda x: np.log(x).astype("i4"), noise(99))
+    edited = graph_of(lambda x: np.where(x > 0, np.log(x).astype("i4"), 5), noise(99))
+    assert not rc.verify(right, rc.compile(edited))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "function", [lambda x: x.sum(-1), lambda x: x.mean(-1), lambda x: rc.ops.average_pool(x, 5)], ids=range(3)
+)
+def test_a_sum_may_overflow_or_cancel_on_the_way(function, dtype):
+    signs = np.random.default_rng(0).permuted(np.tile([1, 1, -1, -1, 0], (1, 30, 1)), axis=-1)
+    x = (signs * np.finfo(dtype).max + 1).astype(dtype)
+    report = rc.verify(graph_of(function, x), inputs={"x0": x})
+    assert report.ok, report

@@ -48,6 +48,8 @@ class Errors(NamedTuple):
     def size(self) -> str:
         if not self.largest:
             return "equal"
+        if self.largest == np.inf:
+            return "largest error inf"
         share = f"{self.share:.1%}" if 1e-3 <= self.share < 10 else f"{self.share:.1e}"
         return f"largest error {self.largest:.3g} ({share} of the largest value)"
 

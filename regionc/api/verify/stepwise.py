@@ -108,7 +108,7 @@ class StepChecker:
         program, holds = self.reading.program, self.reading.holds
         values = {tensor._result: inputs[name] for name, tensor in self.reading.graph.inputs.items()}
         readers = Counter(result for segment in set(self.segments.values()) for result in segment.operands)
-        run = self.stepper.run(inputs, backend)
+        run, is_edited = self.stepper.run(inputs, backend), not self.reading.is_own
         for number, step in enumerate(program.steps):
             try:
                 results = next(run)
@@ -124,7 +124,7 @@ class StepChecker:
                 return
             for name, actual in written.items():
                 expected = trial.expected[name]
-                allowance = trial.allowance(name, is_foreign=not self.reading.is_own)
+                allowance = trial.allowance(name, is_foreign=is_edited, is_edited=is_edited)
                 yield StepResult(number, name, compare({name: expected}, {name: actual}, allowance), expected, actual)
             readers.subtract(segment.operands)
             values |= {holds[name]: actual for name, actual in written.items()}
@@ -163,7 +163,7 @@ class StepChecker:
         errors = _errors(trial, outputs)
         if all(each.excused_share <= _FEW_EXCUSED for each in errors):
             is_foreign = self.reading.edited is None
-            allowances = {name: trial.allowance(name, is_foreign=is_foreign) for name in outputs}
+            allowances = {name: trial.allowance(name, is_foreign=is_foreign, is_edited=True) for name in outputs}
             if all(compare({name: trial.expected[name]}, outputs, allowed).ok for name, allowed in allowances.items()):
                 return Outcome(True, str(reduce(Errors.join, errors)), outputs)
         if self.own and self.own.gives(outputs, trial, backend) and (outcome := self.own.run(trial, backend)).ok:

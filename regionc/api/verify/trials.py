@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, cycle
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 
 from regionc.api.plan import Plan, checked_inputs
 from regionc.api.samples import random_bits, random_values
-from regionc.api.verify.compare import Allowance, compare, tolerance
+from regionc.api.verify.compare import Allowance, Results, compare, tolerance
 from regionc.api.verify.movement import only_moves
 from regionc.api.verify.spread import rounding_radii
+from regionc.api.verify.undefined import undefined_radii
 from regionc.backends.frame import laid_out
 from regionc.errors import OutOfMemoryError, RangeError, RegioncError, UnavailableError
 from regionc.graph.evaluate import evaluate
@@ -57,9 +58,14 @@ class Trial:
             loosest[node] = max([*own, *(loosest[operand.node] for operand in node.operands)], default=0)
         return {name: loosest[tensor._result.node] for name, tensor in self.graph.outputs.items()}
 
-    def allowance(self, output: str, *, is_foreign: bool) -> Allowance | None:
-        """None if the graph only moves data."""
-        radii = partial(rounding_radii, self.graph, self.inputs, {output: self.expected[output]})
+    def allowance(self, output: str, *, is_foreign: bool, is_edited: bool = False) -> Allowance | None:
+        """None if the graph only moves data. What NumPy leaves undefined excuses no edit to a plan."""
+
+        def radii() -> Iterator[Results]:
+            expected = {output: self.expected[output]}
+            yield from rounding_radii(self.graph, self.inputs, expected)
+            yield from () if is_edited else undefined_radii(self.graph, self.inputs, expected)
+
         return None if self.is_exact else Allowance(radii, is_foreign, self.tolerances[output])
 
 
