@@ -25,6 +25,13 @@ class Operand:
     result: "Result"
 
 
+class Departure(NamedTuple):
+    """Where an oracle is known to differ from what regionc means, and what it does there."""
+
+    reason: str
+    places: Array
+
+
 class Expectation(NamedTuple):
     """What something that shares no code with a graph says of some of its values."""
 
@@ -38,8 +45,8 @@ class Expectation(NamedTuple):
     """Where the values come from, if nodes of the graph made them."""
     slack: float = 0
     """An absolute error that the oracle itself is known to make."""
-    is_known_wrong: bool = False
-    """Whether the oracle differs in a way in which it is known to be wrong. It is then not compared."""
+    departure: Callable[[], Departure | None] = lambda: None
+    """Asked only if the first result is not as the oracle says."""
 
 
 class LocalOracle(Protocol):

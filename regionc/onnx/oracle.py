@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import onnx
@@ -13,10 +13,10 @@ from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from regionc.backends.delegate import Session, describe_nodes
 from regionc.errors import OutOfMemoryError, RegioncError
-from regionc.graph.claims import Expectation, LocalOracle
+from regionc.graph.claims import Departure, Expectation, LocalOracle
 from regionc.graph.graph import Graph, Node, Result, live_nodes
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType
+from regionc.graph.types import Array, Shape, TensorType
 from regionc.onnx.analyse import Analysis
 from regionc.onnx.calls import MAX_MODEL_BYTES, Call, submodel
 from regionc.onnx.legacy import OLDEST_OPSET
@@ -31,6 +31,10 @@ Sessions: TypeAlias = Callable[[bytes], Session]
 
 _SLACK = {"Sigmoid": 2e-7}
 """onnxruntime's approximations that have an absolute error, however small the result."""
+_ORDERING = ("MaxPool", "ReduceMax", "ReduceMin", "Max", "Min", "Clip", "Relu", "Sign")
+_THROUGH_FLOATS = ("ReduceProd", "ReduceSum", "Pow")
+_POSITION_ERROR = 2**-21
+"""As a share of its axis: how far a position that is computed in float32 may be off."""
 _ARRAY = re.compile(r"tensor\((bool|double|b?float(8\w+|16)?|u?int(8|16|32|64))\)")
 """onnxruntime's names of the types whose elements fill whole bytes."""
 
@@ -119,7 +123,7 @@ class NodeByNode:
             results = [self._results[name] for name in names] if is_lowered else []
             actual = {name: value(name) for name in names}
             answers = _run(cut, inputs, names, self._opsets, sessions) if names else []
-            yield Expectation(
+            expectation = Expectation(
                 title,
                 node.op_type,
                 actual,
@@ -127,9 +131,11 @@ class NodeByNode:
                 operands={self._results[name] for name in reads if name in self._results},
                 results=results,
                 slack=_SLACK.get(node.op_type, 0),
-                is_known_wrong=bool(results and answers)
-                and _misses_ties(results[0].node, actual[names[0]], answers[0][0]),
             )
+            if results and answers:
+                departure = partial(_departure, node, results[0], inputs, actual[names[0]], answers[0][0])
+                expectation = expectation._replace(departure=departure)
+            yield expectation
 
     def _measured(self, node: NodeProto) -> TensorType | None:
         """The operand's type, if the node was folded by that alone."""
@@ -203,21 +209,83 @@ def _run(
         return []
 
 
-def _misses_ties(node: Node, ours: Array, theirs: Array) -> bool:
-    """Whether a nearest resize differs, but only at ties that onnxruntime divides by an inexact float32 to find."""
-    if not isinstance(node.op, ResizeNearest) or ours.shape != theirs.shape:
-        return False
-    differs = ours != theirs
-    is_explained = np.zeros(ours.shape, bool)
-    for axis, grid in node.op.grids:
+def _departure(
+    node: NodeProto, result: Result, inputs: Mapping[str, Array], ours: Array, theirs: Array
+) -> Departure | None:
+    """Where onnxruntime gives another first result than regionc by design, as docs/onnx.md says."""
+    if TensorType.of(ours) != TensorType.of(theirs) or ours.dtype.kind not in "iuf":
+        return None
+    x, *others = [inputs.get(name) for name in node.input] or [None]
+    attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    if node.op_type in _ORDERING and ours.dtype.kind == "f":
+        has_nan = any(a is None or np.isnan(a).any() for name, a in zip(node.input, [x, *others], strict=True) if name)
+        return Departure("drops NaN", np.isnan(ours) & has_nan)
+    if node.op_type in _THROUGH_FLOATS and ours.dtype.kind in "iu":
+        info = np.iinfo(ours.dtype)
+        return Departure("saturates integers", (theirs == info.min) | (theirs == info.max))
+    if node.op_type == "AveragePool":
+        return _past_the_pads(attributes, ours.shape)
+    if x is None:
+        return None
+    with np.errstate(all="ignore"):
+        if node.op_type in ("Resize", "Upsample"):
+            return _in_a_resize(result.node, x, others, ours, theirs)
+        if node.op_type == "GridSample" and others[0] is not None:
+            return _in_a_grid(attributes, x, others[0], ours, theirs)
+    return None
+
+
+def _past_the_pads(attributes: Mapping[str, Any], shape: Shape) -> Departure:
+    places = np.zeros(shape, bool)
+    if attributes.get("ceil_mode") and attributes.get("count_include_pad"):
+        for axis, dilation in enumerate(attributes.get("dilations", ()), 2):
+            np.moveaxis(places, axis, 0)[-1:] |= dilation > 1
+    return Departure("leaves out the taps past the pads", places)
+
+
+def _in_a_resize(node: Node, x: Array, others: list[Array | None], ours: Array, theirs: Array) -> Departure:
+    scales = others[1 if others[1:] else 0] if others else None
+    if scales is not None and (scales != 1).any() and np.array_equal(x, theirs, equal_nan=True):
+        return Departure("skips scales that change no size", np.ones(ours.shape, bool))
+    if isinstance(node.op, ResizeNearest):
+        return Departure("misses ties", _missed_ties(node.op, node.operands[0].type.shape, ours.shape))
+    if ours.dtype.kind != "f":
+        return Departure("does not round to the nearest", abs(ours.astype(np.float64) - theirs) <= 1)
+    changed = [n for n, length in zip(x.shape, ours.shape, strict=True) if n != length]
+    return Departure("rounds positions", _within_a_rounded_position(x, sum(changed), ours, theirs))
+
+
+def _missed_ties(op: ResizeNearest, before: Shape, after: Shape) -> Array:
+    """The ties that onnxruntime divides by an inexact float32 to find."""
+    places = np.zeros(after, bool)
+    for axis, grid in op.grids:
         if grid.step and _is_inexact(1 / grid.step):
-            indices = np.arange(node.operands[0].type.shape[axis])
-            error = Fraction(len(indices), 2**21)
+            indices = np.arange(before[axis])
+            error = Fraction(len(indices) * _POSITION_ERROR)
             below, above = (
-                nearest(indices, 0, grid._replace(start=grid.start + e), node.op.rounding) for e in (-error, error)
+                nearest(indices, 0, grid._replace(start=grid.start + e), op.rounding) for e in (-error, error)
             )
-            np.moveaxis(is_explained, axis, 0)[below != above] = True
-    return bool(differs.any() and is_explained[differs].all())
+            np.moveaxis(places, axis, 0)[below != above] = True
+    return places
+
+
+def _in_a_grid(attributes: Mapping[str, Any], x: Array, grid: Array, ours: Array, theirs: Array) -> Departure:
+    extents = np.array(x.shape[:1:-1])
+    is_nowhere = np.expand_dims(~np.isfinite(grid).all(-1), 1)
+    if attributes.get("mode") == b"nearest":
+        positions = grid * ((extents - attributes.get("align_corners", 0)) / 2) + (extents - 1) / 2
+        is_rounded = (abs(positions % 1 - 0.5) <= extents * _POSITION_ERROR).any(-1)[:, None]
+    else:
+        is_rounded = _within_a_rounded_position(x, extents.sum(), ours, theirs)
+    reason = "places infinite coordinates otherwise" if is_nowhere.any() else "rounds positions"
+    return Departure(reason, np.broadcast_to(is_nowhere | is_rounded, ours.shape))
+
+
+def _within_a_rounded_position(x: Array, extent: int, ours: Array, theirs: Array) -> Array:
+    """A blend moves by no more than its position does, times the step between two elements."""
+    step = 2 * float(np.abs(x).max(initial=0, where=np.isfinite(x)))
+    rounding = np.spacing(np.abs(theirs)).astype(np.float64)
+    return np.asarray(abs(ours.astype(np.float64) - theirs) <= extent * _POSITION_ERROR * step + rounding)
 
 
 def _is_inexact(number: Fraction) -> bool:

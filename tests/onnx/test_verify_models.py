@@ -18,7 +18,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import regionc as rc
-from regionc.onnx import analyse, importer, lowering
+from regionc.onnx import analyse, importer, lowering, oracle
 from regionc.onnx.model import read_model
 from tests.api.test_verify_faults import blamed
 from tests.onnx.models import model
@@ -206,6 +206,49 @@ def resized(coordinates, extent, size):
         y = Resize<coordinate_transformation_mode = "{coordinates}">(x, , , sizes) }}""",
         opset=19,
     )
+
+
+def one_node(x, body, inputs=""):
+    type = x.split("[")[0]
+    proto = model(f"g ({x} x{inputs}) => ({type} y) {{ {body} }}", 20)
+    proto.graph.output[0].type.tensor_type.ClearField("shape")
+    return rc.from_onnx(proto, delegate=False)
+
+
+RESIZE = 's = Constant<value_ints = [1, 1, {}]>()  y = Resize<mode = "linear">(x, "", "", s)'
+SCALED = 's = Constant<value_floats = [1.0, 1.0, {}]>()  y = Resize<mode = "{}">(x, "", s)'
+POOL = "y = AveragePool<kernel_shape = [3], strides = [2], dilations = [2], ceil_mode = 1, count_include_pad = 1>(x)"
+DEPARTURES = {
+    "wide linear": ("float[1, 1, 3, 3000]", RESIZE.format("5, 4111")),
+    "wide cubic": ("float[1, 1, 9, 2000]", SCALED.format("1.7, 0.7", "cubic")),
+    "same size": ("float[1, 1, 5, 5]", SCALED.format("1.1, 1.1", "linear")),
+    "integers": ("uint8[1, 1, 5, 5]", RESIZE.format("9, 13")),
+    "wide grid": ("float[1, 1, 3, 4000]", "y = GridSample(x, grid)", ", float[1, 9, 90, 2] grid"),
+    "past the pads": ("float[1, 2, 8]", POOL),
+    "NaN in a pool": ("float[1, 2, 8, 8]", "s = Sqrt(x)  y = MaxPool<kernel_shape = [2, 2]>(s)"),
+    "NaN in a maximum": ("float[4, 50]", "s = Log(x)  y = ReduceMax(s)"),
+    "NaN's sign": ("float16[4, 50]", "s = Sqrt(x)  y = Sign(s)"),
+    "a product that wraps": ("int32[40]", "k = Constant<value = int32 {7}>()  s = Add(x, k)  y = ReduceProd(s)"),
+}
+
+
+@pytest.mark.parametrize("name", DEPARTURES)
+def test_where_onnxruntime_is_known_to_differ_is_no_failure(name):
+    report = rc.verify(one_node(*DEPARTURES[name]))
+    assert report.ok, report
+
+
+@pytest.mark.parametrize("name", ["wide linear", "wide cubic", "wide grid", "past the pads", "NaN in a pool"])
+def test_the_rest_of_such_a_node_is_still_compared(name, monkeypatch):
+    run = oracle._run
+    monkeypatch.setattr(
+        oracle,
+        "_run",
+        lambda nodes, *rest: [
+            [y * (1 if nodes[-1].op_type == "Sqrt" else 1.01) for y in ys] for ys in run(nodes, *rest)
+        ],
+    )
+    assert blamed(one_node(*DEPARTURES[name]))[1] == IMPORT
 
 
 def test_ties_that_onnxruntime_misses_are_reported_and_are_no_failure():

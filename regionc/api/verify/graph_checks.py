@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from copy import copy
 from functools import partial
-from itertools import tee
+from itertools import chain, tee
 
 from regionc.api.verify.compare import Allowance, Comparison, Results, compare, measure
 from regionc.api.verify.diagnose import titled
@@ -12,6 +12,7 @@ from regionc.api.verify.oracles import Agreement, consult, live_claims
 from regionc.api.verify.report import Check, listed
 from regionc.api.verify.spread import jitter_radii
 from regionc.api.verify.trials import Trial
+from regionc.api.verify.undefined import undefined_radii
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.evaluate import evaluate, evaluate_each
 from regionc.graph.graph import Graph, Node, Result, live_nodes
@@ -36,7 +37,7 @@ def check_model(trial: Trial, outputs: Mapping[str, Results]) -> Iterator[Check]
     yield from _reported(agreement, "onnxruntime, node by node", cause)
     if not agreement.mismatch:
         for name in trial.graph._oracles:
-            yield from _whole_model(trial, name, outputs, agreement.known_wrong)
+            yield from _whole_model(trial, name, outputs, agreement.departures)
 
 
 def _blame(op: str, cause: str) -> list[str]:
@@ -51,11 +52,19 @@ def _reported(agreement: Agreement, oracle: str, cause: str) -> Iterator[Check]:
         return
     if agreement.agreed:
         yield Check(True, title, f"{agreement.agreed} of {agreement.agreed} agree; {agreement.errors}")
+    if agreement.departures:
+        yield Check(None, title, _departed(agreement.departures))
     if agreement.unanswered:
         yield Check(None, title, f"no answer for {len(agreement.unanswered)}: {listed(agreement.unanswered)}")
 
 
-def _whole_model(trial: Trial, oracle: str, outputs: Mapping[str, Results], known_wrong: list[str]) -> Iterator[Check]:
+def _departed(departures: Mapping[str, list[str]]) -> str:
+    return "; ".join(f"it {reason} in {listed(names)}" for reason, names in departures.items())
+
+
+def _whole_model(
+    trial: Trial, oracle: str, outputs: Mapping[str, Results], departures: Mapping[str, list[str]]
+) -> Iterator[Check]:
     try:
         expected = trial.graph._oracles[oracle](trial.inputs)
     except OutOfMemoryError:
@@ -63,14 +72,15 @@ def _whole_model(trial: Trial, oracle: str, outputs: Mapping[str, Results], know
     except RegioncError as error:
         yield Check(None, f"the whole model in {oracle}", str(error))
         return
-    (drawn,) = tee(jitter_radii(trial.graph, trial.inputs, trial.expected), 1)
+    known = trial.graph, trial.inputs, trial.expected
+    (drawn,) = tee(chain(jitter_radii(*known), undefined_radii(*known)), 1)
     radii = partial(copy, drawn)  # each comparison reads them from the start
     allowance = None if trial.is_exact else Allowance(radii, True, max(trial.tolerances.values()))
     blame = [f"at fault: {oracle} or the import; the plan does what its graph means"]
     for backend, actual in outputs.items():
         title = f"{backend} executor against {oracle}"
-        if known_wrong:
-            yield Check(None, title, f"it misses ties in {listed(known_wrong)}; {measure(expected, actual).size}")
+        if departures:
+            yield Check(None, title, f"{_departed(departures)}; {measure(expected, actual).size}")
         else:
             comparison = compare(expected, actual, allowance)
             yield Check(comparison.ok, title, comparison.detail, blame)

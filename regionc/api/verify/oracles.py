@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from regionc.api.verify.compare import Allowance, Comparison, Errors, compare
 from regionc.api.verify.excerpts import Segment, outputs_of, with_outputs
 from regionc.api.verify.trials import Trial
@@ -14,12 +16,13 @@ from regionc.graph.types import Array
 
 
 class Agreement(NamedTuple):
-    """`mismatch` is the first expectation that is not met. The lists name those that were not compared."""
+    """`mismatch` is the first expectation that is not met. `unanswered` names those that were not compared."""
 
     agreed: int
     errors: Errors
     unanswered: list[str]
-    known_wrong: list[str]
+    departures: dict[str, list[str]]
+    """For each way in which the oracle is known to differ, the expectations that are met only apart from that."""
     mismatch: tuple[Expectation, Comparison] | None = None
 
 
@@ -30,19 +33,29 @@ def live_claims(graph: Graph) -> list[LocalOracle]:
 
 def consult(graph: Graph, inputs: Mapping[str, Array], oracles: Iterable[LocalOracle]) -> Agreement:
     """Each oracle is given the graph's own values, so an error shows where it is made, and nowhere later."""
-    agreed, errors, unanswered, known_wrong = 0, Errors(), [], []
+    agreed, errors, unanswered = 0, Errors(), []
+    departures: dict[str, list[str]] = defaultdict(list)
     known = {tensor._result: inputs[name] for name, tensor in graph.inputs.items()}
     for oracle, values in _when_ready(graph, inputs, list(oracles)):
         for expectation in oracle.expectations(values):
-            if expectation.is_known_wrong:
-                known_wrong.append(expectation.name)
-            elif (comparison := _compared(expectation, known | values)) is None:
+            if (comparison := _compared(expectation, known | values)) is None:
                 unanswered.append(expectation.name)
             elif comparison.ok:
                 agreed, errors = agreed + 1, errors.join(comparison.errors)
+            elif reason := _departure(expectation, known | values):
+                departures[reason].append(expectation.name)
             else:
-                return Agreement(agreed, errors, unanswered, known_wrong, (expectation, comparison))
-    return Agreement(agreed, errors, unanswered, known_wrong)
+                return Agreement(agreed, errors, unanswered, departures, (expectation, comparison))
+    return Agreement(agreed, errors, unanswered, departures)
+
+
+def _departure(expectation: Expectation, values: Mapping[Result, Array]) -> str:
+    """What the oracle is known to do otherwise, if everything else is as it says."""
+    if not (departure := expectation.departure()):
+        return ""
+    answers = [[np.ma.MaskedArray(first, departure.places), *rest] for first, *rest in expectation.answers]
+    comparison = _compared(expectation._replace(answers=answers), values)
+    return departure.reason if comparison and comparison.ok else ""
 
 
 def _when_ready(
