@@ -43,6 +43,8 @@ class Reach:
 
     def _neighbours(self, value: Any) -> Iterable[Any]:
         kind = type(value)  # not `isinstance`, which would run a proxy's code
+        if value is sys.modules:  # code that mentions it does not use every module
+            return []
         if kind is FunctionType:
             return self._used_by(value)
         if issubclass(kind, ModuleType):
@@ -63,8 +65,7 @@ class Reach:
         self.names.update(fresh)
         used += _members(function.__globals__, names)
         used += _members(sys.modules, fresh)  # it may import them itself
-        for module in self._modules:
-            used += _members(vars(module), fresh)
+        used += [vars(module).get(name) for name in fresh for module in self._modules]
         return used
 
 

@@ -24,6 +24,8 @@ _MEANING = frozenset(
 ) - {"dump", "dumps", "tobytes", "tofile", "tolist", "view"}
 """What a subclass overrides to compute differently."""
 
+_NUMBERS = frozenset({bool, int, float})
+
 _IN_TORCH = {
     "transpose": "it swaps two axes; write swapaxes for that",
     "repeat": "it tiles; write np.tile for that, or np.repeat for NumPy's",
@@ -41,6 +43,8 @@ def require_plain(value: Any, what: str) -> None:
     """Refuse an array whose subclass has a meaning of its own, also inside lists and tuples."""
     kind = type(value)
     if kind is list or kind is tuple:
+        if _NUMBERS.issuperset(map(type, value)):  # a long list of them is not worth a call each
+            return
         for item in value:
             require_plain(item, what)
     elif kind is not np.ndarray and isinstance(value, np.ndarray) and _has_own_meaning(kind):

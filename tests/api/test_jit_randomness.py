@@ -19,6 +19,7 @@ import pytest
 from numpy.random import default_rng as new_generator
 
 import regionc as rc
+from regionc.api.reach import Reach
 from tests.support import assert_same_bits, iota
 
 jit = partial(rc.jit, backend="numpy")
@@ -109,6 +110,12 @@ def test_a_generator_is_found_beside_a_large_data_set(position):
     for function in augment, lambda x: x + parts[position][0].random():
         with refused():
             jit(function)(X)
+
+
+def test_a_look_into_sys_modules_does_not_bring_every_module_into_the_search():
+    reach = Reach([lambda: sys.modules.get("cupy")])
+    assert id(sys.modules) in reach.objects
+    assert id(pytest) not in reach.objects
 
 
 class Lazy:
