@@ -1,5 +1,6 @@
 """How every file is written: whole or not at all, and never silently under a suffix that says another format."""
 
+import io
 import os
 import secrets
 import shutil
@@ -59,6 +60,13 @@ class File(NamedTuple):
     write: Callable[[BinaryIO], object]
 
 
+class _Stream(io.BufferedWriter):
+    """It has no position. The null device claims one that stays at 0, from which `zipfile` gets negative offsets."""
+
+    def tell(self) -> int:
+        raise io.UnsupportedOperation("a stream has no position")
+
+
 def write_whole(*files: File) -> None:
     """Write all the files aside. Only when the last is on the disk do they take their places, in their order."""
     with ExitStack() as cleanup:
@@ -66,7 +74,7 @@ def write_whole(*files: File) -> None:
         for path, write in files:
             with _reported(path):
                 if is_stream(path):
-                    with path.open("wb") as stream:
+                    with _Stream(io.FileIO(path, "w")) as stream:
                         write(stream)
                     continue
                 target = Path(os.path.realpath(path))

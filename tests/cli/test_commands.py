@@ -56,6 +56,12 @@ def test_plan_writes_json_to_standard_output_and_a_summary_to_standard_error(reg
     assert rows["bytes moved"] == ["1.9", "kB", "1.7", "kB"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="writes to /dev/null")
+@pytest.mark.parametrize("line", ["run m.onnx --input x=x.npy", "plan graphs.py:build", "emit-c graphs.py:build"])
+def test_a_command_writes_to_the_null_device(regionc, line):
+    assert regionc(f"{line} -o /dev/null")[0] == 0
+
+
 def test_plan_options(regionc):
     assert '"repeat"' in regionc("plan graphs.py:build")[1]
     assert '"repeat"' not in regionc("plan graphs.py:build --flat")[1]
