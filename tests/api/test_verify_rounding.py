@@ -10,6 +10,7 @@ from regionc.api.verify.compare import Allowance, compare
 from regionc.backends.loops import arithmetic
 from regionc.graph.evaluate import evaluate_each
 from regionc.graph.op import each
+from regionc.ops import elementwise
 from tests.api.op_samples import SAMPLES, sample
 from tests.api.test_verify_faults import blamed
 from tests.support import graph_of, noise
@@ -143,3 +144,28 @@ def test_a_sum_may_overflow_or_cancel_on_the_way(function, dtype):
     x = (signs * np.finfo(dtype).max + 1).astype(dtype)
     report = rc.verify(graph_of(function, x), inputs={"x0": x})
     assert report.ok, report
+
+
+@pytest.mark.parametrize(
+    ("name", "bug", "function", "dtype"),
+    [
+        ("greater_equal", lambda x, y: x > y, lambda x: x >= 0, "f4"),
+        ("rint", lambda x: (x + 0.5).apply("floor"), np.rint, "f8"),
+        ("isinf", lambda x: x.apply("not_equal", x), np.isinf, "f2"),
+        ("maximum", lambda x, y: x.where(x > y, y), lambda x: np.maximum(x, 0), "f4"),
+        ("square", lambda x: (x * x).astype(np.dtype("i4")).astype(x.dtype), np.square, "i8"),
+    ],
+)
+def test_a_bug_that_shows_only_on_special_values_is_found(name, bug, function, dtype, monkeypatch):
+    graph = graph_of(function, noise(99, dtype=dtype))
+    monkeypatch.setitem(elementwise._COMPOSED, name, bug)
+    assert blamed(graph)[:2] == (f"{name}_0", "its own geometry")
+    edited = rc.compile(graph)
+    monkeypatch.undo()
+    assert blamed(graph, edited)[1] == "the given plan"
+
+
+def test_a_graph_that_refuses_random_inputs_asks_for_real_ones():
+    graph = graph_of(lambda x: x[(99 * x).astype("i4")], noise(9))
+    with pytest.raises(rc.RegioncError, match=r"refuses random inputs .* give real values for 'x0'"):
+        rc.verify(graph)

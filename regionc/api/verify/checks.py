@@ -25,6 +25,7 @@ from regionc.api.verify.trials import (
     buffers_of,
     disagree,
     further_inputs,
+    special_trials,
 )
 from regionc.graph.types import Array
 from regionc.plan.steps import CallStep, RasterStep
@@ -62,7 +63,7 @@ class Checker:
         if not provable:
             stages.append(self._raster_steps())
         if not is_exact:
-            stages.append(self._resampled(given, rng))
+            stages += [self._resampled(given, rng), self._on_special_values(given, rng)]
         checks: list[Check] = []
         for stage in stages:
             checks += stage
@@ -91,9 +92,7 @@ class Checker:
     def _on_addresses(self, provable: bool) -> Iterator[Check]:
         graph = self._first.graph
         for inputs in address_rounds(buffers_of(graph)):
-            trial = Trial(graph, inputs)
-            failed, _ = self._all_pass([trial], "on element addresses")
-            if failed := failed or next((check for check in check_calls(trial) if check.ok is False), None):
+            if failed := self._failure(Trial(graph, inputs), "on element addresses"):
                 yield failed
                 return
         proved = f"{len(self._rasters)} of {len(self._rasters)} raster steps proved; " if provable else ""
@@ -127,6 +126,21 @@ class Checker:
             yield from self._sifted(drawn(EXTREME_DRAWS), min(_SIFTED, _OTHER_WORK // work))
             if sampled := [number for number in self._steps.reading.edited or () if number not in self._rasters]:
                 yield Check(None, "proof", f"not as regionc writes it, and only compared: step {listed(sampled)}")
+
+    def _on_special_values(self, given: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Check]:
+        count = 0
+        for trial in special_trials(self._first, given if self._steps.reading.is_own else (), rng):
+            if failed := self._failure(trial, "on special values"):
+                yield failed
+                return
+            count += 1
+        if count:
+            yield Check(True, f"{self._executors} on special values", f"{count} of {count} samples agree")
+
+    def _failure(self, trial: Trial, where: str) -> Check | None:
+        """Of the plan, or else of the calls that built its graph."""
+        failed, _ = self._all_pass([trial], where)
+        return failed or next((check for check in check_calls(trial) if check.ok is False), None)
 
     def _sifted(self, inputs: Iterable[Mapping[str, Array]], count: int) -> Iterator[Check]:
         """An edit may show on few inputs. The compiler's plan finds those far sooner than the meanings, which judge."""

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import chain, cycle
+from itertools import chain, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,13 @@ from regionc.errors import OutOfMemoryError, RangeError, RegioncError, Unavailab
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph, Node, input_ops, live_nodes
 from regionc.graph.op import Input
-from regionc.graph.types import Array, TensorType
+from regionc.graph.types import Array, DType, TensorType
+from regionc.ops.elementwise import Cast, Ufunc, Where
+from regionc.ops.gather import Gather
+from regionc.ops.morphology import Morphology
+from regionc.ops.pool import AveragePool, MaxPool
+from regionc.ops.reduce import Reduce
+from regionc.ops.special import Erf
 from regionc.plan.program import Buffer
 
 NO_VERDICT = (OutOfMemoryError, UnavailableError)
@@ -31,6 +37,10 @@ _DRAWS = [*[(8, True), (1, False), (1, True), (8, False), (1, True)] * 2, (_LARG
 Integers reach `_TOP`. Beside `_LARGE` floats, those that nothing limits have any number of bits.
 """
 EXTREME_DRAWS = [(2.0**16, True), (2.0**-12, True)]
+_TIES = [0.0, -0.0, 0.5, -0.5, 1, -1, 1.5, -1.5, 2, 2.5, -2.5, 3]
+_NOT_FINITE = [np.nan, np.inf, -np.inf]
+_ON_EVERY_VALUE = (Ufunc, Cast, Where, Erf, Reduce, Gather, MaxPool, AveragePool, Morphology)
+"""The ops that compute, and whose meanings cover NaN, the infinities and every integer."""
 
 
 def buffers_of(graph: Graph) -> dict[str, Buffer]:
@@ -90,9 +100,14 @@ def first_trial(graph: Graph, given: Mapping[str, Any], rng: np.random.Generator
         drawn = {name: random_bits(b, rng) if any_bits else random_values(b, rng, top) for name, b in missing.items()}
         try:
             return Trial(graph, checked_inputs(buffers, {**given, **drawn}))
-        except RangeError:
-            if not (ranges and missing):
+        except RangeError as error:
+            if not missing:
                 raise
+            if not ranges:
+                raise RangeError(
+                    f"the graph refuses random inputs ({error}); give real values for "
+                    f"{', '.join(map(repr, missing))} with inputs=, or --input on the command line"
+                ) from None
 
 
 def further_inputs(
@@ -123,6 +138,34 @@ def further_inputs(
                 continue
             inputs[name] = laid_out(flat.astype(buffer.type.dtype), buffer)
         yield inputs
+
+
+def special_trials(first: Trial, kept: Collection[str], rng: np.random.Generator) -> Iterator[Trial]:
+    """What no normal sample has: ties, zeros and extreme integers. The second also has floats that are not finite."""
+    graph = first.graph
+    nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
+    if not all(node.op.moves_only or isinstance(node.op, _ON_EVERY_VALUE) for node in nodes):
+        return
+    buffers = {name: buffer for name, buffer in buffers_of(graph).items() if name not in kept}
+
+    def drawn(kinds: str, floats: list[float]) -> dict[str, Array]:
+        return {
+            name: laid_out(rng.choice(_special(buffer.type.dtype, floats), buffer.extent), buffer)
+            for name, buffer in buffers.items()
+            if buffer.type.dtype.kind in kinds
+        }
+
+    for floats in (_TIES, _TIES + _NOT_FINITE):
+        candidates = (drawn(kinds, floats) for kinds in ("fiu", "f"))  # the integers may be indices
+        yield from islice(accepted(graph, ({**first.inputs, **some} for some in candidates if some)), 1)
+
+
+def _special(dtype: DType, floats: list[float]) -> Array:
+    if dtype.kind == "f":
+        return np.array(floats, dtype)
+    info = np.iinfo(dtype)
+    values = [info.min, info.min + 1, -7, -2, -1, 0, 1, 2, 7, info.max // 3, info.max - 1, info.max]
+    return np.array([value for value in values if value >= info.min], dtype)
 
 
 def accepted(graph: Graph, candidates: Iterable[Mapping[str, Array]]) -> Iterator[Trial]:
