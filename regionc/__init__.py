@@ -1,15 +1,15 @@
 """regionc: a geometry compiler for tensor graphs."""
 
 from regionc import image, ops, render
-from regionc.api.jit import jit
-from regionc.api.plan import Plan, compile, load_plan
-from regionc.api.verify import Report, verify
+from regionc.api import Plan, compile, load_plan
 from regionc.errors import RegioncError
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.onnx import from_onnx
 from regionc.regions.limits import Limits
 from regionc.regions.region import Region, View
+from regionc.trace.jit import jit
+from regionc.verifier import Report, verify
 
 __version__ = "0.1.0"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
-from regionc.forks import fork_deferred
+from regionc.host.forks import fork_deferred
 
 
 class RegioncError(Exception):

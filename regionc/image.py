@@ -3,8 +3,8 @@
 A YUV frame is one [3H/2, W] array or a tuple of planes. Every function takes Tensors, or arrays to run at once.
 """
 
-from regionc.api.preprocess import Preprocess
 from regionc.ops.image.colour import convert
 from regionc.ops.image.geometry import crop, flip, letterbox, resize, rotate, to_tensor
+from regionc.trace.preprocess import Preprocess
 
 __all__ = ["Preprocess", "convert", "crop", "flip", "letterbox", "resize", "rotate", "to_tensor"]

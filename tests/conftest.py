@@ -26,9 +26,9 @@ def pytest_configure(config):
     if config.option.cuda:
         support.BACKENDS += ("cuda",)
     if config.option.cuda == "emulated":
-        sys.modules["cupy"] = importlib.import_module("tests.backends.cuda.emulation")
+        sys.modules["cupy"] = importlib.import_module("tests.runtime.cuda.emulation")
     elif config.option.cuda == "gpu":
-        importlib.import_module("regionc.backends.cuda.device").cupy()  # fail at once, and not by skipping
+        importlib.import_module("regionc.runtime.cuda.device").cupy()  # fail at once, and not by skipping
 
 
 @pytest.hookimpl(trylast=True)  # after -k and -m
@@ -49,14 +49,14 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def always_specialise(monkeypatch):
     """Give even the smallest copy its own generated kernel."""
-    monkeypatch.setattr("regionc.backends.cuda.launches.SPECIALISE_BYTES", 0)
-    monkeypatch.setattr("regionc.backends.native.executor.SPECIALISE_BYTES", 0)
+    monkeypatch.setattr("regionc.codegen.cuda.launches.SPECIALISE_BYTES", 0)
+    monkeypatch.setattr("regionc.runtime.native.executor.SPECIALISE_BYTES", 0)
 
 
 @pytest.fixture
 def many_processors(monkeypatch):
     """Let a run have every thread that it asks for."""
-    monkeypatch.setattr("regionc.backends.processors._processors", lambda moment: 64)
+    monkeypatch.setattr("regionc.host.processors._processors", lambda moment: 64)
 
 
 @pytest.fixture

@@ -20,13 +20,13 @@ from pathlib import Path
 from unittest import mock
 
 import regionc as rc
-from regionc.backends.c.file import emit_c
-from regionc.backends.cuda.launches import Source
-from regionc.backends.cuda.memory import Memory
-from regionc.backends.native import executor
-from regionc.backends.native.machine import Machine, host
-from tests.api.op_samples import SAMPLES, sample
+from regionc.codegen.c.file import emit_c
+from regionc.codegen.cuda.launches import Source
+from regionc.codegen.cuda.memory import Memory
+from regionc.codegen.llvm.machine import Machine, host
+from regionc.runtime.native import executor
 from tests.chains import Chain, Mixture
+from tests.op_samples import SAMPLES, sample
 from tests.support import graph_of
 
 ROOT = Path(__file__).parents[1]

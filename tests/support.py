@@ -56,7 +56,7 @@ def check(function, *arrays, expected=None, same=assert_same_bits, **options):
 def points(box):
     """The values of a box's forms at each of its points, by enumeration."""
     return [
-        tuple(offset + sum(i * s for i, s in zip(index, strides, strict=True)) for offset, strides in box.forms)
+        tuple(offset + sum(i * s for i, s in zip(index, strides, strict=True)) for offset, strides in box.affines)
         for index in itertools.product(*map(range, box.counts))
     ]
 

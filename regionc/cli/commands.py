@@ -10,9 +10,9 @@ from regionc.cli.emit_c import emit_c_command
 from regionc.cli.explain import explain_command
 from regionc.cli.plan import plan_command
 from regionc.cli.run import run_command
-from regionc.cli.terminal import printable
 from regionc.cli.verify import verify_command
 from regionc.errors import RegioncError
+from regionc.report.printable import printable
 
 
 @click.group(

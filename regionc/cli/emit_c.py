@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from regionc.api.plan import Plan, compile
-from regionc.backends.c.file import emit_c
+from regionc.api import Plan, compile
 from regionc.cli import options
 from regionc.cli.sources import protect, read_shapes, read_source
 from regionc.cli.terminal import showing_progress
+from regionc.codegen.c.file import emit_c
 from regionc.plan.writing import C_SOURCE, check_suffix, write_text
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from regionc.api.plan import BACKENDS, Plan, compile
+from regionc.api import BACKENDS, Plan, compile
 from regionc.cli import options
 from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import say, showing_progress

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from regionc.api.plan import Plan, compile
+from regionc.api import Plan, compile
 from regionc.cli import options
 from regionc.cli.sources import protect, read_shapes, read_source
 from regionc.cli.terminal import showing_progress

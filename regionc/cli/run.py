@@ -4,12 +4,13 @@ from pathlib import Path
 
 import click
 
-from regionc.api.plan import BACKENDS, Plan, compile
+from regionc.api import BACKENDS, Plan, compile
 from regionc.cli import options
 from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
-from regionc.cli.terminal import printable, showing_progress
+from regionc.cli.terminal import showing_progress
 from regionc.plan.files import write_npz
 from regionc.plan.writing import ARRAYS, File, check_suffix, write_whole
+from regionc.report.printable import printable
 
 
 @click.command("run")

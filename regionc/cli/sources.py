@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from regionc.api.plan import Plan, load_plan
+from regionc.api import Plan, load_plan
 from regionc.errors import RegioncError, import_extra
+from regionc.externs.models import external_tensors
 from regionc.graph.graph import Graph
-from regionc.graph.types import Array, Shape
+from regionc.ir.types import Array, Shape
 from regionc.onnx import from_onnx
 from regionc.plan.files import NUMPY_FILE_ERRORS, archive_path
-from regionc.plan.models import external_tensors
 
 
 def read_source(source: str, shapes: Mapping[str, Shape], inputs: Mapping[str, Array]) -> Graph | Plan:

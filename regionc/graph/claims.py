@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from regionc.graph.snapshots import snapshot
-from regionc.graph.types import Array, without_repeats
+from regionc.ir.types import Array, without_repeats
 
 if TYPE_CHECKING:
     from regionc.graph.graph import Result

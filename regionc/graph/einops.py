@@ -3,8 +3,8 @@
 from functools import cache
 from importlib.util import find_spec
 
-from regionc.forks import fork_deferred
 from regionc.graph.tensor import Tensor
+from regionc.host.forks import fork_deferred
 
 
 @cache

@@ -9,8 +9,8 @@ import numpy as np
 from regionc.errors import RangeError
 from regionc.graph.graph import Graph, Node, live_nodes
 from regionc.graph.op import Input, each
-from regionc.graph.rounding import Bounds
-from regionc.graph.types import Array
+from regionc.ir.rounding import Bounds
+from regionc.ir.types import Array
 
 Evaluator: TypeAlias = Callable[[Node, list[Array]], tuple[Array, ...]]
 """Gives a node's results from its operands."""

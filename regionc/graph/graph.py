@@ -13,11 +13,11 @@ from regionc.graph.arguments import extents
 from regionc.graph.claims import Claim, LocalOracle
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
-from regionc.graph.names import Names
 from regionc.graph.op import Constant, Input, Op, each
 from regionc.graph.snapshots import snapshot
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType, movable_dtype, without_repeats
+from regionc.ir.names import Names
+from regionc.ir.types import Array, TensorType, movable_dtype, without_repeats
 
 Oracle: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
 

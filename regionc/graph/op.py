@@ -6,10 +6,10 @@ from typing import Any, ClassVar, TypeVar
 
 import attrs
 
-from regionc.graph.rounding import Bounds
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Argument, Value, literal
-from regionc.regions.box import Form
+from regionc.ir.rounding import Bounds
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Argument, Value, literal
+from regionc.regions.box import Affine
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ class Input(Movement):
 
     name: str
     type: TensorType
-    layout: Form | None = None
+    layout: Affine | None = None
 
     def shape(self) -> TensorType:
         return self.type

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from regionc.graph.types import Array, DType
+from regionc.ir.types import Array, DType
 
 _SHARED_FROM = 1 << 16
 _SAMPLED_BYTES = 251

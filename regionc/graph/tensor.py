@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from regionc.errors import TraceError
 from regionc.graph.dispatch import dispatch
 from regionc.graph.foreign import require_plain, warn_if_from_torch
-from regionc.graph.types import DType, Shape, TensorType
+from regionc.ir.types import DType, Shape, TensorType
 
 if TYPE_CHECKING:
     from regionc.graph.graph import Graph, Result

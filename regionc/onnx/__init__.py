@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from regionc.errors import import_extra
-from regionc.forks import fork_deferred
 from regionc.graph.graph import Graph
+from regionc.host.forks import fork_deferred
 
 if TYPE_CHECKING:
     from onnx import ModelProto

@@ -13,14 +13,13 @@ import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
 
-from regionc.backends.delegate import Session, describe_nodes
-from regionc.compiler.pipeline import only_reshapes
 from regionc.errors import RegioncError
+from regionc.externs.session import Session, describe_nodes
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph
-from regionc.graph.names import Names
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType
+from regionc.ir.names import Names
+from regionc.ir.types import Array, TensorType
 from regionc.onnx import arithmetic, indexed, movement, resize, sampling  # noqa: F401
 from regionc.onnx.calls import submodel
 from regionc.onnx.lowering import LOWERINGS, NotLoweredError, Site, lower_node
@@ -28,6 +27,7 @@ from regionc.onnx.model import Model
 from regionc.onnx.opsets import IR_VERSION, checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
 from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
+from regionc.passes.pipeline import only_reshapes
 from regionc.progress import track
 
 FOLD_BYTES = 64 << 10

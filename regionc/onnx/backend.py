@@ -13,14 +13,14 @@ import onnx
 from onnx import ModelProto, NodeProto, helper
 from onnx.backend import base
 
-from regionc.api.arrays import as_array
-from regionc.api.cache import Cache
-from regionc.api.plan import Plan, check_backend, compile
+from regionc.api import Plan, check_backend, compile
 from regionc.errors import RegioncError
-from regionc.graph.types import Array, TensorType
+from regionc.ir.types import Array, TensorType
 from regionc.onnx.importer import import_model, shape_inputs
 from regionc.onnx.model import Model, bind_inputs, read_model
 from regionc.onnx.types import type_proto
+from regionc.runtime.arrays import as_array
+from regionc.runtime.cache import Cache
 
 __all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

@@ -6,11 +6,11 @@ from functools import cache, lru_cache
 import attrs
 from onnx import ModelProto, NodeProto, TypeProto, helper, numpy_helper
 
-from regionc.backends.delegate import Session, describe_nodes
 from regionc.errors import RegioncError, import_extra
+from regionc.externs.session import Session, describe_nodes
 from regionc.graph.op import Op
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Invocation, Returned, Value
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Invocation, Returned, Value
 from regionc.onnx.legacy import OLDEST_OPSET
 from regionc.onnx.opsets import IR_VERSION, spans, version_of
 from regionc.onnx.types import without_shape

@@ -10,7 +10,7 @@ from regionc.errors import RegioncError
 from regionc.graph.claims import unrecorded
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType
+from regionc.ir.types import Array, TensorType
 from regionc.onnx.analyse import Analysis, Work, is_random
 from regionc.onnx.calls import Call, submodel
 from regionc.onnx.lowering import lower_node

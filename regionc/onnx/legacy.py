@@ -7,7 +7,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from regionc.errors import RegioncError
-from regionc.graph.names import Names
+from regionc.ir.names import Names
 from regionc.onnx.opsets import checked_schema, domain_of, set_version, version_of
 from regionc.onnx.protos import subgraphs
 

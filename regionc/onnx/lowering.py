@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import NodeProto, helper
 
-from regionc.graph.formula import is_arithmetic
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, DType
+from regionc.ir.formula import is_arithmetic
+from regionc.ir.types import Array, DType
 
 
 class NotLoweredError(Exception):

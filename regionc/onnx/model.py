@@ -9,17 +9,17 @@ import onnx
 from onnx import FunctionProto, ModelProto, ValueInfoProto, helper, inliner
 
 from regionc.errors import PlanError, RegioncError
+from regionc.externs.models import check_model, external_tensors
 from regionc.graph.arguments import extents
-from regionc.graph.names import Names
-from regionc.graph.types import TensorType
+from regionc.ir.ceilings import check_growth
+from regionc.ir.names import Names
+from regionc.ir.types import TensorType
 from regionc.onnx.legacy import OLDEST_OPSET, is_legacy, upgrade
 from regionc.onnx.opsets import imports_of, set_version, version_of
 from regionc.onnx.protos import all_names, nodes_within, one_line
 from regionc.onnx.sparse import densify, has_sparse
 from regionc.onnx.types import tensor_type
-from regionc.plan.ceilings import check_growth
 from regionc.plan.files import file_within
-from regionc.plan.models import check_model, external_tensors
 
 
 @attrs.frozen(eq=False)

@@ -11,12 +11,12 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, helper
 
-from regionc.backends.delegate import Session, describe_nodes
 from regionc.errors import OutOfMemoryError, RegioncError
+from regionc.externs.session import Session, describe_nodes
 from regionc.graph.claims import Departure, Expectation, LocalOracle
 from regionc.graph.graph import Graph, Node, Result, live_nodes
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, Shape, TensorType
+from regionc.ir.types import Array, Shape, TensorType
 from regionc.onnx.analyse import Analysis
 from regionc.onnx.calls import MAX_MODEL_BYTES, Call, submodel
 from regionc.onnx.legacy import OLDEST_OPSET

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
 
 from regionc.errors import RegioncError
-from regionc.graph.types import Array
+from regionc.ir.types import Array
 
 
 def one_line(error: Exception) -> str:

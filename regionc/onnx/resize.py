@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from regionc.graph.arguments import one_of
-from regionc.graph.types import Array, Shape
+from regionc.ir.types import Array, Shape
 from regionc.onnx.lowering import Site, lowers
 from regionc.ops.resample import Target, resize_axes, resize_targets
 from regionc.ops.taps import MAX_TAPS

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
 from regionc.errors import RegioncError
-from regionc.graph.types import MAX_RANK, Array, Shape
+from regionc.ir.ceilings import check_growth
+from regionc.ir.types import MAX_RANK, Array, Shape
 from regionc.onnx.protos import array_of, graphs_within
-from regionc.plan.ceilings import check_growth
 from regionc.regions.box import dense_strides
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, TypeProto, helper
 
-from regionc.graph.types import UNKNOWN, DType, TensorType
+from regionc.ir.types import UNKNOWN, DType, TensorType
 
 
 def dtype_of(element_type: int) -> DType | None:

@@ -12,8 +12,8 @@ from regionc.graph.arguments import extents, integer, integers, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
-from regionc.graph.types import Array, Shape, TensorType
-from regionc.graph.value import Value
+from regionc.ir.types import Array, Shape, TensorType
+from regionc.ir.value import Value
 from regionc.ops.meanings import blocks as meaning
 
 

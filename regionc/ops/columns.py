@@ -10,11 +10,11 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import extents
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
-from regionc.graph.loops import Loops
 from regionc.graph.op import Movement, Op
-from regionc.graph.rounding import Bounds, around, unless_overflowing
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value, literal
+from regionc.ir.loops import Loops
+from regionc.ir.rounding import Bounds, around, unless_overflowing
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value, literal
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import windows as meaning
 from regionc.ops.pad import pad_with

@@ -6,14 +6,14 @@ from typing import Any
 
 import attrs
 
-from regionc.graph.algorithms import ALGORITHMS
+from regionc.externs.algorithm import ALGORITHMS
 from regionc.graph.evaluate import choosing, evaluate
 from regionc.graph.graph import Graph, Result, graph_of, live_nodes
 from regionc.graph.op import Input, Op, each
-from regionc.graph.rounding import Bounds, hull
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Invocation, Returned, Value
+from regionc.ir.rounding import Bounds, hull
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Invocation, Returned, Value
 
 
 @attrs.frozen(eq=False)

@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.loops import Expr
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place, unless_overflowing
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value
+from regionc.ir.loops import Expr
+from regionc.ir.rounding import Bounds, around, last_place, unless_overflowing
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value
 from regionc.ops.meanings import windows as meaning
 from regionc.ops.sliding import Patch, Slide, over_windows, slid_type, tap_count
 

@@ -10,14 +10,14 @@ import numpy as np
 from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import integer
 from regionc.graph.dispatch import implements
-from regionc.graph.formula import BOOL, COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
 from regionc.graph.graph import apply, graph_of, known_value
-from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, DType, TensorType, movable_dtype
-from regionc.graph.value import Literal, Value
+from regionc.ir.formula import BOOL, COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.rounding import Bounds, around, last_place
+from regionc.ir.types import Array, DType, TensorType, movable_dtype
+from regionc.ir.value import Literal, Value
 from regionc.ops.repeat import broadcast_shape, broadcast_to
 from regionc.ops.reshape import is_weak, operand_of, result_type
 

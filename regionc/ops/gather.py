@@ -11,13 +11,13 @@ from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import axis_of, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.eager import operation
-from regionc.graph.formula import INT64, REDUCTIONS
 from regionc.graph.graph import apply, known_value
-from regionc.graph.loops import Loops
 from regionc.graph.op import Op
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, Shape, TensorType
-from regionc.graph.value import Literal, Scattered, Value
+from regionc.ir.formula import INT64, REDUCTIONS
+from regionc.ir.loops import Loops
+from regionc.ir.types import Array, Shape, TensorType
+from regionc.ir.value import Literal, Scattered, Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import indexed as meaning
 from regionc.ops.repeat import broadcast_shape

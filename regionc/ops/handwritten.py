@@ -12,13 +12,13 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, Shape, TensorType
-from regionc.graph.value import Value, virtual
+from regionc.ir.rejoin import Piece
+from regionc.ir.types import Array, Shape, TensorType
+from regionc.ir.value import Value, virtual
 from regionc.ops.repeat import fill_array
 from regionc.regions.box import Box
 from regionc.regions.cover import complement, covers_once, split_nested
 from regionc.regions.cut import Budget, OverBudgetError
-from regionc.regions.piece import Piece
 from regionc.regions.region import Region, box_of
 
 MAX_SPLITS = 4096
@@ -88,7 +88,7 @@ def _check(box: Box, origin: TensorType, result: TensorType) -> None:
         split_nested(box, Budget(MAX_SPLITS))
     except OverBudgetError:
         raise ShapeError(
-            f"has interleaved destination strides {box.forms[0].strides} that need more than {MAX_SPLITS} "
+            f"has interleaved destination strides {box.affines[0].strides} that need more than {MAX_SPLITS} "
             "parts; make each stride exceed the reach of the smaller ones, or put the shortest axis first"
         ) from None
 

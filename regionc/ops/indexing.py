@@ -12,8 +12,8 @@ from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply, known_value
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value
 from regionc.ops.gather import as_indices, select
 from regionc.ops.transpose import swapaxes
 

@@ -8,14 +8,14 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph import value
 from regionc.graph.arguments import axis_of, integer, integers
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType, movable_dtype
-from regionc.graph.value import Value
+from regionc.ir import value
+from regionc.ir.types import Array, TensorType, movable_dtype
+from regionc.ir.value import Value
 from regionc.ops.indexing import slice_axes
 from regionc.ops.reshape import is_weak, operand_of, result_type, with_rank
 

@@ -8,12 +8,12 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.eager import operation
-from regionc.graph.formula import identity_of
 from regionc.graph.graph import apply, known_value
-from regionc.graph.loops import Expr
 from regionc.graph.op import Op
-from regionc.graph.types import Array, DType, TensorType
-from regionc.graph.value import Value
+from regionc.ir.formula import identity_of
+from regionc.ir.loops import Expr
+from regionc.ir.types import Array, DType, TensorType
+from regionc.ir.value import Value
 from regionc.ops.meanings import windows as meaning
 from regionc.ops.sliding import Patch, Slide, over_windows, slid_type, slides
 

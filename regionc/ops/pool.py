@@ -8,13 +8,13 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.eager import operation
-from regionc.graph.formula import INT64, identity_of
 from regionc.graph.graph import apply
-from regionc.graph.loops import Expr
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, rounded, unless_overflowing
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value
+from regionc.ir.formula import INT64, identity_of
+from regionc.ir.loops import Expr
+from regionc.ir.rounding import Bounds, around, rounded, unless_overflowing
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import windows as meaning
 from regionc.ops.morphology import finite_identity, or_if_empty

@@ -10,14 +10,14 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of
 from regionc.graph.dispatch import implements
-from regionc.graph.formula import BOOL, REDUCTIONS
 from regionc.graph.graph import apply
-from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place, unless_overflowing
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, DType, TensorType, movable_dtype
-from regionc.graph.value import Value
+from regionc.ir.formula import BOOL, REDUCTIONS
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.rounding import Bounds, around, last_place, unless_overflowing
+from regionc.ir.types import Array, DType, TensorType, movable_dtype
+from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 
 _SHORT_SUM = 256

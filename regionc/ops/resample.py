@@ -12,11 +12,11 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, exact, extents, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
-from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Movement, Op
-from regionc.graph.rounding import Bounds, around, last_place, rounded
-from regionc.graph.types import Array, DType, Shape, TensorType
-from regionc.graph.value import Value, is_computed
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.rounding import Bounds, around, last_place, rounded
+from regionc.ir.types import Array, DType, Shape, TensorType
+from regionc.ir.value import Value, is_computed
 from regionc.ops import taps
 from regionc.ops.meanings import resize as meaning
 from regionc.ops.repeat import fill_array

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value, virtual
-from regionc.regions.box import Axis, Box, Form
-from regionc.regions.piece import Piece, rejoin
+from regionc.ir.rejoin import Piece, rejoin
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value, virtual
+from regionc.regions.box import Affine, Axis, Box
 
 MAX_BOXES = 16
 _MAX_RUNS = 2048
@@ -40,7 +40,7 @@ def _runs(indices: Array) -> list[Box] | None:
         after = np.searchsorted(bends, start, side="right")
         count = (int(bends[after]) + 1 if after < len(bends) else len(indices)) - start
         step = int(steps[start]) if count > 1 else 0
-        pieces.append(Piece(Box((count,), (Form(start, (1,)), Form(int(indices[start]), (step,)))), None))
+        pieces.append(Piece(Box((count,), (Affine(start, (1,)), Affine(int(indices[start]), (step,)))), None))
         start += count
     return [piece.box for piece in rejoin(pieces)]
 

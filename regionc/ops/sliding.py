@@ -8,9 +8,9 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import extents, integers, one_of
-from regionc.graph.loops import Expr, Loops
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value, concatenate
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value, concatenate
 
 _MAX_TABLE = 1 << 20
 """With more taps than this in a border, their positions are computed and not looked up."""

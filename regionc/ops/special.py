@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.rounding import Bounds, around, last_place
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value
 
 # erf(x) = x · P(x²) / Q(x²) on [-4, 4], constant terms first. This is the fit with the least greatest relative
 # error, 2.5e-8; rounding in float32 makes that 4e-7. From 4 on, erf rounds to 1.

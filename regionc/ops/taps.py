@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionc.graph.types import Array
+from regionc.ir.types import Array
 
 COORDINATES = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),

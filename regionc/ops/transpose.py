@@ -11,8 +11,8 @@ from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value
 
 
 @attrs.frozen

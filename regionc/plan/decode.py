@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import PlanError, ShapeError
-from regionc.graph.formula import REDUCTIONS, UFUNCS, Bound, Digit, Formula, Read, Term
-from regionc.graph.types import UNKNOWN, TensorType
-from regionc.plan.ceilings import MAX_REGIONS
+from regionc.ir.ceilings import MAX_REGIONS
+from regionc.ir.formula import REDUCTIONS, UFUNCS, Bound, Digit, Formula, Read, Term
+from regionc.ir.program import Buffer, Program
+from regionc.ir.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
+from regionc.ir.types import UNKNOWN, TensorType
 from regionc.plan.dtypes import decode_dtype
 from regionc.plan.encode import FORMAT, VERSION
 from regionc.plan.fields import Fields, T, flag, items, members, text, whole
-from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
-from regionc.regions.box import Box, Form
+from regionc.regions.box import Affine, Box
 from regionc.regions.region import Region, View
 
 OPS = frozenset({"read", "constant", "index", "cast", "where", *UFUNCS, *REDUCTIONS})
@@ -86,7 +86,7 @@ class _Reader:
             raise PlanError(str(error)) from None
         layout = data = None
         if "strides" in entry:
-            layout = Form(entry.get("offset", whole, 0), entry.get("strides", items(whole)))
+            layout = Affine(entry.get("offset", whole, 0), entry.get("strides", items(whole)))
         if "data" in entry:
             raw = entry.get("data", self.blob)
             if not type.is_static or len(raw) != type.nbytes:
@@ -120,21 +120,21 @@ class _Reader:
         return Stage(entry.get("output", text), entry.get("nests", self.counted(_nest)))
 
 
-def _form(value: Any) -> Form:
+def _form(value: Any) -> Affine:
     entry = Fields(value)
-    return Form(entry.get("offset", whole), entry.get("stride", items(whole)))
+    return Affine(entry.get("offset", whole), entry.get("stride", items(whole)))
 
 
 def _nest(value: Any) -> Nest:
     entry = Fields(value)
     reduced, dst = entry.get("reduce", items(whole), ()), entry.get("dst", _form)
-    forms = [Form(dst.offset, dst.strides + (0,) * len(reduced))]
+    forms = [Affine(dst.offset, dst.strides + (0,) * len(reduced))]
     terms = entry.get("terms", items(lambda term: _term(Fields(term), forms)))
     box = Box(entry.get("size", items(whole)) + reduced, tuple(forms))
     return Nest(box, Formula(terms), len(reduced), entry.get("tiled", whole, 0), entry.get("ops", items(text), ()))
 
 
-def _term(entry: Fields, forms: list[Form]) -> Term:
+def _term(entry: Fields, forms: list[Affine]) -> Term:
     """A read appends its form to `forms`."""
     if (op := entry.get("op", text)) not in OPS:
         raise PlanError(f"unknown op {op!r}; if a later regionc wrote the plan, upgrade")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import PlanError, ShapeError
-from regionc.graph.types import DType, movable_dtype
-from regionc.plan.ceilings import MAX_NESTING
+from regionc.ir.ceilings import MAX_NESTING
+from regionc.ir.types import DType, movable_dtype
 from regionc.plan.fields import Fields, items, text, whole
 
 _PORTABLE = {"bool", "float16", "float32", "float64", "complex64", "complex128"}

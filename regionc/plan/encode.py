@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from regionc.graph.formula import Term
-from regionc.graph.types import UNKNOWN, Shape
+from regionc.ir.formula import Term
+from regionc.ir.program import Buffer, Program
+from regionc.ir.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
+from regionc.ir.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
-from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
 from regionc.regions.box import Box
 from regionc.regions.region import Region
 
@@ -99,7 +99,7 @@ def _step(step: Step, archive: dict[str, bytes] | None) -> str:
 
 
 def _nest(nest: Nest, indent: int) -> str:
-    counts, (offset, strides) = nest.written.counts, nest.written.forms[0]
+    counts, (offset, strides) = nest.written.counts, nest.written.affines[0]
     head: dict[str, Any] = {"size": counts}
     if nest.reduced:
         head["reduce"] = nest.box.counts[len(counts) :]
@@ -112,7 +112,7 @@ def _nest(nest: Nest, indent: int) -> str:
 def _term(term: Term, box: Box) -> dict[str, Any]:
     entry: dict[str, Any] = {"op": term.op}
     if term.op == "read":
-        offset, strides = box.forms[term.attr.form]
+        offset, strides = box.affines[term.attr.form]
         entry.update(origin=term.attr.origin, src={"offset": offset, "stride": strides})
         if term.args:
             entry["digits"] = [

@@ -15,11 +15,11 @@ from typing import BinaryIO
 import numpy as np
 
 from regionc.errors import PlanError, RegioncError
-from regionc.graph.types import Array
-from regionc.plan.ceilings import MAX_JSON_BYTES, check_growth
+from regionc.ir.ceilings import MAX_JSON_BYTES, check_growth
+from regionc.ir.program import Program
+from regionc.ir.types import Array
 from regionc.plan.decode import decode
 from regionc.plan.encode import encode
-from regionc.plan.program import Program
 from regionc.plan.writing import File, is_stream, write_whole
 
 NUMPY_FILE_ERRORS = (

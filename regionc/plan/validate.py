@@ -6,10 +6,10 @@ It takes time in proportion to the plan's text, whatever the size of the tensors
 from bisect import bisect_left
 
 from regionc.errors import PlanError, within
-from regionc.graph.types import UNKNOWN
-from regionc.plan.ceilings import MAX_BYTES, MAX_REGIONS
-from regionc.plan.program import ALIGNMENT, Buffer, Program, last_uses
-from regionc.plan.steps import ComputeStep
+from regionc.ir.ceilings import MAX_REGIONS
+from regionc.ir.program import ALIGNMENT, Buffer, Program, last_uses
+from regionc.ir.steps import ComputeStep
+from regionc.ir.types import MAX_BYTES, UNKNOWN
 from regionc.plan.validate_steps import check_step
 
 

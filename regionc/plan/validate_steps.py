@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from math import prod
 
 from regionc.errors import PlanError, ShapeError, within
-from regionc.graph.algorithms import ALGORITHMS
-from regionc.graph.formula import BOOL, INT64, REDUCTIONS, UFUNCS, Term, is_arithmetic, result_dtype
-from regionc.graph.types import DType
-from regionc.plan.ceilings import MAX_BYTES, MAX_RANK, MAX_SCRATCH_BYTES, MAX_TERMS
-from regionc.plan.models import check_call
-from regionc.plan.program import Buffer, Program
-from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
-from regionc.regions.box import Box, Form
+from regionc.externs.algorithm import ALGORITHMS
+from regionc.externs.models import check_call
+from regionc.ir.ceilings import MAX_SCRATCH_BYTES, MAX_TERMS
+from regionc.ir.formula import BOOL, INT64, REDUCTIONS, UFUNCS, Term, is_arithmetic, result_dtype
+from regionc.ir.program import Buffer, Program
+from regionc.ir.steps import CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
+from regionc.ir.types import MAX_BYTES, MAX_RANK, DType
+from regionc.regions.box import Affine, Box
 from regionc.regions.cover import covers_once
 from regionc.regions.region import box_of
 
@@ -49,7 +49,7 @@ def _check_loops(box: Box) -> None:
         raise PlanError(f"has {len(box.counts)} loops; the limit is {MAX_RANK}")
     if any(count < 1 for count in box.counts) or box.volume > MAX_BYTES:
         raise PlanError(f"expected sizes and counts of at least 1, and at most 2**60 points, got {box.counts}")
-    if any(len(form.strides) != len(box.counts) for form in box.forms):
+    if any(len(form.strides) != len(box.counts) for form in box.affines):
         raise PlanError(f"expected a stride for each of its {len(box.counts)} loops")
 
 
@@ -110,14 +110,14 @@ def _check_nests(program: Program, nests: Sequence[Nest], name: str, tiles: int 
                 raise PlanError(f"its last term is not {output.type.dtype}, as {name!r} is")
             box = nest.written
             if output.scratch:
-                _check_untiled(nest, box.forms[0])
+                _check_untiled(nest, box.affines[0])
                 box = Box.from_axes(box.offsets, box.axes[nest.tiled :])
             _check_destination(box, name, output)
             boxes.append(box)
     return boxes
 
 
-def _check_untiled(nest: Nest, form: Form) -> None:
+def _check_untiled(nest: Nest, form: Affine) -> None:
     if any(form.strides[: nest.tiled]):
         raise PlanError("an address in scratch must be the same in every tile")
 
@@ -140,7 +140,7 @@ def _check_formula(program: Program, nest: Nest, ready: set[str]) -> DType:
                 raise PlanError(f"cannot give {term.dtype} from ({', '.join(str(o.dtype) for o in operands)})")
             if term.op in REDUCTIONS and reduced[term.args[0]]:
                 raise PlanError("reduces the result of another reduction")
-            moves = term.op == "read" and any(nest.box.forms[term.attr.form].strides[first_reduced:])
+            moves = term.op == "read" and any(nest.box.affines[term.attr.form].strides[first_reduced:])
             varies.append(term.op not in REDUCTIONS and (moves or any(varies[arg] for arg in term.args)))
             reduced.append(term.op in REDUCTIONS or any(reduced[arg] for arg in term.args))
     if varies[-1]:
@@ -156,11 +156,11 @@ def _check_read(program: Program, nest: Nest, term: Term, indices: list[Term], r
     if origin.scratch:
         if name not in ready:
             raise PlanError(f"reads {name!r} before a stage writes it")
-        _check_untiled(nest, nest.box.forms[form])
+        _check_untiled(nest, nest.box.affines[form])
     if any(index.op != "index" for index in indices) or any(min(d.divisor, d.extent) < 1 for d in digits):
         raise PlanError("expected each digit to be of an index term, with a divisor and an extent of at least 1")
     low, high = nest.box.bounds(form)
-    below, above = Form(0, tuple(digit.stride for digit in digits)).bounds([digit.extent for digit in digits])
+    below, above = Affine(0, tuple(digit.stride for digit in digits)).bounds([digit.extent for digit in digits])
     _check_bounds((low + below, high + above), f"reads {name!r}", origin)
 
 

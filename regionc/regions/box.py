@@ -6,19 +6,19 @@ from math import prod
 from typing import NamedTuple
 
 
-class Form(NamedTuple):
+class Affine(NamedTuple):
     """The affine map `index -> offset + index · strides`, in elements."""
 
     offset: int
     strides: tuple[int, ...]
 
-    def shifted(self, by: int) -> "Form":
-        return Form(self.offset + by, self.strides)
+    def shifted(self, by: int) -> "Affine":
+        return Affine(self.offset + by, self.strides)
 
-    def plus(self, other: "Form", times: int) -> "Form":
+    def plus(self, other: "Affine", times: int) -> "Affine":
         """`self + times * other`."""
         strides = tuple([a + times * b for a, b in zip(self.strides, other.strides, strict=True)])
-        return Form(self.offset + times * other.offset, strides)
+        return Affine(self.offset + times * other.offset, strides)
 
     def bounds(self, counts: Sequence[int]) -> tuple[int, int]:
         """The least and the greatest value over a non-empty box."""
@@ -45,46 +45,46 @@ class Box(NamedTuple):
     """
 
     counts: tuple[int, ...]
-    forms: tuple[Form, ...]
+    affines: tuple[Affine, ...]
 
     @staticmethod
     def from_axes(offsets: Sequence[int], axes: Sequence[Axis]) -> "Box":
         if not axes:
-            return Box((), tuple([Form(offset, ()) for offset in offsets]))
+            return Box((), tuple([Affine(offset, ()) for offset in offsets]))
         counts, strides = zip(*axes, strict=True)
-        return Box(counts, tuple(map(Form, offsets, zip(*strides, strict=True))))
+        return Box(counts, tuple(map(Affine, offsets, zip(*strides, strict=True))))
 
     @property
     def axes(self) -> list[Axis]:
-        _, strides = zip(*self.forms, strict=True)
+        _, strides = zip(*self.affines, strict=True)
         return list(map(Axis, self.counts, zip(*strides, strict=True)))
 
     @property
     def offsets(self) -> tuple[int, ...]:
-        return tuple([form.offset for form in self.forms])
+        return tuple([form.offset for form in self.affines])
 
     @property
     def volume(self) -> int:
         return prod(self.counts)
 
     def bounds(self, form: int) -> tuple[int, int]:
-        return self.forms[form].bounds(self.counts)
+        return self.affines[form].bounds(self.counts)
 
-    def with_forms(self, forms: Iterable[Form]) -> "Box":
+    def with_affines(self, forms: Iterable[Affine]) -> "Box":
         return Box(self.counts, tuple(forms))
 
     def narrow(self, axis: int, start: int, count: int) -> "Box":
         """Keep `count` indices of one axis, from `start`."""
         counts = (*self.counts[:axis], count, *self.counts[axis + 1 :])
         if start == 0:
-            return Box(counts, self.forms)
-        return Box(counts, tuple([form.shifted(start * form.strides[axis]) for form in self.forms]))
+            return Box(counts, self.affines)
+        return Box(counts, tuple([form.shifted(start * form.strides[axis]) for form in self.affines]))
 
     def tile(self, axis: int, period: int) -> list["Box"]:
         """Split an axis into rows of `period`: a box with one more axis, and the tail if there is one."""
         rows, tail = divmod(self.counts[axis], period)
         counts = (*self.counts[:axis], rows, period, *self.counts[axis + 1 :])
-        forms = [Form(offset, (*s[:axis], s[axis] * period, *s[axis:])) for offset, s in self.forms]
+        forms = [Affine(offset, (*s[:axis], s[axis] * period, *s[axis:])) for offset, s in self.affines]
         body = Box(counts, tuple(forms))
         return [body, self.narrow(axis, rows * period, tail)] if tail else [body]
 
@@ -98,7 +98,7 @@ class Box(NamedTuple):
 
     def written(self) -> "Box":
         """The axes that move the destination. The others are reduced over."""
-        if all(self.forms[0].strides):
+        if all(self.affines[0].strides):
             return self
         return Box.from_axes(self.offsets, [axis for axis in self.axes if axis.strides[0]])
 
@@ -108,7 +108,7 @@ class Box(NamedTuple):
         No address then occurs twice, and repeated division recovers the index from the address.
         """
         reach = 0
-        for stride, count in sorted(zip(map(abs, self.forms[0].strides), self.counts, strict=True)):
+        for stride, count in sorted(zip(map(abs, self.affines[0].strides), self.counts, strict=True)):
             if count > 1 and stride <= reach:
                 return False
             reach += (count - 1) * stride

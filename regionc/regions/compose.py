@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from regionc.regions.box import Box, Form
+from regionc.regions.box import Affine, Box
 from regionc.regions.cut import Budget, clip, divide, least_residues
 
 _MAX_RECENT = 2048
@@ -33,10 +33,10 @@ def read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> Seq
 
 def _read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> list[Box]:
     budget.charge(1)
-    own = len(consumer.forms)
+    own = len(consumer.affines)
     zeros = (0,) * len(consumer.counts)
-    carried = [Form(offset, zeros) for offset in producer.offsets[1:]]
-    boxes = [consumer.with_forms((*consumer.forms, *carried, consumer.forms[read]))]
+    carried = [Affine(offset, zeros) for offset in producer.offsets[1:]]
+    boxes = [consumer.with_affines((*consumer.affines, *carried, consumer.affines[read]))]
     base, highest = producer.bounds(0)
     reach = highest - base
     for length, (stride, *steps) in producer.axes:
@@ -45,16 +45,16 @@ def _read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> li
         keep = base % stride if base % stride + reach < stride else 0
         inside = []
         for box in boxes:
-            aligned = box.with_forms((*box.forms[:-1], box.forms[-1].shifted(keep - base)))
+            aligned = box.with_affines((*box.affines[:-1], box.affines[-1].shifted(keep - base)))
             for part in divide(aligned, stride, budget):
                 inside += clip(part, 0, length - 1, budget)
         boxes = []
         for box in inside:
-            *carried, remainder, index = box.forms[own:]
+            *carried, remainder, index = box.affines[own:]
             carried = [form.plus(index, step) for form, step in zip(carried, steps, strict=True)]
-            boxes.append(box.with_forms((*box.forms[:own], *carried, remainder)))
+            boxes.append(box.with_affines((*box.affines[:own], *carried, remainder)))
         base = keep
-    return [part.with_forms(part.forms[:-1]) for box in boxes for part in clip(box, base, base, budget)]
+    return [part.with_affines(part.affines[:-1]) for box in boxes for part in clip(box, base, base, budget)]
 
 
 class WriterIndex:
@@ -68,7 +68,7 @@ class WriterIndex:
         self._bounds = [box.bounds(0) for box in producers]
         whole = 1 + max(high for _, high in self._bounds)
         # Among few boxes, a search for the best period costs more than it saves.
-        periods = producers[len(producers) // 2].forms[0].strides if len(producers) > 8 else ()
+        periods = producers[len(producers) // 2].affines[0].strides if len(producers) > 8 else ()
         self._period = min((whole, *periods), key=lambda period: _crowding(producers, period))
         spans = sorted((*_span(box, 0, self._period), k) for k, box in enumerate(producers))
         self._lows = [low for low, _, _ in spans]
@@ -87,9 +87,9 @@ class WriterIndex:
 
 def _span(box: Box, form: int, period: int) -> tuple[int, int]:
     """A range that holds every value of a form modulo `period`."""
-    offset, strides = box.forms[form]
+    offset, strides = box.affines[form]
     for residues in (strides, least_residues(strides, period)):
-        low, high = Form(offset % period, residues).bounds(box.counts)
+        low, high = Affine(offset % period, residues).bounds(box.counts)
         if low >= 0 and high < period:
             return low, high
     return 0, period - 1

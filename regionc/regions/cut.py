@@ -2,7 +2,7 @@
 
 from math import gcd
 
-from regionc.regions.box import Box, Form
+from regionc.regions.box import Affine, Box
 
 
 class OverBudgetError(Exception):
@@ -29,7 +29,7 @@ def clip(box: Box, lo: int, hi: int, budget: Budget) -> list[Box]:
     if lo <= low and high <= hi:
         return [box]
     choices = []
-    for axis, (count, stride) in enumerate(zip(box.counts, box.forms[-1].strides, strict=True)):
+    for axis, (count, stride) in enumerate(zip(box.counts, box.affines[-1].strides, strict=True)):
         if count == 1 or stride == 0:
             continue
         # The slab at index i spans [first + i·stride, last + i·stride].
@@ -59,9 +59,9 @@ def _indices_between(lo: int, hi: int, stride: int, count: int) -> range:
 
 def divide(box: Box, divisor: int, budget: Budget) -> list[Box]:
     """Disjoint boxes that cover `box`, with its last form f replaced by `f % divisor` and `f // divisor`."""
-    offset, strides = box.forms[-1]
+    offset, strides = box.affines[-1]
     start = offset % divisor
-    remainder = Form(start, tuple([(start + stride) % divisor - start for stride in strides]))
+    remainder = Affine(start, tuple([(start + stride) % divisor - start for stride in strides]))
     low, high = remainder.bounds(box.counts)
     if low >= 0 and high < divisor:
         return [_with_quotient(box, remainder, divisor)]
@@ -74,15 +74,15 @@ def divide(box: Box, divisor: int, budget: Budget) -> list[Box]:
         budget.charge(2)
         return [part for tile in box.tile(axis, period) for part in divide(tile, divisor, budget)]
 
-    remainder = Form(start, least_residues(strides, divisor))
+    remainder = Affine(start, least_residues(strides, divisor))
     low, high = remainder.bounds(box.counts)
     carries = range(low // divisor, high // divisor + 1)
     budget.charge(len(carries))
     boxes = []
     for carry in carries:
-        carried = box.with_forms((*box.forms, remainder.shifted(-carry * divisor)))
+        carried = box.with_affines((*box.affines, remainder.shifted(-carry * divisor)))
         for part in clip(carried, 0, divisor - 1, budget):
-            boxes.append(_with_quotient(part.with_forms(part.forms[:-1]), part.forms[-1], divisor))
+            boxes.append(_with_quotient(part.with_affines(part.affines[:-1]), part.affines[-1], divisor))
     return boxes
 
 
@@ -96,7 +96,7 @@ def least_residues(strides: tuple[int, ...], divisor: int) -> tuple[int, ...]:
     return tuple(residues)
 
 
-def _with_quotient(box: Box, remainder: Form, divisor: int) -> Box:
-    offset, strides = box.forms[-1].plus(remainder, -1)
-    quotient = Form(offset // divisor, tuple([stride // divisor for stride in strides]))
-    return Box(box.counts, (*box.forms[:-1], remainder, quotient))
+def _with_quotient(box: Box, remainder: Affine, divisor: int) -> Box:
+    offset, strides = box.affines[-1].plus(remainder, -1)
+    quotient = Affine(offset // divisor, tuple([stride // divisor for stride in strides]))
+    return Box(box.counts, (*box.affines[:-1], remainder, quotient))

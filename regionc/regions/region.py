@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import attrs
 
 from regionc.errors import ShapeError
-from regionc.regions.box import Axis, Box, Form
+from regionc.regions.box import Affine, Axis, Box
 
 Origin = TypeVar("Origin")
 
@@ -71,8 +71,8 @@ class Region(Generic[Origin]):
 
 def box_of(region: Region[Origin]) -> Box:
     """A Region's loops, outermost first, with its destination and source addresses."""
-    dst = Form(region.dst.offset, (*(loop.dst for loop in region.repeat), *region.dst.stride))
-    src = Form(region.src.offset, (*(loop.src for loop in region.repeat), *region.src.stride))
+    dst = Affine(region.dst.offset, (*(loop.dst for loop in region.repeat), *region.dst.stride))
+    src = Affine(region.src.offset, (*(loop.src for loop in region.repeat), *region.src.stride))
     return Box((*(loop.times for loop in region.repeat), *region.size), (dst, src))
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import attrs
 
-from regionc.plan.program import Program, Stats, isolated
-from regionc.plan.steps import CallStep, ComputeStep, KernelStep, RasterStep, ScatterStep, Step
-from regionc.report.fates import Fate, fates_of
+from regionc.ir.program import Program, Stats, isolated
+from regionc.ir.steps import CallStep, ComputeStep, KernelStep, RasterStep, ScatterStep, Step
 from regionc.report.outline import Outline, Sketch
 from regionc.report.parts import Part, parts_of
+from regionc.report.status import Fate, fates_of
 
 
 class Timing(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 from regionc.graph.graph import Graph, Node, live_nodes
 from regionc.graph.op import Op
-from regionc.graph.types import TensorType
+from regionc.ir.types import TensorType
 
 
 class Sketch(NamedTuple):

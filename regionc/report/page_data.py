@@ -6,8 +6,8 @@ Exact figures are strings, as addresses can be too large for JavaScript's number
 from itertools import accumulate
 from typing import Any
 
-from regionc.plan.program import Program, last_uses
-from regionc.plan.steps import CallStep
+from regionc.ir.program import Program, last_uses
+from regionc.ir.steps import CallStep
 from regionc.regions.box import Box
 from regionc.report.account import Account, Entry
 from regionc.report.parts import Part
@@ -97,7 +97,7 @@ def _parts_kept(entries: list[Entry]) -> int:
 def _access(tensor: int, box: Box) -> list[Any]:
     """A tensor, and the offset, counts and strides of the box's first form."""
     axes = [axis for axis in box.axes if axis.length != 1]
-    return [tensor, box.forms[0].offset, [axis.length for axis in axes], [axis.strides[0] for axis in axes]]
+    return [tensor, box.affines[0].offset, [axis.length for axis in axes], [axis.strides[0] for axis in axes]]
 
 
 def _tensors(program: Program) -> list[dict[str, Any]]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from regionc.graph.formula import Read
-from regionc.plan.program import Program
-from regionc.plan.steps import CallStep, ComputeStep, KernelStep, Nest, Step
-from regionc.regions.box import Box, Form
+from regionc.ir.formula import Read
+from regionc.ir.program import Program
+from regionc.ir.steps import CallStep, ComputeStep, KernelStep, Nest, Step
+from regionc.regions.box import Affine, Box
 from regionc.regions.region import box_of
 from regionc.report.summary import format_bytes
 
@@ -34,14 +34,14 @@ class Part(NamedTuple):
 
     def address(self, form: int) -> str:
         """An offset and a stride for each loop of `size`, in elements."""
-        offset, strides = self.box.forms[form]
+        offset, strides = self.box.affines[form]
         return f"{offset} + {[stride for count, stride in zip(self.box.counts, strides, strict=True) if count != 1]}"
 
     def reach(self, read: Read[str]) -> Box:
         """The addresses that a read may touch: an index that is data counts as one more loop."""
-        offset, strides = self.box.forms[read.form]
+        offset, strides = self.box.affines[read.form]
         counts = (*self.box.counts, *(digit.extent for digit in read.digits))
-        return Box(counts, (Form(offset, (*strides, *(digit.stride for digit in read.digits))),))
+        return Box(counts, (Affine(offset, (*strides, *(digit.stride for digit in read.digits))),))
 
 
 def parts_of(step: Step, program: Program) -> Iterator[Part]:
@@ -68,7 +68,7 @@ def _nest_pattern(nest: Nest, program: Program) -> str:
         return words or "fill"
     if largest.digits or nest.reduced:
         return words
-    box = nest.box.with_forms((nest.box.forms[0], nest.box.forms[largest.form])).canonical()
+    box = nest.box.with_affines((nest.box.affines[0], nest.box.affines[largest.form])).canonical()
     walk = _copy_pattern(box, program.tensors[largest.origin].type.dtype.itemsize)
     return f"{words}; {walk}" if words and walk.startswith(("transposing", "strided")) else words or walk
 
@@ -77,7 +77,7 @@ def _copy_pattern(box: Box, itemsize: int) -> str:
     """What the innermost loop of a canonical Region does, which decides most of its speed."""
     if not box.counts:
         return "one element"
-    reads = box.forms[1].strides
+    reads = box.affines[1].strides
     length, (dst, src) = box.axes[-1]
     run = format_bytes(length * itemsize)
     if not any(reads):

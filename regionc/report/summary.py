@@ -1,8 +1,8 @@
 """What a plan costs, before and after fusion."""
 
 from regionc.graph.graph import Graph, live_nodes
-from regionc.plan.program import Program
-from regionc.plan.steps import CallStep, RasterStep
+from regionc.ir.program import Program
+from regionc.ir.steps import CallStep, RasterStep
 
 
 def format_bytes(count: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from regionc.plan.program import Buffer
+from regionc.ir.program import Buffer
 from regionc.report.account import Account, Entry
 from regionc.report.summary import format_bytes
 

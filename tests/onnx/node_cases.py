@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 from onnx.backend.test.case.node import collect_testcases
 
-from regionc.backends.delegate import Session
+from regionc.externs.session import Session
 from regionc.onnx import backend
 from regionc.onnx.opsets import IR_VERSION
 from regionc.onnx.types import tensor_type

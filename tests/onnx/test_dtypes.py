@@ -7,7 +7,7 @@ import scipy.special
 from onnx import TensorProto, helper
 
 import regionc as rc
-from regionc.backends.delegate import Session
+from regionc.externs.session import Session
 from regionc.onnx.lowering import LOWERINGS, OPTIONAL
 from tests.onnx.models import kinds, model
 from tests.onnx.nodes import SCHEMAS, Sample, in_onnxruntime, in_regionc, samples

@@ -20,9 +20,9 @@ from onnx import helper, numpy_helper
 import regionc as rc
 from regionc.onnx import analyse, importer, lowering, oracle
 from regionc.onnx.model import read_model
-from tests.api.test_verify_faults import blamed
 from tests.onnx.models import model
 from tests.support import noise
+from tests.verifier.test_faults import blamed
 
 IMPORT = "the import"
 

@@ -10,8 +10,8 @@ import pytest
 
 import regionc as rc
 from regionc.ops.reduce import Reduce
-from tests.backends.cuda.conftest import cupy, emulated  # noqa: F401
-from tests.backends.test_c import run_c  # noqa: F401
+from tests.codegen.test_c import run_c  # noqa: F401
+from tests.runtime.cuda.conftest import cupy, emulated  # noqa: F401
 from tests.support import graph_of, noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.plan import ceilings
+from regionc.ir import ceilings
 from tests.support import assert_same_bits, graph_of, iota
 
 HERE = Path(__file__).parent

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.graph.algorithms import ALGORITHMS
-from regionc.plan import ceilings
+from regionc.externs.algorithm import ALGORITHMS
+from regionc.ir import ceilings
 from regionc.plan.decode import OPS
 from tests.onnx.models import model
 from tests.support import graph_of, iota, noise

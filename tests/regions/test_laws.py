@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regionc.regions.box import Box, Form
+from regionc.ir.rejoin import Piece, rejoin
+from regionc.regions.box import Affine, Box
 from regionc.regions.compose import WriterIndex, read_through
 from regionc.regions.cover import complement, covers_once, split_nested
 from regionc.regions.cut import Budget, OverBudgetError, clip, divide
 from regionc.regions.limits import Limits, fit
-from regionc.regions.piece import Piece, rejoin
 from regionc.regions.region import box_of, region_of
 from tests.support import points
 
@@ -22,7 +22,7 @@ def plenty():
 
 @st.composite
 def forms(draw, rank):
-    return Form(draw(st.integers(-10, 60)), tuple(draw(st.integers(-13, 13)) for _ in range(rank)))
+    return Affine(draw(st.integers(-10, 60)), tuple(draw(st.integers(-13, 13)) for _ in range(rank)))
 
 
 @st.composite
@@ -38,7 +38,7 @@ def nested_boxes(draw):
     for count in reversed(counts):
         strides.insert(0, reach + draw(st.sampled_from([1, 1, 2, 4])))
         reach += (count - 1) * strides[0]
-    return Box(tuple(counts), (Form(draw(st.integers(0, 20)), tuple(strides)), draw(forms(len(counts))))).canonical()
+    return Box(tuple(counts), (Affine(draw(st.integers(0, 20)), tuple(strides)), draw(forms(len(counts))))).canonical()
 
 
 def all_points(parts):
@@ -78,7 +78,7 @@ def test_reading_through_a_producer_follows_both_maps(consumer, producer):
 
 
 def test_the_budget_is_charged_before_a_long_loop():
-    triangle = Box((2**40, 2**40), (Form(0, (1, 1)),))
+    triangle = Box((2**40, 2**40), (Affine(0, (1, 1)),))
     with pytest.raises(OverBudgetError):
         clip(triangle, 0, 2**40, Budget(1000))
 
@@ -91,8 +91,8 @@ def test_the_index_misses_no_writer(producers, consumer):
 
 
 def test_the_index_tells_columns_apart():
-    columns = [Box((50, 2), (Form(2 * k, (200, 1)), Form(0, (2, 1)))) for k in range(100)]
-    assert WriterIndex(columns).candidates(Box((50, 3), (Form(0, (3, 1)), Form(41, (200, 1)))), 1) == [20, 21]
+    columns = [Box((50, 2), (Affine(2 * k, (200, 1)), Affine(0, (2, 1)))) for k in range(100)]
+    assert WriterIndex(columns).candidates(Box((50, 3), (Affine(0, (3, 1)), Affine(41, (200, 1)))), 1) == [20, 21]
 
 
 @given(nested_boxes(), st.data())
@@ -118,7 +118,7 @@ def test_rejoining_keeps_the_copies_and_the_nesting(box, data):
 
 @pytest.mark.parametrize("cut", range(1, 5))
 def test_a_box_cut_in_two_is_rejoined(cut):
-    box = Box((5, 3), (Form(0, (4, 1)), Form(7, (1, 9))))
+    box = Box((5, 3), (Affine(0, (4, 1)), Affine(7, (1, 9))))
     pieces = [Piece(box.narrow(0, 0, cut), "x", 1), Piece(box.narrow(0, cut, 5 - cut), "x", 2)]
     assert rejoin(pieces) == [Piece(box, "x", 3)]
 
@@ -129,12 +129,12 @@ def test_a_box_and_its_complement_cover_once(box, spare):
     parts = [box, *complement([box], size)]
     assert sorted(dst for part in parts for dst, _ in points(part)) == list(range(size))
     assert covers_once(parts, size)
-    assert not covers_once([*parts[1:], box.with_forms(form.shifted(1) for form in box.forms)], size)
+    assert not covers_once([*parts[1:], box.with_affines(form.shifted(1) for form in box.affines)], size)
 
 
 def test_equal_volume_is_not_taken_for_cover():
-    evens = Box((2**50,), (Form(0, (2,)),))
-    assert covers_once([evens, Box((2**50,), (Form(1, (2,)),))], 2**51)
+    evens = Box((2**50,), (Affine(0, (2,)),))
+    assert covers_once([evens, Box((2**50,), (Affine(1, (2,)),))], 2**51)
     assert not covers_once([evens, evens], 2**51)
 
 
@@ -160,7 +160,7 @@ def test_fitted_boxes_obey_the_limits_and_make_the_same_copies(box, limits):
     parts = fit(box, limits, plenty())
     assert all_points(parts) == all_points([box])
     for part in parts:
-        strides = [stride for form in part.forms for stride in form.strides]
+        strides = [stride for form in part.affines for stride in form.strides]
         assert limits.repeats is None or len(part.counts) <= 3 + limits.repeats
         assert all(count <= (limits.size or count) for count in part.counts)
         assert limits.stride is None or all(abs(stride) <= limits.stride for stride in strides)

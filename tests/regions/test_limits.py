@@ -6,7 +6,7 @@ from math import prod
 
 import pytest
 
-from regionc.regions.box import Box, Form, dense_strides
+from regionc.regions.box import Affine, Box, dense_strides
 from regionc.regions.cut import Budget
 from regionc.regions.limits import Limits, fit
 from tests.support import points
@@ -49,7 +49,7 @@ def small_case(rng, volume):
     strides = dense_strides([counts[k] + rng.choice([0, 0, 1]) for k in order])
     src = tuple(strides[order.index(k)] * rng.choice([1, 1, 1, 1, -1, 0]) for k in range(len(counts)))
     size, stride = rng.choice([None, 2, 3, 4, 7]), rng.choice([None, None, 3, 6, 10])
-    box = Box(tuple(counts), (Form(0, dense_strides(counts)), Form(0, src))).canonical()
+    box = Box(tuple(counts), (Affine(0, dense_strides(counts)), Affine(0, src))).canonical()
     return box, Limits(0, size, stride, rng.random() < 0.5, rng.random() < 0.5)
 
 
@@ -80,6 +80,6 @@ def test_small_boxes_take_nearly_the_fewest_regions_that_there_are(cases, volume
     ids=str,
 )
 def test_the_number_of_boxes_of_a_transpose(shape, limits, boxes):
-    box = Box(shape, (Form(0, dense_strides(shape)), Form(0, dense_strides(shape[::-1])[::-1])))
+    box = Box(shape, (Affine(0, dense_strides(shape)), Affine(0, dense_strides(shape[::-1])[::-1])))
     parts = fit(box, limits, Budget(boxes))
     assert (len(parts), sum(part.volume for part in parts)) == (boxes, box.volume)

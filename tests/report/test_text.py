@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.api import measure
+from regionc.report import measure
 from regionc.report.summary import format_bytes
 from tests.report.plans import SHOWN, named, of_kind, reloaded
 from tests.support import BACKENDS, graph_of, iota, noise, phantom

@@ -8,11 +8,11 @@ import numpy as np
 from regionc.graph.arguments import one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
-from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place, rounded
-from regionc.graph.types import Array, TensorType
-from regionc.graph.value import Value, concatenate, literal
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.rounding import Bounds, around, last_place, rounded
+from regionc.ir.types import Array, TensorType
+from regionc.ir.value import Value, concatenate, literal
 from regionc.ops.image.formats import PACKED, Frame, format_of, frame_of
 from regionc.ops.meanings import image as meaning
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regionc.graph.types import Array
+from regionc.ir.types import Array
 
 
 def _channels_of(row: int, column: int, block: int, depth: int, mode: str) -> slice:

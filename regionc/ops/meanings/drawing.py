@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionc.graph.types import Array
+from regionc.ir.types import Array
 
 _PAIRS, _FEWEST_PIXELS = 1 << 20, 8
 """The most pairs of a primitive and a pixel in one image, unless that leaves fewer pixels than these."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from regionc.graph.rounding import rounded
-from regionc.graph.types import Array
+from regionc.ir.rounding import rounded
+from regionc.ir.types import Array
 from regionc.ops.meanings.resize import resize as resize_axes
 
 _LUMA = {"bt601": (0.299, 0.587, 0.114), "bt709": (0.2126, 0.7152, 0.0722)}

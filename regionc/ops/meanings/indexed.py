@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from regionc.graph.types import Array
+from regionc.ir.types import Array
 
 _UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 

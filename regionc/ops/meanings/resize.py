@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from regionc.graph.arguments import exact
-from regionc.graph.rounding import rounded
-from regionc.graph.types import Array
+from regionc.ir.rounding import rounded
+from regionc.ir.types import Array
 
 Line: TypeAlias = tuple[int, Fraction, Fraction]
 """The number of positions along an axis, their distance, and the first."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regionc.graph.types import Array
+from regionc.ir.types import Array
 
 FAR = 2.0**24
 """Beyond this a float32 has no fraction, and coordinates count as if they were here."""

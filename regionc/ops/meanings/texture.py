@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionc.graph.types import Array, Shape
+from regionc.ir.types import Array, Shape
 from regionc.ops.meanings import sampling
 from regionc.ops.meanings.sampling import Taps
 

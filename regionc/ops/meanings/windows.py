@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from regionc.graph.rounding import rounded
-from regionc.graph.types import Array, DType, Shape
+from regionc.ir.rounding import rounded
+from regionc.ir.types import Array, DType, Shape
 
 
 class Side(NamedTuple):

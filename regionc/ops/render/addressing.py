@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionc.graph.loops import Expr
+from regionc.ir.loops import Expr
 
 FAR = 2.0**24
 """Coordinates are clamped to this, beyond which a float32 has no fraction."""

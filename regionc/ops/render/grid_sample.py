@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, last_place
-from regionc.graph.types import Array, Shape, TensorType
-from regionc.graph.value import Value
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.rounding import Bounds, around, last_place
+from regionc.ir.types import Array, Shape, TensorType
+from regionc.ir.value import Value
 from regionc.ops.meanings import sampling as meaning
 from regionc.ops.render import addressing
 

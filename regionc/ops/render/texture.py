@@ -12,11 +12,11 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import extents, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply, known_value
-from regionc.graph.loops import Expr, Loops
 from regionc.graph.op import Op
-from regionc.graph.rounding import Bounds, around, hull, last_place
-from regionc.graph.types import Array, Shape, TensorType
-from regionc.graph.value import Scattered, Value, concatenate, literal
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.rounding import Bounds, around, hull, last_place
+from regionc.ir.types import Array, Shape, TensorType
+from regionc.ir.value import Scattered, Value, concatenate, literal
 from regionc.ops.meanings import texture as meaning
 from regionc.ops.meanings.sampling import Taps
 from regionc.ops.render import addressing

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.backends.native import executor
-from regionc.backends.native.machine import Machine, assembly, host
+from regionc.codegen.llvm.machine import Machine, assembly, host
 from regionc.render import blend_splats, rasterize, setup_splats, texture, texture_grad
+from regionc.runtime.native import executor
 from tests.support import assert_close, graph_of, noise
 
 SIZE = (19, 37)

@@ -1,1 +1,0 @@
-"""What ties the layers together: compile, the runnable Plan, jit and verify."""

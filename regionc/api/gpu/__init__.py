@@ -1,1 +1,0 @@
-"""Running plans on arrays that are on a GPU already."""

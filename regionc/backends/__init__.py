@@ -1,1 +1,0 @@
-"""Executors. Each knows the kinds of step, and no op."""

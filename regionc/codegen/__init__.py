@@ -1,0 +1,1 @@
+"""From steps to kernels, and from kernels to text."""

@@ -1,0 +1,170 @@
+"""A plan as one C99 file."""
+
+import re
+from itertools import accumulate
+from math import gcd
+
+import numpy as np
+
+from regionc.codegen.c.code import Code
+from regionc.codegen.c.expressions import Expressions, type_name
+from regionc.codegen.c.render import Renderer
+from regionc.codegen.tasks import Recipe, Task, generate, phases_of
+from regionc.errors import RegioncError
+from regionc.externs.session import describe_nodes
+from regionc.ir.formula import is_arithmetic
+from regionc.ir.names import Names
+from regionc.ir.program import Program
+from regionc.ir.steps import CallStep, ComputeStep, KernelStep, RasterStep, Step
+from regionc.ir.target import SCALAR
+from regionc.progress import track
+
+_PREAMBLE = """
+/* Each operation rounds on its own, as NumPy's do. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(__GNUC__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+"""
+
+
+def emit_c(program: Program, prefix: str) -> str:
+    """Source that defines `int <prefix>_run(inputs…, outputs…)` and no other external name."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
+        raise RegioncError(f"a C name is a letter followed by letters, digits and underscores, got {prefix!r}")
+    return _File(program).source(f"{prefix}_run")
+
+
+class _File:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._expressions = Expressions()
+        self._data, self._kernels, self._calls = Code(), Code(), Code()
+        self._generated: dict[Recipe, tuple[str, list[int]]] = {}
+        self._constants: dict[str, str] = {}
+        self._used: set[str | None] = set()
+        self._scratch_bytes = 0
+        names = Names()
+        self._parameters = {
+            name: names.fresh(f"{'in' if name in program.inputs else 'out'}_{re.sub('[^A-Za-z0-9]+', '_', name)[:40]}")
+            for name in dict.fromkeys((*program.inputs, *program.outputs))
+        }
+
+    def source(self, function: str) -> str:
+        program, body = self._program, Code()
+        declared = ", ".join(map(self._declaration, self._parameters)) or "void"
+        with body.block(f"int {function}({declared})"):
+            self._steps(body)
+
+        head = Code()
+        head.comment(*self._manual(f"{function}()"))
+        for header in ("math",) * self._expressions.uses_maths + ("stdbool", "stdint", "string"):
+            head.line(f"#include <{header}.h>")
+        memory = Code()
+        for name, nbytes in (("arena", program.arena_bytes * self._uses_arena), ("scratch", self._scratch_bytes)):
+            if nbytes:
+                memory.line(f"static uint64_t {name}[{-(-nbytes // 8)}];")
+        parts = f"{head}{_PREAMBLE}", memory, self._data, self._expressions.helpers, self._kernels, body
+        return "\n".join(text.rstrip("\n") + "\n" for text in map(str, parts) if text)
+
+    @property
+    def _uses_arena(self) -> bool:
+        return any(name is not None and self._program.tensors[name].arena is not None for name in self._used)
+
+    def _steps(self, body: Code) -> None:
+        steps: list[tuple[Step, list[str]]] = []
+        for step in track(self._program.steps, "writing C"):
+            if isinstance(step, CallStep):
+                raise RegioncError(
+                    f"C cannot be emitted for a call step, which needs onnxruntime: {describe_nodes(step.ops)}"
+                )
+            steps.append((step, [self._call(task) for phase in phases_of(step, self._program) for task in phase]))
+        if None in self._used:
+            body.line("uint8_t failed[8] = {0};")
+        for name, parameter in self._parameters.items():
+            if name not in self._used:
+                body.line(f"(void){parameter};")
+        for number, (step, calls) in enumerate(steps):
+            body.comment(f"Step {number}, {step.kind}: {', '.join(step.writes)} from {_origin_of(step)}")
+            for call in calls:
+                body.line(call)
+        body.line("return (failed[0] | failed[7]) != 0;" if None in self._used else "return 0;")
+
+    def _call(self, task: Task) -> str:
+        if task.recipe not in self._generated:
+            self._generated[task.recipe] = self._kernel(task.recipe)
+        name, pointers = self._generated[task.recipe]
+        return f"{name}({', '.join(self._pointer(*task.pointers[k]) for k in pointers)});"
+
+    def _kernel(self, recipe: Recipe) -> tuple[str, list[int]]:
+        """A function's name, and which of the task's pointers it takes."""
+        kernel, units = generate(recipe, SCALAR)
+        code, name = self._kernels, f"kernel{len(self._generated)}"
+        renderer = Renderer(code, self._expressions, kernel)
+        used = renderer.used
+        pointers = [k for k in range(kernel.pointers) if k in used]
+        written = renderer.written
+        parameters = ", ".join(f"{'const ' * (k not in written)}uint8_t *p{k}" for k in pointers)
+        with code.block(f"static void {name}({parameters})"):
+            if "begin" in used:
+                code.line(f"const int64_t begin = 0, end = {units};")
+            for k, at in enumerate(accumulate(kernel.scratch, initial=0), kernel.pointers):
+                if k in used:
+                    code.line(f"uint8_t *const p{k} = (uint8_t *)scratch + {at};")
+                    self._scratch_bytes = max(self._scratch_bytes, sum(kernel.scratch))
+            renderer.statements(kernel.body)
+        code.line()
+        return name, pointers
+
+    def _pointer(self, name: str | None, offset: int) -> str:
+        self._used.add(name)
+        if name is None:
+            return "failed"
+        buffer = self._program.tensors[name]
+        if buffer.arena is not None:
+            base, offset = "(uint8_t *)arena", offset + buffer.arena
+        elif buffer.data is not None:
+            base = f"(const uint8_t *){self._constant(name)}"
+        else:
+            base = f"({'const ' * (name in self._program.inputs)}uint8_t *){self._parameters[name]}"
+        return f"{base} + {offset}" if offset else base
+
+    def _constant(self, name: str) -> str:
+        """As whole words, which keeps the bits of floats. Integers and floats are right in either byte order."""
+        if name not in self._constants:
+            buffer = self._program.tensors[name]
+            assert buffer.data is not None
+            words = np.frombuffer(buffer.data.tobytes(), f"u{gcd(buffer.data.itemsize, 8)}")
+            self._constants[name] = f"constant{len(self._constants)}"
+            self._data.comment(f"{name}: {buffer.type}")
+            self._data.words(f"static const {type_name(words.dtype)} {self._constants[name]}[]", words)
+        return self._constants[name]
+
+    def _declaration(self, name: str) -> str:
+        dtype = self._program.tensors[name].type.dtype
+        type = type_name(dtype) if is_arithmetic(dtype) else "void"
+        return f"{'const ' * (name in self._program.inputs)}{type} *{self._parameters[name]}"
+
+    def _manual(self, function: str) -> list[str]:
+        program = self._program
+        lines = [f"Generated by regionc. {function} takes these arrays, of which no output may overlap another:", ""]
+        for name, parameter in self._parameters.items():
+            buffer = program.tensors[name]
+            line = f"  {parameter}: {name}, {buffer.type}"
+            if buffer.layout is not None:
+                line += f", with strides {list(buffer.layout.strides)} from element {buffer.layout.offset}"
+            lines.append(line + ", which is also an output" * (name in program.inputs and name in program.outputs))
+        lines += ["", "They are in C order unless strides are given. It returns 0, or 1 if an index was out of range."]
+        if static := program.arena_bytes * self._uses_arena + self._scratch_bytes:
+            lines.append(f"It works in {static:,} bytes of static memory, so only one call may run at a time.")
+        return lines + ["Link it with -lm."] * self._expressions.uses_maths
+
+
+def _origin_of(step: Step) -> str:
+    ops = [] if isinstance(step, RasterStep | ComputeStep) else list(step.ops)
+    if not isinstance(step, KernelStep | CallStep):
+        ops += [op for region in step.regions for op in region.ops]
+    if isinstance(step, ComputeStep):
+        ops += [op for nest in step.all_nests for op in nest.ops]
+    return ", ".join(dict.fromkeys(ops or step.reads)) or "constants"

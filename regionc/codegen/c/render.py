@@ -1,0 +1,149 @@
+"""Kernels of scalars as C functions."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from regionc.codegen.c.code import Code
+from regionc.codegen.c.expressions import Expressions, short_name, type_name
+from regionc.codegen.form.kernel import INDEX, Address, Assign, Kernel, Loop, Statement, Store, Var, When
+from regionc.ir.types import DType
+
+
+def statements_in(body: list[Statement]) -> Iterator[Statement]:
+    for statement in body:
+        yield statement
+        if isinstance(statement, Loop | When):
+            yield from statements_in(statement.body)
+
+
+def _live(body: list[Statement]) -> set[Var]:
+    """What stores and checks depend on. Compilers warn of the rest."""
+    pending: list[Var] = []
+    assigned = defaultdict(list)
+    for statement in statements_in(body):
+        match statement:
+            case Store(address, value):
+                pending += [address.base, value]
+            case Loop(_, start, stop):
+                pending += [start, stop]
+            case When(condition):
+                pending.append(condition)
+            case Assign(variable, value):
+                assigned[variable].append(value)
+            case Var(op="require"):
+                pending.append(statement)
+    live = set()
+    while pending:
+        if (var := pending.pop()) not in live:
+            live.add(var)
+            pending += [*var.args, *assigned.get(var, ())]
+    return live
+
+
+class Renderer:
+    """Writes a kernel's statements. Its pointers are `p0`, `p1` and so on, to bytes."""
+
+    def __init__(self, code: Code, expressions: Expressions, kernel: Kernel) -> None:
+        self.code = code
+        self.expressions = expressions
+        self.kernel = kernel
+        self.values: dict[Var, str] = {}
+        self._live = _live(kernel.body)
+        self._counting: set[Var] = set()
+        """Values that come from loop counters alone. They are addresses or bounds, and cannot overflow."""
+        self._declared = 0
+
+    @property
+    def written(self) -> set[int]:
+        """The numbers of the pointers that the body stores behind."""
+        stored = {s.address.pointer for s in statements_in(self.kernel.body) if isinstance(s, Store)}
+        return stored | {var.attr for var in self._live if var.op == "require"}
+
+    @property
+    def used(self) -> set[int | str]:
+        """The numbers of the pointers that the body touches, and the names of the parameters that it reads."""
+        loaded = (var.attr[0] for var in self._live if var.op == "load")
+        return {*self.written, *loaded, *(var.attr for var in self._live if var.op == "parameter")}
+
+    def statements(self, body: list[Statement]) -> None:
+        for statement in body:
+            self.statement(statement)
+
+    def statement(self, statement: Statement) -> None:
+        code, values = self.code, self.values
+        match statement:
+            case Var() if statement in self._live:
+                self.define(statement)
+            case Assign(variable, value) if variable in self._live:
+                code.line(f"{values[variable]} = {values[value]};")
+            case Store(address, value):
+                self.store(address, value)
+            case When(condition, body):
+                with code.block(f"if ({values[condition]})"):
+                    self.statements(body)
+            case Loop(counter, start, stop, body):
+                i = values[counter] = self.fresh("i")
+                self._counting.add(counter)
+                with code.block(f"for ({type_name(counter.dtype)} {i} = {values[start]}; {i} < {values[stop]}; {i}++)"):
+                    self.statements(body)
+
+    def define(self, var: Var) -> None:
+        values = self.values
+        match var.op:
+            case "fence":  # statements are written in their order
+                pass
+            case "parameter":
+                values[var] = var.attr
+                self._counting.add(var)
+            case "constant":
+                values[var] = self.expressions.literal(np.frombuffer(var.attr, var.dtype)[0])
+            case "variable":
+                values[var] = self.fresh("v")
+                self.code.line(f"{type_name(var.dtype)} {values[var]};")
+            case "any":
+                values[var] = values[var.args[0]]
+            case "current":
+                values[var] = self.named(var.dtype, values[var.args[0]])
+            case "load":
+                values[var] = self.named(
+                    var.dtype, self.load(Address(var.attr[0], var.args[0], var.attr[1]), var.dtype)
+                )
+            case "require":
+                self.code.line(f"if (!{values[var.args[0]]}) {self._storing(INDEX)}(p{var.attr}, 0, 1);")
+            case _:
+                varying = [arg for arg in var.args if arg.op != "constant"]
+                if varying and self._counting.issuperset(varying):
+                    self._counting.add(var)
+                args = [values[arg] for arg in var.args]
+                values[var] = self.named(var.dtype, self.expressions.operation(var, args, var not in self._counting))
+
+    def load(self, address: Address, dtype: DType) -> str:
+        """Through memcpy, as the same bytes are read as several types."""
+        type = type_name(dtype)
+        body = f"{type} x;", f"memcpy(&x, p + i * {dtype.itemsize}, sizeof x);", "return x;"
+        name = self.expressions.helper(type, f"load_{short_name(dtype)}", "const uint8_t *p, int64_t i", *body)
+        return f"{name}(p{address.pointer}, {self.position(address)})"
+
+    def store(self, address: Address, value: Var) -> None:
+        place = f"p{address.pointer}, {self.position(address)}"
+        self.code.line(f"{self._storing(value.dtype)}({place}, {self.values[value]});")
+
+    def position(self, address: Address) -> str:
+        base, offset = self.values[address.base], address.offset
+        return f"{base} {'+-'[offset < 0]} {abs(offset)}" if offset else base
+
+    def fresh(self, stem: str) -> str:
+        self._declared += 1
+        return f"{stem}{self._declared}"
+
+    def named(self, dtype: DType, expression: str) -> str:
+        name = self.fresh("v")
+        self.code.line(f"const {type_name(dtype)} {name} = {expression};")
+        return name
+
+    def _storing(self, dtype: DType) -> str:
+        parameters = f"uint8_t *p, int64_t i, {type_name(dtype)} x"
+        body = f"memcpy(p + i * {dtype.itemsize}, &x, sizeof x);"
+        return self.expressions.helper("void", f"store_{short_name(dtype)}", parameters, body)

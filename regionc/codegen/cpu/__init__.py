@@ -1,0 +1,1 @@
+"""The schedule for a processor, which LLVM and C print."""

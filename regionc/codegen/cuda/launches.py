@@ -1,0 +1,184 @@
+"""A program as CUDA source, and the launches that run it.
+
+All tasks of a step are one launch. Each takes a range of its blocks, and a block looks its task up in a table:
+
+    row:     a task's first block, and the position of its record
+    record:  its kernel's number, a slot and a byte offset for each pointer, and any settings
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import accumulate
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from regionc.codegen.c.code import Code
+from regionc.codegen.cpu.compute import Scatter
+from regionc.codegen.cuda.memory import SCRATCH, Memory
+from regionc.codegen.cuda.render import PACK, PRELUDE, DeviceExpressions, DeviceRenderer
+from regionc.codegen.form.kernel import Kernel
+from regionc.codegen.gpu.compute import computing
+from regionc.codegen.gpu.copies import any_settings, copying, copying_any, peeled
+from regionc.codegen.gpu.grid import ACCESS_BYTES, THREADS
+from regionc.codegen.gpu.scatter import applying, keying
+from regionc.codegen.patterns import Pattern, Strand
+from regionc.codegen.routines import Routine
+from regionc.codegen.tasks import Task, phases_of
+from regionc.ir.program import Program
+from regionc.ir.steps import CallStep, KernelStep
+
+SPECIALISE_BYTES = 16 << 10
+MAX_PATTERNS = 48
+"""Copies of fewer bytes, and all but that many of a step's heaviest, share one kernel, to bound the time to compile."""
+_SHARED_BYTES = 48 << 10
+"""What every GPU gives a block without being asked. Larger scratch lies in device memory."""
+
+Place: TypeAlias = tuple[int, int]
+
+
+class Launch(NamedTuple):
+    name: str
+    blocks: int
+    scratch_bytes: int = 0
+    """What it needs behind the slot `SCRATCH`. With 0, it finds there what the last launch left."""
+    sorted_keys: int = 0
+    """How many 64-bit keys at the start of the scratch are sorted before it."""
+
+
+class _Function(NamedTuple):
+    number: int
+    kernel: Kernel
+    blocks: int
+
+
+class _Job(NamedTuple):
+    function: _Function
+    places: Sequence[Place]
+    blocks: int
+    settings: Sequence[int] = ()
+
+
+class Source:
+    """`actions` has the launches and the steps that run on the host, in order. No text of the user's enters `text`."""
+
+    def __init__(self, program: Program, memory: Memory, aligned: bool) -> None:
+        self._memory, self._aligned = memory, aligned
+        self._expressions = DeviceExpressions()
+        self._functions: dict[Hashable, _Function] = {}
+        self._device, self._entries = Code(), Code()
+        self.can_fail = False
+        """Whether a kernel checks indices."""
+        self.actions: list[Launch | KernelStep | CallStep] = []
+        for step in program.steps:
+            if isinstance(step, KernelStep | CallStep):
+                self.actions.append(step)
+            else:
+                self._step([task for phase in phases_of(step, program) for task in phase])
+        slots = f"struct Slots {{ uint8_t *at[{memory.slots}]; }};"
+        parts = (
+            "namespace regionc {\n",
+            PRELUDE,
+            PACK,
+            f"{slots}\n",
+            self._expressions.helpers,
+            self._device,
+            self._entries,
+        )
+        self.text = "\n".join(map(str, parts)) + "}\n"
+
+    def _step(self, tasks: list[Task]) -> None:
+        located = [(task.recipe, [self._memory.locate(*pointer) for pointer in task.pointers]) for task in tasks]
+        jobs = [self._job(computing, recipe, places) for recipe, places in located if isinstance(recipe, Routine)]
+        jobs += self._copies([(recipe, places) for recipe, places in located if isinstance(recipe, Pattern)])
+        if located and isinstance(scatter := located[-1][0], Scatter):
+            (output, rows, updates, flag), keys = located[-1][1], (SCRATCH, 0)
+            self._launch([*jobs, self._job(keying, scatter, [keys, rows, flag])], 8 * scatter.updates)
+            self._launch([self._job(applying, scatter, [output, keys, updates])], sorted_keys=scatter.updates)
+        elif jobs:
+            self._launch(jobs)
+
+    def _copies(self, copies: list[tuple[Pattern, list[Place]]]) -> Iterator[_Job]:
+        parts = [
+            (part, places) for whole, places in (_from_aligned(*copy) for copy in copies) for part in peeled(whole)
+        ]
+        weights: Counter[Pattern] = Counter()
+        for pattern, _ in parts:
+            weights[pattern] += pattern.nbytes
+        special = {pattern for pattern, nbytes in weights.most_common(MAX_PATTERNS) if nbytes >= SPECIALISE_BYTES}
+        for pattern, places in parts:
+            if pattern in special:
+                yield self._job(copying, pattern, places)
+                continue
+            word = pattern.word
+            function = self._function(copying_any, word)
+            for strand in pattern.strands:
+                sides = (places[0], strand.shift), (places[strand.pointer], strand.src.offset)
+                moved = [(slot, offset + words * word) for (slot, offset), words in sides]
+                yield _Job(function, moved, -(-prod(pattern.counts) // THREADS), any_settings(pattern, strand))
+
+    def _job(self, generate: Callable[..., tuple[Kernel, int]], recipe: Hashable, places: Sequence[Place]) -> _Job:
+        function = self._function(generate, recipe)
+        return _Job(function, places, function.blocks)
+
+    def _function(self, generate: Callable[..., tuple[Kernel, int]], recipe: Hashable) -> _Function:
+        if (generate, recipe) not in self._functions:
+            kernel, blocks = generate(recipe)
+            function = self._functions[generate, recipe] = _Function(len(self._functions), kernel, blocks)
+            code, renderer = self._device, DeviceRenderer(self._device, self._expressions, kernel, self._aligned)
+            written = renderer.written
+            self.can_fail |= any(0 < pointer < kernel.pointers for pointer in written)
+            pointers = "".join(
+                f"{'const ' * (k not in written)}uint8_t *__restrict__ p{k}, " for k in range(kernel.pointers)
+            )
+            parameters = f"{pointers}uint8_t *scratch, const int64_t *settings, int32_t block, int32_t thread"
+            with code.block(f"static __device__ __forceinline__ void kernel{function.number}({parameters})"):
+                for k, at in enumerate(
+                    accumulate(kernel.scratch[:-1], initial=0) if kernel.scratch else (), kernel.pointers
+                ):
+                    code.line(f"uint8_t *const p{k} = scratch + {at};")
+                renderer.statements(kernel.body)
+            code.line()
+        return self._functions[generate, recipe]
+
+    def _launch(self, jobs: list[_Job], scratch_bytes: int = 0, sorted_keys: int = 0) -> None:
+        code, name = self._entries, f"step{len(self.actions)}"
+        records = [[job.function.number, *(n for place in job.places for n in place), *job.settings] for job in jobs]
+        firsts = list(accumulate((job.blocks for job in jobs), initial=0))
+        positions = accumulate(map(len, records), initial=2 * len(jobs))
+        rows = [n for row in zip(firsts[:-1], positions, strict=False) for n in row]
+        code.table(
+            f"static __device__ const int64_t {name}_table[]", [*rows, *(n for record in records for n in record)]
+        )
+        functions = {job.function.number: job.function for job in jobs}.values()
+        shared = max((n for f in functions if (n := sum(f.kernel.scratch)) <= _SHARED_BYTES), default=0)
+
+        with code.block(
+            f'extern "C" __global__ void __launch_bounds__({THREADS}) {name}(const __grid_constant__ Slots slots)'
+        ):
+            code.line(f"__shared__ __align__({ACCESS_BYTES}) uint8_t shared[{max(1, shared)}];")
+            code.line(f"const int64_t *const table = {name}_table;")
+            code.line(f"int32_t low = 0, high = {len(jobs)};")
+            with code.block("while (high - low > 1)"):
+                code.line("const int32_t middle = (low + high) / 2;")
+                code.line("if (table[2 * middle] <= blockIdx.x) low = middle; else high = middle;")
+            code.line("const int64_t *const record = table + table[2 * low + 1];")
+            code.line("const int32_t block = blockIdx.x - table[2 * low];")
+            with code.block("switch (record[0])"):
+                for number, kernel, blocks in functions:
+                    args = [f"slots.at[record[{1 + 2 * k}]] + record[{2 + 2 * k}]" for k in range(kernel.pointers)]
+                    if (nbytes := sum(kernel.scratch)) > _SHARED_BYTES:
+                        args.append(f"slots.at[{SCRATCH}] + {scratch_bytes} + (int64_t)block * {nbytes}")
+                        scratch_bytes += blocks * nbytes
+                    else:
+                        args.append("shared")
+                    args += [f"record + {1 + 2 * kernel.pointers}", "block", "threadIdx.x"]
+                    code.line(f"case {number}: kernel{number}({', '.join(args)}); break;")
+        code.line()
+        self.actions.append(Launch(name, firsts[-1], scratch_bytes, sorted_keys))
+
+
+def _from_aligned(pattern: Pattern, places: list[Place]) -> tuple[Pattern, list[Place]]:
+    """The same copy, with each pointer moved back to a multiple of 16 bytes."""
+    words = [offset % ACCESS_BYTES // pattern.word for _, offset in places]
+    strands = tuple(Strand(shift + words[0], p, src.shifted(words[p])) for shift, p, src in pattern.strands)
+    return Pattern(*pattern[:3], strands), [(slot, offset - offset % ACCESS_BYTES) for slot, offset in places]

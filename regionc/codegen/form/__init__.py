@@ -1,0 +1,1 @@
+"""The kernel form, and what every schedule builds with it."""

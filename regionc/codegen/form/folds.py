@@ -1,0 +1,191 @@
+"""The running totals of a reduction.
+
+A float sum's error does not grow with its length, and a float product that is taken out of order overflows only if
+its result does.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from math import prod
+from typing import TypeAlias
+
+import attrs
+import numpy as np
+
+from regionc.codegen.form import arithmetic
+from regionc.codegen.form.kernel import Builder, Var
+from regionc.codegen.form.numbers import Number
+from regionc.ir.formula import INT64, REDUCTIONS, SUM_RUN, Term, identity_of
+from regionc.ir.types import Array, DType
+
+State: TypeAlias = tuple[Number, ...]
+"""What a fold keeps of the values that it has seen."""
+
+
+@attrs.frozen
+class Fold:
+    """Keeps one number, to which it applies the reduction's ufunc."""
+
+    reduction: str
+    dtype: DType
+
+    @property
+    def identity(self) -> tuple[Array, ...]:
+        return (identity_of(self.reduction, self.dtype),)
+
+    def step(self, state: State, values: Sequence[Number]) -> State:
+        return reduce(self.merge, [(value,) for value in values], state)
+
+    def merge(self, left: State, right: State) -> State:
+        return (arithmetic.ufunc(REDUCTIONS[self.reduction], left[0], right[0]),)
+
+    def result(self, state: State) -> Number:
+        return state[0]
+
+
+class CompensatedSum(Fold):
+    """Keeps a sum, and what rounding has taken from it. That costs several additions, so it is given whole runs."""
+
+    @property
+    def identity(self) -> tuple[Array, ...]:
+        return 2 * super().identity
+
+    def step(self, state: State, values: Sequence[Number]) -> State:
+        total, lost = state
+        for value in values:
+            rounded = total + value
+            taken = rounded - total
+            total, lost = rounded, lost + ((total - (rounded - taken)) + (value - taken))
+        return total, lost
+
+    def merge(self, left: State, right: State) -> State:
+        return left[0] + right[0], left[1] + right[1]
+
+    def result(self, state: State) -> Number:
+        total, lost = state
+        return (total + lost).where(lost.eq(lost), total)  # beside an infinity, what was lost is NaN
+
+
+class WatchedProduct(Fold):
+    """Keeps a plain product, and the least magnitude that it has had. An overflow shows in the product itself."""
+
+    @property
+    def identity(self) -> tuple[Array, ...]:
+        return 2 * super().identity
+
+    def step(self, state: State, values: Sequence[Number]) -> State:
+        product, least = state
+        for value in values:
+            product *= value
+            least = _lesser(product.op("absolute"), least)
+        return product, least
+
+    def merge(self, left: State, right: State) -> State:
+        return self.step((left[0], _lesser(left[1], right[1])), [right[0]])
+
+    def has_stayed_in_range(self, state: State) -> Number:
+        product, least = state
+        return least.op("greater_equal", np.finfo(self.dtype).tiny) & product.op("absolute").op("less", np.inf)
+
+
+def _lesser(x: Number, y: Number) -> Number:
+    return x.where(x < y, y)
+
+
+class ScaledProduct(Fold):
+    """Keeps a mantissa, and an exponent that cannot overflow."""
+
+    @property
+    def identity(self) -> tuple[Array, ...]:
+        return *super().identity, np.zeros((), INT64)
+
+    def step(self, state: State, values: Sequence[Number]) -> State:
+        """Up to four values, as the mantissas of more subnormals could underflow together."""
+        mantissas, exponents = zip(*map(self._split, values), strict=True)
+        return self.merge(state, (reduce(Number.__mul__, mantissas), reduce(Number.__add__, exponents).to(INT64)))
+
+    def merge(self, left: State, right: State) -> State:
+        mantissa, exponent = self._split(left[0] * right[0])
+        return mantissa, left[1] + right[1] + exponent.to(INT64)
+
+    def result(self, state: State) -> Number:
+        mantissa, exponent = state
+        limit = 2 * (self._bias - 1)
+        exponent = exponent.op("minimum", limit).op("maximum", -limit).to(f"i{self.dtype.itemsize}")
+        half = exponent >> 1
+        return mantissa * self._power_of_two(half) * self._power_of_two(exponent - half)
+
+    @property
+    def _bias(self) -> int:
+        return int(np.finfo(self.dtype).maxexp) - 1
+
+    def _split(self, x: Number) -> tuple[Number, Number]:
+        """x = mantissa · 2**exponent. A normal number's mantissa is from 1 to 4; 0, inf and NaN are their own."""
+        field = (x.bits(f"u{self.dtype.itemsize}") >> np.finfo(self.dtype).nmant) & (2 * self._bias + 1)
+        exponent = field.bits(f"i{self.dtype.itemsize}").op("minimum", 2 * self._bias - 1) - self._bias
+        return x * self._power_of_two(exponent.like(0) - exponent), exponent
+
+    def _power_of_two(self, exponent: Number) -> Number:
+        return ((exponent + self._bias) << np.finfo(self.dtype).nmant).bits(self.dtype)
+
+
+def fold_for(term: Term, steps: int, *, is_in_order: bool) -> Fold:
+    """`steps` is how many values one total takes. A product `is_in_order` if it is taken as NumPy takes it."""
+    if term.dtype in (np.float32, np.float64):
+        if term.op == "sum" and steps > SUM_RUN:
+            return CompensatedSum(term.op, term.dtype)
+        if term.op == "prod" and not is_in_order:
+            return ScaledProduct(term.op, term.dtype)
+    return Fold(term.op, term.dtype)
+
+
+class Totals:
+    """`count` independent states of a fold, each of `lanes` lanes."""
+
+    def __init__(self, b: Builder, fold: Fold, lanes: int, count: int) -> None:
+        self._b, self._fold, self._lanes = b, fold, lanes
+        starts = [b.constant(np.full(lanes, part)) for part in fold.identity]
+        self._variables = [[b.variable(start) for start in starts] for _ in range(count)]
+
+    def states(self) -> list[State]:
+        return [tuple(Number(self._b, self._b.current(part)) for part in parts) for parts in self._variables]
+
+    def add(self, values: Sequence[Number]) -> None:
+        """The values are dealt out to the totals in turn."""
+        for k, (parts, state) in enumerate(zip(self._variables, self.states(), strict=True)):
+            if share := values[k :: len(self._variables)]:
+                for part, number in zip(parts, self._fold.step(state, share), strict=True):
+                    self._b.assign(part, number.var)
+
+    @contextmanager
+    def loops(self, counts: Sequence[int], steps: int = 1) -> Iterator[tuple[list[Var], "Totals"]]:
+        """Open a loop for each count. Gives the counters, and the totals that the body adds to, `steps` times."""
+        with ExitStack() as stack:
+            counters, totals = [], self
+            for axis, count in enumerate(counts):
+                counter, totals = stack.enter_context(totals.loop(count, steps * prod(counts[axis + 1 :])))
+                counters.append(counter)
+            yield counters, totals
+
+    @contextmanager
+    def loop(self, count: Var | int, steps: int = 1) -> Iterator[tuple[Var, "Totals"]]:
+        """A compensated sum's loop is cut into runs, each of which is a plain sum."""
+        b, turns = self._b, SUM_RUN // steps
+        if not isinstance(self._fold, CompensatedSum) or not turns:
+            with b.loop(0, count) as counter:
+                yield counter, self
+            return
+        with b.loop(0, self._runs(count, turns)) as number:
+            first = b.linear([(number, turns)])
+            is_whole = isinstance(count, int) and count % turns == 0
+            length = turns if is_whole else b.arithmetic("minimum", b.arithmetic("subtract", count, first), turns)
+            run = Totals(b, Fold("sum", self._fold.dtype), self._lanes, len(self._variables))
+            with b.loop(0, length) as turn:
+                yield b.arithmetic("add", first, turn), run
+            self.add([total for (total,) in run.states()])
+
+    def _runs(self, count: Var | int, turns: int) -> Var | int:
+        if isinstance(count, int):
+            return -(-count // turns)
+        return self._b.arithmetic("quotient", self._b.arithmetic("add", count, turns - 1), turns)

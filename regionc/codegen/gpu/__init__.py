@@ -1,0 +1,1 @@
+"""The schedule for a GPU, which CUDA prints."""

@@ -1,0 +1,121 @@
+"""A compute step as routines: nests over numbered pointers, bundled where they can share loads and stores."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from math import gcd
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from regionc.ir.formula import Formula, Term, is_arithmetic
+from regionc.ir.program import Buffer
+from regionc.ir.steps import ComputeStep, Nest, Stage
+from regionc.regions.box import Axis, Box
+
+_MAX_BUNDLE = 4
+
+
+class Operand(NamedTuple):
+    """A tensor as a kernel knows it."""
+
+    pointer: int
+    nbytes: int
+    highest: int | None = None
+    """For a constant table of integers that are not negative, its greatest."""
+
+
+class Bundle(NamedTuple):
+    """Nests with the same loops and destination strides. Their formulas' origins are Operands."""
+
+    output: Operand
+    nests: tuple[Nest, ...]
+
+
+class Routine(NamedTuple):
+    """Bundles to run for each tile, or one bundle with no tiles. Equal routines share a kernel.
+
+    Pointer 0 is the output. The tensors that are read follow, then a flag for bad indices, then the scratch.
+    """
+
+    bundles: tuple[Bundle, ...]
+    tiles: int | None
+    pointers: int
+    scratch: tuple[int, ...]
+    streamed: bool = False
+    """Whether its output is too large to be worth keeping in the cache."""
+
+    @property
+    def effort(self) -> int:
+        """The work, as the bytes that a copy would move in the same time."""
+        return sum(n.box.volume * (2 + len(n.formula.terms)) for bundle in self.bundles for n in bundle.nests)
+
+
+def routines_of(step: ComputeStep, tensors: Mapping[str, Buffer]) -> Iterator[tuple[Routine, list[str]]]:
+    """Each with the names of the tensors behind its pointers."""
+    for nests in _bundles(step.nests):
+        yield _routine([Stage(step.output, nests)], None, tensors)
+    if step.stages:
+        stages = [Stage(stage.output, nests) for stage in step.stages for nests in _bundles(stage.nests)]
+        yield _routine(stages, step.tiles, tensors)
+
+
+def _bundles(nests: Sequence[Nest]) -> Iterator[tuple[Nest, ...]]:
+    alike = defaultdict(list)
+    for nest in nests:
+        alike[nest.box.counts, nest.reduced, nest.tiled, nest.box.affines[0].strides].append(nest)
+    for group in alike.values():
+        for start in range(0, len(group), _MAX_BUNDLE):
+            yield tuple(group[start : start + _MAX_BUNDLE])
+
+
+def _routine(stages: list[Stage], tiles: int | None, tensors: Mapping[str, Buffer]) -> tuple[Routine, list[str]]:
+    read = (name for stage in stages for nest in stage.nests for name in nest.formula.origins)
+    used = list(dict.fromkeys([stages[-1].output, *read, *(stage.output for stage in stages)]))
+    names, scratch = ([name for name in used if tensors[name].scratch == is_scratch] for is_scratch in (False, True))
+    operands = {name: _operand(k, tensors[name]) for k, name in enumerate(names)}
+    operands.update({name: _operand(len(names) + 1 + k, tensors[name]) for k, name in enumerate(scratch)})
+
+    def numbered(term: Term) -> Term:
+        if term.op == "index":
+            return term._replace(attr=term.attr._replace(op=""))
+        return term._replace(attr=term.attr._replace(origin=operands[term.attr.origin])) if term.op == "read" else term
+
+    bundles = tuple(
+        Bundle(operands[stage.output], tuple(_in_words(n, n.formula.rewritten(numbered)) for n in stage.nests))
+        for stage in stages
+    )
+    return Routine(bundles, tiles, len(names) + 1, tuple(operands[name].nbytes for name in scratch)), names
+
+
+def _operand(pointer: int, buffer: Buffer) -> Operand:
+    data = buffer.data
+    is_table = data is not None and data.dtype.kind in "iu" and data.min() >= 0
+    return Operand(pointer, buffer.extent_bytes, int(data.max()) if data is not None and is_table else None)
+
+
+def _in_words(nest: Nest, formula: Formula[Operand]) -> Nest:
+    """Elements that are only selected and have no machine type become words, along one more axis.
+
+    Every nest gets that axis, so each has at least one that it writes along.
+    """
+    dtype = formula.terms[-1].dtype
+    word = dtype if is_arithmetic(dtype) else np.dtype(f"u{gcd(dtype.itemsize, 8)}")
+    words = dtype.itemsize // word.itemsize
+    forms, scales = [nest.box.affines[0]], [words]
+
+    def converted(term: Term) -> Term:
+        scale = words if term.dtype == dtype else 1
+        if term.op == "read":
+            forms.append(nest.box.affines[term.attr.form])
+            scales.append(scale)
+            digits = tuple(d._replace(stride=d.stride * scale * (d.extent > 1)) for d in term.attr.digits)
+            term = term._replace(attr=term.attr._replace(form=len(forms) - 1, digits=digits))
+        return term._replace(dtype=word) if term.dtype == dtype else term
+
+    rewritten = formula.rewritten(converted)
+    box = nest.box.with_affines(forms)
+    axes = [Axis(n, tuple(s * k * (n > 1) for s, k in zip(strides, scales, strict=True))) for n, strides in box.axes]
+    axes.insert(len(axes) - nest.reduced, Axis(words, tuple(int(scale > 1) for scale in scales)))
+    box = Box.from_axes([offset * k for offset, k in zip(box.offsets, scales, strict=True)], axes)
+    return attrs.evolve(nest, box=box, formula=rewritten, ops=())

@@ -1,0 +1,1 @@
+"""Work that is no nest. An extern is one module."""

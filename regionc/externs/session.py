@@ -1,0 +1,200 @@
+"""`call` steps: every executor hands them to onnxruntime."""
+
+import ctypes
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import OutOfMemoryError, RegioncError, import_extra
+from regionc.host.float_mode import float_mode, flushes_subnormals
+from regionc.host.forks import fork_deferred
+from regionc.host.processors import processors
+from regionc.ir.steps import CallStep
+from regionc.ir.types import UNKNOWN, Array, DType
+from regionc.runtime.frame import Frame
+
+_PACKED = ("int2", "uint2", "int4", "uint4", "float4_", "float6_")
+"""How the names of the dtypes begin that onnxruntime stores several to a byte."""
+_SLOW_SECONDS = 0.2
+"""A call that took longer last time is made where Ctrl-C can stop it."""
+_OUT_OF_MEMORY = "Failed to allocate memory", "bad_alloc", "bad allocation"
+_sessions: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _abandon_sessions() -> None:
+    """Freeing a session waits for its threads, and a forked child does not have them."""
+    for session in list(_sessions):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_sessions)
+
+
+@contextmanager
+def _reported(what: str) -> Iterator[None]:
+    try:
+        yield
+    except RegioncError:
+        raise
+    except Exception as error:  # onnxruntime's exceptions have no base class of their own
+        cause = " ".join(str(error).split())
+        kind = OutOfMemoryError if any(words in cause for words in _OUT_OF_MEMORY) else RegioncError
+        raise kind(f"onnxruntime failed on {what}: {cause}") from None
+
+
+def _handles_signals() -> bool:
+    """Whether this is the main thread, and the interpreter is not yet shutting down."""
+    return threading.current_thread() is threading.main_thread() and threading.main_thread().is_alive()
+
+
+def _element_type(dtype: DType) -> int:
+    return int(import_extra("onnx", "onnx").helper.np_dtype_to_tensor_dtype(dtype))
+
+
+@cache
+def _share_an_arena() -> None:
+    """Fresh memory for each intermediate would pay page faults, and an arena for each session would hoard."""
+    ort = import_extra("onnxruntime", "onnx")
+    memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the program has registered one of its own
+        ort.create_and_register_allocator(memory, None)
+
+
+class Session:
+    """An onnxruntime session that reads and writes NumPy's memory in place."""
+
+    def __init__(self, model: bytes | str, what: str, threads: int = 0, *, optimise: bool = True) -> None:
+        ort = import_extra("onnxruntime", "onnx")
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads or processors()
+        options.log_severity_level = 4  # failures arrive as exceptions
+        options.add_session_config_entry("session.load_model_format", "ONNX")  # the one that the validator reads
+        # A plan has many sessions. Each one's threads must stop spinning when it returns, and none may hoard.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Or else the first session would turn the caller's flushing off.
+        options.add_session_config_entry("session.set_denormal_as_zero", str(int(flushes_subnormals())))
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.enable_mem_pattern = False
+        if not optimise:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._what = what
+        self._is_slow = True
+        with fork_deferred(), _reported(what):
+            _share_an_arena()
+            self._session = ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+            _sessions.add(self._session)
+        self._inferred = {output.name: output.shape for output in self.outputs}
+
+    @property
+    def outputs(self) -> Sequence[Any]:
+        """onnxruntime's descriptions of the outputs, each with a `name`, a `type` and a `shape`."""
+        return list(self._session.get_outputs())
+
+    def run(self, inputs: Mapping[str, Array], into: Mapping[str, Array], fresh: Sequence[str]) -> list[Array]:
+        """Write the outputs in `into` to those contiguous arrays, and return those in `fresh`."""
+        inputs = {name: np.require(array, requirements=("C", "A")) for name, array in inputs.items()}
+        # onnxruntime refuses a buffer whose shape is not the one it inferred, even where it computes that shape.
+        copied = [name for name, array in into.items() if _conflicts(self._inferred.get(name, ()), array.shape)]
+        direct = {name: array for name, array in into.items() if name not in copied}
+        with fork_deferred():
+            binding = self._bind(inputs, direct, [*fresh, *copied])
+            self._run_bound(binding, (inputs, direct))
+            if not (fresh or copied):
+                return []
+            with _reported(self._what):
+                results = list(map(_copy_out, binding.get_outputs()[: len(fresh) + len(copied)]))
+                for name, result in zip(copied, results[len(fresh) :], strict=True):
+                    into[name][...] = result.reshape(into[name].shape)
+        return results[: len(fresh)]
+
+    def _bind(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array], allocated: Sequence[str]) -> Any:
+        with _reported(self._what):
+            binding = self._session.io_binding()
+            for name in allocated:
+                binding.bind_output(name, "cpu")
+            for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
+                for name, array in arrays.items():
+                    bind(name, "cpu", 0, _element_type(array.dtype), array.shape, array.ctypes.data)
+        return binding
+
+    def _run_bound(self, binding: Any, arrays: object) -> None:
+        start = time.monotonic()
+        if self._is_slow and _handles_signals():
+            self._run_interruptibly(binding, arrays)
+        else:
+            self._run_here(binding)
+        self._is_slow = time.monotonic() - start > _SLOW_SECONDS
+
+    def _run_here(self, binding: Any, options: Any = None) -> None:
+        with _reported(self._what):
+            self._session.run_with_iobinding(binding, options)
+
+    def _run_interruptibly(self, binding: Any, arrays: object) -> None:
+        """On another thread, while this one waits for signals. onnxruntime stops at the end of a node."""
+        options = import_extra("onnxruntime", "onnx").RunOptions()
+        options.log_severity_level = 4
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                # A second Ctrl-C ends the wait for the thread, which therefore keeps the bound arrays alive itself.
+                run = thread.submit(lambda _: self._run_here(binding, options), arrays)
+                while not run.done():
+                    wait([run], _SLOW_SECONDS)  # on Windows, no signal ends a wait
+            finally:
+                options.terminate = True
+        run.result()
+
+
+def _conflicts(inferred: Sequence[int | str | None], shape: Sequence[int]) -> bool:
+    return any(isinstance(guess, int) and guess != n for guess, n in zip(inferred, shape, strict=False))
+
+
+def _copy_out(value: Any) -> Array:
+    """As `OrtValue.numpy`, which lacks bfloat16 and the other dtypes that NumPy does not define."""
+    dtype = import_extra("onnx", "onnx").helper.tensor_dtype_to_np_dtype(value.element_type())
+    array = np.empty(value.shape(), dtype)
+    if array.dtype.hasobject or dtype.name.startswith(_PACKED):
+        raise RegioncError(f"a result of type {value.data_type()} has no fixed-size NumPy form")
+    ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    return array
+
+
+class Delegate:
+    """Runs one `call` step."""
+
+    def __init__(self, step: CallStep) -> None:
+        self._step = step
+        # A session's threads do not survive a fork, and keep the floating-point mode that they started with.
+        self._session = lru_cache(2)(
+            lambda threads, process, mode: Session(step.model, describe_nodes(step.ops), threads)
+        )
+
+    def __call__(self, frame: Frame, threads: int) -> None:
+        step = self._step
+        dynamic = [binding for binding in step.outputs if UNKNOWN in binding.shape]
+        inputs, into = (
+            {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in side if UNKNOWN not in shape}
+            for side in (step.inputs, step.outputs)
+        )
+        session = self._session(min(threads, processors()), os.getpid(), float_mode())
+        results = session.run(inputs, into, [binding.name for binding in dynamic])
+        for binding, result in zip(dynamic, results, strict=True):
+            if result.dtype != (dtype := frame.flat(binding.tensor).dtype):
+                raise RegioncError(
+                    f"{describe_nodes(step.ops)} gave {result.dtype} for {binding.tensor!r}, not {dtype}"
+                )
+            frame.replace(binding.tensor, result)
+
+
+def describe_nodes(names: Sequence[str]) -> str:
+    if len(names) > 1:
+        return f"nodes {names[0]!r} to {names[-1]!r}"
+    return f"node {names[0]!r}" if names else "a call step"

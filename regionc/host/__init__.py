@@ -1,0 +1,1 @@
+"""What the process runs on: its processors and caches, floating-point mode, forks and garbage collector."""

@@ -1,0 +1,1 @@
+"""Running a program: the executors, their threads and their memory."""

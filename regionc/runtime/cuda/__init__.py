@@ -1,0 +1,1 @@
+"""The executor for NVIDIA GPUs."""

@@ -1,0 +1,1 @@
+"""The default executor: generated kernels, run by a pool of native threads."""

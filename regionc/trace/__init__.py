@@ -1,0 +1,1 @@
+"""`jit`: its arguments, and the cache of traces."""

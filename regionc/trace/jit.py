@@ -1,0 +1,256 @@
+"""Tracing ordinary NumPy code into plans."""
+
+import inspect
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial, update_wrapper
+from itertools import repeat
+from types import MethodDescriptorType, MethodType
+from typing import Any, overload
+
+import attrs
+import numpy as np
+
+from regionc.api import Plan, check_backend, thread_count
+from regionc.errors import RegioncError, TraceError
+from regionc.graph.eager import Runner
+from regionc.graph.foreign import from_torch, is_torch_tensor, require_plain
+from regionc.graph.graph import Graph, Node
+from regionc.graph.op import Input
+from regionc.graph.tensor import Tensor
+from regionc.host.float_mode import float_mode
+from regionc.ir.names import Names
+from regionc.ir.types import Array, TensorType, layout_of
+from regionc.passes.pipeline import build_program
+from regionc.report.outline import outline_of
+from regionc.runtime.arrays import as_array, is_on_gpu
+from regionc.runtime.cache import Cache
+from regionc.runtime.cuda import calls
+from regionc.runtime.cuda.replay import signature
+from regionc.trace.randomness import without_draws
+from regionc.trace.reach import package_of
+from regionc.trace.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
+
+CACHE_SIZE = 128
+"""How many traces one function keeps. The least recently used goes first."""
+
+
+@attrs.frozen(eq=False)
+class _Trace:
+    """A function's graph for one signature, and how its outputs nest."""
+
+    graph: Graph
+    result: Tree
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(build_program(self.graph, fused=True), outline_of(self.graph))
+
+    def is_like(self, other: "_Trace") -> bool:
+        return self.result == other.result and _listing(self.graph) == _listing(other.graph)
+
+
+def _listing(graph: Graph) -> list[Any]:
+    """The outputs and the nodes, in a form that is equal for two graphs that were built alike."""
+
+    def entry(node: Node) -> Any:
+        is_comparable = type(node.op).__eq__ is not object.__eq__
+        operands = [(operand.node.name, operand.position) for operand in node.operands]
+        return node.op if is_comparable else node.op.kind, operands
+
+    outputs = [(tensor._result.node.name, tensor._result.position) for tensor in graph._outputs.values()]
+    return [outputs, *map(entry, graph._dag)]
+
+
+def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> Tree:
+    try:
+        return flatten((args, kwargs), leaves)
+    except RecursionError:
+        raise TraceError("an argument contains itself, or is nested too deeply to be searched for arrays") from None
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # some functions written in C have no signature
+        return []
+
+
+def _innermost(function: Any) -> Any:
+    while isinstance(function, partial | Jitted):
+        function = function.func if isinstance(function, partial) else function._function
+    return function
+
+
+def _has_own_out(function: Callable[..., Any]) -> bool:
+    """The `out` of NumPy's functions and of regionc's means what jit's means."""
+    inner = _innermost(function)
+    if isinstance(inner, np.ufunc | MethodDescriptorType) or package_of(inner) in ("numpy", "regionc"):
+        return False
+    if isinstance(getattr(inner, "__self__", None), np.ufunc):
+        return False
+    return any(p.name == "out" and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in _parameters(function))
+
+
+class Jitted:
+    """A function that is traced once for each combination of its arrays' shapes, dtypes and strides."""
+
+    def __init__(self, function: Callable[..., Any], backend: str, threads: int | None) -> None:
+        if not callable(function):
+            raise RegioncError(f"jit expects a function, got {function!r}")
+        update_wrapper(self, function, updated=())
+        self._function = function
+        self._has_own_out = _has_own_out(function)
+        # regionc's own functions mean the same on every kind of array.
+        self._is_users = package_of(_innermost(function)) != "regionc"
+        self._backend = check_backend(backend)
+        self._threads = thread_count(threads)
+        self._traces: Cache[_Trace] = Cache(CACHE_SIZE)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the plan for these arguments.
+
+        `out=` has an array for each result, nested as the results are, unless the function has such a parameter.
+        """
+        out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
+        if out is None and not kwargs:  # the common call, on plain arrays, skips all that it can
+            key = tuple([(a.shape, a.dtype, a.strides) if type(a) is np.ndarray else None for a in args])
+            if None not in key and (trace := self._traces.peek(key) or self._trace_in_this_mode(key)):
+                results = trace.plan._execute([*args], self._backend, self._threads, {})
+                return results[0] if trace.result is LEAF else rebuild(trace.result, iter(results))
+        alike = None
+        if self._backend == "cuda" and not kwargs:
+            outs: list[Any] = [] if out is None else [out]
+            trace = self._traces.peek(alike) if (alike := signature(args, outs)) else None
+            if trace and (replayed := trace.plan._replayed(alike, args, outs)):
+                return rebuild(trace.result, iter(replayed))
+        leaves: list[Any] = []
+        tree = _flattened(args, kwargs, leaves)
+        if any(isinstance(leaf, Tensor) for leaf in leaves):
+            if out is not None:
+                raise TraceError("out= cannot be used while tracing")
+            return self._function(*args, **kwargs)
+        if self._backend == "cuda":
+            flatten(out, outs := [])
+            if (lead := calls.first_on_gpu([*leaves, *outs])) is not None:
+                return self._call_on_gpu(alike, tree, leaves, out, lead)
+        arrays, trace = self._lookup(tree, leaves)
+        plan = trace.plan
+        targets = {}
+        if out is not None:
+            given = matching(trace.result, out)
+            targets = dict(zip(plan._results, given, strict=True))
+            plan._check_out(targets, list(zip(plan._program.inputs, arrays, strict=True)))
+        results = plan._execute(arrays, self._backend, self._threads, targets)
+        return rebuild(trace.result, iter(results))
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """The plan that a call with these arguments runs."""
+        leaves: list[Any] = []
+        return self._lookup(_flattened(args, kwargs, leaves), leaves)[1].plan
+
+    def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
+        """A fresh graph of a call with these arguments."""
+        leaves: list[Any] = []
+        tree = _flattened(args, kwargs, leaves)
+        return self._trace(tree, list(map(self._array, leaves)), self._torch_positions(leaves)).graph
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function is found by its name, under which the function itself no longer is.
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return Jitted, (self._function, self._backend, self._threads)
+
+    def _call_on_gpu(self, alike: Hashable, tree: Tree, leaves: list[Any], out: Any, lead: Any) -> Any:
+        """`alike` is the call's signature, if it has one, by which the next such call finds its trace."""
+        with calls.stream_of(lead):
+            arrays, trace = self._lookup(tree, leaves)
+            program = trace.plan._program
+            inputs = dict(zip(program.inputs, arrays, strict=True))
+            targets = {} if out is None else dict(zip(program.outputs, matching(trace.result, out), strict=True))
+            results = trace.plan._run_on_gpu(alike, inputs, targets, self._threads, lead)
+        if alike:
+            self._traces.get(alike, lambda: trace)
+        return rebuild(trace.result, iter(results.values()))
+
+    def _array(self, leaf: Any) -> Any:
+        if self._is_users and type(leaf) is not np.ndarray:
+            require_plain(leaf, "an argument")
+        return (calls.as_cupy if self._backend == "cuda" and is_on_gpu(leaf) else as_array)(leaf, "an argument")
+
+    def _torch_positions(self, leaves: list[Any]) -> tuple[int, ...]:
+        if not self._is_users:
+            return ()
+        return tuple([k for k, leaf in enumerate(leaves) if type(leaf) is not np.ndarray and is_torch_tensor(leaf)])
+
+    def _trace_in_this_mode(self, key: Hashable) -> _Trace | None:
+        mode = float_mode()
+        return self._traces.peek((mode, key)) if mode else None
+
+    def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
+        arrays = list(map(self._array, leaves))
+        key: Hashable = tuple([(array.shape, array.dtype, array.strides) for array in arrays])
+        positional, keywords = tree.children
+        if keywords.children or any(child is not LEAF for child in positional.children):
+            key = tree, key
+        if torch_positions := self._torch_positions(leaves):  # they have their own trace, as it may warn
+            key = torch_positions, key
+        if mode := float_mode():  # constants are rounded in the mode of the trace
+            key = mode, key
+        return arrays, self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
+
+    def _trace(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
+        run = partial(self._trace_once, tree, arrays, torch_positions)
+        if not self._is_users:
+            return run()
+        return without_draws(run, _Trace.is_like, [self._function, rebuild(tree, repeat(None))])
+
+    def _trace_once(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
+        graph, names = Graph(), Names()
+        tensors = [
+            graph._declare(Input(names.fresh(name), TensorType.of(array), layout_of(array)))
+            for name, array in zip(self._argument_names(tree), arrays, strict=True)
+        ]
+        args, kwargs = rebuild(tree, iter(tensors))
+        token = from_torch.set(frozenset(tensors[k]._result.node for k in torch_positions))
+        try:
+            returned = self._function(*args, **kwargs)
+        finally:
+            from_torch.reset(token)
+        results: list[Any] = []
+        result = flatten(returned, results)
+        if not results and returned != ():
+            raise TraceError(f"a jitted function must return an array or a tuple of them, got {returned!r}")
+        for name, tensor in zip(leaf_names(result, "y"), results, strict=True):
+            graph.output(names.fresh(name), tensor)
+        return _Trace(graph, result)
+
+    def _argument_names(self, tree: Tree) -> Iterator[str]:
+        positional, keywords = tree.children
+        named = [p.name for p in _parameters(self._function) if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        for k, child in enumerate(positional.children):
+            yield from leaf_names(child, named[k] if k < len(named) else f"x{k}")
+        for name, child in zip(keywords.keys or (), keywords.children, strict=True):
+            yield from leaf_names(child, name)
+
+
+@overload
+def jit(function: Callable[..., Any], *, backend: str = ..., threads: int | None = ...) -> Jitted: ...
+@overload
+def jit(*, backend: str = ..., threads: int | None = ...) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(function: Callable[..., Any] | None = None, *, backend: str = "native", threads: int | None = None) -> Any:
+    """Compile a function of NumPy code, as a decorator or a call.
+
+    Arrays among the arguments, also inside tuples, lists and dicts, become inputs. Other arguments, and arrays
+    that the function closes over, are fixed when it is traced. Drawing random numbers is an error.
+    """
+    if function is None:
+        return partial(jit, backend=backend, threads=threads)
+    return Jitted(function, backend, threads)
+
+
+Runner.jit = staticmethod(jit)

@@ -1,0 +1,184 @@
+"""Judging a run of a plan, step by step.
+
+Each stored tensor is compared with what the graph means by it, given the tensors that the run stored before. So no
+rounding is carried from one step to the next, and a deep or quantised model is judged as strictly as one op is.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+from regionc.api import Plan
+from regionc.errors import RegioncError
+from regionc.graph.graph import Result
+from regionc.ir.types import Array
+from regionc.passes.pipeline import build
+from regionc.verifier.compare import Allowance, Comparison, Errors, Results, compare, measure
+from regionc.verifier.excerpts import Segment
+from regionc.verifier.reading import MISCOMPILED, Reading, read_built
+from regionc.verifier.stepping import Stepper
+from regionc.verifier.trials import NO_VERDICT, Trial
+
+_FEW_EXCUSED = 0.1
+"""Where a greater share of a tensor's elements is excused, the comparison says little."""
+
+
+class StepResult(NamedTuple):
+    """One tensor that a step wrote. It has no values if the step failed to run."""
+
+    step: int
+    tensor: str
+    comparison: Comparison
+    expected: Array | None = None
+    actual: Array | None = None
+
+
+class Outcome(NamedTuple):
+    ok: bool
+    detail: str
+    outputs: Results | None = None
+    sensitive: tuple[int, ...] = ()
+    """The steps whose results rounding moves so far that much of them is excused."""
+
+
+class StepChecker:
+    def __init__(self, reading: Reading, plan: Plan | None = None) -> None:
+        self.reading = reading
+        self.plan = plan or Plan(reading.program)
+
+    @cached_property
+    def stepper(self) -> Stepper:
+        return Stepper(self.reading.program, self.plan)
+
+    @cached_property
+    def segments(self) -> dict[str, Segment]:
+        """For each tensor that holds a result: the nodes between it and the results that earlier steps hold."""
+        holds = self.reading.holds
+        segments: dict[str, Segment] = {}
+        known = {tensor._result for tensor in self.reading.graph.inputs.values()}
+        for step in self.reading.program.steps:
+            held = [name for name in step.writes if name in holds]
+            if held:  # they share one, as one call gives them all
+                segments |= dict.fromkeys(held, Segment({name: holds[name] for name in held}, known))
+                known.update(holds[name] for name in held)
+        return segments
+
+    @cached_property
+    def own(self) -> "StepChecker | None":
+        """The checker of the plan that regionc compiles, if it compiles one."""
+        return self._of_own_plan(fused=True)
+
+    @cached_property
+    def _unfused(self) -> "StepChecker | None":
+        return self._of_own_plan(fused=False)
+
+    def _of_own_plan(self, *, fused: bool) -> "StepChecker | None":
+        try:
+            return StepChecker(read_built(self.reading.graph, build(self.reading.graph, fused=fused)))
+        except MISCOMPILED:
+            return None
+
+    def run(self, trial: Trial, backend: str) -> Outcome:
+        try:
+            outputs = self.plan.run(trial.inputs, backend=backend)
+        except NO_VERDICT:
+            raise
+        except RegioncError as error:
+            return Outcome(False, str(error))
+        if trial.is_exact:
+            comparison = compare(trial.expected, outputs)
+            return Outcome(comparison.ok, comparison.detail, outputs)
+        outcome = self._by_step(trial, outputs, backend)
+        if outcome.ok and not outcome.sensitive:
+            return outcome
+        if self.reading.is_own:
+            return self._op_by_op(trial, outputs, backend, outcome) if outcome.ok else outcome
+        return self._as_a_whole(trial, outputs, backend, outcome)
+
+    def gives(self, outputs: Results, trial: Trial, backend: str) -> bool:
+        try:
+            return compare(self.plan.run(trial.inputs, backend=backend), outputs, Allowance()).ok
+        except NO_VERDICT:
+            raise
+        except RegioncError:
+            return False
+
+    def steps(self, inputs: Mapping[str, Array], backend: str) -> Iterator[StepResult]:
+        program, holds = self.reading.program, self.reading.holds
+        values = {tensor._result: inputs[name] for name, tensor in self.reading.graph.inputs.items()}
+        readers = Counter(result for segment in set(self.segments.values()) for result in segment.operands)
+        run, is_edited = self.stepper.run(inputs, backend), not self.reading.is_own
+        for number, step in enumerate(program.steps):
+            try:
+                results = next(run)
+                written = {name: _shaped(results[name], holds[name]) for name in step.writes if name in holds}
+                if not written:
+                    continue
+                segment = self.segments[next(iter(written))]
+                trial = Trial(segment.graph, segment.inputs(values))
+            except NO_VERDICT:
+                raise
+            except RegioncError as error:
+                yield StepResult(number, step.writes[0], Comparison(str(error)))
+                return
+            for name, actual in written.items():
+                expected = trial.expected[name]
+                allowance = trial.allowance(name, is_foreign=is_edited, is_edited=is_edited)
+                yield StepResult(number, name, compare({name: expected}, {name: actual}, allowance), expected, actual)
+            readers.subtract(segment.operands)
+            values |= {holds[name]: actual for name, actual in written.items()}
+            values = {result: array for result, array in values.items() if readers[result]}
+
+    def _by_step(self, trial: Trial, outputs: Results, backend: str) -> Outcome:
+        overall = reduce(Errors.join, _errors(trial, outputs), Errors())
+        within, sensitive = Errors(), []
+        stepwise = {name: trial.inputs[name] for name in outputs if name in trial.inputs}
+        for step, name, comparison, _, actual in self.steps(trial.inputs, backend):
+            if actual is None or not comparison.ok:
+                detail = comparison.detail if name in outputs else f"{comparison.detail}; outputs: {overall.size}"
+                return Outcome(False, detail, outputs)
+            within = within.join(comparison.errors)
+            if comparison.errors.excused_share > _FEW_EXCUSED:
+                sensitive.append(step)
+            if name in outputs:
+                stepwise[name] = actual
+        if not (together := compare(trial.expected | stepwise, outputs, Allowance())).ok:
+            return Outcome(False, f"the steps are right one by one, but not together: {together.detail}", outputs)
+        is_in_steps = len(self.reading.program.steps) > 1 and within.largest
+        detail = f"{overall}; step by step, {within}" if is_in_steps else str(overall)
+        return Outcome(True, detail, outputs, tuple(sensitive))
+
+    def _op_by_op(self, trial: Trial, outputs: Results, backend: str, by_step: Outcome) -> Outcome:
+        """Where one step amplifies rounding, the plan with a step for each op can be judged in its place.
+
+        That holds if both give the same outputs. They do, unless fusion changes the order of a sum.
+        """
+        if not (self._unfused and self._unfused.gives(outputs, trial, backend)):
+            return by_step
+        return self._unfused._by_step(trial, outputs, backend)._replace(sensitive=())
+
+    def _as_a_whole(self, trial: Trial, outputs: Results, backend: str, by_step: Outcome) -> Outcome:
+        """Someone's plan may take another route. Its outputs must then be right with next to nothing excused."""
+        errors = _errors(trial, outputs)
+        if all(each.excused_share <= _FEW_EXCUSED for each in errors):
+            is_foreign = self.reading.edited is None
+            allowances = {name: trial.allowance(name, is_foreign=is_foreign, is_edited=True) for name in outputs}
+            if all(compare({name: trial.expected[name]}, outputs, allowed).ok for name, allowed in allowances.items()):
+                return Outcome(True, str(reduce(Errors.join, errors)), outputs)
+        if self.own and self.own.gives(outputs, trial, backend) and (outcome := self.own.run(trial, backend)).ok:
+            return outcome
+        if not by_step.ok:
+            return by_step
+        reason = f"step {by_step.sensitive[0]} is too sensitive to rounding to judge, and regionc's own plan differs"
+        return Outcome(False, f"{reason}: {by_step.detail}", outputs)
+
+
+def _errors(trial: Trial, outputs: Results) -> list[Errors]:
+    return [measure({name: array}, outputs, trial.tolerances[name]) for name, array in trial.expected.items()]
+
+
+def _shaped(array: Array, result: Result) -> Array:
+    """A tensor of the plan as the graph has it."""
+    type = result.type
+    return array.view(type.dtype).reshape(type.shape if type.is_static else array.shape)

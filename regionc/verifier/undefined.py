@@ -1,0 +1,71 @@
+"""Which elements of a graph's outputs depend on something that NumPy leaves to the processor.
+
+That is the integer of a float that does not fit it, the sign of a computed NaN, and that of the greater of two zeros.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from regionc.errors import RangeError
+from regionc.graph.evaluate import evaluate, evaluate_node
+from regionc.graph.graph import Graph, Node
+from regionc.ir.types import Array
+from regionc.ops.elementwise import Cast, Ufunc
+from regionc.verifier.compare import Results, distance
+
+_DRAWS = 32
+_OF_TWO = ("minimum", "maximum", "fmin", "fmax")
+_OF_MANY = ("min", "max", "max_pool")
+_KEEPS_SIGNS = ("positive", "negative", "absolute", "fabs", "copysign", "where", "gather", "call")
+
+
+def undefined_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results) -> Iterator[Results]:
+    """Infinite for each element that moves when what is undefined is decided otherwise, and 0 for the rest."""
+    rng = np.random.default_rng(0)
+    found: set[Node] = set()
+
+    def otherwise(node: Node, operands: list[Array]) -> tuple[Array, ...]:
+        results = evaluate_node(node, operands)
+        if len(results) != 1 or not (is_open := _undefined(node, operands, results[0])).any():
+            return results
+        found.add(node)
+        return (np.where(is_open, _redrawn(results[0], rng), results[0]),)
+
+    for _ in range(_DRAWS):
+        with suppress(RangeError):
+            outputs = evaluate(graph, inputs, otherwise)
+            if all(outputs[name].shape == array.shape for name, array in expected.items()):
+                yield {name: np.where(distance(a, outputs[name]) > 0, np.inf, 0) for name, a in expected.items()}
+        if not found:
+            return
+
+
+def _does_not_fit(x: Array, integers: Array) -> Array:
+    """Where floats lie outside the dtype of `integers`."""
+    whole, info = np.trunc(x.astype(np.float64)), np.iinfo(integers.dtype)
+    return np.asarray(~((whole >= float(info.min)) & (whole < float(info.max + 1))))
+
+
+def _undefined(node: Node, operands: list[Array], result: Array) -> Array:
+    op = node.op
+    if isinstance(op, Cast) and operands[0].dtype.kind == "f" and result.dtype.kind in "iu":
+        return _does_not_fit(operands[0], result)
+    if result.dtype.kind != "f" or not operands or op.moves_only or op.kind in _KEEPS_SIGNS:
+        return np.zeros((), bool)
+    is_open = np.isnan(result)
+    if isinstance(op, Ufunc) and op.kind in _OF_TWO:
+        first, second = operands
+        is_open = is_open | ((first == 0) & (second == 0) & (np.signbit(first) != np.signbit(second)))
+    elif op.kind in _OF_MANY:
+        is_open = is_open | (result == 0)
+    return np.asarray(is_open)
+
+
+def _redrawn(array: Array, rng: np.random.Generator) -> Array:
+    """Floats with either sign, and integers of any size."""
+    if array.dtype.kind == "f":
+        return np.where(rng.integers(0, 2, array.shape, bool), -array, array)
+    bits = rng.integers(0, 256, array.nbytes, np.uint8).view(array.dtype).reshape(array.shape)
+    return np.asarray(bits >> rng.integers(0, 8 * array.itemsize, array.shape, array.dtype))

@@ -1,0 +1,211 @@
+"""Emitted C, compiled with every warning and the sanitizers on, against NumPy."""
+
+import random
+import shutil
+import subprocess
+from math import prod
+
+import numpy as np
+import pytest
+
+import regionc as rc
+from regionc.cli import main
+from regionc.codegen.c.file import emit_c
+from regionc.ir.formula import UFUNCS, result_dtype
+from regionc.runtime.frame import flattened
+from tests.chains import Chain, Mixture
+from tests.support import assert_close, assert_same_bits, graph_of, iota, noise
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+FLAGS = [
+    "-std=c99",
+    "-pedantic",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+]
+MAIN = """
+#include <stdio.h>
+#include <stdlib.h>
+#include "plan.c"
+int main(void) {{
+    static const size_t sizes[] = {{{sizes}}};
+    void *a[{count}];
+    int k, status;
+    for (k = 0; k < {count}; k++) a[k] = memset(malloc(sizes[k]), 0xA5, sizes[k]);
+    for (k = 0; k < {inputs}; k++) if (fread(a[k], 1, sizes[k], stdin) != sizes[k]) return 9;
+    status = plan_run({arguments});
+    for (k = {inputs}; k < {count}; k++) fwrite(a[k], 1, sizes[k], stdout);
+    for (k = 0; k < {count}; k++) free(a[k]);
+    return status * 7;
+}}
+"""
+
+
+@pytest.fixture
+def run_c(tmp_path):
+    def run(plan, *arrays, source=None, flags=()):
+        program = plan._program
+        buffers = [program.tensors[name] for name in (*program.inputs, *program.outputs)]
+        sizes = [buffer.extent * buffer.type.dtype.itemsize for buffer in buffers]
+        arguments = ", ".join(f"a[{k}]" for k in range(len(sizes)))
+        main = MAIN.format(sizes=str(sizes)[1:-1], count=len(sizes), inputs=len(arrays), arguments=arguments)
+        (tmp_path / "plan.c").write_text(source or emit_c(program, "plan"), "utf-8")
+        (tmp_path / "main.c").write_text(main)
+        subprocess.run(["cc", *FLAGS, *flags, "main.c", "-lm"], cwd=tmp_path, check=True)
+        given = b"".join(flattened(array, buffer).tobytes() for array, buffer in zip(arrays, buffers, strict=False))
+        done = subprocess.run(
+            [tmp_path / "a.out"], input=given, stdout=subprocess.PIPE, env={"ASAN_OPTIONS": "detect_leaks=0"}
+        )
+        if done.returncode == 7:
+            raise IndexError
+        assert done.returncode == 0
+        results, at = [], 0
+        for buffer in buffers[len(arrays) :]:
+            type = buffer.type
+            results.append(np.frombuffer(done.stdout, type.dtype, prod(type.shape), at).reshape(type.shape))
+            at += type.nbytes
+        return results
+
+    return run
+
+
+@pytest.fixture
+def check_c(run_c):
+    def check(function, *arrays, same=assert_close, expected=None, flags=(), **options):
+        with np.errstate(all="ignore"):
+            expected = function(*arrays) if expected is None else expected
+        results = run_c(rc.compile(graph_of(function, *arrays), **options), *arrays, flags=flags)
+        for result, wanted in zip(results, expected if isinstance(expected, tuple | list) else [expected], strict=True):
+            same(result, wanted)
+
+    return check
+
+
+@pytest.mark.parametrize("options", [{}, {"fuse": False}, {"limits": rc.Limits(repeats=0, size=7)}])
+def test_random_chains(check_c, options):
+    dtypes = ["u1", "f2", "f4", "c16", "S3", "bool"]
+    chains = [Chain(random.Random(seed), side=9, limit=1000, dtype=dtypes[seed % 6]) for seed in range(12)]
+
+    def every(*arrays):
+        return [chain(x) for chain, x in zip(chains, arrays, strict=True)]
+
+    check_c(every, *(chain.input for chain in chains), same=assert_same_bits, **options)
+
+
+def test_random_mixtures(check_c):
+    mixtures = [Mixture(random.Random(seed)) for seed in range(16)]
+    check_c(lambda *xs: [y for m, x in zip(mixtures, xs, strict=True) for y in m(x)], *(m.input for m in mixtures))
+
+
+def awkward(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    if np.dtype(dtype).kind == "f":
+        return np.array([0, -0.0, 1, -1, 0.5, 2.5, -7.25, 100, 6e-8, np.inf, -np.inf, np.nan], dtype)
+    info = np.iinfo(dtype)
+    return np.array([0, 1, -1, 2, -7, 31, 64, info.min, info.max // 2, -2], "i8").astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8"])
+def test_every_ufunc_on_awkward_values(check_c, dtype):
+    ufuncs = [getattr(np, name) for name in sorted(UFUNCS)]
+    ufuncs = [f for f in ufuncs if result_dtype(f.__name__, [np.dtype(dtype)] * f.nin) is not None]
+    x, y = np.meshgrid(awkward(dtype), awkward(dtype))
+    check_c(lambda x, y: [f(*(x, y)[: f.nin]) for f in ufuncs], x, y)
+
+
+def test_a_bound_that_cannot_bind_draws_no_warning(check_c):
+    check_c(lambda x, n: (np.maximum(0, x), x.clip(0, 255), np.minimum(n, -128)), iota(5, dtype="u1"), awkward("i1"))
+
+
+def test_float16_conversions_round_as_numpy_does(check_c):
+    halves = np.arange(1 << 16).astype("u2").view("f2")
+    finite = np.sort(halves[np.isfinite(halves)].astype("f4"))
+    middles = np.r_[(finite[1:] + finite[:-1]) / 2, 65520, 1e30, np.inf].astype("f4")
+    floats = np.r_[finite, middles, np.nextafter(middles, np.float32(0)), np.nextafter(middles, np.float32(1e38))]
+    check_c(lambda h, f: (h.astype("f4"), f.astype("f2")), halves, floats, same=np.testing.assert_array_equal)
+
+
+def test_constants_keep_their_bits(check_c):
+    table = np.array([0x7FC01234, 0x80000000, 1, 0xFF800000], "u4").view("f4")
+    lowest = np.iinfo("i8").min
+    check_c(
+        lambda x, n: (np.concatenate([x, table]), x * np.float32(-0.1), np.maximum(x, -np.inf), n ^ lowest, 1 << n),
+        noise(4),
+        np.array([3, 40]),
+        same=assert_same_bits,
+    )
+
+
+def test_staged_and_scattered_steps(check_c):
+    def function(volume, frame, rows):
+        return (
+            rc.ops.resize(volume, (9, 40, 33), mode="linear"),
+            rc.image.Preprocess("nv12", "rgb", (11, 14), rotate=90, mean=100, scale=0.5)(frame),
+            rc.ops.scatter(volume[0, 0, :, 0, :1], rows, volume[0, 1, :4, 0, :1], reduction="sum"),
+        )
+
+    arrays = noise(1, 2, 5, 21, 19), noise(36, 32, dtype="uint8"), np.array([[1], [-1], [1], [0]])
+    check_c(function, *arrays, expected=rc.jit(function, backend="numpy")(*arrays))
+
+
+def test_triangles_and_splats(check_c):
+    corners = np.c_[noise(30, 3) * 0.7, np.ones(30, "f4")][None]
+
+    def function(corners, positions):
+        conics = np.tile(np.float32([0.1, 0.02, 0.2, 0.7]), (9, 1))
+        splats = rc.render.setup_splats(positions, np.full(9, 7), abs(noise(9, 4)), conics, (21, 23))
+        return *rc.render.rasterize(corners, iota(10, 3), (37, 29)), rc.render.blend_splats(*splats, (21, 23))
+
+    arrays = corners, np.c_[noise(9, 3) * 0.4, np.ones(9, "f4")]
+    check_c(function, *arrays, expected=rc.jit(function, backend="numpy")(*arrays), flags=["-O2"])
+
+
+def test_a_strided_input_is_read_as_it_lies(run_c):
+    x = iota(9, 8)[::-2, 1:]
+    assert_same_bits(run_c(rc.jit(np.transpose).plan(x), x)[0], x.T)
+
+
+def test_an_index_out_of_range_is_reported_and_reads_nothing_stray(run_c):
+    x, indices = iota(5, 3), np.array([4, 2**40])
+    with pytest.raises(IndexError):
+        run_c(rc.compile(graph_of(lambda x, i: x[i], x, indices)), x, indices)
+
+
+def test_names_stay_text(run_c):
+    graph, x = rc.Graph(), iota(2, 3)
+    names = ["*/ #error /*", "??/\n#error", "a\\", "int", 'вход"\u202e', "a b", "a_b"]
+    for name in names:
+        graph.output(f"{name}'", graph.input(name, x.shape, x.dtype).T)
+    graph.input("unused", (1,), "f4")
+    plan = rc.compile(graph)
+    for result in run_c(plan, *[x] * len(names), noise(1)):
+        assert_same_bits(result, x.T)
+    assert "вход" in emit_c(plan._program, "plan")
+
+
+def command(*args):
+    with pytest.raises(SystemExit) as stop:
+        main([*map(str, args)])
+    return stop.value.code
+
+
+def test_the_command_writes_a_saved_plan(run_c, tmp_path):
+    x = iota(4, 6)
+    plan = rc.compile(graph_of(lambda x: np.pad(x.T, 1), x))
+    plan.save(tmp_path / "saved.json")
+    assert command("emit-c", tmp_path / "saved.json", "-o", tmp_path / "out.c") == 0
+    assert_same_bits(run_c(plan, x, source=(tmp_path / "out.c").read_text())[0], np.pad(x.T, 1))
+    assert command("emit-c", tmp_path / "saved.json", "--name", "a b") == 2
+
+
+def test_a_call_step_is_refused_by_name(tmp_path, capsys):
+    onnx = pytest.importorskip("onnx")
+    text = '<ir_version: 10, opset_import: ["" : 21]> g (float[2,2] x) => (float[2,2] y) { [square] y = MatMul(x, x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    assert command("emit-c", tmp_path / "m.onnx", "-o", tmp_path / "m.c") == 2
+    assert "call step, which needs onnxruntime: node 'square'" in capsys.readouterr().err
+    assert not (tmp_path / "m.c").exists()
