@@ -11,8 +11,8 @@ export UV_CACHE_DIR=$cache/downloads
 
 # The tests of ops and executors. A path among a script's arguments takes their place.
 # Emitted C and CUDA are left out, as they need the platform's compilers.
-ops_and_executors=(-o "testpaths=tests/ops tests/backends tests/runtime/test_real_use.py"
-  --ignore tests/codegen/test_c.py --ignore tests/backends/cuda)
+ops_and_executors=(-o "testpaths=tests/ops tests/codegen tests/runtime tests/host/test_processors.py tests/host/test_float_modes.py"
+  --ignore tests/codegen/test_c.py --ignore tests/runtime/cuda)
 
 # once FUNCTION: call it, unless it has succeeded before as it is now written.
 once() {

@@ -19,6 +19,8 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import onnx
+
 import regionc as rc
 from regionc.codegen.c.file import emit_c
 from regionc.codegen.cuda.launches import Source
@@ -26,6 +28,7 @@ from regionc.codegen.cuda.memory import Memory
 from regionc.codegen.llvm.machine import Machine, host
 from regionc.runtime.native import executor
 from tests.chains import Chain, Mixture
+from tests.onnx.test_verify_models import free_shapes
 from tests.op_samples import SAMPLES, sample
 from tests.support import graph_of
 
@@ -52,7 +55,7 @@ def graphs(models):
     for seed in range(RANDOM_GRAPHS):
         yield f"random-{seed}", random_graph(seed)
     for path in models:
-        yield f"model-{Path(path).stem}", rc.from_onnx(path)
+        yield f"model-{Path(path).stem}", rc.from_onnx(path, free_shapes(onnx.load(path)))
 
 
 def example_plans():

@@ -12,7 +12,7 @@ from regionc.cli.plan import plan_command
 from regionc.cli.run import run_command
 from regionc.cli.verify import verify_command
 from regionc.errors import RegioncError
-from regionc.report.printable import printable
+from regionc.printable import printable
 
 
 @click.group(

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from regionc.api import BACKENDS, Plan, compile
+from regionc.api import Plan, compile
 from regionc.cli import options
 from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import say, showing_progress
 from regionc.errors import RegioncError
 from regionc.plan.writing import PAGE, check_suffix
+from regionc.runtime.executable import BACKENDS
 
 
 @click.command("explain")

@@ -1,5 +1,6 @@
 """`regionc plan`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from regionc.report.summary import summary
 @options.source
 @click.option("-o", "--output", type=options.FILE, help="Write the plan here and not to standard output.")
 @click.option("--no-fuse", is_flag=True, help="Give each op its own step.")
+@click.option("--dump", is_flag=True, help="Print the program after each pass, to standard error.")
 @options.shape
 @click.option("--flat", is_flag=True, help="Use plain 3D Regions: the same as --max-repeats 0.")
 @click.option("--max-repeats", "repeats", type=click.IntRange(0), metavar="N", help="The most loops around a Region.")
@@ -27,7 +29,7 @@ from regionc.report.summary import summary
 @click.option("--no-negative-strides", "negative_strides", flag_value=False, default=True, help="Never step backwards.")
 @click.option("--no-zero-strides", "zero_strides", flag_value=False, default=True, help="Never step by 0.")
 def plan_command(
-    source: str, output: Path | None, no_fuse: bool, shape: tuple[str, ...], flat: bool, **bounds: Any
+    source: str, output: Path | None, no_fuse: bool, dump: bool, shape: tuple[str, ...], flat: bool, **bounds: Any
 ) -> int:
     """Write SOURCE's plan as JSON, and a summary to standard error.
 
@@ -43,15 +45,17 @@ def plan_command(
     with showing_progress():
         read = read_source(source, read_shapes(shape), {})
         if isinstance(read, Plan):
-            if no_fuse:
-                raise RegioncError(f"--no-fuse needs a graph or a model, and {source} is already a plan")
-            graph, plan, columns = None, read, {"plan": read._program}
+            if no_fuse or dump:
+                flag = "--no-fuse" if no_fuse else "--dump"
+                raise RegioncError(f"{flag} needs a graph or a model, and {source} is already a plan")
+            graph, plan, columns = None, read._within(limits), {"plan": read._program}
         else:
-            unfused, fused = (compile(read, fuse=fuse) for fuse in (False, True))
-            graph, plan = read, unfused if no_fuse else fused
+            graph, plan = read, compile(read, fuse=not no_fuse, limits=limits, dump=sys.stderr if dump else None)
+            # The summary's first two columns have no limits.
+            unfused = plan if no_fuse and limits == Limits() else compile(read, fuse=False)
+            fused = plan if not no_fuse and limits == Limits() else compile(read)
             columns = {"before fusion": unfused._program, "after fusion": fused._program}
         if limits != Limits():
-            plan = plan._within(limits)
             columns["within limits"] = plan._program
     if output is None:
         click.echo(plan.to_json(), nl=False)

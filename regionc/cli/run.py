@@ -4,13 +4,14 @@ from pathlib import Path
 
 import click
 
-from regionc.api import BACKENDS, Plan, compile
+from regionc.api import Plan, compile
 from regionc.cli import options
 from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import showing_progress
 from regionc.plan.files import write_npz
 from regionc.plan.writing import ARRAYS, File, check_suffix, write_whole
-from regionc.report.printable import printable
+from regionc.printable import printable
+from regionc.runtime.executable import BACKENDS
 
 
 @click.command("run")

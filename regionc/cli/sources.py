@@ -13,7 +13,7 @@ import numpy as np
 
 from regionc.api import Plan, load_plan
 from regionc.errors import RegioncError, import_extra
-from regionc.externs.models import external_tensors
+from regionc.externs.onnx_checks import external_tensors
 from regionc.graph.graph import Graph
 from regionc.ir.types import Array, Shape
 from regionc.onnx import from_onnx

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import click
 
 from regionc import progress
-from regionc.report.printable import printable
+from regionc.printable import printable
 
 __all__ = ["printable", "say", "showing_progress"]
 

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
-from regionc.api import BACKENDS, Plan, load_plan
+from regionc.api import Plan, load_plan
 from regionc.cli import options
 from regionc.cli.sources import read_inputs, read_shapes, read_source
 from regionc.cli.terminal import say, showing_progress
 from regionc.errors import RegioncError
+from regionc.runtime.executable import BACKENDS
 from regionc.verifier import verify
 
 

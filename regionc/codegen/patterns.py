@@ -6,8 +6,8 @@ from math import gcd
 from typing import NamedTuple
 
 from regionc.codegen.form.tiling import tile_offsets
+from regionc.ir.nest import Nest
 from regionc.regions.box import Affine, Axis, Box
-from regionc.regions.region import Region, box_of
 
 BUNDLE_BYTES = 64
 """Regions that interleave within this many bytes of the destination are copied together."""
@@ -43,18 +43,18 @@ class Copy(NamedTuple):
     pointers: tuple[tuple[str, int], ...]
 
 
-def copies_of(output: str, regions: Sequence[Region[str]], itemsize: int) -> Iterator[Copy]:
+def copies_of(output: str, regions: Sequence[Nest[str]], itemsize: int) -> Iterator[Copy]:
     word = gcd(itemsize, 8)
     interleaved = defaultdict(list)
     for region in regions:
-        box = _in_words(box_of(region), itemsize // word)
+        box = _in_words(region.box, itemsize // word)
         strides = box.affines[0].strides
         # The outermost axis that steps by little: the axes inside it are few enough to unroll.
         loops = next((k + 1 for k, stride in enumerate(strides) if 1 < stride <= BUNDLE_BYTES // word), 0)
         if loops:
-            interleaved[box.counts[:loops], strides[:loops]].append((box, region.origin))
+            interleaved[box.counts[:loops], strides[:loops]].append((box, region.source.buffer))
         else:
-            yield _copy(output, word, [(box, region.origin)], len(box.counts))
+            yield _copy(output, word, [(box, region.source.buffer)], len(box.counts))
     for (counts, strides), group in interleaved.items():
         bundles: list[list[tuple[Box, str]]] = []
         for box, origin in sorted(group, key=lambda member: member[0].offsets):

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import gcd
 from typing import NamedTuple
 
-import attrs
 import numpy as np
 
-from regionc.ir.formula import Formula, Term, is_arithmetic
-from regionc.ir.program import Buffer
-from regionc.ir.steps import ComputeStep, Nest, Stage
+from regionc.ir.buffer import Buffer
+from regionc.ir.formula import Formula
+from regionc.ir.nest import Nest
+from regionc.ir.operators import is_arithmetic
+from regionc.ir.provenance import Provenance
+from regionc.ir.steps import LoopStep, Stage
+from regionc.ir.terms import Read, Term
 from regionc.regions.box import Axis, Box
 
 _MAX_BUNDLE = 4
@@ -26,10 +29,10 @@ class Operand(NamedTuple):
 
 
 class Bundle(NamedTuple):
-    """Nests with the same loops and destination strides. Their formulas' origins are Operands."""
+    """Nests with the same loops and destination strides."""
 
     output: Operand
-    nests: tuple[Nest, ...]
+    nests: tuple[Nest[Operand], ...]
 
 
 class Routine(NamedTuple):
@@ -51,40 +54,36 @@ class Routine(NamedTuple):
         return sum(n.box.volume * (2 + len(n.formula.terms)) for bundle in self.bundles for n in bundle.nests)
 
 
-def routines_of(step: ComputeStep, tensors: Mapping[str, Buffer]) -> Iterator[tuple[Routine, list[str]]]:
+def routines_of(step: LoopStep, tensors: Mapping[str, Buffer]) -> Iterator[tuple[Routine, list[str]]]:
     """Each with the names of the tensors behind its pointers."""
-    for nests in _bundles(step.nests):
+    for nests in _bundles([nest for nest in step.fill if not nest.is_region]):
         yield _routine([Stage(step.output, nests)], None, tensors)
-    if step.stages:
-        stages = [Stage(stage.output, nests) for stage in step.stages for nests in _bundles(stage.nests)]
-        yield _routine(stages, step.tiles, tensors)
+    if step.tiled:
+        stages = [Stage(stage.output, nests) for stage in step.tiled for nests in _bundles(stage.nests)]
+        yield _routine(stages, step.tiled[0].tiles, tensors)
 
 
-def _bundles(nests: Sequence[Nest]) -> Iterator[tuple[Nest, ...]]:
+def _bundles(nests: Sequence[Nest[str]]) -> Iterator[tuple[Nest[str], ...]]:
     alike = defaultdict(list)
     for nest in nests:
-        alike[nest.box.counts, nest.reduced, nest.tiled, nest.box.affines[0].strides].append(nest)
+        alike[nest.counts, nest.reduced, nest.tiled, nest.dst.strides].append(nest)
     for group in alike.values():
         for start in range(0, len(group), _MAX_BUNDLE):
             yield tuple(group[start : start + _MAX_BUNDLE])
 
 
 def _routine(stages: list[Stage], tiles: int | None, tensors: Mapping[str, Buffer]) -> tuple[Routine, list[str]]:
-    read = (name for stage in stages for nest in stage.nests for name in nest.formula.origins)
+    read = (name for stage in stages for nest in stage.nests for name in nest.formula.buffers)
     used = list(dict.fromkeys([stages[-1].output, *read, *(stage.output for stage in stages)]))
     names, scratch = ([name for name in used if tensors[name].scratch == is_scratch] for is_scratch in (False, True))
     operands = {name: _operand(k, tensors[name]) for k, name in enumerate(names)}
     operands.update({name: _operand(len(names) + 1 + k, tensors[name]) for k, name in enumerate(scratch)})
 
-    def numbered(term: Term) -> Term:
-        if term.op == "index":
-            return term._replace(attr=term.attr._replace(op=""))
-        return term._replace(attr=term.attr._replace(origin=operands[term.attr.origin])) if term.op == "read" else term
+    def numbered(nest: Nest[str]) -> Nest[Operand]:
+        formula = nest.formula.with_reads(lambda r: Read(r.dtype, operands[r.buffer], r.slot, r.indices))
+        return _in_words(nest.computing(formula.blaming(""), Provenance()))
 
-    bundles = tuple(
-        Bundle(operands[stage.output], tuple(_in_words(n, n.formula.rewritten(numbered)) for n in stage.nests))
-        for stage in stages
-    )
+    bundles = tuple(Bundle(operands[stage.output], tuple(map(numbered, stage.nests))) for stage in stages)
     return Routine(bundles, tiles, len(names) + 1, tuple(operands[name].nbytes for name in scratch)), names
 
 
@@ -94,28 +93,27 @@ def _operand(pointer: int, buffer: Buffer) -> Operand:
     return Operand(pointer, buffer.extent_bytes, int(data.max()) if data is not None and is_table else None)
 
 
-def _in_words(nest: Nest, formula: Formula[Operand]) -> Nest:
+def _in_words(nest: Nest[Operand]) -> Nest[Operand]:
     """Elements that are only selected and have no machine type become words, along one more axis.
 
     Every nest gets that axis, so each has at least one that it writes along.
     """
-    dtype = formula.terms[-1].dtype
+    dtype = nest.formula.dtype
     word = dtype if is_arithmetic(dtype) else np.dtype(f"u{gcd(dtype.itemsize, 8)}")
     words = dtype.itemsize // word.itemsize
-    forms, scales = [nest.box.affines[0]], [words]
-
-    def converted(term: Term) -> Term:
-        scale = words if term.dtype == dtype else 1
-        if term.op == "read":
-            forms.append(nest.box.affines[term.attr.form])
+    addresses, scales = [nest.dst], [words]
+    terms: list[Term[Operand]] = []
+    for term in nest.formula.terms:
+        if isinstance(term, Read):
+            scale = words if term.dtype == dtype else 1
+            indices = tuple(i._replace(stride=i.stride * scale if i.extent > 1 else 0) for i in term.indices)
+            addresses.append(nest.address(term))
             scales.append(scale)
-            digits = tuple(d._replace(stride=d.stride * scale * (d.extent > 1)) for d in term.attr.digits)
-            term = term._replace(attr=term.attr._replace(form=len(forms) - 1, digits=digits))
-        return term._replace(dtype=word) if term.dtype == dtype else term
+            term = term._replace(slot=len(addresses) - 1, indices=indices)
+        terms.append(term._replace(dtype=word) if term.dtype == dtype else term)
 
-    rewritten = formula.rewritten(converted)
-    box = nest.box.with_affines(forms)
+    box = nest.box.with_affines(addresses)
     axes = [Axis(n, tuple(s * k * (n > 1) for s, k in zip(strides, scales, strict=True))) for n, strides in box.axes]
     axes.insert(len(axes) - nest.reduced, Axis(words, tuple(int(scale > 1) for scale in scales)))
     box = Box.from_axes([offset * k for offset, k in zip(box.offsets, scales, strict=True)], axes)
-    return attrs.evolve(nest, box=box, formula=rewritten, ops=())
+    return nest._replace(box=box, formula=Formula(tuple(terms)))

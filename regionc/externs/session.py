@@ -1,4 +1,4 @@
-"""`call` steps: every executor hands them to onnxruntime."""
+"""Sessions of onnxruntime, on NumPy's memory."""
 
 import ctypes
 import os
@@ -8,18 +8,16 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from regionc.errors import OutOfMemoryError, RegioncError, import_extra
-from regionc.host.float_mode import float_mode, flushes_subnormals
+from regionc.host.float_mode import flushes_subnormals
 from regionc.host.forks import fork_deferred
 from regionc.host.processors import processors
-from regionc.ir.steps import CallStep
-from regionc.ir.types import UNKNOWN, Array, DType
-from regionc.runtime.frame import Frame
+from regionc.ir.types import Array, DType
 
 _PACKED = ("int2", "uint2", "int4", "uint4", "float4_", "float6_")
 """How the names of the dtypes begin that onnxruntime stores several to a byte."""
@@ -72,7 +70,7 @@ def _share_an_arena() -> None:
 class Session:
     """An onnxruntime session that reads and writes NumPy's memory in place."""
 
-    def __init__(self, model: bytes | str, what: str, threads: int = 0, *, optimise: bool = True) -> None:
+    def __init__(self, model: bytes, what: str, threads: int = 0, *, optimise: bool = True) -> None:
         ort = import_extra("onnxruntime", "onnx")
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads or processors()
@@ -165,36 +163,3 @@ def _copy_out(value: Any) -> Array:
         raise RegioncError(f"a result of type {value.data_type()} has no fixed-size NumPy form")
     ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
     return array
-
-
-class Delegate:
-    """Runs one `call` step."""
-
-    def __init__(self, step: CallStep) -> None:
-        self._step = step
-        # A session's threads do not survive a fork, and keep the floating-point mode that they started with.
-        self._session = lru_cache(2)(
-            lambda threads, process, mode: Session(step.model, describe_nodes(step.ops), threads)
-        )
-
-    def __call__(self, frame: Frame, threads: int) -> None:
-        step = self._step
-        dynamic = [binding for binding in step.outputs if UNKNOWN in binding.shape]
-        inputs, into = (
-            {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in side if UNKNOWN not in shape}
-            for side in (step.inputs, step.outputs)
-        )
-        session = self._session(min(threads, processors()), os.getpid(), float_mode())
-        results = session.run(inputs, into, [binding.name for binding in dynamic])
-        for binding, result in zip(dynamic, results, strict=True):
-            if result.dtype != (dtype := frame.flat(binding.tensor).dtype):
-                raise RegioncError(
-                    f"{describe_nodes(step.ops)} gave {result.dtype} for {binding.tensor!r}, not {dtype}"
-                )
-            frame.replace(binding.tensor, result)
-
-
-def describe_nodes(names: Sequence[str]) -> str:
-    if len(names) > 1:
-        return f"nodes {names[0]!r} to {names[-1]!r}"
-    return f"node {names[0]!r}" if names else "a call step"

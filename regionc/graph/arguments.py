@@ -11,6 +11,13 @@ import numpy as np
 
 from regionc.errors import RegioncError, ShapeError
 
+NUMBERS = frozenset({bool, int, float})
+
+
+def are_numbers(values: Iterable[Any]) -> bool:
+    """Whether all are Python's own numbers, found with no call for each."""
+    return NUMBERS.issuperset(map(type, values))
+
 
 def integer(value: Any, what: str) -> int:
     try:

@@ -4,16 +4,15 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 import numpy as np
 
+from regionc.graph.arguments import NUMBERS, are_numbers
+from regionc.graph.node import Result
 from regionc.graph.snapshots import snapshot
 from regionc.ir.types import Array, without_repeats
-
-if TYPE_CHECKING:
-    from regionc.graph.graph import Result
 
 _is_inside_a_call: ContextVar[bool] = ContextVar("is_inside_a_call", default=False)
 
@@ -22,7 +21,7 @@ _is_inside_a_call: ContextVar[bool] = ContextVar("is_inside_a_call", default=Fal
 class Operand:
     """Stands for a Tensor among a claim's arguments."""
 
-    result: "Result"
+    result: Result
 
 
 class Departure(NamedTuple):
@@ -40,8 +39,8 @@ class Expectation(NamedTuple):
     actual: Mapping[str, Array]
     answers: Iterable[Sequence[Array]]
     """What they should be, and then the same computed more precisely. It is empty if the oracle cannot say."""
-    operands: Collection["Result"] = ()
-    results: Sequence["Result"] = ()
+    operands: Collection[Result] = ()
+    results: Sequence[Result] = ()
     """Where the values come from, if nodes of the graph made them."""
     slack: float = 0
     """An absolute error that the oracle itself is known to make."""
@@ -51,10 +50,10 @@ class Expectation(NamedTuple):
 
 class LocalOracle(Protocol):
     @property
-    def needs(self) -> Collection["Result"]:
+    def needs(self) -> Collection[Result]:
         """The results whose values it must be given, each once."""
 
-    def expectations(self, values: Mapping["Result", Array]) -> Iterator[Expectation]: ...
+    def expectations(self, values: Mapping[Result, Array]) -> Iterator[Expectation]: ...
 
 
 class Claim(NamedTuple):
@@ -64,20 +63,20 @@ class Claim(NamedTuple):
     meaning: Callable[..., Any]
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
-    operands: tuple["Result", ...]
-    results: tuple["Result", ...]
+    operands: tuple[Result, ...]
+    results: tuple[Result, ...]
 
     @property
-    def needs(self) -> set["Result"]:
+    def needs(self) -> set[Result]:
         return {*self.operands, *self.results}
 
-    def expectations(self, values: Mapping["Result", Array]) -> Iterator[Expectation]:
+    def expectations(self, values: Mapping[Result, Array]) -> Iterator[Expectation]:
         name = self.results[0].node.name
         names = [f"{name}.{k}" for k in range(len(self.results))] if self.results[1:] else [name]
         actual = {name: values[result] for name, result in zip(names, self.results, strict=True)}
         yield Expectation(name, self.name, actual, self._answers(values), set(self.operands), self.results)
 
-    def _answers(self, values: Mapping["Result", Array]) -> Iterator[list[Array]]:
+    def _answers(self, values: Mapping[Result, Array]) -> Iterator[list[Array]]:
         # NumPy refuses a few calls that Tensors take, such as an integer to a negative power that is data.
         with suppress(TypeError, ValueError, IndexError, OverflowError):
             yield (plain := self._meant(values))
@@ -87,7 +86,7 @@ class Claim(NamedTuple):
                 precise = [x.astype(other.dtype) for x, other in zip(self._meant(wide), plain, strict=True)]
             yield precise
 
-    def _meant(self, values: Mapping["Result", Array]) -> list[Array]:
+    def _meant(self, values: Mapping[Result, Array]) -> list[Array]:
         def filled(leaf: Any) -> Any:
             return values[leaf.result] if isinstance(leaf, Operand) else leaf
 
@@ -118,7 +117,7 @@ def claimed(name: str, meaning: Callable[..., Any] | None, call: Callable[[], An
     return returned
 
 
-def _claim(name: str, meaning: Callable[..., Any], args: Any, kwargs: Any, results: tuple["Result", ...]) -> Claim:
+def _claim(name: str, meaning: Callable[..., Any], args: Any, kwargs: Any, results: tuple[Result, ...]) -> Claim:
     operands = tuple(leaf._result for leaf in _leaves([args, *kwargs.values()]) if _is_tensor(leaf))
 
     def frozen(leaf: Any) -> Any:
@@ -132,19 +131,22 @@ def _claim(name: str, meaning: Callable[..., Any], args: Any, kwargs: Any, resul
 
 
 def _is_tensor(value: Any) -> bool:
-    return hasattr(type(value), "_result")
+    return type(value) not in NUMBERS and hasattr(type(value), "_result")
 
 
 def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple | MutableSequence):
-        return (tuple if isinstance(value, tuple) else list)(_mapped(function, item) for item in value)
+        items = value if are_numbers(value) else (_mapped(function, item) for item in value)
+        return tuple(items) if isinstance(value, tuple) else list(items)
     if isinstance(value, dict):
         return {key: _mapped(function, item) for key, item in value.items()}
     return function(value)
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple | MutableSequence):
+    if isinstance(value, tuple | MutableSequence) and are_numbers(value):
+        yield from value
+    elif isinstance(value, tuple | MutableSequence):
         for item in value:
             yield from _leaves(item)
     else:

@@ -7,7 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from regionc.errors import RangeError
-from regionc.graph.graph import Graph, Node, live_nodes
+from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.node import Node
 from regionc.graph.op import Input, each
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array

@@ -2,18 +2,15 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from regionc.errors import TraceError
-
-if TYPE_CHECKING:
-    from regionc.graph.graph import Node
-    from regionc.graph.tensor import Tensor
+from regionc.graph.arguments import are_numbers
+from regionc.graph.dag import Dag
+from regionc.graph.node import Node
 
 _MEANING = frozenset(
     {
@@ -24,7 +21,6 @@ _MEANING = frozenset(
 ) - {"dump", "dumps", "tobytes", "tofile", "tolist", "view"}
 """What a subclass overrides to compute differently."""
 
-_NUMBERS = frozenset({bool, int, float})
 
 _IN_TORCH = {
     "transpose": "it swaps two axes; write swapaxes for that",
@@ -35,7 +31,7 @@ _IN_TORCH = {
     "min": "along an axis it gives values and indices; write np.min for the values",
 }
 
-from_torch: ContextVar[frozenset["Node"]] = ContextVar("from_torch", default=frozenset())
+from_torch: ContextVar[frozenset[Node]] = ContextVar("from_torch", default=frozenset())
 """The inputs of the present trace that stand for torch's tensors."""
 
 
@@ -43,7 +39,7 @@ def require_plain(value: Any, what: str) -> None:
     """Refuse an array whose subclass has a meaning of its own, also inside lists and tuples."""
     kind = type(value)
     if kind is list or kind is tuple:
-        if _NUMBERS.issuperset(map(type, value)):  # a long list of them is not worth a call each
+        if are_numbers(value):
             return
         for item in value:
             require_plain(item, what)
@@ -63,14 +59,9 @@ def is_torch_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def warn_if_from_torch(x: "Tensor", method: str) -> None:
+def warn_if_from_torch(graph: Dag, node: Node, method: str) -> None:
     """For a method of Tensor to call, when torch's method of that name would give another result."""
     inputs, caller = from_torch.get(), sys._getframe(2).f_globals.get("__name__", "")
-    if inputs and caller.partition(".")[0] not in ("regionc", "numpy", "einops") and _descends(x, inputs):
+    if inputs and caller.partition(".")[0] not in ("regionc", "numpy", "einops") and graph._descends(node, inputs):
         message = f"under jit, {method} has NumPy's meaning, and torch's differs: {_IN_TORCH[method]}"
         warnings.warn(message, stacklevel=3)
-
-
-def _descends(x: "Tensor", inputs: Iterable["Node"]) -> bool:
-    dag = x._graph._dag
-    return any(node in dag and nx.has_path(dag, node, x._result.node) for node in inputs)

@@ -1,18 +1,19 @@
 """The op graph."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-import attrs
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.arguments import extents
-from regionc.graph.claims import Claim, LocalOracle
+from regionc.graph.claims import LocalOracle
+from regionc.graph.dag import Dag
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
+from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant, Input, Op, each
 from regionc.graph.snapshots import snapshot
 from regionc.graph.tensor import Tensor
@@ -22,37 +23,12 @@ from regionc.ir.types import Array, TensorType, movable_dtype, without_repeats
 Oracle: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
 
 
-class Result(NamedTuple):
-    """One result of a node."""
-
-    node: "Node"
-    position: int
-
-    @property
-    def type(self) -> TensorType:
-        return self.node.types[self.position]
-
-
-@attrs.frozen(eq=False)
-class Node:
-    """An op applied to operands. Its shape computer has run, and `types` holds what it gave."""
-
-    name: str
-    op: Op
-    operands: tuple[Result, ...] = attrs.field(repr=False)
-    types: tuple[TensorType, ...]
-
-
-if TYPE_CHECKING:
-    Dag: TypeAlias = nx.DiGraph[Node]
-
-
-class Graph:
+class Graph(Dag):
     """A DAG of ops, built by applying NumPy code to the Tensors that `input` and `constant` return."""
 
     def __init__(self) -> None:
+        super().__init__()
         register_with_einops()
-        self._dag: Dag = nx.DiGraph()
         self._inputs: dict[str, Tensor] = {}
         self._outputs: dict[str, Tensor] = {}
         self._names = Names()
@@ -60,7 +36,6 @@ class Graph:
         self._scope = ""
         # What NumPy would have changed in place, with the remedy. Nothing may read it afterwards.
         self._overwritten: dict[Result, str] = {}
-        self._claims: list[Claim] = []
         # For an imported model: gives what compares each of its nodes with another implementation.
         self._local_oracles: Callable[[], Iterable[LocalOracle]] = tuple
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
@@ -173,5 +148,6 @@ def known_value(operand: Any) -> Array | None:
 def graph_of(operands: Iterable[Any]) -> Graph:
     for operand in operands:
         if isinstance(operand, Tensor):
+            assert isinstance(operand._graph, Graph)
             return operand._graph
     raise TraceError("a Tensor stands where a fixed value is needed; only the data operand can be traced")

@@ -38,6 +38,11 @@ class Op(ABC):
         return False
 
     @property
+    def setup_work(self) -> int:
+        """What `reference` costs whatever its operands, as the number of elements that take as long."""
+        return 0
+
+    @property
     def kind(self) -> str:
         """The name used in nodes and messages: `DepthToSpace` is `depth_to_space`."""
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()

@@ -3,18 +3,17 @@
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from regionc.errors import TraceError
+from regionc.graph.dag import Dag
 from regionc.graph.dispatch import dispatch
 from regionc.graph.foreign import require_plain, warn_if_from_torch
+from regionc.graph.node import Result
 from regionc.ir.types import DType, Shape, TensorType
-
-if TYPE_CHECKING:
-    from regionc.graph.graph import Graph, Result
 
 _LEFT_OUT = inspect.signature(np.sum).parameters["keepdims"].default
 """NumPy's mark for a keyword that was not given, which wrappers of its functions pass on."""
@@ -33,7 +32,7 @@ def _method(function: Callable[..., Any], torch_differs: Callable[..., bool] | N
 
     def method(self: "Tensor", *args: Any, **kwargs: Any) -> "Tensor":
         if torch_differs and torch_differs(*args, **kwargs):
-            warn_if_from_torch(self, function.__name__)
+            warn_if_from_torch(self._graph, self._result.node, function.__name__)
         return self._call(function, *args, **kwargs)
 
     method.__doc__ = f"As `numpy.{function.__name__}`."
@@ -58,7 +57,7 @@ class Tensor(NDArrayOperatorsMixin):
 
     __slots__ = ("_graph", "_result")
 
-    def __init__(self, graph: "Graph", result: "Result") -> None:
+    def __init__(self, graph: Dag, result: Result) -> None:
         self._graph = graph
         self._result = result
 
@@ -105,7 +104,7 @@ class Tensor(NDArrayOperatorsMixin):
     def transpose(self, *axes: Any) -> "Tensor":
         """As `ndarray.transpose`."""
         if len(axes) == 2 and axes[0] in (0, -2):
-            warn_if_from_torch(self, "transpose")
+            warn_if_from_torch(self._graph, self._result.node, "transpose")
         return self._call(np.transpose, axes[0] if len(axes) == 1 else axes or None)
 
     def clip(self, min: Any = None, max: Any = None, *args: Any, **options: Any) -> "Tensor":

@@ -13,9 +13,12 @@ import attrs
 import numpy as np
 from numpy.typing import DTypeLike
 
-from regionc.ir.formula import BOOL, INT64, Bound, Digit, Read, Term, Terms, identity_of, result_dtype
-from regionc.ir.types import Array, DType, Shape, TensorType
-from regionc.ir.value import Value, Virtual, literal, tidy
+from regionc.ir.formula import FormulaBuilder
+from regionc.ir.nest import canonical_nest
+from regionc.ir.operators import identity_of, result_dtype
+from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
+from regionc.ir.types import BOOL, INT64, Array, DType, Shape, TensorType
+from regionc.ir.value import Value, Virtual, literal
 from regionc.regions.box import Affine, Box, dense_strides
 
 
@@ -25,8 +28,8 @@ class Loops:
     def __init__(self, shape: Iterable[int], reduce: Iterable[int] = ()) -> None:
         self.shape: Shape = tuple(shape)
         self.counts: Shape = (*self.shape, *reduce)
-        self._terms = Terms()
-        self._forms = [Affine(0, dense_strides(self.shape) + (0,) * (len(self.counts) - len(self.shape)))]
+        self._terms: FormulaBuilder[Value] = FormulaBuilder()
+        self._addresses = [self._affine(0, dense_strides(self.shape))]
 
     def read(
         self, value: Value, strides: Iterable[int] = (), offset: int = 0, at: Sequence[tuple["Expr", int]] = ()
@@ -35,11 +38,10 @@ class Loops:
 
         Strides that are left out at the end are 0. Each index comes from `Expr.index`.
         """
-        strides = tuple(strides)
-        self._forms.append(Affine(offset, strides + (0,) * (len(self.counts) - len(strides))))
-        digits = tuple(Digit(1, index.term.attr.extent, stride) for index, stride in at)
-        read = Read(value, self._forms.index(self._forms[-1], 1), digits)
-        return self.add(Term("read", value.type.dtype, tuple(index.position for index, _ in at), read))
+        address = self._affine(offset, strides)
+        self._addresses.append(address)
+        indices = tuple(IndexTerm(index.position, 1, index.extent, stride) for index, stride in at)
+        return self.add(Read(value.type.dtype, value, self._addresses.index(address, 1), indices))
 
     def along(self, value: Value | Array, axes: Sequence[int]) -> "Expr":
         """A tensor or table whose axes are these axes of the box. An axis of extent 1 is broadcast."""
@@ -55,17 +57,24 @@ class Loops:
 
     def constant(self, value: Any, dtype: DTypeLike) -> "Expr":
         data = np.asarray(value, dtype)
-        return self.add(Term("constant", data.dtype, (), data.tobytes()))
+        return self.add(Scalar(data.dtype, data.tobytes()))
 
-    def add(self, term: Term) -> "Expr":
+    def add(self, term: Term[Value]) -> "Expr":
         return Expr(self, self._terms.add(term), term)
 
     def result(self, expr: "Expr") -> Value:
         type = TensorType(self.shape, expr.dtype)
-        formula = self._terms.formula(expr.position)
-        counts = self.counts if formula.reduces else self.shape
-        box = Box(counts, tuple(Affine(offset, strides[: len(counts)]) for offset, strides in self._forms))
-        return Virtual(type, (tidy(box, formula, 0),) if type.size else ())
+        if type.size == 0:
+            return Virtual(type, ())
+        formula = self._terms.finish(expr.position)
+        box = Box(self.counts, tuple(self._addresses))
+        if not formula.reduces:
+            box = box.only_axes(range(type.rank))
+        return Virtual(type, (canonical_nest(box, formula),))
+
+    def _affine(self, offset: int, strides: Iterable[int]) -> Affine:
+        given = tuple(strides)
+        return Affine(offset, given + (0,) * (len(self.counts) - len(given)))
 
 
 def _operator(ufunc: str, *, swapped: bool = False) -> Callable[["Expr", "Expr | float | np.generic"], "Expr"]:
@@ -81,11 +90,17 @@ class Expr:
 
     loops: Loops
     position: int
-    term: Term
+    term: Term[Value]
 
     @property
     def dtype(self) -> DType:
         return self.term.dtype
+
+    @property
+    def extent(self) -> int:
+        """What an index is checked against."""
+        assert isinstance(self.term, CheckedIndex), "an index comes from Expr.index"
+        return self.term.extent
 
     def like(self, value: Any) -> "Expr":
         return value if isinstance(value, Expr) else self.loops.constant(value, self.dtype)
@@ -94,15 +109,15 @@ class Expr:
         operands = [self, *map(self.like, others)]
         dtype = result_dtype(ufunc, [operand.dtype for operand in operands])
         assert dtype is not None, f"{ufunc} has no loop for {[operand.dtype for operand in operands]}"
-        return self._term(ufunc, dtype, *operands)
+        return self._applied(ufunc, dtype, *operands)
 
     def astype(self, dtype: DTypeLike) -> "Expr":
-        return self if self.dtype == dtype else self._term("cast", np.dtype(dtype), self)
+        return self if self.dtype == dtype else self._applied("cast", np.dtype(dtype), self)
 
     def where(self, condition: "Expr", otherwise: Any) -> "Expr":
         """This value where `condition` holds, and `otherwise` elsewhere."""
         assert (condition.dtype, self.like(otherwise).dtype) == (BOOL, self.dtype)
-        return self._term("where", self.dtype, condition, self, self.like(otherwise))
+        return self._applied("where", self.dtype, condition, self, self.like(otherwise))
 
     def clip(self, low: Any, high: Any) -> "Expr":
         return self.apply("maximum", low).apply("minimum", high)
@@ -115,16 +130,16 @@ class Expr:
 
     def index(self, extent: int, *, wraps: bool = True) -> "Expr":
         """An integer as an index into an axis, checked when the plan runs."""
-        return self.loops.add(Term("index", INT64, (self.position,), Bound(extent, wraps=wraps)))
+        return self.loops.add(CheckedIndex(INT64, self.position, extent, wraps))
 
     def reduce(self, reduction: str) -> "Expr":
         volume = prod(self.loops.counts[len(self.loops.shape) :])
         if volume == 0:
             return self.like(identity_of(reduction, self.dtype))
-        return self._term(reduction, self.dtype, self)
+        return self.loops.add(Reduction(self.dtype, reduction, self.position))
 
-    def _term(self, op: str, dtype: DType, *operands: "Expr") -> "Expr":
-        return self.loops.add(Term(op, dtype, tuple(operand.position for operand in operands)))
+    def _applied(self, op: str, dtype: DType, *operands: "Expr") -> "Expr":
+        return self.loops.add(Apply(dtype, op, tuple(operand.position for operand in operands)))
 
     def __neg__(self) -> "Expr":
         return self.apply("negative")

@@ -1,4 +1,4 @@
-"""What the loop form needs to know about a machine."""
+"""What the passes and code generation know of a machine."""
 
 import attrs
 
@@ -23,3 +23,48 @@ class Vectors:
 
 SCALAR = Vectors(1, (1, 1, 1, 1))
 """Kernels for this target have no vectors."""
+
+
+@attrs.frozen
+class Caches:
+    """In bytes. `l1` and `l2` are one core's data caches, and `l3` is what a core can use of the shared one."""
+
+    l1: int = 32 << 10
+    l2: int = 1 << 20
+    l3: int = 32 << 20
+
+
+@attrs.frozen
+class Costs:
+    """The time that some things take, counted in simple operations on one element."""
+
+    transcendental: int = 12
+    store: int = 48
+    """Storing an element and reading it back."""
+    hidden: int = 8
+    """What hides behind an element's memory traffic."""
+    task: int = 1 << 16
+    """The least work that is worth handing to another thread."""
+
+
+@attrs.frozen
+class Target:
+    """A machine. Every threshold that depends on one is derived here."""
+
+    vectors: Vectors
+    caches: Caches = Caches()
+    threads: int = 8
+    costs: Costs = Costs()
+
+    @property
+    def tile_bytes(self) -> int:
+        """What one thread works on at a time: well within its second-level cache."""
+        return self.caches.l2 // 8
+
+    @property
+    def max_tile_bytes(self) -> int:
+        return self.caches.l3 // 4
+
+
+REFERENCE = Target(Vectors(64, (64, 64, 64, 64), streams=True))
+"""What every pass plans for, so that a graph has the same plan on every machine."""

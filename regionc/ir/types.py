@@ -15,6 +15,11 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+FLOAT32: DType = np.dtype(np.float32)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+BOOL: DType = np.dtype(np.bool_)
+
 MAX_RANK = 64  # NumPy's own limit
 MAX_BYTES = 2**60  # leaves 64-bit addresses room for any sum of strides
 

@@ -1,18 +1,18 @@
 """Values: what geometry computers take and return.
 
-A value is stored (an input, a constant, the result of a call or a scatter) or virtual. Every movement op is built from
-`Value.view` and `concatenate`, and every op that computes from `Loops`; fusion composes the chains that result.
+A value is stored (an input, a constant, the result of an extern or an update) or virtual. Every movement op is built
+from `Value.view` and `concatenate`, and every op that computes from `Loops`; fusion composes the chains that result.
 """
 
 from collections.abc import Iterable, Sequence
 from math import prod
-from typing import TypeAlias
 
 import attrs
 import numpy as np
 
-from regionc.ir.formula import Formula, Term, Terms, with_args
-from regionc.ir.rejoin import Piece
+from regionc.ir.extern import Extern
+from regionc.ir.nest import Nest, buffers_read, computes
+from regionc.ir.scatter import RowUpdate
 from regionc.ir.types import Array, Shape, TensorType, dense_layout
 from regionc.regions.box import Affine, Box, dense_strides
 
@@ -31,11 +31,16 @@ class Value:
     def strides(self) -> tuple[int, ...]:
         return dense_strides(self.shape)
 
+    @property
+    def sources(self) -> list["Value"]:
+        """The values that it is made from."""
+        return []
+
     def view(self, shape: Iterable[int], strides: Iterable[int], offset: int = 0) -> "Value":
         """The tensor whose element `i` is this one's flat element `offset + i · strides`."""
         shape = tuple(shape)
         box = Box(shape, (dense_layout(shape), Affine(offset, tuple(strides))))
-        return virtual(self.type.with_shape(shape), [Piece(box, self)])
+        return virtual(self.type.with_shape(shape), [(box, self)])
 
     def reshape(self, shape: Iterable[int]) -> "Value":
         shape = tuple(shape)
@@ -69,18 +74,18 @@ class Value:
             dst += [n * out, out]
             src += [0, stride]
         box = Box(tuple(counts), (Affine(0, tuple(dst)), Affine(0, tuple(src))))
-        return virtual(self.type.with_shape(shape), [Piece(box, self)])
-
-
-Source: TypeAlias = Value | Formula[Value]
-"""What a piece holds: the elements of a value at its one source form, or a formula over its forms."""
+        return virtual(self.type.with_shape(shape), [(box, self)])
 
 
 @attrs.frozen(eq=False)
 class Virtual(Value):
-    """A tensor with no buffer, defined by canonical, nested pieces that cover it exactly once."""
+    """A tensor with no buffer, defined by canonical nests that write each of its elements once."""
 
-    pieces: tuple[Piece[Source], ...] = attrs.field(repr=False)
+    nests: tuple[Nest[Value], ...] = attrs.field(repr=False)
+
+    @property
+    def sources(self) -> list[Value]:
+        return buffers_read(self.nests)
 
 
 @attrs.frozen(eq=False)
@@ -100,72 +105,63 @@ class Literal(Value):
 
 @attrs.frozen(eq=False)
 class Invocation:
-    """A serialised ONNX model or the name of an algorithm, and the values that feed its inputs, by name."""
+    """An extern, the values that feed its operands, and the types of its results, both by name."""
 
-    model: bytes | str = attrs.field(repr=False)
-    inputs: dict[str, Value] = attrs.field(repr=False)
-    outputs: dict[str, TensorType]
-    nodes: tuple[str, ...]
-    parameters: tuple[int, ...] = ()
+    extern: Extern
+    operands: dict[str, Value] = attrs.field(repr=False)
+    results: dict[str, TensorType]
+    nodes: tuple[str, ...] = ()
+    """The nodes that it stands for, if those are not just the one that made it."""
+
+    def returned(self) -> tuple[Value, ...]:
+        return tuple(Returned(type, self, name) for name, type in self.results.items())
 
 
 @attrs.frozen(eq=False)
 class Returned(Value):
-    """One output of an invocation."""
+    """One result of an invocation."""
 
-    call: Invocation
+    invocation: Invocation
     name: str
+
+    @property
+    def sources(self) -> list[Value]:
+        return list(self.invocation.operands.values())
 
 
 @attrs.frozen(eq=False)
-class Scattered(Value):
-    """`base` as rows of `width` elements, with row `i` of `updates` written or reduced into row `rows[i]`."""
+class Updated(Value):
+    """`base`, after a nest has updated some of its elements."""
 
     base: Value = attrs.field(repr=False)
-    rows: Value = attrs.field(repr=False)
-    updates: Value = attrs.field(repr=False)
-    width: int
-    reduction: str
+    update: Nest[Value] = attrs.field(repr=False)
 
-
-def origins_of(source: Source) -> list[Value]:
-    return source.origins if isinstance(source, Formula) else [source]
-
-
-def formula_of(source: Source) -> Formula[Value]:
-    return source if isinstance(source, Formula) else Formula.copying(source, source.type.dtype)
+    @property
+    def sources(self) -> list[Value]:
+        return [self.base, *self.update.formula.buffers]
 
 
 def is_computed(value: Value, depth: int = 8) -> bool:
-    """Whether a formula lies at most `depth` steps of movement before a value."""
-    layer = {value}
+    """Whether arithmetic lies at most `depth` steps of movement before a value."""
+    layer = [value]
     for _ in range(depth):
-        sources = {piece.origin for each in layer if isinstance(each, Virtual) for piece in each.pieces}
-        layer = {source for source in sources if isinstance(source, Value)}
-        if len(layer) < len(sources):
+        nests = [nest for each in layer if isinstance(each, Virtual) for nest in each.nests]
+        if computes(nests):
             return True
+        layer = buffers_read(nests)
     return False
 
 
-def tidy(box: Box, formula: Formula[Value], ops: int) -> Piece[Source]:
-    """A canonical piece with no unused or repeated form or term. One that only copies becomes a plain Region."""
-    box = box.canonical()
-    forms: dict[Affine, int] = {}
-    terms = Terms()
-    moved: list[int] = []
-    for term in formula.terms:
-        if term.op == "read":
-            number = forms.setdefault(box.affines[term.attr.form], len(forms) + 1)
-            term = Term(term.op, term.dtype, term.args, term.attr._replace(form=number))
-        moved.append(terms.add(with_args(term, moved)))
-    box = box.with_affines((box.affines[0], *forms)).canonical()
-    if len(terms.terms) == 1 and forms:
-        return Piece(box, formula.origins[0], ops)
-    return Piece(box, Formula(tuple(terms.terms)), ops)
+def virtual(type: TensorType, copies: Iterable[tuple[Box, Value]]) -> Value:
+    """The tensor that these boxes fill, each from its value."""
+    nests = (Nest.copying(box.canonical(), source, type.dtype) for box, source in copies if box.volume)
+    return Virtual(type, tuple(nests))
 
 
-def virtual(type: TensorType, pieces: Iterable[Piece[Value]]) -> Value:
-    return Virtual(type, tuple(Piece[Source](box.canonical(), origin) for box, origin, _ in pieces if box.volume))
+def scattered(base: Value, rows: Value, updates: Value, width: int, combine: str) -> Value:
+    """`base` as rows of `width` elements, with row `i` of `updates` combined into row `rows[i]`."""
+    update = RowUpdate(rows, updates, rows.type.size, width, base.type.size // width, base.type.dtype, combine)
+    return Updated(base.type, base, update.nest())
 
 
 def literal(data: Array) -> Value:
@@ -176,8 +172,9 @@ def concatenate(values: Sequence[Value], axis: int) -> Value:
     result = values[0].type.with_extent(axis, sum(value.shape[axis] for value in values))
     strides = dense_strides(result.shape)
     inner = prod(result.shape[axis + 1 :])
-    pieces, start = [], 0
+    copies, start = [], 0
     for value in values:
-        pieces.append(Piece(Box(value.shape, (Affine(start * inner, strides), dense_layout(value.shape))), value))
+        box = Box(value.shape, (Affine(start * inner, strides), dense_layout(value.shape)))
+        copies.append((box, value))
         start += value.shape[axis]
-    return virtual(result, pieces)
+    return virtual(result, copies)

@@ -14,11 +14,12 @@ import onnx
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
 
 from regionc.errors import RegioncError
-from regionc.externs.session import Session, describe_nodes
+from regionc.externs.session import Session
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.ir.names import Names
+from regionc.ir.steps import describe_nodes
 from regionc.ir.types import Array, TensorType
 from regionc.onnx import arithmetic, indexed, movement, resize, sampling  # noqa: F401
 from regionc.onnx.calls import submodel

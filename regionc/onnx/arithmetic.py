@@ -10,7 +10,7 @@ import numpy as np
 from regionc.graph.arguments import one_of
 from regionc.graph.graph import apply
 from regionc.graph.tensor import Tensor
-from regionc.ir.formula import identity_of, is_arithmetic
+from regionc.ir.operators import identity_of, is_arithmetic
 from regionc.ir.types import Array, DType
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
 from regionc.onnx.types import dtype_of

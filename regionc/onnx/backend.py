@@ -13,7 +13,7 @@ import onnx
 from onnx import ModelProto, NodeProto, helper
 from onnx.backend import base
 
-from regionc.api import Plan, check_backend, compile
+from regionc.api import Plan, compile
 from regionc.errors import RegioncError
 from regionc.ir.types import Array, TensorType
 from regionc.onnx.importer import import_model, shape_inputs
@@ -21,6 +21,7 @@ from regionc.onnx.model import Model, bind_inputs, read_model
 from regionc.onnx.types import type_proto
 from regionc.runtime.arrays import as_array
 from regionc.runtime.cache import Cache
+from regionc.runtime.executable import check_backend
 
 __all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

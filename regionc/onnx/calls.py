@@ -7,15 +7,18 @@ import attrs
 from onnx import ModelProto, NodeProto, TypeProto, helper, numpy_helper
 
 from regionc.errors import RegioncError, import_extra
-from regionc.externs.session import Session, describe_nodes
+from regionc.externs.onnx_call import OnnxCall
+from regionc.externs.session import Session
 from regionc.graph.op import Op
+from regionc.ir.steps import describe_nodes
 from regionc.ir.types import Array, TensorType
-from regionc.ir.value import Invocation, Returned, Value
+from regionc.ir.value import Invocation, Value
 from regionc.onnx.legacy import OLDEST_OPSET
 from regionc.onnx.opsets import IR_VERSION, spans, version_of
 from regionc.onnx.types import without_shape
 
 MAX_MODEL_BYTES = 2**31 - 2**20
+_SESSION_WORK = 1 << 16
 
 
 def submodel(
@@ -104,12 +107,16 @@ class Call(Op):
     def is_random(self) -> bool:
         return self.draws
 
+    @property
+    def setup_work(self) -> int:
+        return _SESSION_WORK + len(self.model)
+
     def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
         return tuple(self.outputs.values())
 
     def geometry(self, *operands: Value) -> tuple[Value, ...]:
-        call = Invocation(self.model, dict(zip(self.inputs, operands, strict=True)), self.outputs, self.nodes)
-        return tuple(Returned(type, call, name) for name, type in self.outputs.items())
+        named = dict(zip(self.inputs, operands, strict=True))
+        return Invocation(OnnxCall(self.model), named, self.outputs, self.nodes).returned()
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         session = Session(self.model, describe_nodes(self.nodes))

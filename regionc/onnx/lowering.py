@@ -8,7 +8,7 @@ from onnx import NodeProto, helper
 
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
-from regionc.ir.formula import is_arithmetic
+from regionc.ir.operators import is_arithmetic
 from regionc.ir.types import Array, DType
 
 

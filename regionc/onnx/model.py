@@ -9,7 +9,7 @@ import onnx
 from onnx import FunctionProto, ModelProto, ValueInfoProto, helper, inliner
 
 from regionc.errors import PlanError, RegioncError
-from regionc.externs.models import check_model, external_tensors
+from regionc.externs.onnx_checks import check_model, external_tensors
 from regionc.graph.arguments import extents
 from regionc.ir.ceilings import check_growth
 from regionc.ir.names import Names

@@ -12,10 +12,12 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from regionc.errors import OutOfMemoryError, RegioncError
-from regionc.externs.session import Session, describe_nodes
+from regionc.externs.session import Session
 from regionc.graph.claims import Departure, Expectation, LocalOracle
-from regionc.graph.graph import Graph, Node, Result, live_nodes
+from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.node import Node, Result
 from regionc.graph.tensor import Tensor
+from regionc.ir.steps import describe_nodes
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.onnx.analyse import Analysis
 from regionc.onnx.calls import MAX_MODEL_BYTES, Call, submodel

@@ -1,4 +1,4 @@
-"""Ops made of other ops, and the op that names an irregular algorithm."""
+"""Ops made of other ops."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -6,14 +6,14 @@ from typing import Any
 
 import attrs
 
-from regionc.externs.algorithm import ALGORITHMS
 from regionc.graph.evaluate import choosing, evaluate
-from regionc.graph.graph import Graph, Result, graph_of, live_nodes
+from regionc.graph.graph import Graph, graph_of, live_nodes
+from regionc.graph.node import Result
 from regionc.graph.op import Input, Op, each
 from regionc.graph.tensor import Tensor
 from regionc.ir.rounding import Bounds, hull
 from regionc.ir.types import Array, TensorType
-from regionc.ir.value import Invocation, Returned, Value
+from regionc.ir.value import Value
 
 
 @attrs.frozen(eq=False)
@@ -62,39 +62,3 @@ def composite(
     for k, result in enumerate(results):
         body.output(f"result{k}", result)
     return graph_of(operands)._add(Composite(name, body, needs_real_data), operands)
-
-
-@attrs.frozen
-class Irregular(Op):
-    """One of `ALGORITHMS`, which becomes a `kernel` step."""
-
-    name: str
-    parameters: tuple[int, ...]
-
-    @property
-    def kind(self) -> str:
-        return self.name
-
-    @property
-    def is_approximate(self) -> bool:
-        return ALGORITHMS[self.name].bounds is not None
-
-    def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
-        return ALGORITHMS[self.name].types(operands, self.parameters)
-
-    def geometry(self, *operands: Value) -> tuple[Value, ...]:
-        types = {f"{self.name}{k}": type for k, type in enumerate(self.shape(*(x.type for x in operands)))}
-        call = Invocation(self.name, {f"operand{k}": x for k, x in enumerate(operands)}, types, (), self.parameters)
-        return tuple(Returned(type, call, name) for name, type in types.items())
-
-    def reference(self, *operands: Array) -> tuple[Array, ...]:
-        return ALGORITHMS[self.name].run(*operands, *self.parameters)
-
-    def bounds(self, *operands: Array) -> tuple[Bounds, ...]:
-        bounds = ALGORITHMS[self.name].bounds
-        assert bounds
-        return bounds(*operands, *self.parameters)
-
-
-def irregular(name: str, operands: Sequence[Any], *parameters: int) -> tuple[Any, ...]:
-    return graph_of(operands)._add(Irregular(name, parameters), operands)

@@ -13,10 +13,10 @@ from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply, graph_of, known_value
 from regionc.graph.op import Op
 from regionc.graph.tensor import Tensor
-from regionc.ir.formula import BOOL, COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
 from regionc.ir.loops import Expr, Loops
+from regionc.ir.operators import COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
 from regionc.ir.rounding import Bounds, around, last_place
-from regionc.ir.types import Array, DType, TensorType, movable_dtype
+from regionc.ir.types import BOOL, Array, DType, TensorType, movable_dtype
 from regionc.ir.value import Literal, Value
 from regionc.ops.repeat import broadcast_shape, broadcast_to
 from regionc.ops.reshape import is_weak, operand_of, result_type
@@ -294,7 +294,7 @@ def nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None,
 
 def _overwrite(x: Tensor) -> None:
     """Changing a tensor in place makes no difference if it is a temporary, without views, that is not read again."""
-    node, graph = x._result.node, x._graph
+    node, graph = x._result.node, graph_of([x])
     if node.op.moves_only or any(consumer.op.moves_only for consumer in graph._dag.successors(node)):
         raise TraceError("copy=False cannot be traced on an argument, or where views would change too; drop it")
     graph._overwritten[x._result] = "write x = np.nan_to_num(x)"
@@ -307,7 +307,7 @@ def _triangle(upper: bool) -> Callable[..., Tensor]:
         rows, columns = (m.shape[-1], *m.shape)[-2:]
         shift = max(-rows - 1, min(integer(k, "k"), columns + 1))
         # A row and a column of positions: the mask itself never exists.
-        row, column = (m._graph.constant(np.arange(n, dtype=np.int32)) for n in (rows, columns))
+        row, column = (graph_of([m]).constant(np.arange(n, dtype=np.int32)) for n in (rows, columns))
         edge = (row + shift)[:, None]
         return where(column >= edge if upper else column <= edge, m, np.zeros((), m.dtype))
 

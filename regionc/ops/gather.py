@@ -14,10 +14,10 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply, known_value
 from regionc.graph.op import Op
 from regionc.graph.tensor import Tensor
-from regionc.ir.formula import INT64, REDUCTIONS
 from regionc.ir.loops import Loops
-from regionc.ir.types import Array, Shape, TensorType
-from regionc.ir.value import Literal, Scattered, Value
+from regionc.ir.operators import REDUCTIONS
+from regionc.ir.types import INT64, Array, Shape, TensorType
+from regionc.ir.value import Literal, Value, scattered
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import indexed as meaning
 from regionc.ops.repeat import broadcast_shape
@@ -147,7 +147,8 @@ class Scatter(_Indexed):
             row += loops.along(np.arange(self.extents[axis]) * (strides[axis] // width), [axis]) if strides[axis] else 0
         for index, axis in zip(indices, self.picked, strict=True):
             row += loops.operand(index).index(x.shape[axis]) * (x.strides[axis] // width)
-        return Scattered(x.type, x, loops.result(row), updates, width, self.reduction)
+        combine = "set" if self.reduction == "none" else self.reduction
+        return scattered(x, loops.result(row), updates, width, combine)
 
     def reference(self, x: Array, updates: Array, *indices: Array) -> Array:
         result = x.copy()

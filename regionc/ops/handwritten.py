@@ -12,7 +12,6 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
-from regionc.ir.rejoin import Piece
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value, virtual
 from regionc.ops.repeat import fill_array
@@ -48,25 +47,25 @@ class Raster(Movement):
 
     def geometry(self, fill: Value, *origins: Value) -> Value:
         result = fill.broadcast(self.target)
-        pieces = [
-            Piece(box, origins[region.origin])
+        copies = [
+            (box, origins[region.origin])
             for region in self.regions
             if box_of(region).volume
             for box in split_nested(box_of(region), Budget(MAX_SPLITS))
         ]
-        if covers_once((piece.box for piece in pieces), result.type.size):
-            return virtual(result.type, pieces)
-        for layer in _layers(pieces):
-            gaps = complement([piece.box for piece in layer], result.type.size)
-            result = virtual(result.type, [*layer, *(Piece(gap, result) for gap in gaps)])
+        if covers_once((box for box, _ in copies), result.type.size):
+            return virtual(result.type, copies)
+        for layer in _layers(copies):
+            gaps = complement([box for box, _ in layer], result.type.size)
+            result = virtual(result.type, [*layer, *((gap, result) for gap in gaps)])
         return result
 
     def reference(self, fill: Array, *origins: Array) -> Array:
         result = np.full(self.target, fill, fill.dtype)
         for region in self.regions:
-            counts, forms = box_of(region)
+            counts, addresses = box_of(region)
             index = np.indices(counts).reshape(len(counts), -1)
-            dst, src = (offset + np.dot(strides, index) for offset, strides in forms)
+            dst, src = (offset + np.dot(strides, index) for offset, strides in addresses)
             np.put(result, dst, np.take(origins[region.origin], src))
         return result
 
@@ -78,8 +77,8 @@ def _check(box: Box, origin: TensorType, result: TensorType) -> None:
         raise ShapeError(f"has a negative size: {box.counts}")
     if box.volume == 0:
         return
-    for form, verb, tensor in ((1, "reads", origin), (0, "writes", result)):
-        low, high = box.bounds(form)
+    for address, verb, tensor in ((box.src, "reads", origin), (box.dst, "writes", result)):
+        low, high = address.bounds(box.counts)
         if low < 0 or high >= tensor.size:
             raise ShapeError(f"{verb} elements {low} to {high}, but {tensor} has 0 to {tensor.size - 1}")
     if any(length > 1 and strides[0] == 0 for length, strides in box.axes):
@@ -88,19 +87,22 @@ def _check(box: Box, origin: TensorType, result: TensorType) -> None:
         split_nested(box, Budget(MAX_SPLITS))
     except OverBudgetError:
         raise ShapeError(
-            f"has interleaved destination strides {box.affines[0].strides} that need more than {MAX_SPLITS} "
+            f"has interleaved destination strides {box.dst.strides} that need more than {MAX_SPLITS} "
             "parts; make each stride exceed the reach of the smaller ones, or put the shortest axis first"
         ) from None
 
 
-def _layers(pieces: list[Piece[Value]]) -> Iterator[list[Piece[Value]]]:
-    """Runs of pieces with disjoint, ascending ranges, so that no piece of a run overwrites another."""
-    layer: list[Piece[Value]] = []
-    for piece in pieces:
-        if layer and piece.box.bounds(0)[0] <= layer[-1].box.bounds(0)[1]:
+def _layers(copies: list[tuple[Box, Value]]) -> Iterator[list[tuple[Box, Value]]]:
+    """Runs of copies with disjoint, ascending ranges, so that no copy of a run overwrites another."""
+    layer: list[tuple[Box, Value]] = []
+    end = 0
+    for box, origin in copies:
+        low, high = box.bounds(0)
+        if low < end:
             yield layer
             layer = []
-        layer.append(piece)
+        layer.append((box, origin))
+        end = high + 1
     yield layer
 
 

@@ -10,8 +10,8 @@ from regionc.graph.arguments import one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply, known_value
 from regionc.graph.op import Op
-from regionc.ir.formula import identity_of
 from regionc.ir.loops import Expr
+from regionc.ir.operators import identity_of
 from regionc.ir.types import Array, DType, TensorType
 from regionc.ir.value import Value
 from regionc.ops.meanings import windows as meaning

@@ -10,10 +10,10 @@ from regionc.errors import ShapeError
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
-from regionc.ir.formula import INT64, identity_of
 from regionc.ir.loops import Expr
+from regionc.ir.operators import identity_of
 from regionc.ir.rounding import Bounds, around, rounded, unless_overflowing
-from regionc.ir.types import Array, TensorType
+from regionc.ir.types import INT64, Array, TensorType
 from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import windows as meaning

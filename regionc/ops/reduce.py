@@ -13,10 +13,10 @@ from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
 from regionc.graph.tensor import Tensor
-from regionc.ir.formula import BOOL, REDUCTIONS
 from regionc.ir.loops import Expr, Loops
+from regionc.ir.operators import REDUCTIONS
 from regionc.ir.rounding import Bounds, around, last_place, unless_overflowing
-from regionc.ir.types import Array, DType, TensorType, movable_dtype
+from regionc.ir.types import BOOL, Array, DType, TensorType, movable_dtype
 from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 

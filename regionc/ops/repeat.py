@@ -9,7 +9,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of, extents
 from regionc.graph.dispatch import implements
-from regionc.graph.graph import apply
+from regionc.graph.graph import apply, graph_of
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, Shape, TensorType
@@ -131,7 +131,7 @@ def resize(a: Tensor, new_shape: Any) -> Tensor:
 
 @implements(np.full_like)
 def full_like(a: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
-    value = a._graph.constant(fill_array(fill_value, a.dtype if dtype is None else dtype))
+    value = graph_of([a]).constant(fill_array(fill_value, a.dtype if dtype is None else dtype))
     return broadcast_to(value, a.shape if shape is None else shape)
 
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regionc.ir.rejoin import Piece, rejoin
-from regionc.ir.types import Array, TensorType
+from regionc.ir.formula import Formula
+from regionc.ir.nest import Nest
+from regionc.ir.rejoin import rejoin
+from regionc.ir.types import INT64, Array, TensorType
 from regionc.ir.value import Value, virtual
 from regionc.regions.box import Affine, Axis, Box
 
@@ -15,17 +17,16 @@ _MAX_PERIOD = 64
 
 
 def boxes_of(indices: Array, period: int = 0) -> list[Box] | None:
-    """At most 16 boxes whose forms are a position in the flat `indices` and the index there, or None.
+    """At most 16 boxes that map a position in the flat `indices` to the index there, or None.
 
     `period` is a guess at the length after which the pattern repeats, shifted. Short ones are found unaided.
     """
     indices = indices.astype(np.int64).ravel()
-    candidates = [_runs(indices)]
-    for length in (period, *range(2, _MAX_PERIOD + 1)) if len(candidates[0] or "..") > 1 else ():
-        if 0 < 2 * length <= len(indices) and (found := _periodic(indices, length)):
-            candidates.append(found)
-            break
-    best = min(filter(None, candidates), key=len, default=None)
+    best = _runs(indices)
+    if best is None or len(best) != 1:
+        lengths = (n for n in (period, *range(2, _MAX_PERIOD + 1)) if 0 < 2 * n <= len(indices))
+        periodic = next(filter(None, (_periodic(indices, length) for length in lengths)), None)
+        best = min(filter(None, (best, periodic)), key=len, default=None)
     return best if best and len(best) <= MAX_BOXES else None
 
 
@@ -35,14 +36,14 @@ def _runs(indices: Array) -> list[Box] | None:
     bends = np.flatnonzero(steps[1:] != steps[:-1]) + 1
     if len(bends) > 2 * _MAX_RUNS:
         return None
-    pieces, start = [], 0
+    boxes, start = [], 0
     while start < len(indices):
         after = np.searchsorted(bends, start, side="right")
         count = (int(bends[after]) + 1 if after < len(bends) else len(indices)) - start
         step = int(steps[start]) if count > 1 else 0
-        pieces.append(Piece(Box((count,), (Affine(start, (1,)), Affine(int(indices[start]), (step,)))), None))
+        boxes.append(Box((count,), (Affine(start, (1,)), Affine(int(indices[start]), (step,)))))
         start += count
-    return [piece.box for piece in rejoin(pieces)]
+    return _rejoined(boxes)
 
 
 def _periodic(indices: Array, period: int) -> list[Box] | None:
@@ -56,14 +57,19 @@ def _periodic(indices: Array, period: int) -> list[Box] | None:
         return None
     boxes = [Box.from_axes(box.offsets, [Axis(rows, (period, shift)), *box.axes]) for box in first]
     boxes += [Box.from_axes((box.offsets[0] + rows * period, box.offsets[1] + rows * shift), box.axes) for box in last]
-    return [piece.box for piece in rejoin(Piece(box, None) for box in boxes)]
+    return _rejoined(boxes)
+
+
+def _rejoined(boxes: list[Box]) -> list[Box]:
+    formula = Formula.copying("indices", INT64)
+    return [nest.box for nest in rejoin(Nest(box, formula) for box in boxes)]
 
 
 def take_runs(x: Value, boxes: Sequence[Box], others: Sequence[Axis], unit: tuple[int, int], type: TensorType) -> Value:
-    """A tensor of `type` that copies along `boxes`, whose two forms are scaled by `unit`, and along `others`."""
-    pieces = []
+    """A tensor of `type` that copies along `boxes`, whose two addresses are scaled by `unit`, and along `others`."""
+    copies = []
     for box in boxes:
         axes = [Axis(length, (dst * unit[0], src * unit[1])) for length, (dst, src) in box.axes]
         offsets = box.offsets[0] * unit[0], box.offsets[1] * unit[1]
-        pieces.append(Piece(Box.from_axes(offsets, [*axes, *others]), x))
-    return virtual(type, pieces)
+        copies.append((Box.from_axes(offsets, [*axes, *others]), x))
+    return virtual(type, copies)

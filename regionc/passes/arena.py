@@ -3,11 +3,25 @@
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
-from regionc.ir.program import ALIGNMENT, last_uses
+import attrs
+
+from regionc.ir.program import ALIGNMENT, Program, last_uses
 from regionc.ir.steps import Step
+from regionc.passes.options import Options
 
 
-def place(steps: Sequence[Step], sizes: Mapping[str, int]) -> dict[str, int]:
+def place(program: Program, options: Options) -> Program:
+    """Tensors are listed by first use, and those that no step uses are dropped."""
+    interface = dict.fromkeys((*program.inputs, *program.outputs))
+    used = interface | dict.fromkeys(name for step in program.steps for name in (*step.reads, *step.writes))
+    intermediates = [name for name in used if name not in interface and program.tensors[name].data is None]
+    offsets = _offsets(program.steps, {name: program.tensors[name].type.nbytes for name in intermediates})
+    tensors = {name: attrs.evolve(program.tensors[name], arena=offsets.get(name)) for name in used}
+    scratch = {name: buffer for name, buffer in program.tensors.items() if buffer.scratch}
+    return attrs.evolve(program, tensors=tensors | scratch)
+
+
+def _offsets(steps: Sequence[Step], sizes: Mapping[str, int]) -> dict[str, int]:
     """A byte offset for each tensor in `sizes`, such that tensors that are live together are disjoint."""
     last = last_uses(steps)
     arena = _Arena()

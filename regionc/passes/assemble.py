@@ -1,166 +1,157 @@
 """Name the tensors that are stored, and write the step that fills each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from regionc.errors import RegioncError
-from regionc.graph.op import Input
-from regionc.ir.formula import Formula, Term, is_arithmetic
+from regionc.graph.node import Result
+from regionc.ir.buffer import Buffer
 from regionc.ir.names import Names
-from regionc.ir.program import Buffer
-from regionc.ir.rejoin import Piece
-from regionc.ir.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
-from regionc.ir.value import (
-    Argument,
-    Invocation,
-    Literal,
-    Returned,
-    Scattered,
-    Source,
-    Value,
-    formula_of,
-    origins_of,
-)
-from regionc.passes.lower import Lowered
-from regionc.passes.storage import Storage
-from regionc.passes.tile import Tiled
+from regionc.ir.nest import Nest
+from regionc.ir.operators import is_arithmetic
+from regionc.ir.program import Program
+from regionc.ir.provenance import Provenance
+from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step
+from regionc.ir.terms import Read, Scalar, Term
+from regionc.ir.value import Argument, Invocation, Literal, Returned, Updated, Value
+from regionc.passes.lowered import Lowered
+from regionc.passes.options import Options
 from regionc.regions.box import Affine, Box
-from regionc.regions.region import Region, region_of
 
 
-def assemble(
-    lowered: Lowered, storage: Storage, inputs: Sequence[Input]
-) -> tuple[dict[str, Buffer], list[Step], dict[Value, str]]:
-    """The stored tensors, with no place in the arena yet; their steps, in no particular order; each value's tensor."""
-    return _Assembler(lowered, storage, inputs).run()
+class Built(NamedTuple):
+    program: Program
+    holds: dict[str, Result]
+    """The first result of a node that each tensor holds, in flat order. A value inside an op is none."""
 
 
-def _whole(value: Value) -> list[Piece[Source]]:
-    box = Box((value.type.size,), (Affine(0, (1,)),) * 2).canonical()
-    return [Piece(box, value)] if box.volume else []
+def assemble(lowered: Lowered, options: Options) -> Built:
+    """The steps are in no particular order, and no tensor has a place in the arena yet."""
+    assembler = _Assembler(lowered)
+    steps = tuple(assembler.steps())
+    holds: dict[str, Result] = {}
+    for value, result in lowered.results.items():
+        if name := assembler.tensor_names.get(lowered.root(value)):
+            holds.setdefault(name, result)
+    inputs = tuple(op.name for op in lowered.inputs)
+    return Built(Program(inputs, tuple(lowered.outputs), assembler.tensors, steps), holds)
+
+
+def _whole(value: Value) -> list[Nest[Value]]:
+    identity = Affine(0, (1,))
+    box = Box((value.type.size,), (identity, identity)).canonical()
+    return [Nest.copying(box, value, value.type.dtype)] if box.volume else []
 
 
 class _Assembler:
-    def __init__(self, lowered: Lowered, storage: Storage, inputs: Sequence[Input]) -> None:
+    def __init__(self, lowered: Lowered) -> None:
         self._lowered = lowered
-        self._storage = storage
-        self._tensors = {op.name: Buffer(op.type, op.layout) for op in inputs}
-        self._names = Names([*self._tensors, *lowered.outputs])
-        self._stored: dict[Value, str] = {}
+        self.tensors = {op.name: Buffer(op.type, op.layout) for op in lowered.inputs}
+        self.tensor_names: dict[Value, str] = {}
+        self._names = Names([*self.tensors, *lowered.outputs])
         self._pending: list[Value] = []
-        self._makers = {value.call: number for value, number in lowered.maker.items() if isinstance(value, Returned)}
+        """The values that have a tensor and no step yet."""
 
-    def run(self) -> tuple[dict[str, Buffer], list[Step], dict[Value, str]]:
+    def steps(self) -> list[Step]:
+        steps: list[Step] = [self._copy(name, value) for name, value in self._claim_outputs()]
+        wanted: dict[Invocation, list[Returned]] = {}
+        while self._pending:
+            match value := self._pending.pop():
+                case Returned():
+                    for operand in value.sources:
+                        self._store(operand)
+                    wanted.setdefault(value.invocation, []).append(value)
+                case Updated():
+                    steps.append(self._update(value))
+                case _:
+                    steps.append(self._fill(value))
+        return steps + [self._invoke(invocation, results) for invocation, results in wanted.items()]
+
+    def _claim_outputs(self) -> list[tuple[str, Value]]:
+        """Store each output's value in it. Gives those that have to be copied, as their elements lie elsewhere."""
         copies = []
         for name, value in self._lowered.outputs.items():
-            if name in self._tensors:  # an input that is passed through under its own name
+            if name in self.tensors:  # an input that is passed through under its own name
                 continue
-            self._tensors[name] = Buffer(value.type)
-            root = self._storage.root(value)
-            if isinstance(root, Argument | Literal) or root in self._stored:
+            self.tensors[name] = Buffer(value.type)
+            root = self._lowered.root(value)
+            if isinstance(root, Argument | Literal) or root in self.tensor_names:
                 copies.append((name, value))
             else:
-                self._stored[root] = name
+                self.tensor_names[root] = name
                 self._pending.append(root)
-        steps: list[Step] = [self._copy(name, value) for name, value in copies]
-        returned: dict[Invocation, dict[str, str]] = {}
-        while self._pending:
-            value = self._pending.pop()
-            if isinstance(value, Returned):
-                for operand in value.call.inputs.values():
-                    self._store(operand)
-                returned.setdefault(value.call, {})[value.name] = self._stored[value]
-            else:
-                steps.append(self._scatter(value) if isinstance(value, Scattered) else self._fill(value))
-        steps += [self._call(call, tensors) for call, tensors in returned.items()]
-        return self._tensors, steps, self._stored
+        return copies
 
     def _store(self, value: Value) -> str:
-        value = self._storage.root(value)
+        value = self._lowered.root(value)
         if isinstance(value, Argument):
             return value.name
-        if value not in self._stored:
-            self._declare(value, Buffer(value.type, data=value.data if isinstance(value, Literal) else None))
-            if not isinstance(value, Literal):
+        if value not in self.tensor_names:
+            if isinstance(value, Literal):
+                self._declare(value, Buffer(value.type, data=value.data))
+            else:
+                self._declare(value, Buffer(value.type))
                 self._pending.append(value)
-        return self._stored[value]
+        return self.tensor_names[value]
 
     def _declare(self, value: Value, buffer: Buffer) -> None:
-        label = value.name if isinstance(value, Returned) else self._lowered.nodes[self._lowered.maker[value]].name
-        self._stored[value] = self._names.fresh(label)
-        self._tensors[self._stored[value]] = buffer
+        label = value.name if isinstance(value, Returned) else self._lowered.node_of(value).name
+        self.tensor_names[value] = self._names.fresh(label)
+        self.tensors[self.tensor_names[value]] = buffer
 
-    def _copy(self, name: str, value: Value) -> RasterStep:
-        """An output gets its own buffer, even when an input, a constant or another output has its elements."""
+    def _copy(self, name: str, value: Value) -> Step:
         if not value.type.is_static:
             raise RegioncError(f"output {name!r} repeats another output whose shape depends on data")
-        is_reshape = self._storage.root(value) is not value
-        return RasterStep(name, self._regions(self._storage.definitions[value].pieces if is_reshape else _whole(value)))
+        is_reshape = self._lowered.root(value) is not value
+        return LoopStep(name, self._stored(self._lowered.definitions[value].nests if is_reshape else _whole(value)))
 
-    def _fill(self, value: Value) -> RasterStep | ComputeStep:
-        name, definition = self._stored[value], self._storage.definitions[value]
+    def _fill(self, value: Value) -> Step:
+        name, definition = self.tensor_names[value], self._lowered.definitions[value]
+        nests, stages = definition.nests, []
+        if pipeline := self._lowered.pipelines.get(value):
+            for inner in pipeline.inner:
+                self._declare(inner, Buffer(inner.type.with_shape([inner.type.size // pipeline.tiles]), scratch=True))
+            for written, tiled in (*pipeline.inner.items(), (value, pipeline.last)):
+                stages.append(Stage(self.tensor_names[written], tuple(map(self._computing, tiled)), pipeline.tiles))
+            nests = [nest for nest in nests if pipeline.inner.keys().isdisjoint(nest.formula.buffers)]
+        regions = self._stored(nest for nest in nests if nest.is_region)
+        others = tuple(self._computing(nest) for nest in nests if not nest.is_region)
         reason = "" if name in self._lowered.outputs else definition.reason
-        pieces, stages, tiles = definition.pieces, [], 1
-        if pipeline := self._storage.pipelines.get(value):
-            tiles, scratch = pipeline.tiles, dict(pipeline.stages)
-            for inner in scratch:
-                self._declare(inner, Buffer(inner.type.with_shape([inner.type.size // tiles]), scratch=True))
-            for target, tiled in (*pipeline.stages, (value, pipeline.last)):
-                stages.append(Stage(self._stored[target], tuple(map(self._nest, tiled))))
-            pieces = [piece for piece in pieces if not scratch.keys() & origins_of(piece.origin)]
-        regions = self._regions(piece for piece in pieces if not isinstance(piece.origin, Formula))
-        nests = tuple(self._nest(Tiled(piece, 0)) for piece in pieces if isinstance(piece.origin, Formula))
-        if nests or stages:
-            return ComputeStep(name, regions, nests, tuple(stages), tiles, reason)
-        return RasterStep(name, regions, reason)
+        return LoopStep(name, regions + others, tuple(stages), declined=reason)
 
-    def _scatter(self, value: Scattered) -> ScatterStep:
-        regions = self._regions(self._storage.copied_base(value) or _whole(value.base))
-        rows, updates = self._store(value.rows), self._store(value.updates)
-        ops = self._op_names(1 << self._lowered.maker[value])
-        return ScatterStep(self._stored[value], regions, rows, updates, value.width, value.reduction, ops)
+    def _update(self, value: Updated) -> Step:
+        regions = self._stored(self._lowered.base_regions(value) or _whole(value.base))
+        node = self._lowered.node_of(value).name
+        update = value.update.computing(value.update.formula.blaming(node), Provenance.of([node]))
+        return LoopStep(self.tensor_names[value], regions, updates=self._stored([update]))
 
-    def _regions(self, pieces: Iterable[Piece[Source]]) -> tuple[Region[str], ...]:
-        regions: list[Region[str]] = []
-        for box, source, bits in pieces:
-            (origin,), ops = map(self._store, origins_of(source)), self._op_names(bits)
-            regions.append(region_of(box, origin, ops))
-        return tuple(regions)
+    def _invoke(self, invocation: Invocation, wanted: list[Returned]) -> Step:
+        inputs = [Binding(name, self._store(value), value.shape) for name, value in invocation.operands.items()]
+        tensors = {result.name: self.tensor_names[result] for result in wanted}
+        outputs = []
+        for name, type in invocation.results.items():
+            if name not in tensors and not invocation.extern.is_delegated:
+                tensors[name] = self._names.fresh(name)
+                self.tensors[tensors[name]] = Buffer(type)
+            if name in tensors:
+                outputs.append(Binding(name, tensors[name], type.shape))
+        nodes = invocation.nodes or (self._lowered.node_of(wanted[0]).name,)
+        return ExternStep(invocation.extern, tuple(inputs), tuple(outputs), nodes)
 
-    def _nest(self, tiled: Tiled) -> Nest:
-        box, source, bits = tiled.piece
+    def _stored(self, nests: Iterable[Nest[Value]]) -> tuple[Nest[str], ...]:
+        """The same nests, reading tensors by name."""
+        return tuple(n.computing(n.formula.with_reads(self._named), Provenance.of(n.ops.names)) for n in nests)
 
-        def stored(term: Term) -> Term:
-            if term.op != "read":
-                return term
-            origin, form, digits = term.attr
-            if (
-                isinstance(origin, Literal)
-                and is_arithmetic(term.dtype)
-                and not (digits or any(box.affines[form].strides))
-            ):
-                return Term("constant", term.dtype, (), origin.data.flat[box.affines[form].offset].tobytes())
-            return term._replace(attr=term.attr._replace(origin=self._store(origin)))
+    def _computing(self, nest: Nest[Value]) -> Nest[str]:
+        """As `_stored`, but one element of a constant becomes a term of its own."""
 
-        reduced = box.affines[0].strides[tiled.axes :].count(0)
-        return Nest(box, formula_of(source).rewritten(stored), reduced, tiled.axes, self._op_names(bits))
+        def folded(read: Read[Value]) -> Term[str]:
+            offset, strides = nest.address(read)
+            if isinstance(read.buffer, Literal) and is_arithmetic(read.dtype) and not (read.indices or any(strides)):
+                return Scalar(read.dtype, read.buffer.data.flat[offset].tobytes())
+            return self._named(read)
 
-    def _op_names(self, bits: int) -> tuple[str, ...]:
-        names = []
-        while bits:
-            number = bits.bit_length() - 1
-            bits ^= 1 << number
-            if not isinstance(self._lowered.nodes[number].op, Input):
-                names.append(self._lowered.nodes[number].name)
-        return tuple(reversed(names))
+        return nest.computing(nest.formula.with_reads(folded), Provenance.of(nest.ops.names))
 
-    def _call(self, call: Invocation, tensors: dict[str, str]) -> KernelStep | CallStep:
-        inputs = tuple(Binding(name, self._store(value), value.shape) for name, value in call.inputs.items())
-        if isinstance(call.model, str):  # an algorithm writes all its results, wanted or not
-            for name in call.outputs:
-                if name not in tensors:
-                    tensors[name] = self._names.fresh(name)
-                    self._tensors[tensors[name]] = Buffer(call.outputs[name])
-        outputs = tuple(Binding(name, tensors[name], t.shape) for name, t in call.outputs.items() if name in tensors)
-        if isinstance(call.model, bytes):
-            return CallStep(inputs, outputs, call.nodes, call.model)
-        return KernelStep(inputs, outputs, self._op_names(1 << self._makers[call]), call.model, call.parameters)
+    def _named(self, read: Read[Value]) -> Read[str]:
+        return Read(read.dtype, self._store(read.buffer), read.slot, read.indices)

@@ -1,19 +1,29 @@
-"""Compose each virtual tensor with those that it reads, so that only stored tensors remain as origins."""
+"""Compose each virtual tensor with those that it reads, so that nests read only stored tensors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+import attrs
+
+from regionc.graph.op import Input
 from regionc.ir.formula import Formula
-from regionc.ir.rejoin import Piece, rejoin
-from regionc.ir.value import Returned, Source, Value, Virtual, formula_of, origins_of
+from regionc.ir.nest import Nest, buffers_read, computes
+from regionc.ir.provenance import Provenance
+from regionc.ir.rejoin import rejoin
+from regionc.ir.value import Returned, Value, Virtual
 from regionc.passes import payoff
-from regionc.passes.lower import Lowered, sources_of
-from regionc.passes.substitute import CutAxisError, Definition, substitute, widened
+from regionc.passes.definition import Definition
+from regionc.passes.lowered import Lowered
+from regionc.passes.options import Options
+from regionc.passes.substitute import CutAxisError, substitute
+from regionc.passes.widen import widened
 from regionc.progress import track
 from regionc.regions.cut import OverBudgetError
 
+Nests: TypeAlias = list[Nest[Value]]
+
 _MAX_RETREAT = 16
+"""How many values back fusion looks for a better one to store."""
 
 
 class Declined(NamedTuple):
@@ -22,135 +32,140 @@ class Declined(NamedTuple):
     reason: str
 
 
-def fuse(lowered: Lowered, *, across_ops: bool) -> dict[Value, Definition]:
-    """Define every virtual value. One that another's pieces still name as an origin has to be stored.
-
-    The stages within one op are fused even when `across_ops` is off.
-    """
-    fusion = _Fusion(lowered, across_ops)
+def fuse(lowered: Lowered, options: Options) -> Lowered:
+    fusion = _Fusion(lowered, options)
     for value in track(lowered.values, "fusing"):
         if isinstance(value, Virtual):
             fusion.define(value)
-    return fusion.definitions
+    return attrs.evolve(lowered, definitions=fusion.definitions)
 
 
 class _Fusion:
-    def __init__(self, lowered: Lowered, across_ops: bool) -> None:
+    def __init__(self, lowered: Lowered, options: Options) -> None:
         self.definitions: dict[Value, Definition] = {}
         self._lowered = lowered
-        self._across_ops = across_ops
+        self._across_ops = options.across_ops
+        self._target = options.target
+        self._node_names = [node.name for node in lowered.nodes]
         self._stored = set(lowered.outputs.values())
         self._demand: Counter[Value] = Counter()
         self._chains: dict[Value, payoff.Chain] = {}
         self._depths: Counter[Value] = Counter()
         for value in lowered.values:
             if isinstance(value, Returned):
-                self._stored.update(sources_of(value))
-            for piece in value.pieces if isinstance(value, Virtual) else ():
-                for read in formula_of(piece.origin).reads:
-                    self._demand[read.origin] += piece.box.volume
+                self._stored.update(value.sources)
+            elif isinstance(value, Virtual):
+                for nest in value.nests:
+                    for read in nest.formula.reads:
+                        self._demand[read.buffer] += nest.box.volume
 
     def define(self, value: Virtual) -> None:
-        pieces = self._resolve(self._own_pieces(value), value, _MAX_RETREAT)
-        self.definitions[value] = Definition(value, pieces)
-        sources = sources_of(value)
+        nests = self._resolve(self._own_nests(value), value, _MAX_RETREAT)
+        self.definitions[value] = Definition(value, nests)
+        sources = value.sources
         self._depths[value] = 1 + max((self._depths[source] for source in sources), default=0)
         fused = (self._chains[s] for s in sources if s in self._chains and s not in self._stored)
-        self._chains[value] = max(fused, default=payoff.Chain()).then(pieces)
+        self._chains[value] = max(fused, default=payoff.Chain()).then(nests)
 
-    def _own_pieces(self, value: Virtual) -> list[Piece[Source]]:
-        """The pieces that the geometry computer gave, marked with their node."""
+    def _own_nests(self, value: Virtual) -> Nests:
+        """The nests that the geometry computer gave, marked with their node."""
         number = self._lowered.maker[value]
-        name = self._lowered.nodes[number].name
+        node = self._lowered.nodes[number]
+        ops = Provenance(self._node_names, 0 if isinstance(node.op, Input) else 1 << number)
+        return [nest.computing(nest.formula.blaming(node.name), ops) for nest in value.nests]
 
-        def named(source: Source) -> Source:
-            if not isinstance(source, Formula):
-                return source
-            return source.rewritten(lambda t: t._replace(attr=t.attr._replace(op=name)) if t.op == "index" else t)
-
-        return [Piece(box, named(source), 1 << number) for box, source, _ in value.pieces]
-
-    def _resolve(self, pieces: Sequence[Piece[Source]], consumer: Value, retreat: int) -> list[Piece[Source]]:
-        groups = defaultdict(list)
-        for piece in pieces:
-            groups[piece.origin].append(piece)
-        resolved: list[Piece[Source]] = []
-        for source, group in groups.items():
-            for origin in origins_of(source):
-                readers = [piece for piece in group if origin in origins_of(piece.origin)]
-                if readers and isinstance(origin, Virtual):
-                    others = [piece for piece in group if origin not in origins_of(piece.origin)]
-                    group = others + self._read(readers, origin, consumer, retreat)
+    def _resolve(self, nests: Nests, consumer: Value, retreat: int) -> Nests:
+        """The nests of `consumer`, composed with each virtual tensor that they read."""
+        groups: dict[Formula[Value], Nests] = defaultdict(list)
+        for nest in nests:
+            groups[nest.formula].append(nest)
+        resolved: Nests = []
+        for formula, group in groups.items():
+            for producer in formula.buffers:
+                readers = [nest for nest in group if producer in nest.formula.buffers]
+                if readers and isinstance(producer, Virtual):
+                    others = [nest for nest in group if producer not in nest.formula.buffers]
+                    group = others + self._read(readers, producer, consumer, retreat)
             resolved += group
         return rejoin(resolved) if len(groups) > 1 else resolved
 
-    def _read(
-        self, readers: list[Piece[Source]], origin: Virtual, consumer: Value, retreat: int
-    ) -> list[Piece[Source]]:
-        producer = self.definitions[origin]
-        if not (self._across_ops or producer.alias or origin not in self._lowered.results):
+    def _read(self, readers: Nests, value: Virtual, consumer: Value, retreat: int) -> Nests:
+        """The readers of `value`, fused with it if that pays."""
+        producer = self.definitions[value]
+        is_inside_an_op = value not in self._lowered.results
+        if not (self._across_ops or producer.alias or is_inside_an_op):
             return readers
-        is_stored = origin in self._stored
-        if is_stored and any(isinstance(piece.origin, Formula) for piece in producer.pieces):
+        is_stored = value in self._stored
+        if is_stored and computes(producer.nests):
             return readers
         fused = self._compose(readers, producer)
         if not isinstance(fused, Declined):
             # A tensor that is stored anyway is read as it lies, unless reading through it is as simple.
             return readers if is_stored and len(fused) > len(readers) else fused
 
-        if self._across_ops and not is_stored and (past := self._past_views(readers, origin)):
-            return past
-
-        # Windows and broadcasts are larger than what they read. Fuse that one step, and store what lies before.
-        sources = {source for piece in producer.pieces for source in origins_of(piece.origin)}
-        if retreat and not is_stored and origin.type.size > 2 * sum(source.type.size for source in sources):
-            step = self._compose(readers, Definition(origin, self._own_pieces(origin)))
-            if not isinstance(step, Declined) and self._shrinks(origin, retreat):
-                return self._resolve(step, consumer, retreat - 1)
-        producer.reason = f"not fused into {self._lowered.nodes[self._lowered.maker[consumer]].name}: {fused.reason}"
-        self._stored.add(origin)
+        if not is_stored:
+            if self._across_ops and (past := self._past_crops(readers, value)):
+                return past
+            if retreat and (past := self._past_expansion(readers, value, retreat)):
+                return self._resolve(past, consumer, retreat - 1)
+        producer.reason = f"not fused into {self._lowered.node_of(consumer).name}: {fused.reason}"
+        self._stored.add(value)
         return readers
 
-    def _past_views(self, readers: list[Piece[Source]], value: Virtual) -> list[Piece[Source]] | None:
+    def _past_crops(self, readers: Nests, value: Virtual) -> Nests | None:
         """Indexed reads of a crop, composed with what lies before it as reads of whole axes."""
-        if not any(read.digits for piece in readers for read in formula_of(piece.origin).reads):
+        if not any(read.indices for nest in readers for read in nest.formula.reads):
             return None
         for _ in range(_MAX_RETREAT):
-            before = value.pieces[0].origin
-            if len(value.pieces) > 1 or not isinstance(before, Virtual) or before in self._stored:
+            if len(value.nests) > 1 or computes(value.nests):
                 return None
-            step = self._compose(readers, Definition(value, self._own_pieces(value)))
-            if isinstance(step, Declined):
+            (before,) = value.sources
+            if not isinstance(before, Virtual) or before in self._stored:
                 return None
-            readers, value = step, before
-            fused = self._compose([widened(piece, value) for piece in readers], self.definitions[value])
+            stepped = self._one_step_back(readers, value)
+            if isinstance(stepped, Declined):
+                return None
+            readers, value = stepped, before
+            fused = self._compose([widened(nest, value) for nest in readers], self.definitions[value])
             if not isinstance(fused, Declined):
                 return fused
         return None
 
-    def _shrinks(self, value: Value, depth: int) -> bool:
-        """Whether a much smaller tensor lies a few steps before this one."""
-        seen = {value}
-        for _ in range(depth):
-            seen = {source for each in seen if isinstance(each, Virtual) for source in sources_of(each)}
-            if not seen:
-                return False
-            if 2 * max(source.type.size for source in seen) <= value.type.size:
-                return True
-        return False
+    def _past_expansion(self, readers: Nests, value: Virtual, retreat: int) -> Nests | None:
+        """Windows and broadcasts are larger than what they read. Fuse that one step, and store what lies before."""
+        before = buffers_read(self.definitions[value].nests)
+        if value.type.size <= 2 * sum(source.type.size for source in before):
+            return None
+        stepped = self._one_step_back(readers, value)
+        return None if isinstance(stepped, Declined) or not _has_grown(value, retreat) else stepped
 
-    def _compose(self, readers: list[Piece[Source]], producer: Definition) -> list[Piece[Source]] | Declined:
+    def _one_step_back(self, readers: Nests, value: Virtual) -> Nests | Declined:
+        return self._compose(readers, Definition(value, self._own_nests(value)))
+
+    def _compose(self, readers: Nests, producer: Definition) -> Nests | Declined:
         value = producer.value
         if self._chains[value].is_exhausted(self._depths[value]) and not producer.alias:
             return Declined("the chain before it has used up its work budget")
-        if reason := payoff.recomputation(readers, value, producer.pieces, self._demand[value]):
+        if reason := payoff.recomputation(readers, producer, self._demand[value], self._target):
             return Declined(reason)
-        budget = payoff.budget_for(len(readers), len(producer.pieces))
+        budget = payoff.budget_for(len(readers), len(producer.nests))
         try:
-            fused = rejoin(part for piece in readers for part in substitute(piece, producer, budget))
+            fused = rejoin(part for nest in readers for part in substitute(nest, producer, budget))
         except OverBudgetError:
             return Declined("composing the two exceeds the work budget")
         except CutAxisError:
             return Declined("its Regions change along an axis that is reduced over or indexed")
-        reason = "" if producer.alias else payoff.objection(readers, value, producer.pieces, fused)
+        reason = "" if producer.alias else payoff.objection(readers, producer, fused, self._target)
         return Declined(reason) if reason else fused
+
+
+def _has_grown(value: Value, depth: int) -> bool:
+    """Whether a much smaller tensor lies at most `depth` steps before this one."""
+    layer = {value}
+    for _ in range(depth):
+        layer = {source for each in layer if isinstance(each, Virtual) for source in each.sources}
+        if not layer:
+            return False
+        if 2 * max(source.type.size for source in layer) <= value.type.size:
+            return True
+    return False

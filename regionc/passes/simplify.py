@@ -1,15 +1,27 @@
 """Drop dead nodes, merge equal ones, and fold constants."""
 
+from typing import NamedTuple
+
 from regionc.graph.evaluate import evaluate_node
-from regionc.graph.graph import Graph, Node, Result, live_nodes
+from regionc.graph.graph import Graph, input_ops, live_nodes
+from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant, Input, Op
+from regionc.passes.options import Options
 
 FOLD_BYTES = 256
 """Folding may grow a constant to this size, or to twice its own. A larger tile or broadcast stays virtual."""
 
 
-def simplify(graph: Graph) -> tuple[list[Node], dict[str, Result]]:
-    """Equivalent nodes in topological order, and the outputs among them. The graph is left as it is."""
+class Listing(NamedTuple):
+    """A graph's nodes in topological order, and the outputs among them."""
+
+    inputs: list[Input]
+    nodes: list[Node]
+    outputs: dict[str, Result]
+
+
+def simplify(graph: Graph, options: Options) -> Listing:
+    """The graph is left as it is."""
     outputs = {name: tensor._result for name, tensor in graph.outputs.items()}
     known: dict[tuple[Op, tuple[Result, ...]], Node] = {}
     replaced: dict[Result, Result] = {}
@@ -26,7 +38,7 @@ def simplify(graph: Graph) -> tuple[list[Node], dict[str, Result]]:
         else:
             results = [Result(intern(node), position) for position in range(len(node.types))]
         replaced.update((Result(old, position), result) for position, result in enumerate(results))
-    return list(known.values()), {name: replaced[result] for name, result in outputs.items()}
+    return Listing(input_ops(graph), list(known.values()), {name: replaced[old] for name, old in outputs.items()})
 
 
 def _is_worth_folding(node: Node) -> bool:

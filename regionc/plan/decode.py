@@ -4,27 +4,37 @@ import base64
 import json
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from regionc.errors import PlanError, ShapeError
+from regionc.externs.algorithm import ALGORITHMS, Algorithm
+from regionc.externs.onnx_call import OnnxCall
+from regionc.ir.buffer import Buffer
 from regionc.ir.ceilings import MAX_REGIONS
-from regionc.ir.formula import REDUCTIONS, UFUNCS, Bound, Digit, Formula, Read, Term
-from regionc.ir.program import Buffer, Program
-from regionc.ir.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Stage, Step
-from regionc.ir.types import UNKNOWN, TensorType
+from regionc.ir.extern import Extern
+from regionc.ir.nest import Nest
+from regionc.ir.operators import REDUCTIONS
+from regionc.ir.program import Program
+from regionc.ir.provenance import Provenance
+from regionc.ir.scatter import RowUpdate
+from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step, Tensors
+from regionc.ir.types import INT64, UNKNOWN, TensorType
+from regionc.plan.decode_nests import decode_nest, decode_region
 from regionc.plan.dtypes import decode_dtype
 from regionc.plan.encode import FORMAT, VERSION
-from regionc.plan.fields import Fields, T, flag, items, members, text, whole
-from regionc.regions.box import Affine, Box
-from regionc.regions.region import Region, View
+from regionc.plan.fields import Fields, flag, hexadecimal, items, members, text, whole
+from regionc.plan.validate import buffer_named
+from regionc.regions.box import Affine
+from regionc.regions.region import box_of
 
-OPS = frozenset({"read", "constant", "index", "cast", "where", *UFUNCS, *REDUCTIONS})
+Archive: TypeAlias = Callable[[str], bytes]
+"""Gives the bytes that are stored beside the plan under a key."""
 
 
-def decode(document: bytes, archive: Callable[[str], bytes]) -> Program:
-    """`archive` gives the bytes that are stored beside the plan under a key."""
+def decode(document: bytes, archive: Archive) -> Program:
     try:
         parsed = json.loads(document, object_pairs_hook=_without_repeats)
     except PlanError:
@@ -36,13 +46,9 @@ def decode(document: bytes, archive: Callable[[str], bytes]) -> Program:
     top = Fields(parsed)
     if (version := top.get("version", whole)) != VERSION:
         raise PlanError(f"format version {version} is unknown; this regionc reads {VERSION}, so upgrade it")
-    reader = _Reader(archive)
-    return Program(
-        top.get("inputs", items(text)),
-        top.get("outputs", items(text)),
-        top.get("tensors", members(reader.buffer)),
-        top.get("steps", items(reader.step)),
-    )
+    inputs, outputs = top.get("inputs", items(text)), top.get("outputs", items(text))
+    tensors = top.get("tensors", members(partial(_buffer, archive)))
+    return Program(inputs, outputs, tensors, top.get("steps", items(_StepReader(tensors, archive).step)))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -54,112 +60,100 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-class _Reader:
-    """Reads the parts of a plan that may refer to its archive, or that count towards its ceiling."""
+def _blob(archive: Archive, value: Any) -> bytes:
+    entry = Fields(value)
+    if "npz" in entry:
+        return archive(entry.get("npz", text))
+    return entry.get("hex", hexadecimal) if "hex" in entry else entry.get("base64", _base64)
 
-    def __init__(self, archive: Callable[[str], bytes]) -> None:
+
+def _buffer(archive: Archive, value: Any) -> Buffer:
+    entry = Fields(value)
+    try:
+        type = TensorType(entry.get("shape", items(_extent)), decode_dtype(entry))
+    except ShapeError as error:
+        raise PlanError(str(error)) from None
+    layout = data = None
+    if "strides" in entry:
+        layout = Affine(entry.get("offset", whole, 0), entry.get("strides", items(whole)))
+    if "data" in entry:
+        raw = entry.get("data", partial(_blob, archive))
+        if not type.is_static or len(raw) != type.nbytes:
+            raise PlanError(f"{len(raw)} bytes of data do not make {type}")
+        data = np.frombuffer(raw, type.dtype).reshape(type.shape)
+    arena = entry.get("arena", whole) if "arena" in entry else None
+    return Buffer(type, layout, data, arena, entry.get("scratch", flag, False))
+
+
+class _StepReader:
+    def __init__(self, tensors: Tensors, archive: Archive) -> None:
+        self._tensors = tensors
         self._archive = archive
-        self._regions = 0
-
-    def counted(self, read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
-        """A reader of lists of Regions or nests."""
-
-        def read_all(value: Any) -> tuple[T, ...]:
-            self._regions += len(value) if isinstance(value, list) else 0
-            if self._regions > MAX_REGIONS:
-                raise PlanError(f"the plan has more Regions than the limit of {MAX_REGIONS:,}")
-            return items(read)(value)
-
-        return read_all
-
-    def blob(self, value: Any) -> bytes:
-        entry = Fields(value)
-        if "npz" in entry:
-            return self._archive(entry.get("npz", text))
-        return entry.get("hex", _hex) if "hex" in entry else entry.get("base64", _base64)
-
-    def buffer(self, value: Any) -> Buffer:
-        entry = Fields(value)
-        try:
-            type = TensorType(entry.get("shape", items(_extent)), decode_dtype(entry))
-        except ShapeError as error:
-            raise PlanError(str(error)) from None
-        layout = data = None
-        if "strides" in entry:
-            layout = Affine(entry.get("offset", whole, 0), entry.get("strides", items(whole)))
-        if "data" in entry:
-            raw = entry.get("data", self.blob)
-            if not type.is_static or len(raw) != type.nbytes:
-                raise PlanError(f"{len(raw)} bytes of data do not make {type}")
-            data = np.frombuffer(raw, type.dtype).reshape(type.shape)
-        arena = entry.get("arena", whole) if "arena" in entry else None
-        return Buffer(type, layout, data, arena, entry.get("scratch", flag, False))
+        self._nests = 0
 
     def step(self, value: Any) -> Step:
         entry = Fields(value)
         kind = entry.get("kind", text)
         ops, reason = entry.get("ops", items(text), ()), entry.get("reason", text, "")
-        if kind in (KernelStep.kind, CallStep.kind):
+        if kind in (Algorithm.kind, OnnxCall.kind):
             inputs, outputs = (entry.get(side, items(_binding)) for side in ("inputs", "outputs"))
-            if kind == CallStep.kind:
-                return CallStep(inputs, outputs, ops, entry.get("model", self.blob))
-            return KernelStep(inputs, outputs, ops, entry.get("algorithm", text), entry.get("parameters", items(whole)))
-        if kind not in (RasterStep.kind, ComputeStep.kind, ScatterStep.kind):
+            return ExternStep(self._extern(kind, entry), inputs, outputs, ops)
+        if kind not in ("raster", "compute", "scatter"):
             raise PlanError(f"unknown kind of step {kind!r}; if a later regionc wrote the plan, upgrade")
-        output, regions = entry.get("output", text), entry.get("regions", self.counted(_region))
-        if kind == ComputeStep.kind:
-            nests, stages = entry.get("nests", self.counted(_nest)), entry.get("stages", items(self.stage), ())
-            return ComputeStep(output, regions, nests, stages, entry.get("tiles", whole, 1), reason)
-        if kind == ScatterStep.kind:
-            rows, updates, reduction = (entry.get(key, text) for key in ("rows", "updates", "reduction"))
-            return ScatterStep(output, regions, rows, updates, entry.get("width", whole), reduction, ops)
-        return RasterStep(output, regions, reason)
+        output, regions = entry.get("output", text), entry.get("regions", self._counted(self._region))
+        if kind == "raster":
+            return LoopStep(output, regions, declined=reason)
+        if kind == "scatter":
+            return LoopStep(output, regions, updates=(self._scatter(entry, output, ops),))
+        nests = entry.get("nests", self._counted(decode_nest))
+        stages = entry.get("stages", items(partial(self._stage, entry.get("tiles", whole, 1))), ())
+        if stages and (stages[-1].output != output or not stages[-1].nests):
+            raise PlanError(f"the last stage must write {output!r}")
+        return LoopStep(output, regions + nests, stages, declined=reason)
 
-    def stage(self, value: Any) -> Stage:
+    def _extern(self, kind: str, entry: Fields) -> Extern:
+        if kind == OnnxCall.kind:
+            return OnnxCall(entry.get("model", partial(_blob, self._archive)))
+        if (name := entry.get("algorithm", text)) not in ALGORITHMS:
+            raise PlanError(f"unknown algorithm {name!r}; if a later regionc wrote the plan, upgrade")
+        return ALGORITHMS[name](entry.get("parameters", items(whole)))
+
+    def _counted(self, read: Callable[[Any], Nest[str]]) -> Callable[[Any], tuple[Nest[str], ...]]:
+        """A reader of lists of Regions or nests, which count towards the plan's ceiling."""
+
+        def read_all(value: Any) -> tuple[Nest[str], ...]:
+            self._nests += len(value) if isinstance(value, list) else 0
+            if self._nests > MAX_REGIONS:
+                raise PlanError(f"the plan has more Regions than the limit of {MAX_REGIONS:,}")
+            return items(read)(value)
+
+        return read_all
+
+    def _region(self, value: Any) -> Nest[str]:
+        region = decode_region(value)
+        dtype = buffer_named(region.origin, self._tensors).type.dtype
+        return Nest.copying(box_of(region), region.origin, dtype, Provenance.of(region.ops))
+
+    def _stage(self, tiles: int, value: Any) -> Stage:
         entry = Fields(value)
-        return Stage(entry.get("output", text), entry.get("nests", self.counted(_nest)))
+        return Stage(entry.get("output", text), entry.get("nests", self._counted(decode_nest)), tiles)
 
-
-def _form(value: Any) -> Affine:
-    entry = Fields(value)
-    return Affine(entry.get("offset", whole), entry.get("stride", items(whole)))
-
-
-def _nest(value: Any) -> Nest:
-    entry = Fields(value)
-    reduced, dst = entry.get("reduce", items(whole), ()), entry.get("dst", _form)
-    forms = [Affine(dst.offset, dst.strides + (0,) * len(reduced))]
-    terms = entry.get("terms", items(lambda term: _term(Fields(term), forms)))
-    box = Box(entry.get("size", items(whole)) + reduced, tuple(forms))
-    return Nest(box, Formula(terms), len(reduced), entry.get("tiled", whole, 0), entry.get("ops", items(text), ()))
-
-
-def _term(entry: Fields, forms: list[Affine]) -> Term:
-    """A read appends its form to `forms`."""
-    if (op := entry.get("op", text)) not in OPS:
-        raise PlanError(f"unknown op {op!r}; if a later regionc wrote the plan, upgrade")
-    dtype = decode_dtype(entry)
-    if op == "read":
-        forms.append(entry.get("src", _form))
-        entries = entry.get("digits", items(Fields), ())
-        digits = tuple(Digit(*(digit.get(key, whole) for key in Digit._fields)) for digit in entries)
-        read = Read(entry.get("origin", text), len(forms) - 1, digits)
-        return Term(op, dtype, tuple(digit.get("index", whole) for digit in entries), read)
-    if op == "constant":
-        return Term(op, dtype, (), entry.get("hex", _hex))
-    bound = (
-        Bound(entry.get("extent", whole), entry.get("node", text, ""), entry.get("wraps", flag, True))
-        if op == "index"
-        else None
-    )
-    return Term(op, dtype, entry.get("args", items(whole)), bound)
-
-
-def _hex(value: Any) -> bytes:
-    try:
-        return bytes.fromhex(text(value))
-    except ValueError as error:
-        raise PlanError(str(error)) from None
+    def _scatter(self, entry: Fields, name: str, ops: tuple[str, ...]) -> Nest[str]:
+        rows_name, updates_name, reduction = (entry.get(key, text) for key in ("rows", "updates", "reduction"))
+        width = entry.get("width", whole)
+        buffers = [buffer_named(each, self._tensors) for each in (name, rows_name, updates_name)]
+        output, rows, updates = (buffer.type for buffer in buffers)
+        if any(buffer.layout is not None for buffer in buffers):
+            raise PlanError("its rows and updates must be contiguous")
+        if rows.dtype != INT64 or updates.dtype != output.dtype:
+            raise PlanError(f"expected int64 rows and {output.dtype} updates, got {rows} and {updates}")
+        if not 0 < width <= output.size or output.size % width or rows.size * width != updates.size:
+            raise PlanError(f"rows of {width} do not fit {output}, {rows} and {updates}")
+        if reduction != "none" and reduction not in REDUCTIONS:
+            raise PlanError(f"cannot reduce {output.dtype} by {reduction!r}")
+        combine = "set" if reduction == "none" else reduction
+        nest = RowUpdate(rows_name, updates_name, rows.size, width, output.size // width, output.dtype, combine).nest()
+        return nest.computing(nest.formula.blaming(", ".join(ops)), Provenance.of(ops))
 
 
 def _base64(value: Any) -> bytes:
@@ -173,35 +167,6 @@ def _extent(value: Any) -> int:
     if value is not None and whole(value) < 0:
         raise PlanError(f"expected an extent that is not negative, got {value}")
     return UNKNOWN if value is None else int(value)
-
-
-def _triple(value: Any) -> tuple[int, ...]:
-    numbers = items(whole)(value)
-    if len(numbers) != 3:
-        raise PlanError(f"expected 3 integers, got {len(numbers)}")
-    return numbers
-
-
-def _view(value: Any) -> View:
-    entry = Fields(value)
-    return View(entry.get("offset", whole), entry.get("stride", _triple))
-
-
-def _repeat(value: Any) -> tuple[int, int, int]:
-    entry = Fields(value)
-    return entry.get("count", whole), entry.get("src", whole), entry.get("dst", whole)
-
-
-def _region(value: Any) -> Region[str]:
-    entry = Fields(value)
-    return Region(
-        entry.get("origin", text),
-        entry.get("size", _triple),
-        entry.get("src", _view),
-        entry.get("dst", _view),
-        entry.get("repeat", items(_repeat), ()),
-        entry.get("ops", items(text), ()),
-    )
 
 
 def _binding(value: Any) -> Binding:

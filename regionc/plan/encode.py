@@ -8,13 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from regionc.ir.formula import Term
-from regionc.ir.program import Buffer, Program
-from regionc.ir.steps import Binding, CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
+from regionc.externs.algorithm import Algorithm
+from regionc.externs.onnx_call import OnnxCall
+from regionc.ir.buffer import Buffer
+from regionc.ir.nest import Nest
+from regionc.ir.program import Program
+from regionc.ir.scatter import RowUpdate
+from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step
+from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Scalar, Term
 from regionc.ir.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
-from regionc.regions.box import Box
-from regionc.regions.region import Region
+from regionc.regions.box import Affine
+from regionc.regions.region import region_of
 
 FORMAT = "regionc.plan"
 VERSION = 1
@@ -74,64 +79,91 @@ def _buffer(buffer: Buffer, archive: dict[str, bytes] | None) -> dict[str, Any]:
 
 
 def _step(step: Step, archive: dict[str, bytes] | None) -> str:
-    head: dict[str, Any] = {"kind": step.kind}
-    if isinstance(step, KernelStep):
-        head.update(algorithm=step.algorithm, parameters=step.parameters)
-    if isinstance(step, KernelStep | CallStep):
-        head.update(inputs=list(map(_binding, step.inputs)), outputs=list(map(_binding, step.outputs)))
-        model = {"model": _blob(step.model, archive)} if isinstance(step, CallStep) else {}
-        return json.dumps({**head, "ops": step.ops, **model})
-    head["output"] = step.output
-    lists: dict[str, Iterable[str]] = {"regions": (json.dumps(_region(region)) for region in step.regions)}
-    if isinstance(step, ScatterStep):
-        head.update(rows=step.rows, updates=step.updates, width=step.width, reduction=step.reduction, ops=step.ops)
-    elif step.reason:
+    if isinstance(step, ExternStep):
+        return json.dumps(_extern_step(step, archive))
+    assert isinstance(step, LoopStep)
+    head: dict[str, Any] = {"kind": step.kind, "output": step.output}
+    lists: dict[str, Iterable[str]] = {"regions": (json.dumps(_region(nest)) for nest in step.regions)}
+    if step.reason:
         head["reason"] = step.reason
-    if isinstance(step, ComputeStep):
-        lists["nests"] = (_nest(nest, 4) for nest in step.nests)
-        if step.stages:
-            head["tiles"] = step.tiles
-            lists["stages"] = (
-                _object({"output": stage.output}, {"nests": (_nest(nest, 5) for nest in stage.nests)}, 4)
-                for stage in step.stages
-            )
+    if step.updates:
+        (update,) = step.updates
+        head |= _scatter(update)
+    elif not step.only_copies:
+        lists["nests"] = (_nest(nest, 4) for nest in step.fill if not nest.is_region)
+    if step.tiled:
+        head["tiles"] = step.tiled[0].tiles
+        lists["stages"] = map(_stage, step.tiled)
     return _object(head, lists)
 
 
-def _nest(nest: Nest, indent: int) -> str:
-    counts, (offset, strides) = nest.written.counts, nest.written.affines[0]
-    head: dict[str, Any] = {"size": counts}
+def _extern_step(step: ExternStep, archive: dict[str, bytes] | None) -> dict[str, Any]:
+    extern = step.extern
+    bound = {"inputs": list(map(_binding, step.inputs)), "outputs": list(map(_binding, step.outputs)), "ops": step.ops}
+    if isinstance(extern, OnnxCall):
+        return {"kind": step.kind, **bound, "model": _blob(extern.model, archive)}
+    assert isinstance(extern, Algorithm)
+    return {"kind": step.kind, "algorithm": extern.name, "parameters": extern.parameters, **bound}
+
+
+def _scatter(nest: Nest[str]) -> dict[str, Any]:
+    update = RowUpdate.of(nest)
+    return {
+        "rows": update.rows,
+        "updates": update.updates,
+        "width": update.width,
+        "reduction": "none" if update.combine == "set" else update.combine,
+        "ops": nest.ops.names,
+    }
+
+
+def _stage(stage: Stage) -> str:
+    return _object({"output": stage.output}, {"nests": (_nest(nest, 5) for nest in stage.nests)}, 4)
+
+
+def _nest(nest: Nest[str], indent: int) -> str:
+    written = nest.written
+    head: dict[str, Any] = {"size": written.counts}
     if nest.reduced:
-        head["reduce"] = nest.box.counts[len(counts) :]
+        head["reduce"] = nest.reduced_counts
     if nest.tiled:
         head["tiled"] = nest.tiled
-    head.update(dst={"offset": offset, "stride": strides}, ops=nest.ops)
-    return _object(head, {"terms": (json.dumps(_term(term, nest.box)) for term in nest.formula.terms)}, indent)
+    head.update(dst=_affine(written.dst), ops=nest.ops.names)
+    return _object(head, {"terms": (json.dumps(_term(term, nest)) for term in nest.formula.terms)}, indent)
 
 
-def _term(term: Term, box: Box) -> dict[str, Any]:
+def _affine(address: Affine) -> dict[str, Any]:
+    return {"offset": address.offset, "stride": address.strides}
+
+
+def _term(term: Term[str], nest: Nest[str]) -> dict[str, Any]:
     entry: dict[str, Any] = {"op": term.op}
-    if term.op == "read":
-        offset, strides = box.affines[term.attr.form]
-        entry.update(origin=term.attr.origin, src={"offset": offset, "stride": strides})
-        if term.args:
-            entry["digits"] = [
-                {"index": arg, **d._asdict()} for arg, d in zip(term.args, term.attr.digits, strict=True)
-            ]
-    elif term.op == "constant":
-        entry.update(hex=term.attr.hex(), shown=str(np.frombuffer(term.attr, term.dtype)[0]))
-    else:
-        entry["args"] = term.args
-    if term.op == "index":
-        entry.update(extent=term.attr.extent, node=term.attr.op, **({} if term.attr.wraps else {"wraps": False}))
-    return {**entry, **encode_dtype(term.dtype)}
+    match term:
+        case Read():
+            entry.update(origin=term.buffer, src=_affine(nest.address(term)))
+            if term.indices:
+                entry["digits"] = list(map(_index_term, term.indices))
+        case Scalar():
+            entry.update(hex=term.bits.hex(), shown=str(np.frombuffer(term.bits, term.dtype)[0]))
+        case CheckedIndex():
+            entry.update(args=term.args, extent=term.extent, node=term.node)
+            if not term.wraps:
+                entry["wraps"] = False
+        case _:
+            entry["args"] = term.args
+    return entry | encode_dtype(term.dtype)
+
+
+def _index_term(index: IndexTerm) -> dict[str, Any]:
+    return {"index": index.source, "divisor": index.divisor, "extent": index.extent, "stride": index.stride}
 
 
 def _binding(binding: Binding) -> dict[str, Any]:
     return {"name": binding.name, "tensor": binding.tensor, "shape": _shape(binding.shape)}
 
 
-def _region(region: Region[str]) -> dict[str, Any]:
+def _region(nest: Nest[str]) -> dict[str, Any]:
+    region = region_of(nest.box, nest.source.buffer, nest.ops.names)
     entry: dict[str, Any] = {"origin": region.origin, "size": region.size}
     entry["src"] = {"offset": region.src.offset, "stride": region.src.stride}
     entry["dst"] = {"offset": region.dst.offset, "stride": region.dst.stride}

@@ -32,6 +32,13 @@ def whole(value: Any) -> int:
     return int(value)
 
 
+def hexadecimal(value: Any) -> bytes:
+    try:
+        return bytes.fromhex(text(value))
+    except ValueError as error:
+        raise PlanError(str(error)) from None
+
+
 def items(read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
     """A reader of lists."""
 

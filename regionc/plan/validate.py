@@ -6,9 +6,10 @@ It takes time in proportion to the plan's text, whatever the size of the tensors
 from bisect import bisect_left
 
 from regionc.errors import PlanError, within
+from regionc.ir.buffer import Buffer
 from regionc.ir.ceilings import MAX_REGIONS
-from regionc.ir.program import ALIGNMENT, Buffer, Program, last_uses
-from regionc.ir.steps import ComputeStep
+from regionc.ir.program import ALIGNMENT, Program, last_uses
+from regionc.ir.steps import Tensors
 from regionc.ir.types import MAX_BYTES, UNKNOWN
 from regionc.plan.validate_steps import check_step
 
@@ -23,7 +24,7 @@ def validate(program: Program) -> None:
             if len(set(names)) < len(names):
                 raise PlanError(f"a name occurs twice in {list(names)}")
             for name in names:
-                _buffer(program, name)
+                buffer_named(name, program.tensors)
     inputs, outputs = set(program.inputs), set(program.outputs)
     for name, buffer in program.tensors.items():
         with within(f"tensor {name!r}"):
@@ -33,27 +34,27 @@ def validate(program: Program) -> None:
     for number, step in enumerate(program.steps):
         with within(f"step {number} ({step.kind})"):
             for name in step.reads:
-                if not _buffer(program, name).type.is_static:
+                if not buffer_named(name, program.tensors).type.is_static:
                     raise PlanError(f"reads {name!r}, whose shape depends on data")
                 if name not in written or program.tensors[name].scratch:
                     raise PlanError(f"reads {name!r} before any step writes it")
-            for name in (*step.writes, *(step.scratch if isinstance(step, ComputeStep) else ())):
-                if _buffer(program, name).scratch == (name in step.writes):
+            for name in (*step.writes, *step.scratch):
+                if buffer_named(name, program.tensors).scratch == (name in step.writes):
                     raise PlanError(f"writes {name!r}, but scratch is written by the inner stages and only by them")
                 if name in written:
                     raise PlanError(f"writes {name!r}, which is an input, a constant or already written")
                 written.add(name)
-            check_step(program, step)
+            check_step(step, program.tensors)
     for name in program.tensors:
         if name not in written:
             raise PlanError(f"no step writes tensor {name!r}")
     _check_arena(program)
 
 
-def _buffer(program: Program, name: str) -> Buffer:
-    if name not in program.tensors:
+def buffer_named(name: str, tensors: Tensors) -> Buffer:
+    if name not in tensors:
         raise PlanError(f"{name!r} is not among the plan's tensors")
-    return program.tensors[name]
+    return tensors[name]
 
 
 def _check_buffer(buffer: Buffer, is_input: bool, is_output: bool) -> None:

@@ -117,3 +117,9 @@ def _reported(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise RegioncError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def checked_path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise RegioncError(f"expected a path, got {type(path).__name__}")
+    return Path(path)

@@ -1,4 +1,4 @@
-"""Boxes of indices with affine forms over them: what the algebra computes with."""
+"""Boxes of indices with affine maps over them: what the algebra computes with."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -32,16 +32,16 @@ class Affine(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """One loop of a box: its length, and the stride of each form along it."""
+    """One loop of a box: its length, and the stride of each map along it."""
 
     length: int
     strides: tuple[int, ...]
 
 
 class Box(NamedTuple):
-    """Every index below `counts`, and forms to evaluate at each.
+    """Every index below `counts`, and affine maps to evaluate at each. A map's position among them is its slot.
 
-    `forms[0]` is the destination address. A Region is a box with one more form, its source address.
+    The first is the destination address. A Region's box has one more, its source address.
     """
 
     counts: tuple[int, ...]
@@ -55,50 +55,68 @@ class Box(NamedTuple):
         return Box(counts, tuple(map(Affine, offsets, zip(*strides, strict=True))))
 
     @property
+    def dst(self) -> Affine:
+        return self.affines[0]
+
+    @property
+    def src(self) -> Affine:
+        _, src = self.affines
+        return src
+
+    @property
     def axes(self) -> list[Axis]:
         _, strides = zip(*self.affines, strict=True)
         return list(map(Axis, self.counts, zip(*strides, strict=True)))
 
     @property
     def offsets(self) -> tuple[int, ...]:
-        return tuple([form.offset for form in self.affines])
+        return tuple([affine.offset for affine in self.affines])
 
     @property
     def volume(self) -> int:
         return prod(self.counts)
 
-    def bounds(self, form: int) -> tuple[int, int]:
-        return self.affines[form].bounds(self.counts)
+    def bounds(self, slot: int) -> tuple[int, int]:
+        return self.affines[slot].bounds(self.counts)
 
-    def with_affines(self, forms: Iterable[Affine]) -> "Box":
-        return Box(self.counts, tuple(forms))
+    def with_affines(self, affines: Iterable[Affine]) -> "Box":
+        return Box(self.counts, tuple(affines))
 
     def narrow(self, axis: int, start: int, count: int) -> "Box":
         """Keep `count` indices of one axis, from `start`."""
         counts = (*self.counts[:axis], count, *self.counts[axis + 1 :])
         if start == 0:
             return Box(counts, self.affines)
-        return Box(counts, tuple([form.shifted(start * form.strides[axis]) for form in self.affines]))
+        return Box(counts, tuple([affine.shifted(start * affine.strides[axis]) for affine in self.affines]))
 
     def tile(self, axis: int, period: int) -> list["Box"]:
         """Split an axis into rows of `period`: a box with one more axis, and the tail if there is one."""
         rows, tail = divmod(self.counts[axis], period)
         counts = (*self.counts[:axis], rows, period, *self.counts[axis + 1 :])
-        forms = [Affine(offset, (*s[:axis], s[axis] * period, *s[axis:])) for offset, s in self.affines]
-        body = Box(counts, tuple(forms))
+        affines = [Affine(offset, (*s[:axis], s[axis] * period, *s[axis:])) for offset, s in self.affines]
+        body = Box(counts, tuple(affines))
         return [body, self.narrow(axis, rows * period, tail)] if tail else [body]
 
+    def only_axes(self, axes: Iterable[int]) -> "Box":
+        """The points at index 0 of every other axis."""
+        own = self.axes
+        return Box.from_axes(self.offsets, [own[axis] for axis in axes])
+
+    def squeezed(self) -> "Box":
+        """Without the axes of length 1."""
+        return Box.from_axes(self.offsets, [axis for axis in self.axes if axis.length != 1])
+
     def canonical(self) -> "Box":
-        """The same set of form values in normal form.
+        """The same set of values in normal form.
 
         No axis has length 1 or a negative destination stride, axes are in descending order of destination
-        stride, and neighbours that are contiguous in every form are joined.
+        stride, and neighbours that are contiguous in every map are joined.
         """
         return _canonical(self)
 
     def written(self) -> "Box":
         """The axes that move the destination. The others are reduced over."""
-        if all(self.affines[0].strides):
+        if all(self.dst.strides):
             return self
         return Box.from_axes(self.offsets, [axis for axis in self.axes if axis.strides[0]])
 
@@ -108,7 +126,7 @@ class Box(NamedTuple):
         No address then occurs twice, and repeated division recovers the index from the address.
         """
         reach = 0
-        for stride, count in sorted(zip(map(abs, self.affines[0].strides), self.counts, strict=True)):
+        for stride, count in sorted(zip(map(abs, self.dst.strides), self.counts, strict=True)):
             if count > 1 and stride <= reach:
                 return False
             reach += (count - 1) * stride

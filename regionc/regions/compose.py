@@ -13,9 +13,9 @@ _recent: dict[tuple[Box, int, Box], tuple[tuple[Box, ...], int]] = {}
 
 
 def read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> Sequence[Box]:
-    """The points of `consumer` whose form number `read` is an address that `producer` writes.
+    """The points of `consumer` whose map in slot `read` is an address that `producer` writes.
 
-    The result is disjoint boxes. Each has the consumer's forms, and after them the producer's (all but its
+    The result is disjoint boxes. Each has the consumer's maps, and after them the producer's (all but its
     destination) as they are at the point that writes the address. `producer` is canonical and nested.
     """
     key = consumer, read, producer
@@ -51,7 +51,7 @@ def _read_through(consumer: Box, read: int, producer: Box, budget: Budget) -> li
         boxes = []
         for box in inside:
             *carried, remainder, index = box.affines[own:]
-            carried = [form.plus(index, step) for form, step in zip(carried, steps, strict=True)]
+            carried = [affine.plus(index, step) for affine, step in zip(carried, steps, strict=True)]
             boxes.append(box.with_affines((*box.affines[:own], *carried, remainder)))
         base = keep
     return [part.with_affines(part.affines[:-1]) for box in boxes for part in clip(box, base, base, budget)]
@@ -68,7 +68,7 @@ class WriterIndex:
         self._bounds = [box.bounds(0) for box in producers]
         whole = 1 + max(high for _, high in self._bounds)
         # Among few boxes, a search for the best period costs more than it saves.
-        periods = producers[len(producers) // 2].affines[0].strides if len(producers) > 8 else ()
+        periods = producers[len(producers) // 2].dst.strides if len(producers) > 8 else ()
         self._period = min((whole, *periods), key=lambda period: _crowding(producers, period))
         spans = sorted((*_span(box, 0, self._period), k) for k, box in enumerate(producers))
         self._lows = [low for low, _, _ in spans]
@@ -85,9 +85,9 @@ class WriterIndex:
         )
 
 
-def _span(box: Box, form: int, period: int) -> tuple[int, int]:
-    """A range that holds every value of a form modulo `period`."""
-    offset, strides = box.affines[form]
+def _span(box: Box, slot: int, period: int) -> tuple[int, int]:
+    """A range that holds every value of a map modulo `period`."""
+    offset, strides = box.affines[slot]
     for residues in (strides, least_residues(strides, period)):
         low, high = Affine(offset % period, residues).bounds(box.counts)
         if low >= 0 and high < period:

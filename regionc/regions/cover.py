@@ -22,7 +22,7 @@ def covers_once(boxes: Iterable[Box], size: int) -> bool:
     for box in boxes:
         low, _ = box.bounds(0)
         term = _power(low)
-        for count, stride in zip(box.counts, box.affines[0].strides, strict=True):
+        for count, stride in zip(box.counts, box.dst.strides, strict=True):
             term = term * _series(count, abs(stride)) % _PRIME
         total += term
     return total % _PRIME == _series(size, 1)

@@ -1,4 +1,4 @@
-"""The two primitives of composition. Both cut a box by its last form."""
+"""The two primitives of composition. Both cut a box by its last map."""
 
 from math import gcd
 
@@ -22,7 +22,7 @@ class Budget:
 
 
 def clip(box: Box, lo: int, hi: int, budget: Budget) -> list[Box]:
-    """Disjoint boxes that hold exactly the points of `box` where lo ≤ last form ≤ hi."""
+    """Disjoint boxes that hold exactly the points of `box` where lo ≤ last map ≤ hi."""
     low, high = box.bounds(-1)
     if high < lo or low > hi:
         return []
@@ -58,7 +58,7 @@ def _indices_between(lo: int, hi: int, stride: int, count: int) -> range:
 
 
 def divide(box: Box, divisor: int, budget: Budget) -> list[Box]:
-    """Disjoint boxes that cover `box`, with its last form f replaced by `f % divisor` and `f // divisor`."""
+    """Disjoint boxes that cover `box`, with its last map f replaced by `f % divisor` and `f // divisor`."""
     offset, strides = box.affines[-1]
     start = offset % divisor
     remainder = Affine(start, tuple([(start + stride) % divisor - start for stride in strides]))

@@ -59,7 +59,7 @@ class _Cut(NamedTuple):
     counts: tuple[int, ...] = ()
 
 
-def fit(box: Box, limits: Limits, budget: Budget) -> list[Box]:
+def boxes_within(box: Box, limits: Limits, budget: Budget) -> list[Box]:
     """As few boxes within `limits` as the search finds, which together make the copies of `box`."""
     loops = _MOST_LOOPS if limits.repeats is None else min(3 + limits.repeats, _MOST_LOOPS)
     axes = [axis for axis in box.axes if axis.length > 1]

@@ -76,9 +76,15 @@ def box_of(region: Region[Origin]) -> Box:
     return Box((*(loop.times for loop in region.repeat), *region.size), (dst, src))
 
 
-def region_of(box: Box, origin: Origin, ops: tuple[str, ...] = (), unit_stride: int = 0) -> Region[Origin]:
-    """The Region whose three axes are the box's last. Missing axes get length 1 and `unit_stride`."""
-    axes = [Axis(1, (unit_stride, unit_stride))] * (3 - len(box.counts)) + box.axes
-    size, (dst, src) = Box.from_axes(box.offsets, axes[-3:])
-    repeat = [(length, strides[1], strides[0]) for length, strides in axes[:-3]]
-    return Region(origin, size, View(*src), View(*dst), repeat, ops)
+def padded(box: Box, stride: int = 0) -> Box:
+    """A Region's box with at least three axes. Those that are added in front have length 1 and this `stride`."""
+    missing = [Axis(1, (stride, stride))] * (3 - len(box.counts))
+    return Box.from_axes(box.offsets, missing + box.axes)
+
+
+def region_of(box: Box, origin: Origin, ops: tuple[str, ...] = ()) -> Region[Origin]:
+    """The Region whose three axes are the box's last."""
+    axes = padded(box).axes
+    inner = Box.from_axes(box.offsets, axes[-3:])
+    repeat = [Repeat(length, src, dst) for length, (dst, src) in axes[:-3]]
+    return Region(origin, inner.counts, View(*inner.src), View(*inner.dst), repeat, ops)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from regionc.api import Plan, checked_inputs
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.host.processors import processors
 from regionc.ir.program import Program, isolated, last_uses
@@ -15,6 +14,7 @@ from regionc.ir.types import Array
 from regionc.progress import track
 from regionc.report.account import Timing
 from regionc.report.words import counted
+from regionc.runtime.executable import Executable, checked_inputs
 from regionc.runtime.samples import random_values
 
 MIN_RUNS, MAX_RUNS = 3, 25
@@ -30,7 +30,7 @@ def measure_steps(program: Program, inputs: Mapping[str, Any], backend: str, thr
     seconds = []
     for number, step in enumerate(track(program.steps, "measuring")):
         alone = isolated(step, program)
-        plan, operands = Plan(alone), {name: values[name] for name in alone.inputs}
+        plan, operands = Executable(alone), {name: values[name] for name in alone.inputs}
         try:
             values |= plan.run(operands, backend=backend, threads=threads)
         except RegioncError as error:
@@ -61,7 +61,7 @@ def _completed(program: Program, inputs: Mapping[str, Any]) -> dict[str, Array]:
     return checked_inputs(buffers, inputs)
 
 
-def _seconds(plan: Plan, operands: list[Array], backend: str, threads: int, out: Mapping[str, Array]) -> float:
+def _seconds(plan: Executable, operands: list[Array], backend: str, threads: int, out: Mapping[str, Array]) -> float:
     """The arrays have been checked by a first run, and checking them again would outweigh a small step."""
     times: list[float] = []
     while len(times) < MIN_RUNS or (len(times) < MAX_RUNS and sum(times) < ENOUGH_SECONDS):

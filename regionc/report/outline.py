@@ -2,7 +2,8 @@
 
 from typing import NamedTuple, TypeAlias
 
-from regionc.graph.graph import Graph, Node, live_nodes
+from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.node import Node
 from regionc.graph.op import Op
 from regionc.ir.types import TensorType
 

@@ -7,15 +7,14 @@ from itertools import accumulate
 from typing import Any
 
 from regionc.ir.program import Program, last_uses
-from regionc.ir.steps import CallStep
+from regionc.printable import printable
 from regionc.regions.box import Box
-from regionc.report.account import Account, Entry
-from regionc.report.parts import Part
-from regionc.report.printable import printable
+from regionc.report.account import Account, Entry, Row
+from regionc.report.patterns import address_of, loops_of, pattern_of
 from regionc.report.summary import format_bytes
 from regionc.report.words import NO_GRAPH, figures, totals, typed
 
-MAX_PARTS = 256
+MAX_ROWS = 256
 """How many of a step's Regions and nests the page holds, largest first."""
 MAX_ACCESSES = 30_000
 """While the parts of all steps have more reads and writes than this, each step keeps fewer."""
@@ -27,7 +26,9 @@ def page_data(account: Account, title: str) -> dict[str, Any]:
     shown = [number for number, sketch in enumerate(account.outline) if sketch.kind != "constant"]
     row_of = {number: row for row, number in enumerate(shown)}
     ops = {account.outline[number].name: row for number, row in row_of.items()}
-    calls = {fate.steps[0]: row_of[number] for number, fate in enumerate(account.fates) if fate.verdict == "call"}
+    calls = {
+        status.steps[0]: row_of[number] for number, status in enumerate(account.statuses) if status.verdict == "call"
+    }
     tensors = {name: number for number, name in enumerate(program.tensors)}
     kept = _parts_kept(account.entries)
 
@@ -38,24 +39,28 @@ def page_data(account: Account, title: str) -> dict[str, Any]:
             "kind": sketch.kind,
             "type": printable(", ".join(map(str, sketch.types[:3]))) + (", …" if sketch.types[3:] else ""),
             "sources": [row_of[operand] for operand in sketch.operands if operand in row_of],
-            **account.fates[number]._asdict(),
+            **account.statuses[number]._asdict(),
         }
 
-    def part(part: Part, shared: set[str]) -> dict[str, Any]:
-        via = [ops[name] for name in part.ops if name not in shared and name in ops]
-        addresses = "" if part.nest else f"src {part.address(1)}  dst {part.address(0)}"
+    def part(row: Row, shared: set[str]) -> dict[str, Any]:
+        nest = row.nest
+        via = [ops[name] for name in nest.ops.names if name not in shared and name in ops]
+        footprints = dict.fromkeys((read.buffer, read.footprint(nest.counts)) for read in nest.reads)
+        loops = f"size {loops_of(nest)}"
+        if row.is_region:
+            loops += f"  src {address_of(nest, nest.source.address)}  dst {address_of(nest, nest.dst)}"
         return {
-            "bytes": format_bytes(part.nbytes),
-            "pattern": part.pattern(program),
-            "loops": f"size {part.size}  {addresses}".rstrip(),
+            "bytes": format_bytes(row.nbytes),
+            "pattern": pattern_of(nest, program.tensors),
+            "loops": loops,
             "via": via[:MAX_VIA],
             "moreVia": len(via[MAX_VIA:]),
-            "write": _access(tensors[part.output], part.nest.written if part.nest else part.box),
-            "reads": [_access(tensors[read.origin], part.reach(read)) for read in part.reads],
+            "write": _access(tensors[row.output], nest.written),
+            "reads": [_access(tensors[name], box) for name, box in footprints],
         }
 
     def step(entry: Entry) -> dict[str, Any]:
-        shared, is_call = entry.shared_ops, isinstance(entry.step, CallStep)
+        shared, is_call = entry.shared_ops, entry.step.is_delegated
         own = [calls.get(entry.number)] if is_call else [ops.get(name) for name in entry.ops]
         return {
             "action": entry.action,
@@ -65,10 +70,10 @@ def page_data(account: Account, title: str) -> dict[str, Any]:
             "writes": [tensors[name] for name in entry.step.writes],
             "cost": entry.cost,
             "figures": figures(entry),
-            "reason": printable(entry.reason),
+            "reason": printable(entry.step.reason),
             "notes": list(map(printable, entry.notes)),
-            "partCount": len(entry.parts),
-            "parts": [part(each, shared) for each in entry.parts[:kept]],
+            "partCount": len(entry.rows),
+            "parts": [part(each, shared) for each in entry.rows[:kept]],
         }
 
     return {
@@ -87,17 +92,17 @@ def page_data(account: Account, title: str) -> dict[str, Any]:
 
 def _parts_kept(entries: list[Entry]) -> int:
     """The most parts that each step may keep: at least one."""
-    accesses = [0] * MAX_PARTS
+    accesses = [0] * MAX_ROWS
     for entry in entries:
-        for rank, part in enumerate(entry.parts[:MAX_PARTS]):
-            accesses[rank] += 1 + len(part.reads)
+        for rank, row in enumerate(entry.rows[:MAX_ROWS]):
+            accesses[rank] += 1 + len(row.nest.formula.reads)
     return max(1, sum(total <= MAX_ACCESSES for total in accumulate(accesses)))
 
 
 def _access(tensor: int, box: Box) -> list[Any]:
-    """A tensor, and the offset, counts and strides of the box's first form."""
+    """A tensor, and the offset, counts and strides of the box's first address."""
     axes = [axis for axis in box.axes if axis.length != 1]
-    return [tensor, box.affines[0].offset, [axis.length for axis in axes], [axis.strides[0] for axis in axes]]
+    return [tensor, box.dst.offset, [axis.length for axis in axes], [axis.strides[0] for axis in axes]]
 
 
 def _tensors(program: Program) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from regionc.ir.steps import Step
 from regionc.report.outline import Outline
 
 RESHAPE = "a reshape moves nothing"
@@ -13,7 +14,7 @@ UNNEEDED = "changes nothing, cancels out or is never read"
 FUSED = "shares a pass with other ops, and has none of its own"
 
 
-class Fate(NamedTuple):
+class Status(NamedTuple):
     """`verdict` is `input`, `constant`, `free`, `fused`, or the action of a step that the op has to itself."""
 
     verdict: str
@@ -21,42 +22,46 @@ class Fate(NamedTuple):
     steps: tuple[int, ...] = ()
 
 
-def fates_of(outline: Outline, steps: Sequence[tuple[str, tuple[str, ...]]]) -> list[Fate]:
-    """`steps` holds each step's action and ops."""
+def action_of(step: Step) -> str:
+    return "copy" if step.only_copies else step.kind
+
+
+def statuses_of(outline: Outline, steps: Sequence[tuple[Step, tuple[str, ...]]]) -> list[Status]:
+    """`steps` holds each step with its ops, in the graph's order."""
     constant: list[bool] = []
     for sketch in outline:
         constant.append(sketch.kind == "constant" or min((constant[k] for k in sketch.operands), default=False))
     idle = {sketch.name for sketch in outline if sketch.kind in ("reshape", "constant")}
 
-    calls = {ops: number for number, (action, ops) in enumerate(steps) if action == "call"}
+    calls = {ops: number for number, (step, ops) in enumerate(steps) if step.is_delegated}
     places: dict[str, list[int]] = defaultdict(list)
     alone: dict[str, str] = {}
-    for number, (action, ops) in enumerate(steps):
-        if action != "call":
+    for number, (step, ops) in enumerate(steps):
+        if not step.is_delegated:
             for name in ops:
                 places[name].append(number)
             # A copy of nothing but reshapes is charged to the last of them.
             working = [name for name in ops if name not in idle] or ops[-1:]
             if len(working) == 1:
-                alone[working[0]] = action
+                alone[working[0]] = action_of(step)
 
-    def fate(number: int) -> Fate:
+    def status(number: int) -> Status:
         name, kind, _, _, twin, delegated = outline[number]
         where = tuple(places.get(name, ()))
         if kind in ("input", "constant"):
-            return Fate(kind)
+            return Status(kind)
         if kind == "call" and delegated in calls:
-            return Fate("call", "", (calls[delegated],))
+            return Status("call", "", (calls[delegated],))
         if name in alone:
-            return Fate(alone[name], "", where)
+            return Status(alone[name], "", where)
         if kind == "reshape":
-            return Fate("free", RESHAPE, where)
+            return Status("free", RESHAPE, where)
         if where:
-            return Fate("fused", FUSED, where)
+            return Status("fused", FUSED, where)
         if constant[number]:
-            return Fate("free", FOLDED)
+            return Status("free", FOLDED)
         if twin is not None:
-            return Fate("free", REPEATED, tuple(places.get(outline[twin].name, ())))
-        return Fate("free", UNNEEDED)
+            return Status("free", REPEATED, tuple(places.get(outline[twin].name, ())))
+        return Status("free", UNNEEDED)
 
-    return [fate(number) for number in range(len(outline))]
+    return [status(number) for number in range(len(outline))]

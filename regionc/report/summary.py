@@ -2,7 +2,6 @@
 
 from regionc.graph.graph import Graph, live_nodes
 from regionc.ir.program import Program
-from regionc.ir.steps import CallStep, RasterStep
 
 
 def format_bytes(count: int) -> str:
@@ -14,7 +13,7 @@ def format_bytes(count: int) -> str:
 
 def _column(program: Program) -> dict[str, str]:
     stats = program.stats
-    calls = sum(isinstance(step, CallStep) for step in program.steps)
+    calls = sum(step.is_delegated for step in program.steps)
     return {
         "passes": f"{stats.steps - calls:,}",
         "Regions": f"{stats.regions:,}",
@@ -32,6 +31,6 @@ def summary(programs: dict[str, Program], graph: Graph | None) -> str:
         nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
         moving = sum(bool(node.operands) and node.op.moves_only for node in nodes)
         # After fusion, each raster step is the one movement op that stands for a whole chain.
-        left = sum(isinstance(step, RasterStep) for step in list(programs.values())[-1].steps)
+        left = sum(step.only_copies for step in list(programs.values())[-1].steps)
         rows.insert(1, ("movement ops", f"{moving:,}", f"{left:,}"))
     return "\n".join(f"{label:18}" + "".join(f"{cell:>15}" for cell in cells) for label, *cells in rows)

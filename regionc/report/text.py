@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from regionc.report.account import Account, Entry
-from regionc.report.printable import printable
+from regionc.ir.steps import Tensors
+from regionc.printable import printable
+from regionc.report.account import Account, Entry, Row
+from regionc.report.patterns import address_of, loops_of, pattern_of
 from regionc.report.summary import format_bytes
 from regionc.report.words import NO_GRAPH, counted, figures, totals, typed
 
 WIDTH = 120
-MAX_PARTS = 6
+MAX_ROWS = 6
 """How many of a step's Regions are listed, largest first."""
 COSTLIEST = 5
 _INDENT = 12
 
 
 def text_of(account: Account) -> str:
-    free = {s.name for s, fate in zip(account.outline, account.fates, strict=True) if fate.verdict == "free"}
+    free = {s.name for s, status in zip(account.outline, account.statuses, strict=True) if status.verdict == "free"}
     total = sum(entry.cost for entry in account.entries)
     blocks: list[Iterable[str]] = [_step(entry, account, free, total) for entry in account.entries]
     blocks += _free(account), _costliest(account, free, total), _totals(account)
@@ -40,7 +42,7 @@ def _few(names: list[str], most: int) -> str:
 
 
 def _costs(entry: Entry, total: float) -> list[str]:
-    is_counted = total and (entry.seconds is not None or entry.action != "call")
+    is_counted = total and (entry.seconds is not None or not entry.step.is_delegated)
     return [*figures(entry), f"{entry.cost / total:.1%}" if is_counted else ""]
 
 
@@ -50,31 +52,35 @@ def _step(entry: Entry, account: Account, free: set[str], total: float) -> Itera
     yield from _listed("ops", (f"{name} (free)" if name in free else name for name in entry.ops))
     for label, names in (("reads", reads), ("writes", entry.step.writes)):
         yield from _listed(label, (f"{name} {typed(tensors[name])}" for name in names))
-    if entry.reason:
-        yield from _listed("stored", [entry.reason])
+    if entry.step.reason:
+        yield from _listed("stored", [entry.step.reason])
     for note in entry.notes:
         yield from _listed("note", [note])
 
     shared = entry.shared_ops
-    for part in entry.parts[:MAX_PARTS]:
-        origins = _few(sorted(dict.fromkeys(r.origin for r in part.reads), key=lambda n: -tensors[n].type.nbytes), 3)
-        line = f"{format_bytes(part.nbytes)}  {part.pattern(account.program)}  size {part.size}"
-        if part.nest is None:
-            origin = f"{origins} " if len(reads) > 1 else ""
-            line += f"  src {origin}{part.address(1)}  dst {part.address(0)}"
-        elif origins:
-            line += f"  of {origins}"
-        own = [name for name in part.ops if name not in shared]
-        yield from _listed("nest" if part.nest else "Region", [line + (f"  via {_few(own, 4)}" if own else "")])
-    if rest := entry.parts[MAX_PARTS:]:
-        yield from _listed("", [f"and {len(rest):,} more, which write {format_bytes(sum(p.nbytes for p in rest))}"])
+    for row in entry.rows[:MAX_ROWS]:
+        own = [name for name in row.nest.ops.names if name not in shared]
+        line = _row(row, tensors, names_source=len(reads) > 1) + (f"  via {_few(own, 4)}" if own else "")
+        yield from _listed("Region" if row.is_region else "nest", [line])
+    if rest := entry.rows[MAX_ROWS:]:
+        yield from _listed("", [f"and {len(rest):,} more, which write {format_bytes(sum(row.nbytes for row in rest))}"])
+
+
+def _row(row: Row, tensors: Tensors, *, names_source: bool) -> str:
+    nest = row.nest
+    line = f"{format_bytes(row.nbytes)}  {pattern_of(nest, tensors)}  size {loops_of(nest)}"
+    if row.is_region:
+        source = f"{nest.source.buffer} " if names_source else ""
+        return f"{line}  src {source}{address_of(nest, nest.source.address)}  dst {address_of(nest, nest.dst)}"
+    largest_first = sorted(nest.formula.buffers, key=lambda name: -tensors[name].type.nbytes)
+    return f"{line}  of {_few(largest_first, 3)}" if largest_first else line
 
 
 def _free(account: Account) -> Iterator[str]:
     groups = defaultdict(list)
-    for sketch, fate in zip(account.outline, account.fates, strict=True):
-        if fate.verdict == "free":
-            groups[fate.why].append(sketch.name)
+    for sketch, status in zip(account.outline, account.statuses, strict=True):
+        if status.verdict == "free":
+            groups[status.why].append(sketch.name)
     for why, names in groups.items():
         yield f"free: {why} ({counted(len(names), 'op')})"
         yield from _listed("ops", names)
@@ -84,7 +90,7 @@ def _costliest(account: Account, free: set[str], total: float) -> Iterator[str]:
     """Calls are ranked apart, as they would crowd out every copy."""
     ranked = sorted((entry for entry in account.entries if entry.cost), key=lambda entry: -entry.cost)
     for group in ("calls", "steps"):
-        entries = [entry for entry in ranked if (entry.action == "call") == (group == "calls")]
+        entries = [entry for entry in ranked if entry.step.is_delegated == (group == "calls")]
         if entries and len(ranked) > 1:
             yield f"costliest {group}, by {'time' if account.method else 'bytes moved'}"
             for entry in entries[:COSTLIEST]:

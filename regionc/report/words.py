@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from regionc.ir.program import Buffer
+from regionc.ir.buffer import Buffer
 from regionc.report.account import Account, Entry
 from regionc.report.summary import format_bytes
 
@@ -27,7 +27,7 @@ def format_seconds(seconds: float) -> str:
 
 def figures(entry: Entry) -> tuple[str, str, str]:
     """Bytes moved, time and bandwidth, each "" where it is not known."""
-    moved = "" if entry.action == "call" else format_bytes(entry.nbytes)
+    moved = "" if entry.step.is_delegated else format_bytes(entry.nbytes)
     if entry.seconds is None:
         return moved, "", ""
     rate = f"{format_bytes(round(entry.nbytes / entry.seconds))}/s" if moved and entry.seconds else ""
@@ -37,8 +37,8 @@ def figures(entry: Entry) -> tuple[str, str, str]:
 def totals(account: Account) -> list[tuple[str, str]]:
     """Figures for the whole plan, each with its label."""
     stats = account.stats
-    verdicts = Counter(fate.verdict for fate in account.fates)
-    delegated = sum(len(entry.ops) for entry in account.entries if entry.action == "call")
+    verdicts = Counter(status.verdict for status in account.statuses)
+    delegated = sum(len(entry.ops) for entry in account.entries if entry.step.is_delegated)
     ops = verdicts.total() - verdicts["input"] - verdicts["constant"] - verdicts["call"] + delegated
     rows = [
         ("ops", f"{ops:,}"),

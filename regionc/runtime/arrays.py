@@ -10,7 +10,7 @@ import numpy as np
 from regionc.errors import RegioncError, UnavailableError
 from regionc.graph.foreign import is_torch_tensor
 from regionc.graph.tensor import Tensor
-from regionc.ir.program import Buffer
+from regionc.ir.buffer import Buffer
 from regionc.ir.types import Array, TensorType, layout_of, movable_dtype
 from regionc.plan.dtypes import dtype_name
 

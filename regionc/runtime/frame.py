@@ -6,7 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from regionc.ir.program import Buffer, Program
+from regionc.ir.buffer import Buffer
+from regionc.ir.program import Program
 from regionc.ir.types import Array, DType
 
 Executor: TypeAlias = Callable[[list[Array], int], None]
@@ -19,11 +20,6 @@ The arrays have the program's types and layouts. An output whose shape depends o
 def bits_dtype(itemsize: int) -> DType:
     """A dtype whose assignment copies every bit, NaN payloads and a record's padding included."""
     return np.dtype(f"u{itemsize}" if itemsize in (1, 2, 4, 8) else f"V{itemsize}")
-
-
-def slots_of(program: Program) -> dict[str, int]:
-    """Where each input and output is in an executor's list. An output that is an input has no place of its own."""
-    return {name: slot for slot, name in enumerate(dict.fromkeys((*program.inputs, *program.outputs)))}
 
 
 def flattened(array: Array, buffer: Buffer) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from regionc.ir.program import Buffer
+from regionc.ir.buffer import Buffer
 from regionc.ir.types import Array, DType
 from regionc.runtime.frame import laid_out
 

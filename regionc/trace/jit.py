@@ -11,22 +11,23 @@ from typing import Any, overload
 import attrs
 import numpy as np
 
-from regionc.api import Plan, check_backend, thread_count
+from regionc.api import Plan, plan_of
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
 from regionc.graph.foreign import from_torch, is_torch_tensor, require_plain
-from regionc.graph.graph import Graph, Node
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node
 from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
 from regionc.host.float_mode import float_mode
 from regionc.ir.names import Names
 from regionc.ir.types import Array, TensorType, layout_of
-from regionc.passes.pipeline import build_program
-from regionc.report.outline import outline_of
+from regionc.passes.options import Options
 from regionc.runtime.arrays import as_array, is_on_gpu
 from regionc.runtime.cache import Cache
 from regionc.runtime.cuda import calls
 from regionc.runtime.cuda.replay import signature
+from regionc.runtime.executable import check_backend, thread_count
 from regionc.trace.randomness import without_draws
 from regionc.trace.reach import package_of
 from regionc.trace.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
@@ -44,7 +45,7 @@ class _Trace:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(build_program(self.graph, fused=True), outline_of(self.graph))
+        return plan_of(self.graph, Options())
 
     def is_like(self, other: "_Trace") -> bool:
         return self.result == other.result and _listing(self.graph) == _listing(other.graph)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from regionc.api import Plan, check_backend, compile
+from regionc.api import Plan, compile
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.graph import Graph, live_nodes
 from regionc.plan.dtypes import dtype_name
+from regionc.runtime.executable import check_backend
 from regionc.verifier.checks import Checker
 from regionc.verifier.diagnose import diagnose_refusal
 from regionc.verifier.excerpts import simplified

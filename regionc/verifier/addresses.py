@@ -11,13 +11,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from regionc.graph.graph import Graph, Node, Result
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant, Input
-from regionc.ir.program import Buffer
+from regionc.ir.buffer import Buffer
 from regionc.ir.types import Array, DType
 from regionc.runtime.frame import bits_dtype, laid_out
 from regionc.verifier.compare import index_of, show
-from regionc.verifier.excerpts import label
 from regionc.verifier.movement import carry, moved_operands
 
 FIRST = 1 << 62
@@ -89,7 +89,7 @@ class Addresses:
         if address < FIRST:
             return f"the constant {show(np.frombuffer(list(self._constants)[UNKNOWN - 1 - address], dtype), 0)}"
         root = self._roots[bisect_right(self._roots, address, key=self._starts.__getitem__) - 1]
-        return element(names.get(root) or label(root), _buffer(root), address - self._starts[root])
+        return element(names.get(root) or root.label, _buffer(root), address - self._starts[root])
 
     def _moved(self, node: Node, operands: list[Array]) -> Iterator[Array]:
         """An op may pad with a constant that is none of its operands."""

@@ -6,9 +6,12 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from regionc.graph.evaluate import evaluate, evaluate_each
-from regionc.graph.graph import Graph, Node, Result
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node, Result
 from regionc.ir.types import Array
-from regionc.passes.pipeline import Built, build, build_verbatim
+from regionc.passes.assemble import Built
+from regionc.passes.options import Options
+from regionc.passes.pipeline import build, build_verbatim
 from regionc.plan.validate import validate
 from regionc.verifier.excerpts import ancestry, excerpt, outputs_of, with_outputs
 from regionc.verifier.locate import first_wrong_step
@@ -16,7 +19,7 @@ from regionc.verifier.movement import moved_operands
 from regionc.verifier.reading import MISCOMPILED, read_built
 from regionc.verifier.stepwise import StepChecker
 
-_build_fused = partial(build, fused=True)
+_build_fused = partial(build, options=Options())
 _ONE_BY_ONE = 32
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from regionc.api import Plan
-from regionc.ir.steps import CallStep, RasterStep
 from regionc.ir.types import Array
 from regionc.progress import track
 from regionc.runtime.samples import address_rounds
@@ -36,7 +35,7 @@ _OWN_TRIALS, _OWN_WORK = 2, 1 << 20
 _OTHER_TRIALS, _OTHER_WORK = 8, 1 << 25
 """Further trials for the compiler's own plan and for any other: the most, and the elements in all of them."""
 _SIFTED, _NUMPY_SLOWDOWN = 2048, 16
-_NODE_WORK, _CALL_WORK = 1 << 10, 1 << 16
+_NODE_WORK = 1 << 10
 
 
 class Checker:
@@ -45,7 +44,7 @@ class Checker:
         self._first = first
         self._backends = backends
         self._executors = "each executor" if len(backends) > 1 else f"{backends[0]} executor"
-        self._rasters = [k for k, step in enumerate(plan._program.steps) if isinstance(step, RasterStep)]
+        self._rasters = [k for k, step in enumerate(plan._program.steps) if step.only_copies]
         self._outputs: dict[str, Results] = {}
 
     def report(self, given: Mapping[str, Any], rng: np.random.Generator) -> Report:
@@ -114,7 +113,7 @@ class Checker:
     def _resampled(self, given: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Check]:
         graph, is_own = self._first.graph, self._steps.reading.is_own
         work = sum(_NODE_WORK + sum(abs(type.size) for type in node.types) for node in graph._dag)
-        work += sum(_CALL_WORK + len(step.model) for step in self._plan._program.steps if isinstance(step, CallStep))
+        work += sum(node.op.setup_work for node in graph._dag)
         # The given inputs need not be among those that show an edit.
         keeps_given = is_own or any(node.op.needs_real_data for node in graph._dag)
         drawn = partial(further_inputs, self._first, given if keeps_given else (), rng)

@@ -2,7 +2,8 @@
 
 from collections.abc import Container, Iterator, Mapping
 
-from regionc.graph.graph import Graph, Node, Result
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node, Result
 from regionc.ir.types import Array
 from regionc.verifier.blame import Blame, wrong_alone, wrong_fusion
 from regionc.verifier.excerpts import ancestry, outputs_of

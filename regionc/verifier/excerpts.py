@@ -2,17 +2,19 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from regionc.graph.graph import Graph, Node, Result
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant, Input
 from regionc.graph.tensor import Tensor
 from regionc.ir.names import Names
 from regionc.ir.types import Array
+from regionc.passes.options import Options
 from regionc.passes.simplify import simplify
 
 
 def simplified(graph: Graph) -> Graph:
     """The graph with equal nodes merged and constants folded, whose results are those that a plan can store."""
-    nodes, outputs = simplify(graph)
+    _, nodes, outputs = simplify(graph, Options())
     used = {node.op.name for node in nodes if isinstance(node.op, Input)}
     unused = [tensor._result.node for name, tensor in graph.inputs.items() if name not in used]
     return _graph([*unused, *nodes], outputs)
@@ -32,7 +34,7 @@ def excerpt(
         if isinstance(result.node.op, Constant):
             moved[result] = result
             continue
-        op = result.node.op if isinstance(result.node.op, Input) else Input(label(result), result.type)
+        op = result.node.op if isinstance(result.node.op, Input) else Input(result.label, result.type)
         op = Input(names.fresh(op.name), op.type, op.layout)
         meant[op.name], moved[result] = result, Result(Node(op.name, op, (), (op.type,)), 0)
     copies = [result.node for result in moved.values()]
@@ -42,7 +44,7 @@ def excerpt(
             moved.setdefault(Result(node, position), Result(copies[-1], position))
         if isinstance(node.op, Input):
             meant[node.op.name] = Result(node, 0)
-    outputs = {names.fresh(label(result)): result for result in results}
+    outputs = {names.fresh(result.label): result for result in results}
     return _graph(copies, {name: moved[result] for name, result in outputs.items()}), meant | outputs
 
 
@@ -77,13 +79,6 @@ def ancestry(results: Iterable[Result], stops: Collection[Result] = ()) -> list[
 
 def outputs_of(graph: Graph) -> dict[str, Result]:
     return {name: tensor._result for name, tensor in graph._outputs.items()}
-
-
-def label(result: Result) -> str:
-    node = result.node
-    if isinstance(node.op, Input):
-        return node.op.name
-    return node.name if len(node.types) == 1 else f"{node.name}.{result.position}"
 
 
 def with_outputs(graph: Graph, outputs: Mapping[str, Result]) -> Graph:

@@ -7,10 +7,11 @@ from itertools import chain, tee
 
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.evaluate import evaluate, evaluate_each
-from regionc.graph.graph import Graph, Node, Result, live_nodes
+from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.node import Node, Result
 from regionc.verifier.compare import Allowance, Comparison, Results, compare, measure
 from regionc.verifier.diagnose import titled
-from regionc.verifier.excerpts import label, outputs_of
+from regionc.verifier.excerpts import outputs_of
 from regionc.verifier.oracles import Agreement, consult, live_claims
 from regionc.verifier.report import Check, listed
 from regionc.verifier.spread import jitter_radii
@@ -98,7 +99,7 @@ def _missimplified(trial: Trial, simplified: Graph) -> tuple[Node, Comparison] |
     after = {node.name: arrays for node, _, arrays in evaluate_each(simplified, trial.inputs)}
     for node, _, arrays in evaluate_each(trial.graph, trial.inputs):
         if len(after.get(node.name, ())) == len(arrays):
-            names = [label(Result(node, position)) for position in range(len(arrays))]
+            names = [Result(node, position).label for position in range(len(arrays))]
             before, now = (dict(zip(names, side, strict=True)) for side in (arrays, after[node.name]))
             if not (comparison := compare(before, now, Allowance())).ok:
                 merged = (operand.node for operand in node.operands if operand.node.name not in after)

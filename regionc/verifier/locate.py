@@ -7,7 +7,6 @@ import numpy as np
 
 from regionc.api import Plan
 from regionc.ir.program import Program
-from regionc.ir.steps import RasterStep
 from regionc.ir.types import Array
 from regionc.runtime.samples import address_rounds
 from regionc.verifier.addresses import element
@@ -44,7 +43,7 @@ def first_misrun_step(checker: StepChecker, inputs: Mapping[str, Array], backend
     """The first step that `backend` runs wrongly, in a plan that another executor runs `right`."""
     program = checker.reading.program
     wrong = next((result for result in checker.steps(inputs, backend) if not result.comparison.ok), None)
-    if wrong and wrong.actual is not None and isinstance(program.steps[wrong.step], RasterStep):
+    if wrong and wrong.actual is not None and program.steps[wrong.step].only_copies:
         finding = _miscopied(program, wrong.step, checker.stepper.plans[wrong.step], backend, right)
         if finding:
             return finding
@@ -81,7 +80,7 @@ def _miscomputed(reading: Reading, wrong: StepResult) -> Finding:
     if address is None or wanted is None or got is None or not program.tensors[name].type.is_static:
         return Finding(number, name, comparison.detail)
     text = f"should be {show(wanted, address)}, but is {show(got.view(wanted.dtype), address)}"
-    actual = writer_of(program, step, address)[2]
+    actual = writer_of(program, step, address).sources
     expected = meant_sources(reading, step, name, address) if name in reading.holds else []
     if set(expected) - set(actual):
         text += f"; it {_misplaced(_listed(expected), _listed(actual) or 'constants')}"

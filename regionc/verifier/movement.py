@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from regionc.graph.evaluate import evaluate_node
-from regionc.graph.graph import Graph, Node, Result, live_nodes
+from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant
 from regionc.ir.types import Array
 from regionc.ops.gather import Gather

@@ -8,7 +8,8 @@ import numpy as np
 
 from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.evaluate import evaluate_each
-from regionc.graph.graph import Graph, Node, Result, live_nodes
+from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.node import Node, Result
 from regionc.ir.types import Array
 from regionc.verifier.compare import Allowance, Comparison, Errors, compare
 from regionc.verifier.excerpts import Segment, outputs_of, with_outputs

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionc.graph.graph import Result
+from regionc.graph.node import Result
 from regionc.ir.program import last_uses
-from regionc.ir.steps import RasterStep
+from regionc.ir.steps import Step
 from regionc.ir.types import Array
 from regionc.progress import track
-from regionc.regions.region import box_of
 from regionc.runtime.frame import laid_out
-from regionc.runtime.numpy.nests import view
+from regionc.runtime.numpy.evaluate import view
 from regionc.verifier.addresses import UNKNOWN, Addresses
 from regionc.verifier.reading import Reading
 
@@ -51,7 +50,7 @@ class _Prover:
 
     def run(self) -> Proof:
         steps, outputs = self._program.steps, set(self._program.outputs)
-        others = [step for step in steps if not isinstance(step, RasterStep)]
+        others = [step for step in steps if not step.only_copies]
         # What only raster steps read may be arranged in any way. It is proved with its readers.
         pinned = outputs | {name for step in others for name in step.reads}
         assumed = {name for step in others for name in step.writes}
@@ -59,8 +58,8 @@ class _Prover:
         proof = Proof(set(), {}, [])
         doubtful: list[Misplaced] = []
         for number, step in enumerate(track(steps, "proving")):
-            if isinstance(step, RasterStep):
-                name, is_certain = step.output, assumed.isdisjoint(step.reads)
+            if step.only_copies:
+                (name,), is_certain = step.writes, assumed.isdisjoint(step.reads)
                 actual = self._flat[name] = self._copied(step)
                 if name in self._holds:
                     expected = self._expected(name)
@@ -81,24 +80,27 @@ class _Prover:
 
         unproved = set(pinned)
         for number, step in reversed(list(enumerate(steps))):
-            if unproved.isdisjoint(step.writes) and isinstance(step, RasterStep):
+            if unproved.isdisjoint(step.writes) and step.only_copies:
                 proof.proved.add(number)
             elif number not in proof.proved:
                 unproved.update(step.reads)
         # Someone may have rearranged the operand of a step, and put its result back in order. That takes two edits.
-        only_rasters = self._edited is not None and all(isinstance(steps[k], RasterStep) for k in self._edited)
+        only_rasters = self._edited is not None and all(steps[k].only_copies for k in self._edited)
         if only_rasters and (len(doubtful) == 1 or not self._edited):
             proof.wrong.extend(doubtful)
         return proof._replace(wrong=sorted(proof.wrong))
 
-    def _copied(self, step: RasterStep) -> Array:
-        output = np.empty(self._program.tensors[step.output].extent, np.int64)
+    def _copied(self, step: Step) -> Array:
+        (written,) = step.writes
+        output = np.empty(self._program.tensors[written].extent, np.int64)
         for name in step.reads:
             if name not in self._flat:
                 self._flat[name] = self._source(name)
-        for region in step.regions:
-            box = box_of(region)
-            view(output, box, 0)[...] = view(self._flat[region.origin], box, 1)
+        for region in step.nests:
+            source = region.source
+            view(output, region.counts, region.dst)[...] = view(
+                self._flat[source.buffer], region.counts, source.address
+            )
         return output
 
     def _source(self, name: str) -> Array:

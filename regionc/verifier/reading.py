@@ -12,16 +12,18 @@ import numpy as np
 
 from regionc.errors import PlanError, RegioncError
 from regionc.graph.evaluate import evaluate_each
-from regionc.graph.graph import Graph, Result
-from regionc.ir.formula import Term
+from regionc.graph.graph import Graph
+from regionc.graph.node import Result
+from regionc.ir.nest import Nest
 from regionc.ir.program import Program
-from regionc.ir.steps import CallStep, ComputeStep, KernelStep, Nest, RasterStep, ScatterStep, Step
+from regionc.ir.terms import Read
 from regionc.ir.types import Array, TensorType
-from regionc.passes.pipeline import Built, build
+from regionc.passes.assemble import Built
+from regionc.passes.options import Options
+from regionc.passes.pipeline import build
 from regionc.plan.dtypes import dtype_name
-from regionc.regions.region import box_of
 from regionc.verifier.compare import agreement
-from regionc.verifier.excerpts import label, outputs_of
+from regionc.verifier.excerpts import outputs_of
 from regionc.verifier.stepping import Stepper
 from regionc.verifier.trials import NO_VERDICT
 
@@ -56,7 +58,7 @@ def read_built(graph: Graph, built: Built) -> Reading:
 def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Reading:
     for fused in (True, False):
         try:
-            own = read_built(graph, build(graph, fused=fused))
+            own = read_built(graph, build(graph, Options(across_ops=fused)))
         except MISCOMPILED:
             continue
         if _outline(program) == _outline(own.program):
@@ -85,34 +87,25 @@ def _contents(program: Program) -> Iterator[object]:
     keys: dict[str, object] = {name: (name, program.tensors[name].layout) for name in program.inputs}
     keys |= {name: b.data.tobytes() for name, b in program.tensors.items() if b.data is not None}
 
-    def term(term: Term, nest: Nest) -> object:
-        attr = term.attr
-        if term.op == "index":
-            attr = attr.extent, attr.wraps
-        elif term.op == "read":
-            attr = keys[attr.origin], nest.box.affines[attr.form], attr.digits
-        return term.op, dtype_name(term.dtype), term.args, attr
-
-    def nests(group: tuple[Nest, ...]) -> object:
-        return [
-            (n.box.counts, n.box.affines[0], n.reduced, n.tiled, [term(t, n) for t in n.formula.terms]) for n in group
-        ]
-
-    def content(step: Step) -> object:
-        if isinstance(step, KernelStep | CallStep):
-            bindings = [[(name, keys[t], shape) for name, t, shape in side] for side in (step.inputs, step.outputs)]
-            return bindings, step.model if isinstance(step, CallStep) else (step.algorithm, step.parameters)
-        regions = [(keys[region.origin], box_of(region)) for region in step.regions]
-        if isinstance(step, ScatterStep):
-            return regions, keys[step.rows], keys[step.updates], step.width, step.reduction
-        if isinstance(step, RasterStep):
-            return regions
-        return regions, nests(step.nests), [nests(stage.nests) for stage in step.stages], step.tiles
-
     for number, step in enumerate(program.steps):
-        scratch = step.scratch if isinstance(step, ComputeStep) else []
-        keys |= {name: (number, k) for k, name in enumerate([*step.writes, *scratch])}
-        yield content(step)
+        keys |= {name: (number, k) for k, name in enumerate([*step.writes, *step.scratch])}
+        bindings = [(name, keys[tensor], shape) for name, tensor, shape in step.bindings]
+        stages = [(stage.tiles, [_nest_content(nest, keys) for nest in stage.nests]) for stage in step.stages]
+        yield step.settings, bindings, stages
+
+
+def _nest_content(nest: Nest[str], keys: Mapping[str, object]) -> object:
+    if nest.is_region:  # a plan file gives it three axes at least
+        nest = nest.over(nest.box.squeezed())
+    terms: list[object] = []
+    for term in nest.formula.blaming("").terms:
+        dtype = dtype_name(term.dtype)
+        terms.append(
+            (dtype, keys[term.buffer], nest.address(term), term.indices)
+            if isinstance(term, Read)
+            else (dtype, *term[1:])
+        )
+    return nest.counts, nest.dst, nest.reduced, nest.tiled, nest.update, terms
 
 
 def _sketch(array: Array) -> Array:
@@ -139,7 +132,7 @@ def _recognised(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> 
                     best = [group for group, share in zip(known.values(), shares == shares.max(), strict=True) if share]
                     found = [result for group in best for result in group] if shares.max() > 0.5 else []
                 if found:
-                    holds[name] = next((result for result in found if label(result) == name), found[0])
+                    holds[name] = next((result for result in found if result.label == name), found[0])
     except NO_VERDICT:
         raise
     except RegioncError:  # the comparison of the whole plan reports it

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import attrs
 
-from regionc.report.printable import printable
+from regionc.printable import printable
 
 _MAX_LISTED = 8
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from regionc.graph.graph import Result
+from regionc.graph.node import Result
 from regionc.graph.op import Constant, Input
-from regionc.ir.program import Buffer, Program
-from regionc.ir.steps import CallStep, ComputeStep, KernelStep, Nest, ScatterStep, Step
+from regionc.ir.buffer import Buffer
+from regionc.ir.nest import Nest
+from regionc.ir.program import Program
+from regionc.ir.scatter import RowUpdate
+from regionc.ir.steps import Step, nest_titles
 from regionc.ir.types import Array
 from regionc.ops.elementwise import Cast, Ufunc, Where
 from regionc.ops.special import Erf
-from regionc.regions.box import Affine, Box, dense_strides
-from regionc.regions.region import box_of
+from regionc.regions.box import Box
 from regionc.verifier.addresses import FIRST, element
 from regionc.verifier.movement import carry, moved_operands
 from regionc.verifier.reading import Reading
@@ -21,25 +24,27 @@ from regionc.verifier.reading import Reading
 _MAX_VISITS = 20_000
 
 
-def writer_of(program: Program, step: Step, address: int) -> tuple[str, tuple[str, ...], list[str]]:
-    """The Region or nest that writes an address of a step's output, its `ops`, and what it reads there."""
-    if isinstance(step, KernelStep | CallStep):
-        return "", step.ops, []
-    for number, region in enumerate(step.regions):
-        if point := _point(box_of(region), address):
-            source = element(region.origin, program.tensors[region.origin], point[1])
-            updates = [f"{step.updates}[…]"] if isinstance(step, ScatterStep) else []
-            return f"Region {number}", region.ops, [source, *updates]
-    assert isinstance(step, ComputeStep)
-    nests = [(f"nest {k}", nest) for k, nest in enumerate(step.nests)]
-    for stage in step.stages[-1:]:
-        nests += [(f"stage {len(step.stages) - 1}, nest {k}", nest) for k, nest in enumerate(stage.nests)]
-    title, nest = next((title, nest) for title, nest in nests if _point(nest.written, address))
-    return title, nest.ops, list(dict.fromkeys(_reads(program, step, nest, step.output, address)))
+class Writer(NamedTuple):
+    """The Region or nest that writes an element, the ops that it came from, and what it reads there."""
+
+    title: str
+    ops: tuple[str, ...]
+    sources: list[str]
+
+
+def writer_of(program: Program, step: Step, address: int) -> Writer:
+    """`address` is in the step's output."""
+    updates = [f"{RowUpdate.of(nest).updates}[…]" for nest in step.nests if nest.update]
+    for stage, titles in zip(step.stages, nest_titles(step), strict=True):
+        for nest, title in zip(stage.nests, titles, strict=True):
+            if stage.output in step.writes and not nest.update and _point(nest.written, address):
+                sources = dict.fromkeys(_reads(program, step, nest, stage.output, address))
+                return Writer(title, nest.ops.names, [*sources, *updates])
+    return Writer("", step.ops, [])
 
 
 def _point(box: Box, address: int) -> tuple[int, ...]:
-    """The value of each form where a nested box writes `address`; empty if it does not."""
+    """The value of each affine map where a nested box writes `address`; empty if it does not."""
     box = box.canonical()
     point = box.offsets
     for length, strides in box.axes:
@@ -48,26 +53,23 @@ def _point(box: Box, address: int) -> tuple[int, ...]:
     return point if point[0] == address else ()
 
 
-def _reads(program: Program, step: ComputeStep, nest: Nest, output: str, address: int) -> Iterator[str]:
+def _reads(program: Program, step: Step, nest: Nest[str], output: str, address: int) -> Iterator[str]:
     """What a nest reads for an address, if it writes that. Scratch is followed back, as if it held every tile."""
-    box, tiles = nest.written, dense_strides(nest.box.counts[: nest.tiled])
-    forms = list(box.affines)
-    for name, form in {(output, 0), *((read.origin, read.form) for read in nest.formula.reads)}:
-        if (buffer := program.tensors[name]).scratch:
-            offset, strides = box.affines[form]
-            forms[form] = Affine(offset, (*(tile * buffer.extent for tile in tiles), *strides[nest.tiled :]))
-    point = _point(box.with_affines(forms), address)
-    for name, form, digits in nest.formula.reads if point else ():
-        buffer = program.tensors[name]
-        if buffer.data is not None:
+    tile_sizes = {name: program.tensors[name].extent for name in step.scratch}
+    point = _point(nest.across_tiles(output, tile_sizes).written, address)
+    if not point:
+        return
+    for read in nest.formula.reads:
+        name, buffer = read.buffer, program.tensors[read.buffer]
+        if buffer.data is not None and not nest.is_region:
             continue
-        if digits or any(nest.box.affines[form].strides[len(box.counts) :]):
+        if read.indices or any(nest.address(read).strides[nest.reduced_axes.start :]):
             yield f"{name}[…]"
         elif buffer.scratch:
             for writer in next(stage.nests for stage in step.stages if stage.output == name):
-                yield from _reads(program, step, writer, name, point[form])
+                yield from _reads(program, step, writer, name, point[read.slot])
         else:
-            yield element(name, buffer, point[form])
+            yield element(name, buffer, point[read.slot])
 
 
 def meant_sources(reading: Reading, step: Step, name: str, address: int) -> list[str]:

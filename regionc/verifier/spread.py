@@ -9,7 +9,8 @@ import numpy as np
 
 from regionc.errors import RangeError
 from regionc.graph.evaluate import Evaluator, choosing, evaluate, evaluate_node
-from regionc.graph.graph import Graph, Node
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array
 from regionc.verifier.compare import Results, distance

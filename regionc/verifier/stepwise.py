@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from regionc.api import Plan
 from regionc.errors import RegioncError
-from regionc.graph.graph import Result
+from regionc.graph.node import Result
 from regionc.ir.types import Array
+from regionc.passes.options import Options
 from regionc.passes.pipeline import build
 from regionc.verifier.compare import Allowance, Comparison, Errors, Results, compare, measure
 from regionc.verifier.excerpts import Segment
@@ -75,7 +76,7 @@ class StepChecker:
 
     def _of_own_plan(self, *, fused: bool) -> "StepChecker | None":
         try:
-            return StepChecker(read_built(self.reading.graph, build(self.reading.graph, fused=fused)))
+            return StepChecker(read_built(self.reading.graph, build(self.reading.graph, Options(across_ops=fused))))
         except MISCOMPILED:
             return None
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from regionc.api import Plan, checked_inputs
+from regionc.api import Plan
 from regionc.errors import OutOfMemoryError, RangeError, RegioncError, UnavailableError
 from regionc.graph.evaluate import evaluate
-from regionc.graph.graph import Graph, Node, input_ops, live_nodes
+from regionc.graph.graph import Graph, input_ops, live_nodes
+from regionc.graph.node import Node
 from regionc.graph.op import Input
-from regionc.ir.program import Buffer
+from regionc.ir.buffer import Buffer
 from regionc.ir.types import Array, DType, TensorType
 from regionc.ops.elementwise import Cast, Ufunc, Where
 from regionc.ops.gather import Gather
@@ -21,6 +22,7 @@ from regionc.ops.morphology import Morphology
 from regionc.ops.pool import AveragePool, MaxPool
 from regionc.ops.reduce import Reduce
 from regionc.ops.special import Erf
+from regionc.runtime.executable import checked_inputs
 from regionc.runtime.frame import laid_out
 from regionc.runtime.samples import random_bits, random_values
 from regionc.verifier.compare import Allowance, Results, compare, tolerance

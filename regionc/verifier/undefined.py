@@ -10,7 +10,8 @@ import numpy as np
 
 from regionc.errors import RangeError
 from regionc.graph.evaluate import evaluate, evaluate_node
-from regionc.graph.graph import Graph, Node
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node
 from regionc.ir.types import Array
 from regionc.ops.elementwise import Cast, Ufunc
 from regionc.verifier.compare import Results, distance

@@ -11,7 +11,7 @@ import pytest
 import regionc as rc
 from regionc.cli import main
 from regionc.codegen.c.file import emit_c
-from regionc.ir.formula import UFUNCS, result_dtype
+from regionc.ir.operators import UFUNCS, result_dtype
 from regionc.runtime.frame import flattened
 from tests.chains import Chain, Mixture
 from tests.support import assert_close, assert_same_bits, graph_of, iota, noise

@@ -14,7 +14,7 @@ from regionc.codegen.llvm import library
 from regionc.codegen.llvm.machine import Code, Machine, host
 from regionc.codegen.llvm.operations import call
 from regionc.errors import UnavailableError
-from regionc.ir.formula import TRANSCENDENTALS, UFUNCS
+from regionc.ir.operators import TRANSCENDENTALS, UFUNCS
 from regionc.runtime.native import executor
 from regionc.runtime.native.workers import add_runtime
 from tests.support import assert_close, check, graph_of, noise

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.externs import session as delegate
+from regionc.externs import session
 from regionc.runtime.native import pool
 from tests.onnx.models import model
 from tests.support import assert_same_bits, graph_of, iota, noise
@@ -104,7 +104,7 @@ def test_a_fork_while_another_library_is_in_llvm():
 
 def test_a_fork_waits_until_another_thread_has_left_onnxruntime():
     plan = rc.compile(rc.from_onnx(model("g (float[4, 4] x) => (y) { y = MatMul(x, x) }")))
-    running = delegate.Session._run_bound.__code__
+    running = session.Session._run_bound.__code__
     with stopped_at(lambda frame: frame.f_code is running, lambda: plan.run({"x": noise(4, 4)})) as resume:
         threading.Timer(0.2, resume.set).start()
         in_child(lambda: sys.exit(not resume.is_set()))
@@ -126,7 +126,6 @@ function, x = rc.jit(np.transpose), np.ones((30, 40))
 uses = {
     "einops.einops": rc.Graph,
     "llvmlite": lambda: function(x),
-    "regionc.report.measure": lambda: function.plan(x).explain(),
     "onnx.checker": lambda: rc.errors.import_extra("onnx", "onnx"),
     "regionc.onnx.model": read_model,
 }

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.api import thread_count
-from regionc.externs import session as delegate
+from regionc.externs import session
 from regionc.host import processors
+from regionc.runtime.executable import thread_count
 from regionc.runtime.native.pool import pool
 from tests.onnx.models import model
 from tests.support import assert_same_bits, iota, noise
@@ -75,10 +75,10 @@ def test_no_more_threads_are_woken_than_can_run(machine, monkeypatch, allowed, q
 @pytest.mark.parametrize("threads", [None, 32])
 def test_onnxruntime_gets_no_more_threads_than_can_run(machine, monkeypatch, threads):
     machine(32, "0::/", {"cpu.max": "200000 100000"})
-    monkeypatch.setattr(delegate, "_sessions", sessions := set())
+    monkeypatch.setattr(session, "_sessions", sessions := set())
     graph = rc.from_onnx(model("g (float[4, 4] x) => (y) { y = MatMul(x, x) }"))
     rc.compile(graph).run({"x": noise(4, 4)}, threads=threads)
-    assert {session.get_session_options().intra_op_num_threads for session in sessions} == {2}
+    assert {each.get_session_options().intra_op_num_threads for each in sessions} == {2}
 
 
 @pytest.mark.usefixtures("many_processors")

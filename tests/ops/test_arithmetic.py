@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.ir.formula import TRANSCENDENTALS, UFUNCS
+from regionc.ir.operators import TRANSCENDENTALS, UFUNCS
 from regionc.ops.elementwise import _COMPOSED
 from tests.support import assert_close, check, graph_of, iota, noise
 

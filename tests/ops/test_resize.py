@@ -147,7 +147,7 @@ def test_stages_are_separable_and_meet_in_a_tile(mode):
     graph = graph_of(lambda x: resize(x, (97, 211, 223), mode=mode), noise(2, 3, 61, 67, 71))
     plan = rc.compile(graph)
     (step,) = plan._program.steps
-    taps = [sum(read.origin in ("x0", *step.scratch) for read in nest.formula.reads) for nest in step.all_nests]
+    taps = [sum(read.buffer in ("x0", *step.scratch) for read in nest.formula.reads) for nest in step.nests]
     assert taps == [2 if mode == "linear" else 4] * 3
     assert (plan.stats.arena_bytes, plan.stats.scratch_bytes < 200_000) == (0, True)
 

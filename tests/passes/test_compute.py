@@ -77,7 +77,7 @@ def test_a_long_formula_is_cut():
         return x
 
     plan = check(function, noise(50, dtype="int32"))
-    assert max(len(nest.formula.terms) for step in plan._program.steps for nest in step.all_nests) <= 512
+    assert max(len(nest.formula.terms) for step in plan._program.steps for nest in step.nests) <= 512
 
 
 def test_a_rounding_that_goes_the_other_way_does_not_fail_verification():

@@ -10,7 +10,7 @@ import pytest
 import regionc as rc
 from regionc.externs.algorithm import ALGORITHMS
 from regionc.ir import ceilings
-from regionc.plan.decode import OPS
+from regionc.plan.decode_nests import OPS
 from tests.onnx.models import model
 from tests.support import graph_of, iota, noise
 

@@ -6,12 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regionc.ir.rejoin import Piece, rejoin
 from regionc.regions.box import Affine, Box
 from regionc.regions.compose import WriterIndex, read_through
 from regionc.regions.cover import complement, covers_once, split_nested
 from regionc.regions.cut import Budget, OverBudgetError, clip, divide
-from regionc.regions.limits import Limits, fit
+from regionc.regions.limits import Limits, boxes_within
 from regionc.regions.region import box_of, region_of
 from tests.support import points
 
@@ -95,34 +94,6 @@ def test_the_index_tells_columns_apart():
     assert WriterIndex(columns).candidates(Box((50, 3), (Affine(0, (3, 1)), Affine(41, (200, 1)))), 1) == [20, 21]
 
 
-@given(nested_boxes(), st.data())
-def test_rejoining_keeps_the_copies_and_the_nesting(box, data):
-    parts = [box]
-    for _ in range(4):
-        part = parts.pop(data.draw(st.integers(0, len(parts) - 1)))
-        axes = [axis for axis, count in enumerate(part.counts) if count > 1]
-        if not axes:
-            parts.append(part)
-            continue
-        axis = data.draw(st.sampled_from(axes))
-        cut = data.draw(st.integers(1, part.counts[axis] - 1))
-        parts += [part.narrow(axis, 0, cut), part.narrow(axis, cut, part.counts[axis] - cut)]
-    pieces = [Piece(part, data.draw(st.sampled_from("aab"))) for part in parts]
-    joined = rejoin(pieces)
-    for origin in "ab":
-        before, after = (all_points(p.box for p in side if p.origin == origin) for side in (pieces, joined))
-        assert before == after
-    assert len(joined) <= len(pieces)
-    assert all(piece.box.is_nested() for piece in joined)
-
-
-@pytest.mark.parametrize("cut", range(1, 5))
-def test_a_box_cut_in_two_is_rejoined(cut):
-    box = Box((5, 3), (Affine(0, (4, 1)), Affine(7, (1, 9))))
-    pieces = [Piece(box.narrow(0, 0, cut), "x", 1), Piece(box.narrow(0, cut, 5 - cut), "x", 2)]
-    assert rejoin(pieces) == [Piece(box, "x", 3)]
-
-
 @given(nested_boxes(), st.integers(0, 5))
 def test_a_box_and_its_complement_cover_once(box, spare):
     size = box.bounds(0)[1] + 1 + spare
@@ -157,7 +128,7 @@ limits = st.builds(
 
 @given(nested_boxes(), limits)
 def test_fitted_boxes_obey_the_limits_and_make_the_same_copies(box, limits):
-    parts = fit(box, limits, plenty())
+    parts = boxes_within(box, limits, plenty())
     assert all_points(parts) == all_points([box])
     for part in parts:
         strides = [stride for form in part.affines for stride in form.strides]

@@ -8,7 +8,7 @@ import pytest
 
 from regionc.regions.box import Affine, Box, dense_strides
 from regionc.regions.cut import Budget
-from regionc.regions.limits import Limits, fit
+from regionc.regions.limits import Limits, boxes_within
 from tests.support import points
 
 
@@ -56,7 +56,7 @@ def small_case(rng, volume):
 @pytest.mark.parametrize(("cases", "volume"), [(150, 14), pytest.param(2000, 20, marks=pytest.mark.large)])
 def test_small_boxes_take_nearly_the_fewest_regions_that_there_are(cases, volume):
     boxes = [small_case(random.Random(seed), volume) for seed in range(cases)]
-    counts = [(len(fit(box, limits, Budget(100))), fewest_regions(box, limits)) for box, limits in boxes]
+    counts = [(len(boxes_within(box, limits, Budget(100))), fewest_regions(box, limits)) for box, limits in boxes]
     exact = sum(found == fewest for found, fewest in counts) / cases
     excess = sum(found for found, _ in counts) / sum(fewest for _, fewest in counts) - 1
     print(f"the minimum in {exact:.1%}, {excess:.1%} more in all, at worst {max(a / b for a, b in counts):.2f} times")
@@ -81,5 +81,5 @@ def test_small_boxes_take_nearly_the_fewest_regions_that_there_are(cases, volume
 )
 def test_the_number_of_boxes_of_a_transpose(shape, limits, boxes):
     box = Box(shape, (Affine(0, dense_strides(shape)), Affine(0, dense_strides(shape[::-1])[::-1])))
-    parts = fit(box, limits, Budget(boxes))
+    parts = boxes_within(box, limits, Budget(boxes))
     assert (len(parts), sum(part.volume for part in parts)) == (boxes, box.volume)

@@ -140,8 +140,8 @@ def test_a_loaded_plan_with_a_call_shows_its_nodes_and_its_arena(probe, tmp_path
 def test_a_page_holds_a_bounded_number_of_regions(tmp_path, monkeypatch):
     plan = rc.compile(graph_of(lambda x: (x.T, x[::-1]), iota(40, 60)), limits=rc.Limits(repeats=0, size=2))
     counts = [len(step.regions) for step in plan._program.steps]
-    assert min(counts) > page_data.MAX_PARTS
-    for budget, kept in ((page_data.MAX_ACCESSES, page_data.MAX_PARTS), (40, 10), (1, 1)):
+    assert min(counts) > page_data.MAX_ROWS
+    for budget, kept in ((page_data.MAX_ACCESSES, page_data.MAX_ROWS), (40, 10), (1, 1)):
         monkeypatch.setattr(page_data, "MAX_ACCESSES", budget)
         steps = data_of(plan, tmp_path)["steps"]
         assert [(step["partCount"], len(step["parts"])) for step in steps] == [(count, kept) for count in counts]

@@ -202,5 +202,9 @@ def test_a_plan_remembers_its_ops_through_pickling_and_keeps_no_constant_alive()
 
 def test_no_arithmetic_of_a_real_model_is_called_free(exported_models):
     account = rc.compile(rc.from_onnx(exported_models / "swin.onnx")).explain()._account
-    kinds = {sketch.kind for sketch, fate in zip(account.outline, account.fates, strict=True) if fate.verdict == "free"}
+    kinds = {
+        sketch.kind
+        for sketch, status in zip(account.outline, account.statuses, strict=True)
+        if status.verdict == "free"
+    }
     assert kinds == {"reshape"}

@@ -74,4 +74,4 @@ def test_a_frame_takes_one_step_and_no_intermediate(src, shapes, rotate, size):
 
 def test_only_the_pixels_that_a_shrink_reads_are_converted():
     (step,) = Preprocess("nv12", "rgb", (100, 101)).plan(phantom(3240, 3840).copy())._program.steps
-    assert sum(nest.box.volume for nest in step.all_nests) == 100 * 101 * 3
+    assert sum(nest.box.volume for nest in step.nests) == 100 * 101 * 3

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.ir import rejoin as piece
+from regionc.ir import rejoin
 from regionc.ir.formula import Formula
 from regionc.ir.value import concatenate
 from regionc.ops.elementwise import Cast, Ufunc
@@ -22,7 +22,7 @@ from regionc.ops.reduce import Reduce
 from regionc.ops.repeat import Tile
 from regionc.ops.resample import Resize
 from regionc.ops.transpose import Transpose
-from regionc.passes import fuse, substitute
+from regionc.passes import definition, fuse, substitute
 from regionc.regions.box import Affine
 from regionc.runtime.native.executor import NativeExecutor
 from tests.chains import Chain
@@ -152,11 +152,11 @@ def misfuse(monkeypatch, consumer):
     right = fuse._Fusion._read
 
     def read(fusion, readers, origin, value, retreat):
-        pieces = right(fusion, readers, origin, value, retreat)
+        nests = right(fusion, readers, origin, value, retreat)
         lowered = fusion._lowered
-        across = lowered.maker[origin] != lowered.maker[value] and pieces is not readers
+        across = lowered.maker[origin] != lowered.maker[value] and nests is not readers
         is_hit = across and lowered.nodes[lowered.maker[value]].name == consumer
-        return [p._replace(box=mirrored(p.box)) for p in pieces] if is_hit else pieces
+        return [p._replace(box=mirrored(p.box)) for p in nests] if is_hit else nests
 
     monkeypatch.setattr(fuse._Fusion, "_read", read)
 
@@ -172,22 +172,22 @@ def test_a_bug_in_fusion_is_reported_at_the_op_that_is_fused_wrongly(monkeypatch
 
 
 def negative_strides_mirrored(monkeypatch):
-    right = substitute.read_through
+    right = definition.read_through
 
     def read_through(consumer, read, producer, budget):
         parts = right(consumer, read, producer, budget)
         return list(map(mirrored, parts)) if min(producer.affines[1].strides, default=0) < 0 else parts
 
-    monkeypatch.setattr(substitute, "read_through", read_through)
+    monkeypatch.setattr(definition, "read_through", read_through)
 
 
 def stacked_in_reverse(monkeypatch):
-    right = piece._stack
+    right = rejoin._stack
 
-    def stack(pieces):
-        return [p if p in pieces else p._replace(box=mirrored(p.box)) for p in right(pieces)]
+    def stack(nests):
+        return [p if p in nests else p._replace(box=mirrored(p.box)) for p in right(nests)]
 
-    monkeypatch.setattr(piece, "_stack", stack)
+    monkeypatch.setattr(rejoin, "_stack", stack)
 
 
 @pytest.mark.parametrize("bug", [negative_strides_mirrored, stacked_in_reverse])
@@ -214,13 +214,13 @@ def test_a_bug_in_the_algebra_is_reported_where_a_random_chain_first_leaves_nump
 
 
 def test_a_bug_in_fusing_formulas_is_reported_at_the_reader(monkeypatch):
-    right = substitute._splice
+    right = substitute._spliced
 
-    def splice(outer, position, inner, *rest):
+    def splice(outer, read, inner, *rest):
         swapped = (term._replace(args=term.args[::-1]) if term.op == "subtract" else term for term in inner.terms)
-        return right(outer, position, Formula(tuple(swapped)), *rest)
+        return right(outer, read, Formula(tuple(swapped)), *rest)
 
-    monkeypatch.setattr(substitute, "_splice", splice)
+    monkeypatch.setattr(substitute, "_spliced", splice)
     graph = graph_of(lambda x: np.exp((np.tanh(x.T) - x) * x)[::-1], noise(4, 4))
     assert blamed(graph, backend="numpy")[:2] == ("multiply_0", "fusion")
 
@@ -286,7 +286,7 @@ def test_a_bug_in_the_native_executor_is_not_blamed_on_the_plan(monkeypatch):
 
 
 def test_a_bug_in_the_numpy_executor_is_not_blamed_on_the_plan(monkeypatch):
-    compute = importlib.import_module("regionc.runtime.numpy.nests")
+    compute = importlib.import_module("regionc.runtime.numpy.evaluate")
     right = compute._apply
     monkeypatch.setattr(compute, "_apply", lambda t, *rest: right(t._replace(op="cos") if t.op == "sin" else t, *rest))
     assert blamed(graph_of(lambda x: (x.T, np.sin(x)), noise(3, 4)))[:2] == ("sin_0", "the numpy executor")

@@ -10,8 +10,8 @@ import regionc as rc
 from regionc.codegen import patterns as copies
 from regionc.codegen.form import arithmetic
 from regionc.codegen.llvm import operations
-from regionc.externs import algorithm as plain_algorithms
-from regionc.externs import drawing as algorithms
+from regionc.externs import squares
+from regionc.externs.triangles import Triangles
 from regionc.graph import dispatch
 from regionc.graph.op import each
 from regionc.ir.loops import Loops
@@ -108,12 +108,11 @@ def weights_mirrored(right, *args):
     return indices, weights[::-1]
 
 
-def depths_negated(corners, *rest):
-    return plain_algorithms._triangles(corners * np.array([1, 1, -1, 1], "f4"), *rest)
+def depths_negated(right, algorithm, corners, *rest):
+    return right(algorithm, corners * np.array([1, 1, -1, 1], "f4"), *rest)
 
 
 GEOMETRY, CALL = "its own geometry", "how regionc turns this call into ops"
-TRIANGLES = plain_algorithms.ALGORITHMS["triangles"]
 HELPER_BUGS = {
     "nearest reversed": ("resize_nearest", wrapped(taps, "nearest", lambda f, *a: f(*a)[::-1]), GEOMETRY),
     "weights mirrored": ("resize", wrapped(taps, "taps", weights_mirrored), GEOMETRY),
@@ -130,11 +129,7 @@ HELPER_BUGS = {
     "two faces swapped": ("cube", wrapped(addressing.Face, "_signed", lambda f, face, value: value), GEOMETRY),
     "a level too few": ("mipmaps", wrapped(texture, "_level_shapes", lambda f, shape: f(shape)[:-1]), CALL),
     "boxes too small": ("rasterize", constant(rasterize, "_SLACK", -1), CALL),
-    "far before near": (
-        "rasterize",
-        entry(plain_algorithms.ALGORITHMS, "triangles", TRIANGLES._replace(run=depths_negated)),
-        CALL,
-    ),
+    "far before near": ("rasterize", wrapped(Triangles, "shade", depths_negated), CALL),
     "sorted backwards": ("blend_splats", wrapped(splats, "_sorted", lambda f, k, keys, *t: f(k, -keys, *t)), CALL),
     "one coefficient": ("erf", constant(special, "_P", (special._P[0], 0.1936, *special._P[2:])), GEOMETRY),
 }
@@ -181,6 +176,10 @@ def one_strand_shifted(right, *args):
     return copy._replace(pattern=copy.pattern._replace(strands=strands))
 
 
+def paint_over(pixels, covered, *values):
+    pixels.store([new.where(covered, old) for new, old in zip(values, pixels.load(), strict=True)])
+
+
 def arithmetic_chain(x, i):
     return (np.floor(np.tanh(x.T) * 900).astype("i4") // (i.T % 7 + 1) + (-i.T >> 2))[::-1]
 
@@ -215,13 +214,7 @@ CODE_BUGS = {
     ),
     "no depth test": (
         (lambda x: rc.render.rasterize_points(x, 4.0, (9, 11)), POINTS[None]),
-        constant(
-            algorithms,
-            "_depth_test",
-            lambda covered, values, load, store: store(
-                [v.where(covered, old) for v, old in zip(values, load(), strict=True)]
-            ),
-        ),
+        constant(squares, "paint_if_nearer", paint_over),
         "rasterize_points_0",
     ),
 }

@@ -7,8 +7,8 @@ import numpy as np
 
 from regionc.codegen.c.code import Code
 from regionc.codegen.form.kernel import Var
-from regionc.ir.formula import BOOL, COMPARISONS
-from regionc.ir.types import DType
+from regionc.ir.operators import COMPARISONS
+from regionc.ir.types import BOOL, DType
 
 _OPERATORS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "quotient": "/", "fmod": "%", "modulo": "%"},

@@ -11,11 +11,10 @@ from regionc.codegen.c.expressions import Expressions, type_name
 from regionc.codegen.c.render import Renderer
 from regionc.codegen.tasks import Recipe, Task, generate, phases_of
 from regionc.errors import RegioncError
-from regionc.externs.session import describe_nodes
-from regionc.ir.formula import is_arithmetic
 from regionc.ir.names import Names
+from regionc.ir.operators import is_arithmetic
 from regionc.ir.program import Program
-from regionc.ir.steps import CallStep, ComputeStep, KernelStep, RasterStep, Step
+from regionc.ir.steps import Step, describe_nodes
 from regionc.ir.target import SCALAR
 from regionc.progress import track
 
@@ -75,11 +74,10 @@ class _File:
     def _steps(self, body: Code) -> None:
         steps: list[tuple[Step, list[str]]] = []
         for step in track(self._program.steps, "writing C"):
-            if isinstance(step, CallStep):
-                raise RegioncError(
-                    f"C cannot be emitted for a call step, which needs onnxruntime: {describe_nodes(step.ops)}"
-                )
-            steps.append((step, [self._call(task) for phase in phases_of(step, self._program) for task in phase]))
+            phases = phases_of(step, self._program)
+            if phases is None:
+                raise RegioncError(f"C cannot be emitted for {_without_kernel(step, self._program)}")
+            steps.append((step, [self._call(task) for phase in phases for task in phase]))
         if None in self._used:
             body.line("uint8_t failed[8] = {0};")
         for name, parameter in self._parameters.items():
@@ -162,9 +160,10 @@ class _File:
 
 
 def _origin_of(step: Step) -> str:
-    ops = [] if isinstance(step, RasterStep | ComputeStep) else list(step.ops)
-    if not isinstance(step, KernelStep | CallStep):
-        ops += [op for region in step.regions for op in region.ops]
-    if isinstance(step, ComputeStep):
-        ops += [op for nest in step.all_nests for op in nest.ops]
-    return ", ".join(dict.fromkeys(ops or step.reads)) or "constants"
+    return ", ".join(step.ops or step.reads) or "constants"
+
+
+def _without_kernel(step: Step, program: Program) -> str:
+    if step.is_delegated:
+        return f"a call step, which needs onnxruntime: {describe_nodes(step.ops)}"
+    return f"{describe_nodes(step.ops)}: it {' and '.join(step.notes(program.tensors))}, which has no kernel"

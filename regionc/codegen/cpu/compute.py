@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from regionc.codegen.cpu.layout import Layout, choose_layout
 from regionc.codegen.cpu.prefetch import Held
-from regionc.codegen.cpu.traversal import PREFETCH_FROM
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.evaluate import Evaluator, Points, Values, dot, stored_as
 from regionc.codegen.form.kernel import INDEX, Address, Builder, Kernel, Var
 from regionc.codegen.form.lanes import Lane, route, vector_runs
 from regionc.codegen.form.numbers import Number
-from regionc.codegen.form.tiling import tile_offsets
+from regionc.codegen.form.tiling import PREFETCH_FROM, tile_offsets
 from regionc.codegen.routines import Bundle, Routine
-from regionc.ir.formula import REDUCTIONS
+from regionc.ir.operators import REDUCTIONS
 from regionc.ir.target import Vectors
+from regionc.ir.terms import Read
 from regionc.ir.types import DType
 
 
@@ -51,17 +51,17 @@ class _Emitter:
         self._vectors = vectors
         self._first = first = bundle.nests[0]
         self._layout: Layout = choose_layout(bundle, vectors, streamed)
-        self._free = range(first.tiled, len(first.box.counts) - first.reduced)
+        self._free = range(first.tiled, len(first.counts) - first.reduced)
         self._lanes = self._layout.lanes if self._layout.axis in self._free else 1
-        self._dtype = stored_as(first.formula.terms[-1].dtype)
+        self._dtype = stored_as(first.formula.dtype)
         self._evaluators = [Evaluator(b, nest, vectors, flag) for nest in bundle.nests]
         self.units = self._layout.sweep.units
 
     def emit(self, unit: Var, tile: Var) -> None:
         b, first, sweep = self._b, self._first, self._layout.sweep
-        outer = [b.digit(tile, first.box.counts[: first.tiled], axis) for axis in range(first.tiled)]
-        offsets = [nest.box.offsets[0] for nest in self.bundle.nests]
-        base = b.linear(list(zip(outer, first.box.affines[0].strides, strict=False)))
+        outer = [b.digit(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
+        offsets = [nest.dst.offset for nest in self.bundle.nests]
+        base = b.linear(list(zip(outer, first.dst.strides, strict=False)))
         strides = [*[0] * first.tiled, *sweep.strides, *[0] * first.reduced]
         block = sweep.tiling.block(b, unit)
         ahead = self._run_ahead(block, outer) if self._layout.ahead else None
@@ -83,11 +83,11 @@ class _Emitter:
         """Those with fixed addresses, outside reductions."""
         streams: dict[tuple[int, tuple[int, ...], DType], set[int]] = defaultdict(set)
         for nest in self.bundle.nests:
-            for term in (nest.formula.terms[k] for k in nest.formula.needed_by([len(nest.formula.terms) - 1])):
-                if term.op == "read" and not term.args and term.attr.origin.nbytes >= PREFETCH_FROM:
-                    offset, strides = nest.box.affines[term.attr.form]
+            for term in (nest.formula.terms[k] for k in nest.formula.needed_by([nest.formula.result])):
+                if isinstance(term, Read) and not term.indices and term.buffer.nbytes >= PREFETCH_FROM:
+                    offset, strides = nest.address(term)
                     strides = strides[: len(corner)]
-                    key = term.attr.origin.pointer, strides, stored_as(term.dtype)
+                    key = term.buffer.pointer, strides, stored_as(term.dtype)
                     streams[key].update(offset + at for at in tile_offsets(self._layout.tile, strides))
         for (pointer, strides, dtype), offsets in streams.items():
             at = Address(pointer, self._b.linear(list(zip(corner, strides, strict=True))))
@@ -115,9 +115,7 @@ class _Emitter:
     ) -> Iterator[tuple[int, tuple[int, ...], Var]]:
         points = Points(corner, starts, self._layout.axis, self._lanes)
         for member, (nest, evaluator) in enumerate(zip(self.bundle.nests, self._evaluators, strict=True)):
-            values = evaluator.evaluate(
-                len(nest.formula.terms) - 1, points, self._layout.axis, self._layout.lanes, known
-            )
+            values = evaluator.evaluate(nest.formula.result, points, self._layout.axis, self._layout.lanes, known)
             for start, value in zip(starts, values, strict=True):
                 yield member, start, value.to(self._dtype).widened(self._lanes)
 
@@ -178,7 +176,7 @@ def scattering(scatter: Scatter, vectors: Vectors) -> tuple[Kernel, int]:
         with b.loop(0, width // lanes) as j:
             target = Address(0, b.linear([(row.var, width), (j, lanes)]))
             value = Number(b, b.load(Address(2, b.linear([(i, width), (j, lanes)])), stored_as(dtype), lanes))
-            if reduction != "none":
+            if reduction != "set":
                 b.fence(0)
                 old = Number(b, b.load(target, stored_as(dtype), lanes))
                 value = arithmetic.ufunc(REDUCTIONS[reduction], *(arithmetic.cast(x, dtype) for x in (old, value)))

@@ -15,7 +15,7 @@ from regionc.codegen.form.lanes import (
     route,
     vector_runs,
 )
-from regionc.codegen.form.tiling import Access, choose_tile, tile_offsets
+from regionc.codegen.form.tiling import Walk, choose_tile, tile_offsets
 from regionc.codegen.patterns import Pattern, Strand
 from regionc.ir.target import Vectors
 from regionc.ir.types import DType
@@ -49,12 +49,12 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
     return b.finish(), sweep.units
 
 
-def accesses(pattern: Pattern) -> tuple[Access, list[Access]]:
+def accesses(pattern: Pattern) -> tuple[Walk, list[Walk]]:
     """The write, and the read behind each further pointer."""
     word, strands = pattern.word, pattern.strands
     src_strides = {strand.pointer: strand.src.strides for strand in strands}
-    reads = [Access(s, word, sum(strand.pointer == p for strand in strands)) for p, s in src_strides.items()]
-    return Access(pattern.dst_strides, word, len(strands)), reads
+    reads = [Walk(s, word, sum(strand.pointer == p for strand in strands)) for p, s in src_strides.items()]
+    return Walk(pattern.dst_strides, word, len(strands)), reads
 
 
 class TileMoves:

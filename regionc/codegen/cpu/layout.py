@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from regionc.codegen.cpu.prefetch import terms_ahead
 from regionc.codegen.cpu.traversal import Sweep, choose_sweep
+from regionc.codegen.form.folds import ACCUMULATORS
 from regionc.codegen.form.lanes import floor_power_of_two
-from regionc.codegen.form.tiling import Access, grow
-from regionc.codegen.routines import Bundle
-from regionc.ir.formula import REDUCTIONS
-from regionc.ir.steps import Nest
+from regionc.codegen.form.tiling import Walk, grow
+from regionc.codegen.routines import Bundle, Operand
+from regionc.ir.nest import Nest
+from regionc.ir.operators import REDUCTIONS
 from regionc.ir.target import Vectors
+from regionc.ir.terms import Read
 
-ACCUMULATORS = 4
-"""Independent vectors that a reduction keeps going, to hide the latency of its operation."""
 _ROLL_FROM = 192
 _MAX_CODE = 1536
 """Both count the terms that a tile emits."""
@@ -39,26 +39,26 @@ class Layout(NamedTuple):
 class _Stream(NamedTuple):
     """A read or the write, over all of a nest's axes."""
 
-    access: Access
+    access: Walk
     times: int
     """How often it happens for each element of the result."""
     indexed: tuple[tuple[frozenset[int], int], ...] = ()
     """For each digit, the axes along which it changes, and its stride."""
 
 
-def _streams(nest: Nest) -> tuple[list[_Stream], list[frozenset[int]]]:
+def _streams(nest: Nest[Operand]) -> tuple[list[_Stream], list[frozenset[int]]]:
     """The reads, and for each term the axes along which it changes."""
-    written = len(nest.box.counts) - nest.reduced
+    written = len(nest.counts) - nest.reduced
     streams = []
     changes: list[frozenset[int]] = []
     for term in nest.formula.terms:
         axes = frozenset[int]().union(*(changes[arg] for arg in term.args))
-        if term.op == "read":
-            strides = nest.box.affines[term.attr.form].strides
+        if isinstance(term, Read):
+            strides = nest.address(term).strides
             axes |= {axis for axis, stride in enumerate(strides) if stride}
-            indexed = tuple((changes[arg], d.stride) for arg, d in zip(term.args, term.attr.digits, strict=True))
-            times = prod(nest.box.counts[written:]) if max(axes, default=0) >= written else 1
-            streams.append(_Stream(Access(strides, term.dtype.itemsize), times, indexed))
+            indexed = tuple((changes[index.source], index.stride) for index in term.indices)
+            times = prod(nest.counts[written:]) if max(axes, default=0) >= written else 1
+            streams.append(_Stream(Walk(strides, term.dtype.itemsize), times, indexed))
         changes.append(frozenset(axis for axis in axes if axis < written) if term.op in REDUCTIONS else axes)
     return streams, changes
 
@@ -78,12 +78,12 @@ def _vector_cost(stream: _Stream, axis: int, lanes: int, free: range) -> float:
 
 def choose_layout(bundle: Bundle, vectors: Vectors, streamed: bool) -> Layout:
     first = bundle.nests[0]
-    counts = first.box.counts
+    counts = first.counts
     free = range(first.tiled, len(counts) - first.reduced)
     terms = [term for nest in bundle.nests for term in nest.formula.terms]
-    offsets = [nest.box.offsets[0] for nest in bundle.nests]
+    offsets = [nest.dst.offset for nest in bundle.nests]
     interleaved = len(offsets) if max(offsets) - min(offsets) < len(offsets) else 1
-    write = _Stream(Access(first.box.affines[0].strides, terms[-1].dtype.itemsize, interleaved), len(offsets))
+    write = _Stream(Walk(first.dst.strides, terms[-1].dtype.itemsize, interleaved), len(offsets))
     analysed = list(map(_streams, bundle.nests))
     reads = list(dict.fromkeys(stream for streams, _ in analysed for stream in streams))
 
@@ -110,7 +110,7 @@ def choose_layout(bundle: Bundle, vectors: Vectors, streamed: bool) -> Layout:
         most = min(most, _TRANSPOSED_LANES)
     lanes = min(most, floor_power_of_two(counts[axis]))
 
-    def own(access: Access, skip: int = -1) -> Access:
+    def own(access: Walk, skip: int = -1) -> Walk:
         return access._replace(strides=tuple(0 if k == skip else access.strides[k] for k in free))
 
     extents, tile, rolled = counts[free.start : free.stop], [1] * len(free), None

@@ -5,16 +5,17 @@ the loads wait for it. In a loop of their own, the chains of successive tiles ov
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from regionc.codegen.form.kernel import INDEX, Address, Builder, Var
 from regionc.codegen.form.numbers import Number
-from regionc.ir.formula import BOOL, Formula
+from regionc.codegen.routines import Operand
+from regionc.ir.formula import Formula
+from regionc.ir.types import BOOL
 
 _LONG_CHAIN = 8
 
 
-def terms_ahead(formula: Formula[Any], varies: Sequence[bool]) -> list[int]:
+def terms_ahead(formula: Formula[Operand], varies: Sequence[bool]) -> list[int]:
     """The terms that need no gather and that those which do are built on, if a gather waits long for them.
 
     `varies` says which terms differ from lane to lane.

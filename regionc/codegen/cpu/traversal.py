@@ -10,11 +10,9 @@ from contextlib import ExitStack, contextmanager
 from math import prod
 
 from regionc.codegen.form.kernel import Address, Builder, Var
-from regionc.codegen.form.tiling import LINE_BYTES, Access, Tiling, choose_block
+from regionc.codegen.form.tiling import LINE_BYTES, PREFETCH_FROM, Tiling, Walk, choose_block
 from regionc.ir.types import DType
 
-PREFETCH_FROM = 1 << 20
-"""Work on fewer bytes than this is likely to find them in the cache."""
 _CACHED_RUNS, _CACHED_BLOCK = (256, 256), 4096
 _STREAMED_RUNS, _STREAMED_BLOCK = (1024, 256), 2048
 """The bytes aimed for in a block's runs of writes and of reads, and in the whole block."""
@@ -24,7 +22,7 @@ _SHORTEST_STREAM, _MAX_STAGED = 448, 128 << 10
 class Sweep:
     """Visits every tile of a box, with stores that go straight to the result."""
 
-    def __init__(self, tiling: Tiling, write: Access) -> None:
+    def __init__(self, tiling: Tiling, write: Walk) -> None:
         self.tiling = tiling
         self._write = write
         self.units = tiling.units
@@ -55,7 +53,7 @@ class Sweep:
 class _Streaming(Sweep):
     """Tiles store to scratch that holds one block, densely."""
 
-    def __init__(self, tiling: Tiling, write: Access) -> None:
+    def __init__(self, tiling: Tiling, write: Walk) -> None:
         super().__init__(tiling, write)
         strides, self._run = [0] * len(tiling.counts), list[int]()
         self._elements = self.run_elements = write.width
@@ -107,7 +105,7 @@ class _Streaming(Sweep):
 
 
 def choose_sweep(
-    counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int], streamed: bool, effort: int = 1
+    counts: Sequence[int], write: Walk, reads: Sequence[Walk], tile: Sequence[int], streamed: bool, effort: int = 1
 ) -> Sweep:
     """To be `streamed`, the `write.width` elements of a point must be neighbours with no gap."""
     if streamed:

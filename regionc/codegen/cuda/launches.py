@@ -25,7 +25,7 @@ from regionc.codegen.patterns import Pattern, Strand
 from regionc.codegen.routines import Routine
 from regionc.codegen.tasks import Task, phases_of
 from regionc.ir.program import Program
-from regionc.ir.steps import CallStep, KernelStep
+from regionc.ir.steps import Step
 
 SPECIALISE_BYTES = 16 << 10
 MAX_PATTERNS = 48
@@ -68,12 +68,13 @@ class Source:
         self._device, self._entries = Code(), Code()
         self.can_fail = False
         """Whether a kernel checks indices."""
-        self.actions: list[Launch | KernelStep | CallStep] = []
+        self.actions: list[Launch | Step] = []
         for step in program.steps:
-            if isinstance(step, KernelStep | CallStep):
+            phases = phases_of(step, program) if step.stages else None
+            if phases is None:
                 self.actions.append(step)
             else:
-                self._step([task for phase in phases_of(step, program) for task in phase])
+                self._step([task for phase in phases for task in phase])
         slots = f"struct Slots {{ uint8_t *at[{memory.slots}]; }};"
         parts = (
             "namespace regionc {\n",

@@ -5,7 +5,6 @@ import numpy as np
 from regionc.errors import RegioncError
 from regionc.ir.program import ALIGNMENT, Program
 from regionc.ir.types import Array
-from regionc.runtime.frame import slots_of
 
 ARENA, CONSTANTS, FLAG, SCRATCH, FIRST_ARRAY = range(5)
 MAX_ARRAYS = 4000
@@ -15,7 +14,7 @@ MAX_ARRAYS = 4000
 class Memory:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._arrays = slots_of(program)
+        self._arrays = program.slots
         if len(self._arrays) > MAX_ARRAYS:
             raise RegioncError(f"a plan on a GPU has at most {MAX_ARRAYS} inputs and outputs, got {len(self._arrays)}")
         self.slots = FIRST_ARRAY + len(self._arrays)

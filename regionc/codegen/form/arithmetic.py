@@ -5,8 +5,7 @@ from math import factorial, log
 import numpy as np
 
 from regionc.codegen.form.numbers import Number
-from regionc.ir.formula import BOOL
-from regionc.ir.types import DType
+from regionc.ir.types import BOOL, DType
 
 _ON_BOOLS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}
 

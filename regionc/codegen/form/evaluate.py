@@ -8,18 +8,18 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from regionc.codegen.cpu.layout import ACCUMULATORS
-from regionc.codegen.cpu.traversal import PREFETCH_FROM
 from regionc.codegen.form import arithmetic
-from regionc.codegen.form.folds import Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
+from regionc.codegen.form.folds import ACCUMULATORS, Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
 from regionc.codegen.form.kernel import INDEX, Address, Builder, Var
 from regionc.codegen.form.lanes import Lane, load_lanes, load_vectors, route
 from regionc.codegen.form.numbers import Number
-from regionc.codegen.form.tiling import LINE_BYTES
-from regionc.ir.formula import BOOL, COMPARISONS, REDUCTIONS, Digit, Term, identity_of
-from regionc.ir.steps import Nest
+from regionc.codegen.form.tiling import LINE_BYTES, PREFETCH_FROM
+from regionc.codegen.routines import Operand
+from regionc.ir.nest import Nest
+from regionc.ir.operators import COMPARISONS, identity_of
 from regionc.ir.target import Vectors
-from regionc.ir.types import DType
+from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Scalar
+from regionc.ir.types import BOOL, DType
 
 Values: TypeAlias = dict[int, list[Number]]
 """By the position of a term, its value for each vector of a tile."""
@@ -56,16 +56,16 @@ def dot(index: Sequence[int], strides: Sequence[int]) -> int:
 
 
 class Evaluator:
-    def __init__(self, b: Builder, nest: Nest, vectors: Vectors, flag: int) -> None:
+    def __init__(self, b: Builder, nest: Nest[Operand], vectors: Vectors, flag: int) -> None:
         self._b = b
         self._nest = nest
         self._vectors = vectors
         self._flag = flag
         self._lanes: dict[Var, list[Var]] = {}
-        self._written = len(nest.box.counts) - nest.reduced
+        self._written = len(nest.counts) - nest.reduced
         # Narrow addresses double the lanes of a gather.
-        small = all(t.attr.origin.nbytes < 2**30 for t in nest.formula.terms if t.op == "read" and t.args)
-        small = small and all(term.attr.extent < 2**30 for term in nest.formula.terms if term.op == "index")
+        small = all(read.buffer.nbytes < 2**30 for read in nest.formula.reads if read.indices)
+        small = small and all(term.extent < 2**30 for term in nest.formula.terms if isinstance(term, CheckedIndex))
         self._address_dtype = np.dtype(np.int32) if small else INDEX
 
     def evaluate(
@@ -77,12 +77,12 @@ class Evaluator:
         for position in self._nest.formula.needed_by([root], values):
             term = terms[position]
             args = [values[arg] for arg in term.args if arg in values]
-            interleaved = term.op != "read" and any(isinstance(arg, _Interleaved) for arg in args)
+            interleaved = not isinstance(term, Read) and any(isinstance(arg, _Interleaved) for arg in args)
             args = [self._ordered(arg, interleaved, points.lanes) for arg in args]
             operands = [tuple(arg[k] for arg in args) for k in range(len(points.starts))]
-            if term.op == "read":
+            if isinstance(term, Read):
                 values[position] = self._read(term, operands, points)
-            elif term.op not in REDUCTIONS:
+            elif not isinstance(term, Reduction):
                 results = [self._apply(term, *each) for each in operands]
                 values[position] = _Interleaved(results) if interleaved else results
             elif lane_axis < self._written:
@@ -111,26 +111,26 @@ class Evaluator:
         wanted = [flat[start : start + lanes] for start in range(0, len(flat), lanes)]
         return _Interleaved(Number(self._b, var) for var in route(self._b, wanted, lanes))
 
-    def _apply(self, term: Term, *args: Number) -> Number:
-        match term.op:
-            case "constant":
-                return Number(self._b, self._b.constant(np.frombuffer(term.attr, term.dtype)))
-            case "index":
+    def _apply(self, term: Scalar | CheckedIndex | Apply, *args: Number) -> Number:
+        match term:
+            case Scalar():
+                return Number(self._b, self._b.constant(np.frombuffer(term.bits, term.dtype)))
+            case CheckedIndex():
                 return self._index(term, *args)
-            case "cast":
+            case Apply(op="cast"):
                 return arithmetic.cast(args[0], term.dtype)
-            case "where":
+            case Apply(op="where"):
                 return args[1].where(args[0], args[2])
         return arithmetic.ufunc(term.op, *args)
 
-    def _index(self, term: Term, value: Number) -> Number:
+    def _index(self, term: CheckedIndex, value: Number) -> Number:
         """An index out of range raises the flag and becomes 0, so no stray address is ever formed."""
-        extent, source = term.attr.extent, self._nest.formula.terms[term.args[0]]
-        if source.op == "read" and source.attr.origin.highest is not None and source.attr.origin.highest < extent:
+        extent, source = term.extent, self._nest.formula.terms[term.arg]
+        if isinstance(source, Read) and source.buffer.highest is not None and source.buffer.highest < extent:
             return value.to(INDEX)
         size = max(value.dtype.itemsize, self._address_dtype.itemsize)
         wide = value.to(f"{value.dtype.kind}{size}")
-        wrapped = ((wide + extent).where(wide < 0, wide) if wide.dtype.kind == "i" and term.attr.wraps else wide).bits(
+        wrapped = ((wide + extent).where(wide < 0, wide) if wide.dtype.kind == "i" and term.wraps else wide).bits(
             f"u{size}"
         )
         inside = wrapped < extent
@@ -140,31 +140,33 @@ class Evaluator:
     def prefetch(self, known: Values, points: Points) -> None:
         """Ask for the lines of gathers whose indices are `known`. Neighbouring lanes tend to share them."""
         lines: dict[tuple[Var, int, int], tuple[int, DType]] = {}
-        for term in self._nest.formula.terms:
-            is_known = term.op == "read" and term.args and all(arg in known for arg in term.args)
-            if not is_known or term.attr.origin.nbytes < PREFETCH_FROM:
+        for term in self._nest.formula.reads:
+            is_known = term.indices and all(arg in known for arg in term.args)
+            if not is_known or term.buffer.nbytes < PREFETCH_FROM:
                 continue
             _, gathers = self._addresses(term, list(zip(*(known[arg] for arg in term.args), strict=True)), points)
             for address, members in gathers.items():
                 for _, first in members:
-                    line = address, term.attr.origin.pointer, first * term.dtype.itemsize // LINE_BYTES
+                    line = address, term.buffer.pointer, first * term.dtype.itemsize // LINE_BYTES
                     lines.setdefault(line, (first, stored_as(term.dtype)))
         for (address, pointer, _), (first, dtype) in lines.items():
             for at in self._each_lane(address)[::_PREFETCH_EVERY]:
                 self._b.prefetch(Address(pointer, at, first), dtype)
         self._lanes.clear()
 
-    def _addresses(self, term: Term, indices: list[tuple[Number, ...]], points: Points) -> tuple[_Loads, _Gathers]:
+    def _addresses(
+        self, term: Read[Operand], indices: list[tuple[Number, ...]], points: Points
+    ) -> tuple[_Loads, _Gathers]:
         b = self._b
-        offset, strides = self._nest.box.affines[term.attr.form]
+        offset, strides = self._nest.address(term)
         corner = b.linear(list(zip(points.corner, strides, strict=True)))
         step = strides[points.axis]
-        bounds = [self._nest.formula.terms[arg].attr.extent for arg in term.args]
+        bounds = [self._nest.formula.checked_index(index).extent for index in term.indices]
         loads: _Loads = defaultdict(list)
         gathers: _Gathers = defaultdict(list)
         for k, start in enumerate(points.starts):
             base, first, varying = Number(b, corner), offset + dot(start, strides), []
-            for index, bound, digit in zip(indices[k], bounds, term.attr.digits, strict=True):
+            for index, bound, digit in zip(indices[k], bounds, term.indices, strict=True):
                 moved = self._digit(index, bound, digit)
                 if moved.var.lanes == 1:
                     base += moved.to(self._b.index_dtype)
@@ -177,7 +179,7 @@ class Evaluator:
                 loads[base.var].append((k, [first + lane * step for lane in range(points.lanes if step else 1)]))
         return loads, gathers
 
-    def _read(self, term: Term, indices: list[tuple[Number, ...]], points: Points) -> list[Number]:
+    def _read(self, term: Read[Operand], indices: list[tuple[Number, ...]], points: Points) -> list[Number]:
         b, dtype = self._b, stored_as(term.dtype)
         loads, gathers = self._addresses(term, indices, points)
         results: dict[int, Var] = {}
@@ -189,13 +191,13 @@ class Evaluator:
                 continue
             # The channels of a texel lie together: one load for each lane, and a transpose, beat a gather each.
             places = self._each_lane(address)
-            rows = [load_lanes(b, Address(term.attr.origin.pointer, at), offsets, dtype, width) for at in places]
+            rows = [load_lanes(b, Address(term.buffer.pointer, at), offsets, dtype, width) for at in places]
             if [first for _, first in members] == offsets and len(offsets) == len(points.starts):
                 return self._interleave([row[first] for row in rows for first in offsets], points.lanes)
             columns = route(b, [[row[first] for row in rows] for _, first in members], width)
             results.update(zip((k for k, _ in members), columns, strict=True))
         for address, group in loads.items():
-            lanes = load_vectors(b, Address(term.attr.origin.pointer, address), [run for _, run in group], dtype, width)
+            lanes = load_vectors(b, Address(term.buffer.pointer, address), [run for _, run in group], dtype, width)
             results.update(zip((k for k, _ in group), route(b, lanes, width), strict=True))
         return [arithmetic.cast(Number(b, results[k]), term.dtype) for k in range(len(points.starts))]
 
@@ -210,7 +212,7 @@ class Evaluator:
         lanes = (b.load(held._replace(offset=lane), addresses.dtype) for lane in range(addresses.lanes))
         return self._lanes.setdefault(addresses, [Number(b, lane).to(INDEX).var for lane in lanes])
 
-    def _digit(self, index: Number, bound: int, digit: Digit) -> Number:
+    def _digit(self, index: Number, bound: int, digit: IndexTerm) -> Number:
         """`index` is below `bound`."""
         index = index.to(self._b.index_dtype if index.var.lanes == 1 else self._address_dtype)
         if digit.divisor >= bound or not digit.stride:
@@ -219,8 +221,8 @@ class Evaluator:
         place = place.op("modulo", digit.extent) if digit.divisor * digit.extent < bound else place
         return place * digit.stride if digit.stride != 1 else place
 
-    def _gather(self, term: Term, address: Number, offset: int) -> Var:
-        b, origin, dtype = self._b, term.attr.origin, stored_as(term.dtype)
+    def _gather(self, term: Read[Operand], address: Number, offset: int) -> Var:
+        b, origin, dtype = self._b, term.buffer, stored_as(term.dtype)
         size = dtype.itemsize
         if size >= 4 or origin.nbytes < 4:
             return b.gather(origin.pointer, origin.nbytes, (address + offset).var, dtype, size)
@@ -231,16 +233,16 @@ class Evaluator:
         word = Number(b, b.gather(origin.pointer, origin.nbytes, fetched.var, np.dtype(np.uint32), 1))
         return (word >> ((wanted - fetched + within) * 8).to(np.uint32)).to(f"u{size}").bits(dtype).var
 
-    def _reduce(self, term: Term, points: Points) -> list[Number]:
+    def _reduce(self, term: Reduction, points: Points) -> list[Number]:
         counts = self._nest.box.counts[self._written :]
         fold = fold_for(term, prod(counts), is_in_order=len(counts) <= 1)
         totals = Totals(self._b, fold, points.lanes, len(points.starts))
         with totals.loops(counts) as (counters, inner):
             moved = points._replace(corner=[*points.corner[: self._written], *counters])
-            inner.add(self.evaluate(term.args[0], moved, points.axis, points.lanes))
+            inner.add(self.evaluate(term.arg, moved, points.axis, points.lanes))
         return list(map(fold.result, totals.states()))
 
-    def _reduce_across_lanes(self, term: Term, point: Points, axis: int, lanes: int) -> Number:
+    def _reduce_across_lanes(self, term: Reduction, point: Points, axis: int, lanes: int) -> Number:
         b, counts = self._b, self._nest.box.counts
         vectors = min(ACCUMULATORS, counts[axis] // lanes)
         steps = prod(counts[self._written :]) // counts[axis] * -(-counts[axis] // (lanes * vectors))
@@ -258,7 +260,7 @@ class Evaluator:
         b.fence(held.pointer)
         return Number(b, b.load(held, term.dtype))
 
-    def _fold_across_lanes(self, fold: Fold, term: Term, point: Points, vectors: int) -> State:
+    def _fold_across_lanes(self, fold: Fold, term: Reduction, point: Points, vectors: int) -> State:
         """The reduced axis that the lanes run along is taken in rounds of so many `vectors`."""
         b, counts, axis, lanes = self._b, self._nest.box.counts, point.axis, point.lanes
         count, others = counts[axis], [*counts[self._written : axis], *counts[axis + 1 :]]
@@ -270,7 +272,7 @@ class Evaluator:
             corner = [*point.corner[: self._written], *counters]
             corner.insert(axis, along)
             starts = [[first * (k == axis) for k in range(len(corner))] for first in firsts]
-            return self.evaluate(term.args[0], Points(corner, starts, axis, lanes), axis, lanes)
+            return self.evaluate(term.arg, Points(corner, starts, axis, lanes), axis, lanes)
 
         def leftover(counters: list[Var], first: int) -> Number:
             # The last vector is moved back to end with the axis, and what it sees twice is masked.

@@ -16,8 +16,12 @@ import numpy as np
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.kernel import Builder, Var
 from regionc.codegen.form.numbers import Number
-from regionc.ir.formula import INT64, REDUCTIONS, SUM_RUN, Term, identity_of
-from regionc.ir.types import Array, DType
+from regionc.ir.operators import REDUCTIONS, SUM_RUN, identity_of
+from regionc.ir.terms import Reduction
+from regionc.ir.types import INT64, Array, DType
+
+ACCUMULATORS = 4
+"""Independent vectors that a reduction keeps going, to hide the latency of its operation."""
 
 State: TypeAlias = tuple[Number, ...]
 """What a fold keeps of the values that it has seen."""
@@ -130,7 +134,7 @@ class ScaledProduct(Fold):
         return ((exponent + self._bias) << np.finfo(self.dtype).nmant).bits(self.dtype)
 
 
-def fold_for(term: Term, steps: int, *, is_in_order: bool) -> Fold:
+def fold_for(term: Reduction, steps: int, *, is_in_order: bool) -> Fold:
     """`steps` is how many values one total takes. A product `is_in_order` if it is taken as NumPy takes it."""
     if term.dtype in (np.float32, np.float64):
         if term.op == "sum" and steps > SUM_RUN:

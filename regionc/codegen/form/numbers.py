@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from regionc.codegen.form.kernel import INDEX, Builder, Var
-from regionc.ir.formula import BOOL, COMPARISONS
-from regionc.ir.types import DType
+from regionc.ir.operators import COMPARISONS
+from regionc.ir.types import BOOL, DType
 
 
 def _operator(op: str) -> Callable[["Number", Any], "Number"]:

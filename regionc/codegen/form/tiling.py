@@ -11,10 +11,12 @@ MAX_TILE_VECTORS = 32
 MAX_GAP = 4
 """A read whose stride is at most this many elements still loads whole vectors, and drops the gaps."""
 LINE_BYTES = 64
+PREFETCH_FROM = 1 << 20
+"""Work on fewer bytes than this is likely to find them in the cache."""
 _MAX_REPEATS = 8
 
 
-class Access(NamedTuple):
+class Walk(NamedTuple):
     """How one stream of reads or writes walks a box. Each point touches `width` neighbouring elements."""
 
     strides: tuple[int, ...]
@@ -22,7 +24,7 @@ class Access(NamedTuple):
     width: int = 1
 
 
-def grow(extents: list[int], counts: Sequence[int], access: Access, goal: int, gap: int, exact: bool) -> None:
+def grow(extents: list[int], counts: Sequence[int], access: Walk, goal: int, gap: int, exact: bool) -> None:
     """Lengthen `extents`, densest axis first, until the access spans runs of `goal` elements or has no more.
 
     With `exact`, the run becomes a multiple of `goal`, which wastes no lane.
@@ -39,7 +41,7 @@ def grow(extents: list[int], counts: Sequence[int], access: Access, goal: int, g
         span = max(span, stride * counts[axis])
 
 
-def choose_tile(counts: Sequence[int], write: Access, reads: Sequence[Access], lanes: int) -> tuple[list[int], int]:
+def choose_tile(counts: Sequence[int], write: Walk, reads: Sequence[Walk], lanes: int) -> tuple[list[int], int]:
     """Extents of a tile with runs of whole vectors on every side, and the lanes of those vectors."""
     while True:
         for exact in (True, False):
@@ -54,7 +56,7 @@ def choose_tile(counts: Sequence[int], write: Access, reads: Sequence[Access], l
 
 
 def choose_block(
-    counts: Sequence[int], write: Access, reads: Sequence[Access], tile: Sequence[int], runs: tuple[int, int], size: int
+    counts: Sequence[int], write: Walk, reads: Sequence[Walk], tile: Sequence[int], runs: tuple[int, int], size: int
 ) -> list[int]:
     """Extents of a block, the unit of work: `runs` bytes long for the write and the reads, and `size` in all."""
     extents = list(tile)

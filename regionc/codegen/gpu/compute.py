@@ -9,7 +9,7 @@ from regionc.codegen.form.folds import Fold, State, Totals, fold_for
 from regionc.codegen.form.kernel import Address, Builder, Kernel, Var
 from regionc.codegen.form.lanes import route, vector_runs
 from regionc.codegen.form.numbers import Number
-from regionc.codegen.form.tiling import Access
+from regionc.codegen.form.tiling import Walk
 from regionc.codegen.gpu.grid import (
     ACCESS_BYTES,
     READ_RUN,
@@ -23,9 +23,9 @@ from regionc.codegen.gpu.grid import (
     index_dtype_for,
     widen,
 )
-from regionc.codegen.routines import Bundle, Routine
-from regionc.ir.formula import Term
-from regionc.ir.steps import Nest
+from regionc.codegen.routines import Bundle, Operand, Routine
+from regionc.ir.nest import Nest
+from regionc.ir.terms import CheckedIndex, Reduction
 
 _MAX_CODE = 512
 """The terms that a thread's tile may emit."""
@@ -58,7 +58,7 @@ def computing(routine: Routine) -> tuple[Kernel, int]:
         tile = b.linear([(turn, blocks), (block, 1)])
         for bundle in routine.bundles:
             first, emitter = bundle.nests[0], _Emitter(b, bundle, flag)
-            outer = [b.digit(tile, first.box.counts[: first.tiled], axis) for axis in range(first.tiled)]
+            outer = [b.digit(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
             for unit in each(b, emitter.grid.units):
                 emitter.emit(unit, outer)
             b.barrier(bundle.output.pointer)
@@ -69,14 +69,14 @@ def _reaches(bundle: Bundle) -> list[int]:
     """The counts and addresses that occur."""
     reaches = []
     for nest in bundle.nests:
-        reaches += [nest.box.bounds(0)[1], prod(nest.box.counts[len(nest.box.counts) - nest.reduced :])]
-        reaches += [t.attr.origin.nbytes // t.dtype.itemsize for t in nest.formula.terms if t.op == "read"]
-        reaches += [term.attr.extent for term in nest.formula.terms if term.op == "index"]
+        reaches += [nest.box.bounds(0)[1], prod(nest.counts[len(nest.counts) - nest.reduced :])]
+        reaches += [read.buffer.nbytes // read.dtype.itemsize for read in nest.formula.reads]
+        reaches += [term.extent for term in nest.formula.terms if isinstance(term, CheckedIndex)]
     return reaches
 
 
-def _read_strides(nest: Nest) -> list[tuple[tuple[int, ...], int]]:
-    return [(nest.box.affines[t.attr.form].strides, t.dtype.itemsize) for t in nest.formula.terms if t.op == "read"]
+def _read_strides(nest: Nest[Operand]) -> list[tuple[tuple[int, ...], int]]:
+    return [(nest.address(read).strides, read.dtype.itemsize) for read in nest.formula.reads]
 
 
 class _Emitter:
@@ -85,11 +85,11 @@ class _Emitter:
     def __init__(self, b: Builder, bundle: Bundle, flag: int) -> None:
         self._b, self._bundle, self._flag = b, bundle, flag
         first = bundle.nests[0]
-        free = slice(first.tiled, len(first.box.counts) - first.reduced)
-        counts, strides = first.box.counts[free], first.box.affines[0].strides
-        self._dtype = stored_as(first.formula.terms[-1].dtype)
-        offsets = [nest.box.offsets[0] for nest in bundle.nests]
-        write = Access(
+        free = slice(first.tiled, len(first.counts) - first.reduced)
+        counts, strides = first.counts[free], first.dst.strides
+        self._dtype = stored_as(first.formula.dtype)
+        offsets = [nest.dst.offset for nest in bundle.nests]
+        write = Walk(
             strides[free], self._dtype.itemsize, len(offsets) if max(offsets) - min(offsets) < len(offsets) else 1
         )
         terms = sum(len(nest.formula.terms) for nest in bundle.nests)
@@ -103,14 +103,14 @@ class _Emitter:
         block = list(self._tile)
         widen(block, counts, [write], WARP * lanes * write.itemsize)
         widen(
-            block, counts, (Access(s[free], size) for nest in bundle.nests for s, size in _read_strides(nest)), READ_RUN
+            block, counts, (Walk(s[free], size) for nest in bundle.nests for s, size in _read_strides(nest)), READ_RUN
         )
         fill(block, counts, THREADS * prod(self._tile))
         self.grid = Grid(counts, self._tile, block)
 
     def emit(self, unit: Var, outer: list[Var]) -> None:
         b, first = self._b, self._bundle.nests[0]
-        strides, width = first.box.affines[0].strides, ACCESS_BYTES // self._dtype.itemsize
+        strides, width = first.dst.strides, ACCESS_BYTES // self._dtype.itemsize
         starts = list(product(*map(range, (*[1] * first.tiled, *self._tile, *[1] * first.reduced))))
         for turn in each(b, self.grid.turns):
             inner, guard = self.grid.share(b, unit, turn)
@@ -118,11 +118,9 @@ class _Emitter:
             results = {}
             for nest in self._bundle.nests:
                 points = Points(corner, starts, first.tiled, 1)
-                values = Evaluator(b, nest, VECTORS, self._flag).evaluate(
-                    len(nest.formula.terms) - 1, points, first.tiled, 1
-                )
+                values = Evaluator(b, nest, VECTORS, self._flag).evaluate(nest.formula.result, points, first.tiled, 1)
                 for start, value in zip(starts, values, strict=True):
-                    results[nest.box.offsets[0] + dot(start, strides)] = value.to(self._dtype).var, 0
+                    results[nest.dst.offset + dot(start, strides)] = value.to(self._dtype).var, 0
             base, runs = b.linear(list(zip(corner, strides, strict=True))), vector_runs(results, width)
             with guard:
                 for run, vector in zip(
@@ -131,14 +129,14 @@ class _Emitter:
                     b.store(Address(self._bundle.output.pointer, base, run.start), vector)
 
 
-def _is_long_reduction(nest: Nest) -> bool:
+def _is_long_reduction(nest: Nest[Operand]) -> bool:
     """Whether a thread for each result would leave the GPU idle, or have neighbouring threads read far apart."""
-    written = len(nest.box.counts) - nest.reduced
+    written = len(nest.counts) - nest.reduced
     is_dense = any(
         1 in map(abs, strides[written:]) and 1 not in strides[:written] for strides, _ in _read_strides(nest)
     )
     most = _MANY_RESULTS if is_dense else _FEW_RESULTS
-    return prod(nest.box.counts[written:]) >= _LONG_REDUCTION and nest.written.volume < most
+    return prod(nest.counts[written:]) >= _LONG_REDUCTION and nest.written.volume < most
 
 
 def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:
@@ -151,8 +149,8 @@ def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:
     ]
     for nest in bundle.nests:
         points = Points(corner, [(0,) * len(corner)], 0, 1)
-        (value,) = _BlockEvaluator(b, nest, VECTORS, flag).evaluate(len(nest.formula.terms) - 1, points, 0, 1)
-        offset, strides = nest.box.affines[0]
+        (value,) = _BlockEvaluator(b, nest, VECTORS, flag).evaluate(nest.formula.result, points, 0, 1)
+        offset, strides = nest.dst
         with b.when(Number(b, b.parameter("thread")).eq(0).var):
             address = Address(0, b.linear(list(zip(corner, strides, strict=True))), offset)
             b.store(address, value.to(stored_as(value.dtype)).var)
@@ -162,7 +160,7 @@ def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:
 class _BlockEvaluator(Evaluator):
     """Each thread folds every `THREADS`th point of a reduction, and the block folds their totals as a tree."""
 
-    def _reduce(self, term: Term, points: Points) -> list[Number]:
+    def _reduce(self, term: Reduction, points: Points) -> list[Number]:
         b, thread = self._b, Number(self._b, self._b.parameter("thread"))
         counts = self._nest.box.counts[self._written :]
         fold = fold_for(term, -(-prod(counts) // THREADS), is_in_order=False)
@@ -171,7 +169,7 @@ class _BlockEvaluator(Evaluator):
         with totals.loop(turns.var) as (turn, run):
             number = b.linear([(turn, THREADS), (thread.var, 1)])
             corner = [*points.corner[: self._written], *(b.digit(number, counts, k) for k in range(len(counts)))]
-            run.add(self.evaluate(term.args[0], points._replace(corner=corner), points.axis, 1))
+            run.add(self.evaluate(term.arg, points._replace(corner=corner), points.axis, 1))
         (state,) = totals.states()
         return [fold.result(_merged_threads(b, fold, state))]
 

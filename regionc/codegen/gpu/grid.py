@@ -10,7 +10,7 @@ import numpy as np
 
 from regionc.codegen.form.kernel import INDEX, Builder, Var
 from regionc.codegen.form.numbers import Number
-from regionc.codegen.form.tiling import MAX_GAP, Access, Tiling, grow
+from regionc.codegen.form.tiling import MAX_GAP, Tiling, Walk, grow
 from regionc.ir.target import Vectors
 from regionc.ir.types import DType
 
@@ -27,7 +27,7 @@ def index_dtype_for(reaches: Iterable[int]) -> DType:
     return np.dtype(np.int32) if max(reaches, default=0) < 2**30 else INDEX
 
 
-def aligned_tile(counts: Sequence[int], access: Access, offset: int, lanes: int) -> tuple[list[int], int]:
+def aligned_tile(counts: Sequence[int], access: Walk, offset: int, lanes: int) -> tuple[list[int], int]:
     """A tile of the widest vectors, up to `lanes`, that are aligned wherever it lies, and their lanes."""
     while True:
         tile = [1] * len(counts)
@@ -39,7 +39,7 @@ def aligned_tile(counts: Sequence[int], access: Access, offset: int, lanes: int)
         lanes //= 2
 
 
-def widen(extents: list[int], counts: Sequence[int], reads: Iterable[Access], nbytes: int) -> None:
+def widen(extents: list[int], counts: Sequence[int], reads: Iterable[Walk], nbytes: int) -> None:
     """Lengthen `extents` until each access has runs of `nbytes`, or has no more."""
     for read in reads:
         grow(extents, counts, read, nbytes // read.itemsize, 2 * MAX_GAP, exact=False)

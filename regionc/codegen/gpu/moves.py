@@ -7,7 +7,7 @@ import numpy as np
 
 from regionc.codegen.cpu.copies import TileMoves, accesses
 from regionc.codegen.form.kernel import Address, Builder, Var
-from regionc.codegen.form.tiling import Access
+from regionc.codegen.form.tiling import Walk
 from regionc.codegen.gpu.grid import ACCESS_BYTES, Grid, aligned_tile, each, fill, widen
 from regionc.codegen.patterns import Pattern, Strand
 from regionc.regions.box import Affine, Axis, Box
@@ -29,7 +29,7 @@ def in_registers(b: Builder, pattern: Pattern, tile: Sequence[int], block: Seque
 def transposing(b: Builder, pattern: Pattern, write_tile: list[int]) -> int:
     """A block reads its box in the source's order, and then writes it in the destination's."""
     word, counts, dst_strides, ((shift, _, src),), _ = pattern
-    read_tile, _ = aligned_tile(counts, Access(src.strides, word), src.offset, ACCESS_BYTES // word)
+    read_tile, _ = aligned_tile(counts, Walk(src.strides, word), src.offset, ACCESS_BYTES // word)
     extents = _transposed_extents(pattern, list(map(lcm, read_tile, write_tile)))
     blocks, starts = _own_box(b, pattern, extents)
 

@@ -11,7 +11,7 @@ from regionc.codegen.form.kernel import INDEX, Address, Builder, Kernel
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.gpu.grid import THREADS
 from regionc.errors import RegioncError
-from regionc.ir.formula import REDUCTIONS
+from regionc.ir.operators import REDUCTIONS
 
 
 def _thread_number(b: Builder) -> Number:
@@ -47,7 +47,7 @@ def applying(scatter: Scatter) -> tuple[Kernel, int]:
     is_last = place.eq(updates - 1) | ((place < updates) & key(place + 1).op("quotient", updates).ne(row))
     with b.when(is_last.var):
         place, row = (Number(b, b.pinned(value.var)) for value in (place, row))
-        if reduction == "none":
+        if reduction == "set":
             result = element(2, key(place).op("modulo", updates))
         else:
             first = b.variable(place.var)  # the row's first key, by bisection

@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from regionc.codegen.form.kernel import Var
-from regionc.ir.formula import TRANSCENDENTALS
+from regionc.ir.operators import TRANSCENDENTALS
 from regionc.ir.types import Array, DType
 
 I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))

@@ -9,6 +9,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import integer, integers, one_of
 from regionc.graph.eager import operation
+from regionc.graph.graph import graph_of
 from regionc.ops.image.formats import frame_of
 from regionc.ops.meanings import image as meaning
 from regionc.ops.resample import resize as resize_axes
@@ -91,7 +92,7 @@ def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -
         raise ShapeError(f"expected fill as 1 or {plane.shape[-1]} levels from 0 to 255, got {fill!r}")
     scale = min(Fraction(limit, n) for limit, n in zip(box, frame.size, strict=True))
     plane = _resized(plane, [max(1, round(n * scale)) for n in frame.size], "linear")
-    colour = plane._graph.constant(np.array(levels, np.uint8))
+    colour: Any = graph_of([plane]).constant(np.array(levels, np.uint8))
     for axis, limit in (-2, box[1]), (-3, box[0]):
         spare = limit - plane.shape[axis]
         before, after = (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.externs.algorithm import MAX_SIDE
+from regionc.externs.drawing import MAX_SIDE
 from regionc.graph.arguments import integers
 
 

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.externs.algorithm import MAX_SIDE
+from regionc.externs.drawing import MAX_SIDE
+from regionc.externs.squares import Squares
+from regionc.externs.triangles import Triangles
 from regionc.graph.arguments import integers
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply, known_value
-from regionc.ops.composite import composite, irregular
+from regionc.ops.composite import composite
+from regionc.ops.extern import run_algorithm
 from regionc.ops.gather import Gather
 from regionc.ops.meanings import drawing as meaning
 from regionc.ops.render.operands import all_finite, boxes, floats, image_size
@@ -73,7 +76,7 @@ def _rasterize(
         return _background(positions, size, attributes)
     gather = Gather((0, None, 3), (len(positions), *triangles.shape, 4), wraps=False)
     corners = apply(gather, positions, triangles[..., None])
-    (buffer,) = irregular("triangles", [corners, _triangle_boxes(corners, viewport)], *size, *viewport)
+    (buffer,) = run_algorithm(Triangles((*size, *viewport)), corners, _triangle_boxes(corners, viewport))
     results = [buffer]
     winner, covered = _winners(buffer)
     b0, b1 = buffer[..., 0:1], buffer[..., 1:2]
@@ -124,7 +127,7 @@ def _rasterize_points(size: tuple[int, int], positions: Any, radii: Any, *attrib
         return np.ceil(centre - radii), np.ceil(centre + radii) - 1
 
     bounds = boxes(all_finite(x, y, z, w, radii) & (w > 0), span(y, size[0]), span(x, size[1]))
-    (buffer,) = irregular("squares", [(z / w).astype(np.float32), bounds], *size)
+    (buffer,) = run_algorithm(Squares(size), (z / w).astype(np.float32), bounds)
     winner, covered = _winners(buffer)
     return [buffer, *(np.where(covered, _look_up(attribute, winner), 0) for attribute in attributes)]
 

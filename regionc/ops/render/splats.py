@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import ShapeError
+from regionc.externs.sort import Sort
+from regionc.externs.splats import Splats
 from regionc.graph.eager import operation
-from regionc.ops.composite import composite, irregular
+from regionc.ops.composite import composite
+from regionc.ops.extern import run_algorithm
 from regionc.ops.meanings import drawing as meaning
 from regionc.ops.render.operands import all_finite, boxes, floats, image_size
 
@@ -17,7 +20,7 @@ def _sorted(kept: Any, keys: Any, *tables: Any, fill: int = 0) -> tuple[Any, Any
     """How many rows are kept, their positions in stable order of their keys, and the tables' rows in that order."""
     if len(kept) == 0:
         return np.zeros((), np.int32), kept.astype(np.int32), list(tables)
-    count, order = irregular("sort", [np.where(kept, keys, np.nan).astype(np.float32)])
+    count, order = run_algorithm(Sort(), np.where(kept, keys, np.nan).astype(np.float32))
     return count, order, [np.where(order[:, None] >= 0, table[order], fill) for table in tables]
 
 
@@ -82,7 +85,7 @@ def _blend_splats(size: tuple[int, int], count: Any, centres: Any, colors: Any, 
         return np.floor(centre - reach)[None], np.ceil(centre + reach)[None]
 
     records = np.concatenate([fields, -level.astype(np.float32)[:, None]], 1)
-    (image,) = irregular("splats", [records[None], boxes(opacity[None] > 0, span(y, a), span(x, c))], *size)
+    (image,) = run_algorithm(Splats(size), records[None], boxes(opacity[None] > 0, span(y, a), span(x, c)))
     return [image[0]]
 
 

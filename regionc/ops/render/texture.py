@@ -16,7 +16,7 @@ from regionc.graph.op import Op
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.rounding import Bounds, around, hull, last_place
 from regionc.ir.types import Array, Shape, TensorType
-from regionc.ir.value import Scattered, Value, concatenate, literal
+from regionc.ir.value import Value, concatenate, literal, scattered
 from regionc.ops.meanings import texture as meaning
 from regionc.ops.meanings.sampling import Taps
 from regionc.ops.render import addressing
@@ -159,7 +159,7 @@ class TextureGrad(_Sampling):
         taps, valid = self._taps(values, uv)
         taps = list(map(addressing.weighed, taps))
         updates = [values.result(addressing.blend([tap], [values.operand(grad)], valid)) for tap in taps]
-        return Scattered(zeros.type, zeros, concatenate(rows, 3), concatenate(updates, 3), channels, "sum")
+        return scattered(zeros, concatenate(rows, 3), concatenate(updates, 3), channels, "sum")
 
     def reference(self, grad: Array, uv: Array) -> Array:
         return meaning.spread(grad, self._sampler.taps(uv, self._sampler.level(uv)), self.texels).astype(grad.dtype)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import RegioncError
-from regionc.ir.program import Buffer, Program
+from regionc.ir.buffer import Buffer
+from regionc.ir.program import Program
 from regionc.ir.types import TensorType, layout_of
 from regionc.runtime.arrays import check_out, check_type, checked_input, is_on_gpu
 from regionc.runtime.cuda import device

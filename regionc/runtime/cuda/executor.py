@@ -9,12 +9,13 @@ import numpy as np
 from regionc.codegen.cuda.launches import Launch, Source
 from regionc.codegen.cuda.memory import CONSTANTS, FIRST_ARRAY, FLAG, SCRATCH, Memory
 from regionc.codegen.gpu.grid import ACCESS_BYTES, THREADS
-from regionc.ir.program import Buffer, Program, isolated
-from regionc.ir.steps import CallStep, KernelStep
+from regionc.ir.buffer import Buffer
+from regionc.ir.program import Program, isolated
+from regionc.ir.steps import Step
 from regionc.ir.types import Array
 from regionc.runtime.cuda import device
 from regionc.runtime.cuda.device import DeviceArray
-from regionc.runtime.frame import Executor, flattened, laid_out, slots_of
+from regionc.runtime.frame import Executor, flattened, laid_out
 from regionc.runtime.native.executor import NativeExecutor
 from regionc.runtime.numpy.executor import raise_bad_index
 
@@ -29,7 +30,7 @@ class CudaExecutor:
         device.cupy()
         self._program = program
         self._memory = Memory(program)
-        self._buffers = [program.tensors[name] for name in slots_of(program)]
+        self._buffers = [program.tensors[name] for name in program.slots]
         self._sources: dict[bool, Source] = {}
         self._loaded: dict[tuple[int, bool], tuple[dict[str, Any], DeviceArray]] = {}
         self._on_host: dict[int, tuple[Program, Executor]] = {}
@@ -101,9 +102,7 @@ class CudaExecutor:
         if slots[FLAG] is not None and slots[FLAG].get().any():
             raise_bad_index(self._program, self._host_arrays(self._program, slots), threads)
 
-    def _run_on_host(
-        self, step: KernelStep | CallStep, slots: list[DeviceArray], arrays: list[Any], threads: int
-    ) -> None:
+    def _run_on_host(self, step: Step, slots: list[DeviceArray], arrays: list[Any], threads: int) -> None:
         if id(step) not in self._on_host:
             alone = isolated(step, self._program)
             self._on_host[id(step)] = alone, NativeExecutor(alone)
@@ -120,7 +119,7 @@ class CudaExecutor:
     def _host_arrays(self, program: Program, slots: list[DeviceArray]) -> list[Array]:
         """What a processor's executor takes: copies of a program's inputs, and room for its outputs."""
         arrays = []
-        for name in slots_of(program):
+        for name in program.slots:
             buffer = program.tensors[name]
             if name in program.inputs:
                 arrays.append(laid_out(self._bytes_of(name, slots).get().view(buffer.type.dtype), buffer))

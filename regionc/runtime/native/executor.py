@@ -3,7 +3,7 @@
 import weakref
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from typing import cast
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from regionc.codegen.llvm.machine import Code, Machine, host
 from regionc.codegen.llvm.render import render
 from regionc.codegen.patterns import Pattern
 from regionc.codegen.tasks import Recipe, Task, generate, phases_of
-from regionc.externs.session import Delegate
 from regionc.ir.program import ALIGNMENT, Program
-from regionc.ir.steps import CallStep, RasterStep
+from regionc.ir.steps import ExternStep
 from regionc.ir.types import Array
-from regionc.runtime.frame import Frame, slots_of
+from regionc.runtime.externs import ExternRunner
+from regionc.runtime.frame import Frame
 from regionc.runtime.memory import borrow_arena, release_arenas, return_arena
 from regionc.runtime.native.job import Job, Phase, Work
 from regionc.runtime.native.pool import pool
@@ -31,29 +31,37 @@ _LARGE_ARENA_BYTES = 1 << 20
 _NO_ARENA = np.empty(0, np.uint8)
 
 
+def _segments(program: Program) -> Iterator[list[list[Task]] | ExternRunner]:
+    """The phases of each run of steps that one native call can do, and between them the steps that need Python."""
+    pending: list[list[Task]] = []
+    for step in program.steps:
+        if (phases := phases_of(step, program)) is not None:
+            pending += phases
+            continue
+        if pending:
+            yield pending
+            pending = []
+        yield ExternRunner(cast(ExternStep, step))
+    if pending:
+        yield pending
+
+
 class NativeExecutor:
     """Its arena holds the plan's intermediates, then a line for the flag, then each thread's scratch."""
 
     def __init__(self, program: Program, machine: Machine | None = None) -> None:
         self._program = program
-        self._slots = slots_of(program)
+        self._slots = program.slots
         self._pool = pool()
         self._flag = -(-program.arena_bytes // ALIGNMENT) * ALIGNMENT
 
-        runs: list[CallStep | list[list[Task]]] = []
-        for _, steps in groupby(program.steps, key=lambda step: isinstance(step, CallStep) and id(step)):
-            phases: list[list[Task]] = []
-            for step in steps:
-                if isinstance(step, CallStep):
-                    runs.append(step)
-                else:
-                    phases += phases_of(step, program)
-            runs += [phases] if phases else []
-        self._compile([t for run in runs if isinstance(run, list) for phase in run for t in phase], machine or host())
-        self._segments = [Delegate(run) if isinstance(run, CallStep) else self._job(run) for run in runs]
+        segments = list(_segments(program))
+        phases = (phase for segment in segments if isinstance(segment, list) for phase in segment)
+        self._compile([task for phase in phases for task in phase], machine or host())
+        self._segments = [self._job(each) if isinstance(each, list) else each for each in segments]
         self._width = max((segment.width for segment in self._segments if isinstance(segment, Job)), default=1)
         # Plain copies that need no intermediate are the calls in which microseconds show.
-        only_copies = all(isinstance(step, RasterStep) for step in program.steps)
+        only_copies = all(step.only_copies for step in program.steps)
         is_simple = only_copies and self._segments and not (program.arena_bytes or self._scratch_bytes)
         self._only_job = self._segments[0] if is_simple else None
         if program.arena_bytes + self._scratch_bytes >= _LARGE_ARENA_BYTES:
@@ -66,7 +74,7 @@ class NativeExecutor:
         arena = borrow_arena(self._flag + ALIGNMENT + min(threads, self._width) * self._scratch_bytes)
         arena[self._flag] = 0
         for segment in self._segments:
-            if isinstance(segment, Delegate):
+            if isinstance(segment, ExternRunner):
                 segment(Frame(self._program, self._slots, arrays, arena), threads)
                 continue
             self._pool.run(segment, [arena, *arrays], threads)

@@ -6,7 +6,8 @@ from typing import TypeAlias
 import attrs
 import numpy as np
 
-from regionc.ir.formula import REDUCTIONS, SUM_RUN, Term
+from regionc.ir.operators import REDUCTIONS, SUM_RUN
+from regionc.ir.terms import Reduction
 from regionc.ir.types import Array
 
 State: TypeAlias = tuple[Array, ...]
@@ -85,7 +86,7 @@ def _split(x: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     return mantissas, exponents.sum(axes, np.int64, keepdims=True)
 
 
-def fold_for(term: Term) -> Fold:
+def fold_for(term: Reduction) -> Fold:
     ufunc = getattr(np, REDUCTIONS[term.op])
     if term.dtype in (np.float32, np.float64) and term.op in ("sum", "prod"):
         return _FloatSum(ufunc) if term.op == "sum" else _FloatProduct(ufunc)

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import regionc as rc
 from regionc.codegen.cuda.launches import Source
 from regionc.codegen.cuda.memory import Memory
-from regionc.ir.formula import UFUNCS, result_dtype
+from regionc.ir.operators import UFUNCS, result_dtype
 from regionc.runtime.cuda.device import OPTIONS
 from tests.support import graph_of, phantom
 

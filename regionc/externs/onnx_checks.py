@@ -6,9 +6,8 @@ from typing import Any
 
 import networkx as nx
 
-from regionc.errors import PlanError, import_extra
+from regionc.errors import PlanError
 from regionc.ir.ceilings import MAX_NESTING, MAX_NODES
-from regionc.ir.steps import CallStep
 
 
 def _find(message: Any, wanted: str) -> Iterator[tuple[Any, int]]:
@@ -69,23 +68,3 @@ def check_model(model: Any) -> None:
             raise PlanError(f"the model has more than {MAX_NODES:,} nodes once its functions are inlined")
         if levels[key] > MAX_NESTING:
             raise PlanError(f"the model's graphs and functions nest more than {MAX_NESTING} deep")
-
-
-def check_call(step: CallStep) -> None:
-    """The step's model is whole, and takes and gives what the step binds."""
-    onnx = import_extra("onnx", "onnx")
-    try:
-        model = onnx.ModelProto.FromString(step.model)
-    except import_extra("google.protobuf.message", "onnx").DecodeError:
-        raise PlanError("its model is cut short or no ONNX model; write the plan again") from None
-    check_model(model)
-    inputs = [info.name for info in model.graph.input]
-    outputs = [info.name for info in model.graph.output]
-    for side, names, bindings in (("input", set(inputs), step.inputs), ("output", set(outputs), step.outputs)):
-        for binding in bindings:
-            if binding.name not in names:
-                raise PlanError(f"its model has no {side} {binding.name!r}")
-    bound = {binding.name for binding in step.inputs} | {tensor.name for tensor in model.graph.initializer}
-    for name in inputs:
-        if name not in bound:
-            raise PlanError(f"binds no tensor to its model's input {name!r}")

@@ -1,0 +1,22 @@
+"""Externs that have a kernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from regionc.codegen.form.kernel import Kernel
+from regionc.ir.target import Vectors
+from regionc.ir.types import TensorType
+
+
+class Compiled(ABC):
+    """An extern that generates its own kernel. Native code and emitted C then run that, and not its NumPy meaning."""
+
+    @abstractmethod
+    def kernel(self, operands: Sequence[TensorType], vectors: Vectors) -> tuple[Kernel, int]:
+        """A kernel whose pointers are the results and then the operands, and its number of units."""
+
+
+class ExternKernel(NamedTuple):
+    extern: Compiled
+    operands: tuple[TensorType, ...]

@@ -1,0 +1,37 @@
+"""A stored tensor, and where it lies."""
+
+import attrs
+
+from regionc.ir.types import Array, TensorType
+from regionc.regions.box import Affine
+
+
+@attrs.frozen(eq=False)
+class Buffer:
+    """A stored tensor: an input or output, a constant with `data`, bytes of the arena from `arena` on, or one
+    tile's `scratch` within a step.
+
+    An input that is not C-contiguous has a `layout`, counted from its lowest element.
+    """
+
+    type: TensorType
+    layout: Affine | None = None
+    data: Array | None = None
+    arena: int | None = None
+    scratch: bool = False
+
+    @property
+    def extent(self) -> int:
+        """How many elements Regions may address."""
+        if self.layout is None or self.type.size == 0:
+            return self.type.size
+        return self.layout.bounds(self.type.shape)[1] + 1
+
+    @property
+    def extent_bytes(self) -> int:
+        return self.extent * self.type.dtype.itemsize
+
+    @property
+    def first_byte(self) -> int:
+        """How far an array's data pointer, at its first element, lies above the lowest, from which Regions count."""
+        return self.layout.offset * self.type.dtype.itemsize if self.layout else 0

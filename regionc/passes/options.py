@@ -1,0 +1,18 @@
+"""What every pass is told."""
+
+from typing import TextIO
+
+import attrs
+
+from regionc.ir.target import REFERENCE, Target
+from regionc.regions.limits import Limits
+
+
+@attrs.frozen
+class Options:
+    across_ops: bool = True
+    """Whether to fuse one op with another. The values inside one op are fused anyway."""
+    limits: Limits = attrs.field(factory=Limits)
+    target: Target = REFERENCE
+    dump: TextIO | None = None
+    """Where to print the program after each pass."""

@@ -1,0 +1,86 @@
+"""Nests and Regions from their JSON."""
+
+from typing import Any
+
+from regionc.errors import PlanError
+from regionc.ir.formula import Formula
+from regionc.ir.nest import Nest
+from regionc.ir.operators import REDUCTIONS, UFUNCS
+from regionc.ir.provenance import Provenance
+from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
+from regionc.plan.dtypes import decode_dtype
+from regionc.plan.fields import Fields, flag, hexadecimal, items, text, whole
+from regionc.regions.box import Affine, Box
+from regionc.regions.region import Region, View
+
+OPS = frozenset({"read", "constant", "index", "cast", "where", *UFUNCS, *REDUCTIONS})
+
+
+def decode_nest(value: Any) -> Nest[str]:
+    entry = Fields(value)
+    reduced, dst = entry.get("reduce", items(whole), ()), entry.get("dst", _affine)
+    addresses = [Affine(dst.offset, dst.strides + (0,) * len(reduced))]
+    terms = entry.get("terms", items(lambda term: _term(Fields(term), addresses)))
+    box = Box(entry.get("size", items(whole)) + reduced, tuple(addresses))
+    ops = Provenance.of(entry.get("ops", items(text), ()))
+    return Nest(box, Formula(terms), ops, reduced=len(reduced), tiled=entry.get("tiled", whole, 0))
+
+
+def _affine(value: Any) -> Affine:
+    entry = Fields(value)
+    return Affine(entry.get("offset", whole), entry.get("stride", items(whole)))
+
+
+def _term(entry: Fields, addresses: list[Affine]) -> Term[str]:
+    """A read appends its address to `addresses`."""
+    if (op := entry.get("op", text)) not in OPS:
+        raise PlanError(f"unknown op {op!r}; if a later regionc wrote the plan, upgrade")
+    dtype = decode_dtype(entry)
+    if op == "read":
+        addresses.append(entry.get("src", _affine))
+        return Read(dtype, entry.get("origin", text), len(addresses) - 1, entry.get("digits", items(_index_term), ()))
+    if op == "constant":
+        return Scalar(dtype, entry.get("hex", hexadecimal))
+    args = entry.get("args", items(whole))
+    if op != "index" and op not in REDUCTIONS:
+        return Apply(dtype, op, args)
+    if len(args) != 1:
+        raise PlanError(f"{op} takes one argument, got {list(args)}")
+    if op in REDUCTIONS:
+        return Reduction(dtype, op, args[0])
+    extent, wraps = entry.get("extent", whole), entry.get("wraps", flag, True)
+    return CheckedIndex(dtype, args[0], extent, wraps, entry.get("node", text, ""))
+
+
+def _index_term(value: Any) -> IndexTerm:
+    entry = Fields(value)
+    return IndexTerm(*(entry.get(key, whole) for key in ("index", "divisor", "extent", "stride")))
+
+
+def _triple(value: Any) -> tuple[int, ...]:
+    numbers = items(whole)(value)
+    if len(numbers) != 3:
+        raise PlanError(f"expected 3 integers, got {len(numbers)}")
+    return numbers
+
+
+def _view(value: Any) -> View:
+    entry = Fields(value)
+    return View(entry.get("offset", whole), entry.get("stride", _triple))
+
+
+def _repeat(value: Any) -> tuple[int, int, int]:
+    entry = Fields(value)
+    return entry.get("count", whole), entry.get("src", whole), entry.get("dst", whole)
+
+
+def decode_region(value: Any) -> Region[str]:
+    entry = Fields(value)
+    return Region(
+        entry.get("origin", text),
+        entry.get("size", _triple),
+        entry.get("src", _view),
+        entry.get("dst", _view),
+        entry.get("repeat", items(_repeat), ()),
+        entry.get("ops", items(text), ()),
+    )

@@ -1,0 +1,181 @@
+"""A validated program, and running it on checked arrays."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from regionc.errors import OutOfMemoryError, RegioncError
+from regionc.host.forks import fork_deferred
+from regionc.host.processors import processors
+from regionc.ir.buffer import Buffer
+from regionc.ir.program import Program, Stats
+from regionc.ir.types import Array, TensorType
+from regionc.plan.validate import validate
+from regionc.runtime.arrays import check_out, checked_input
+from regionc.runtime.cache import Cache
+from regionc.runtime.cuda import calls
+from regionc.runtime.cuda.replay import Replay, signature
+from regionc.runtime.frame import Executor
+from regionc.runtime.memory import aligned_empty, release_idle_memory
+from regionc.runtime.numpy.executor import NumpyExecutor
+
+if TYPE_CHECKING:
+    from regionc.runtime.cuda.executor import CudaExecutor
+
+BACKENDS = ("native", "numpy", "cuda")
+_ALIGN_FROM = 1 << 16
+"""Smaller results are plain `np.empty` arrays, as aligning them would cost more than it saves."""
+
+
+def check_backend(backend: str) -> str:
+    if backend not in BACKENDS:
+        raise RegioncError(f"unknown backend {backend!r}; expected one of {', '.join(map(repr, BACKENDS))}")
+    return backend
+
+
+def thread_count(threads: int | None) -> int:
+    """By default, one thread for each processor that this process may use."""
+    if threads is None:
+        return processors()
+    if not isinstance(threads, int | np.integer) or not 1 <= threads <= 1024:
+        raise RegioncError(f"threads must be None or an integer from 1 to 1024, got {threads!r}")
+    return int(threads)
+
+
+class Executable:
+    def __init__(self, program: Program) -> None:
+        validate(program)
+        self._program = program
+        self._results = {
+            name: _allocator(program.tensors[name].type) for name in program.outputs if name not in program.inputs
+        }
+        self._executors: dict[str, Executor] = {}
+        self._replays: Cache[Replay] = Cache(16)
+
+    @property
+    def stats(self) -> Stats:
+        return self._program.stats
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        backend: str = "native",
+        threads: int | None = None,
+        out: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """The outputs by name. They are C-contiguous and alias no input; those named in `out` are written there."""
+        program = self._program
+        buffers = {name: program.tensors[name] for name in program.inputs}
+        out = {} if out is None else out
+        if not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
+            raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
+        if backend == "cuda":
+            _check_names(buffers, inputs)
+            arrays, outs = [inputs[name] for name in buffers], [out[name] for name in program.outputs if name in out]
+            key = signature(arrays, outs) if len(outs) in (0, len(program.outputs)) else None
+            if replayed := self._replayed(key, arrays, outs):
+                return dict(zip(program.outputs, replayed, strict=True))
+            if (lead := calls.first_on_gpu([*arrays, *outs])) is not None:
+                with calls.stream_of(lead):
+                    return self._run_on_gpu(key, inputs, out, thread_count(threads), lead)
+        given = checked_inputs(buffers, inputs)
+        held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
+        self._check_out(out, [*held, *given.items()])
+        results = self._execute(list(given.values()), check_backend(backend), thread_count(threads), out)
+        named = dict(zip(self._results, results, strict=True))
+        for name in given.keys() & program.outputs:
+            named[name] = out[name] if name in out else np.empty(given[name].shape, given[name].dtype)
+            named[name][...] = given[name]
+        return {name: named[name] for name in program.outputs}
+
+    def _executor(self, backend: str) -> Executor:
+        if backend not in self._executors:
+            self._executors.setdefault(backend, _executor_type(backend)(self._program))
+        return self._executors[backend]
+
+    def _replayed(self, key: Hashable, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
+        replay = self._replays.peek(key) if key else None
+        return replay(inputs, outs) if replay else None
+
+    def _run_on_gpu(
+        self, key: Hashable, inputs: Mapping[str, Any], out: Mapping[str, Any], threads: int, lead: Any
+    ) -> dict[str, Any]:
+        """Run within `stream_of(lead)`, and prepare to replay calls of that signature."""
+        program, execute = self._program, cast("CudaExecutor", self._executor("cuda"))
+        results = calls.run(program, execute, inputs, out, threads, lead)
+        if key and (launch := execute.bare_launch()) and calls.are_in_place(program, inputs):
+            self._replays.get(key, lambda: Replay(program, launch, list(results.values())))
+        return results
+
+    def _check_out(self, out: Mapping[str, Array], others: list[tuple[str, Array]]) -> None:
+        for name, array in out.items():
+            check_out(array, name, self._program.tensors[name].type, others)
+            others.append((name, array))
+
+    def _execute(
+        self, inputs: list[Array], backend: str, threads: int, out: Mapping[str, Array], is_retry: bool = False
+    ) -> list[Array]:
+        """Run on inputs and `out` arrays that have been checked."""
+        try:
+            arrays = inputs + [np.asarray(out[name]) if name in out else new() for name, new in self._results.items()]
+            (self._executors.get(backend) or self._executor(backend))(arrays, threads)
+        except (MemoryError, OutOfMemoryError) as error:
+            if is_retry:
+                raise _out_of_memory(error) from None
+        else:
+            results = arrays[len(inputs) :]
+            if out:
+                return [out.get(name, array) for name, array in zip(self._results, results, strict=True)]
+            return results
+        arrays = []  # what this attempt allocated becomes idle too
+        release_idle_memory()
+        return self._execute(inputs, backend, threads, out, is_retry=True)
+
+
+def _out_of_memory(error: Exception) -> OutOfMemoryError:
+    if isinstance(error, OutOfMemoryError):
+        return error
+    return OutOfMemoryError(f"not enough memory to run the plan: {error}")
+
+
+def _executor_type(backend: str) -> Callable[[Program], Executor]:
+    """Importing either of the last two loads LLVM."""
+    if backend == "numpy":
+        return NumpyExecutor
+    with fork_deferred():
+        if backend == "cuda":
+            from regionc.runtime.cuda.executor import CudaExecutor
+
+            return CudaExecutor
+        from regionc.runtime.native.executor import NativeExecutor
+
+        return NativeExecutor
+
+
+def _allocator(type: TensorType) -> Callable[[], Array]:
+    if not type.is_static:
+        return partial(np.empty, 0, type.dtype)
+    if type.nbytes < _ALIGN_FROM:
+        return partial(np.empty, type.shape, type.dtype)
+    return partial(aligned_empty, type.shape, type.dtype, type.nbytes)
+
+
+def checked_inputs(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> dict[str, Array]:
+    _check_names(buffers, inputs)
+    return {name: checked_input(inputs[name], name, buffer) for name, buffer in buffers.items()}
+
+
+def _check_names(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> None:
+    if not isinstance(inputs, Mapping):
+        problem = f"inputs must be a dict from names to arrays, got {type(inputs).__name__}"
+    elif inputs.keys() == buffers.keys():
+        return
+    elif unknown := [name for name in inputs if name not in buffers]:
+        problem = f"there is no input {unknown[0]!r}"
+    else:
+        problem = f"input {next(name for name in buffers if name not in inputs)!r} is missing"
+    expected = ", ".join(f"{name!r} ({buffer.type})" for name, buffer in buffers.items()) or "no input"
+    raise RegioncError(f"{problem}; the plan expects {expected}")
