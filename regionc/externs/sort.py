@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from regionc.codegen.extern import Compiled
-from regionc.codegen.form.kernel import INDEX, Address, Builder, Kernel, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.numbers import Number
 from regionc.errors import ShapeError
 from regionc.externs.algorithm import Algorithm

@@ -3,11 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
 from regionc.codegen.c.code import Code
 from regionc.codegen.c.expressions import Expressions, short_name, type_name
-from regionc.codegen.form.kernel import INDEX, Address, Assign, Kernel, Loop, Statement, Store, Var, When
+from regionc.codegen.form.kernel import (
+    INDEX,
+    Address,
+    Assign,
+    Constant,
+    Kernel,
+    Load,
+    Loop,
+    Parameter,
+    Require,
+    Statement,
+    Store,
+    Var,
+    When,
+)
 from regionc.ir.types import DType
 
 
@@ -32,7 +44,7 @@ def _live(body: list[Statement]) -> set[Var]:
                 pending.append(condition)
             case Assign(variable, value):
                 assigned[variable].append(value)
-            case Var(op="require"):
+            case Require():
                 pending.append(statement)
     live = set()
     while pending:
@@ -59,13 +71,13 @@ class Renderer:
     def written(self) -> set[int]:
         """The numbers of the pointers that the body stores behind."""
         stored = {s.address.pointer for s in statements_in(self.kernel.body) if isinstance(s, Store)}
-        return stored | {var.attr for var in self._live if var.op == "require"}
+        return stored | {var.flag for var in self._live if isinstance(var, Require)}
 
     @property
     def used(self) -> set[int | str]:
         """The numbers of the pointers that the body touches, and the names of the parameters that it reads."""
-        loaded = (var.attr[0] for var in self._live if var.op == "load")
-        return {*self.written, *loaded, *(var.attr for var in self._live if var.op == "parameter")}
+        loaded = (var.pointer for var in self._live if isinstance(var, Load))
+        return {*self.written, *loaded, *(var.name for var in self._live if isinstance(var, Parameter))}
 
     def statements(self, body: list[Statement]) -> None:
         for statement in body:
@@ -91,27 +103,25 @@ class Renderer:
 
     def define(self, var: Var) -> None:
         values = self.values
-        match var.op:
-            case "fence":  # statements are written in their order
+        match var:
+            case Var(op="fence"):  # statements are written in their order
                 pass
-            case "parameter":
-                values[var] = var.attr
+            case Parameter():
+                values[var] = var.name
                 self._counting.add(var)
-            case "constant":
-                values[var] = self.expressions.literal(np.frombuffer(var.attr, var.dtype)[0])
-            case "variable":
+            case Constant():
+                values[var] = self.expressions.literal(var.values[0])
+            case Var(op="variable"):
                 values[var] = self.fresh("v")
                 self.code.line(f"{type_name(var.dtype)} {values[var]};")
-            case "any":
+            case Var(op="any"):
                 values[var] = values[var.args[0]]
-            case "current":
+            case Var(op="current"):
                 values[var] = self.named(var.dtype, values[var.args[0]])
-            case "load":
-                values[var] = self.named(
-                    var.dtype, self.load(Address(var.attr[0], var.args[0], var.attr[1]), var.dtype)
-                )
-            case "require":
-                self.code.line(f"if (!{values[var.args[0]]}) {self._storing(INDEX)}(p{var.attr}, 0, 1);")
+            case Load():
+                values[var] = self.named(var.dtype, self.load(var.address, var.dtype))
+            case Require():
+                self.code.line(f"if (!{values[var.args[0]]}) {self._storing(INDEX)}(p{var.flag}, 0, 1);")
             case _:
                 varying = [arg for arg in var.args if arg.op != "constant"]
                 if varying and self._counting.issuperset(varying):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from regionc.codegen.cpu.layout import Layout, choose_layout
 from regionc.codegen.cpu.prefetch import Held
 from regionc.codegen.form import arithmetic
+from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.evaluate import Evaluator, Points, Values, dot, stored_as
-from regionc.codegen.form.kernel import INDEX, Address, Builder, Kernel, Var
+from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.lanes import Lane, route, vector_runs
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.tiling import PREFETCH_FROM, tile_offsets
@@ -59,7 +60,7 @@ class _Emitter:
 
     def emit(self, unit: Var, tile: Var) -> None:
         b, first, sweep = self._b, self._first, self._layout.sweep
-        outer = [b.digit(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
+        outer = [b.coordinate(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
         offsets = [nest.dst.offset for nest in self.bundle.nests]
         base = b.linear(list(zip(outer, first.dst.strides, strict=False)))
         strides = [*[0] * first.tiled, *sweep.strides, *[0] * first.reduced]
@@ -90,7 +91,7 @@ class _Emitter:
                     key = term.buffer.pointer, strides, stored_as(term.dtype)
                     streams[key].update(offset + at for at in tile_offsets(self._layout.tile, strides))
         for (pointer, strides, dtype), offsets in streams.items():
-            at = Address(pointer, self._b.linear(list(zip(corner, strides, strict=True))))
+            at = Address(pointer, self._b.dot(corner, strides))
             self._layout.sweep.prefetch(self._b, at, offsets, strides, dtype)
 
     def _run_ahead(self, block: list[Var], outer: list[Var]) -> Held:

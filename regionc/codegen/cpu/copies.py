@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from regionc.codegen.cpu.traversal import choose_sweep
-from regionc.codegen.form.kernel import Address, Builder, Kernel
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Address, Kernel
 from regionc.codegen.form.lanes import (
     Lane,
     floor_power_of_two,
@@ -40,7 +41,7 @@ def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
     dtype = np.dtype(f"u{word}")
     moves = TileMoves(strands, tile, sweep.strides, dtype, lanes)
     with b.units() as unit, sweep.loops(b, unit, Address(0, b.index(0)), dtype) as (corner, target):
-        at = {p: Address(p, b.linear(list(zip(corner, s, strict=True)))) for p, s in moves.src_strides.items()}
+        at = {p: Address(p, b.dot(corner, s)) for p, s in moves.src_strides.items()}
         loaded = moves.load(b, at)
         for p in at:
             sweep.prefetch(b, at[p], moves.offsets[p], moves.src_strides[p], dtype)

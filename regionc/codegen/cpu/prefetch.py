@@ -6,7 +6,8 @@ the loads wait for it. In a loop of their own, the chains of successive tiles ov
 
 from collections.abc import Mapping, Sequence
 
-from regionc.codegen.form.kernel import INDEX, Address, Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import INDEX, Address, Var
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.routines import Operand
 from regionc.ir.formula import Formula

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from math import prod
 
-from regionc.codegen.form.kernel import Address, Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Address, Var
 from regionc.codegen.form.tiling import LINE_BYTES, PREFETCH_FROM, Tiling, Walk, choose_block
 from regionc.ir.types import DType
 
@@ -33,7 +34,7 @@ class Sweep:
     def loops(self, b: Builder, unit: Var, start: Address, dtype: DType) -> Iterator[tuple[list[Var], Address]]:
         """Open the loops over a unit's tiles. Gives the index of a tile's first point, and where it goes."""
         with self.tiling.tiles(b, self.tiling.block(b, unit)) as corner:
-            yield corner, start._replace(base=b.linear(list(zip(corner, self.strides, strict=True)), start.base))
+            yield corner, start._replace(base=b.dot(corner, self.strides, start.base))
 
     def prefetch(self, b: Builder, at: Address, offsets: Iterable[int], strides: Sequence[int], dtype: DType) -> None:
         """Ask for the lines that the same tile of the next unit will touch, which the hardware cannot foresee."""
@@ -74,7 +75,7 @@ class _Streaming(Sweep):
         staged = b.scratch(self.nbytes)
         block = self.tiling.block(b, unit)
         origin, extents = self.tiling.span(b, block)
-        first = b.linear(list(zip(origin, self._write.strides, strict=True)), start.base)
+        first = b.dot(origin, self._write.strides, start.base)
         length = b.linear([(extents[self._run[-1]], self.strides[self._run[-1]])])
         if self._is_ragged(start.offset):
             with self._runs(b, extents) as index:
@@ -83,7 +84,7 @@ class _Streaming(Sweep):
                 b.prefetch(Address(start.pointer, b.arithmetic("add", at, length), start.offset - 1), dtype)
         with self.tiling.tiles(b, block) as corner:
             within = [b.arithmetic("subtract", *pair) for pair in zip(corner, origin, strict=True)]
-            yield corner, Address(staged, b.linear(list(zip(within, self.strides, strict=True))))
+            yield corner, Address(staged, b.dot(within, self.strides))
         with self._runs(b, extents) as index:
             at = b.linear([(i, self._write.strides[axis]) for axis, i in index], first)
             source = Address(staged, b.linear([(i, self.strides[axis]) for axis, i in index]))

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from math import gcd
 
-import numpy as np
-
 from regionc.codegen.c.code import Code
 from regionc.codegen.c.expressions import Expressions, type_name
 from regionc.codegen.c.render import Renderer
-from regionc.codegen.form.kernel import Address, Barrier, Kernel, Statement, Var
+from regionc.codegen.form.kernel import Address, Barrier, Constant, Kernel, Load, Parameter, Shuffle, Statement, Var
 from regionc.codegen.gpu.grid import ACCESS_BYTES
 from regionc.ir.types import DType
 
@@ -70,16 +68,16 @@ class DeviceRenderer(Renderer):
         self._factors[var] = self._factor(var)
         if var.op == "setting":
             self.values[var] = self.named(var.dtype, f"settings[{self.values[var.args[0]]}]")
-        elif var.op == "parameter":  # it comes in 32 bits, in which C would also compute with it
+        elif isinstance(var, Parameter):  # it comes in 32 bits, in which C would also compute with it
             super().define(var)
-            self.values[var] = self.named(var.dtype, var.attr)
-        elif var.op == "shuffle":
+            self.values[var] = self.named(var.dtype, var.name)
+        elif isinstance(var, Shuffle):
             sources = [lane for arg in var.args for lane in self._lanes(arg)]
-            self._vectors[var] = [sources[place] for place in var.attr]
+            self._vectors[var] = [sources[place] for place in var.places]
             self.values[var] = self._vectors[var][0]
-        elif var.op == "load" and var.lanes > 1:
+        elif isinstance(var, Load) and var.lanes > 1:
             lanes = self._vectors[var] = []
-            for address, count in self._pieces(Address(var.attr[0], var.args[0], var.attr[1]), var):
+            for address, count in self._pieces(var.address, var):
                 if count == 1:
                     lanes.append(self.named(var.dtype, self.load(address, var.dtype)))
                 else:
@@ -117,10 +115,10 @@ class DeviceRenderer(Renderer):
         """A power of two up to 16 that an index is always a multiple of."""
         if var.dtype.kind != "i" or var.lanes > 1:
             return 1
+        if isinstance(var, Constant):
+            return gcd(ACCESS_BYTES, int(var.values[0]))
         factors = [self._factors.get(arg, 1) for arg in var.args]
         match var.op:
-            case "constant":
-                return gcd(ACCESS_BYTES, int(np.frombuffer(var.attr, var.dtype)[0]))
             case "multiply":
                 return gcd(ACCESS_BYTES, factors[0] * factors[1])
             case "add" | "subtract" | "minimum" | "maximum":

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from regionc.codegen.form import arithmetic
+from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.folds import ACCUMULATORS, Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
-from regionc.codegen.form.kernel import INDEX, Address, Builder, Var
+from regionc.codegen.form.kernel import INDEX, Address, Var
 from regionc.codegen.form.lanes import Lane, load_lanes, load_vectors, route
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.tiling import LINE_BYTES, PREFETCH_FROM
@@ -159,7 +160,7 @@ class Evaluator:
     ) -> tuple[_Loads, _Gathers]:
         b = self._b
         offset, strides = self._nest.address(term)
-        corner = b.linear(list(zip(points.corner, strides, strict=True)))
+        corner = b.dot(points.corner, strides)
         step = strides[points.axis]
         bounds = [self._nest.formula.checked_index(index).extent for index in term.indices]
         loads: _Loads = defaultdict(list)

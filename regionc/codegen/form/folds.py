@@ -14,7 +14,8 @@ import attrs
 import numpy as np
 
 from regionc.codegen.form import arithmetic
-from regionc.codegen.form.kernel import Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Var
 from regionc.codegen.form.numbers import Number
 from regionc.ir.operators import REDUCTIONS, SUM_RUN, identity_of
 from regionc.ir.terms import Reduction

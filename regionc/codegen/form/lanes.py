@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
-from regionc.codegen.form.kernel import Address, Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Address, Shuffle, Var
 from regionc.ir.types import DType
 
 Lane: TypeAlias = tuple[Var, int]
@@ -94,11 +95,11 @@ def route(b: Builder, wanted: Sequence[Sequence[Lane]], width: int) -> list[Var]
 def _unshuffled(lanes: Sequence[Lane]) -> list[Lane]:
     """The same lanes. If they only undo earlier shuffles of one vector, then as lanes of that."""
     traced = list(lanes)
-    while newest := max((var for var, _ in traced if var.op == "shuffle"), key=_height, default=None):
+    while newest := max((var for var, _ in traced if isinstance(var, Shuffle)), key=_height, default=None):
         first = newest.args[0]
         for k, (var, lane) in enumerate(traced):
             if var is newest:
-                place = var.attr[lane]
+                place = newest.places[lane]
                 traced[k] = (first, place) if place < first.lanes else (var.args[1], place - first.lanes)
         if traced == [(traced[0][0], lane) for lane in range(traced[0][0].lanes)]:
             return traced

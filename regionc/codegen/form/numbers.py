@@ -7,7 +7,8 @@ import attrs
 import numpy as np
 from numpy.typing import DTypeLike
 
-from regionc.codegen.form.kernel import INDEX, Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import INDEX, Constant, Var
 from regionc.ir.operators import COMPARISONS
 from regionc.ir.types import BOOL, DType
 
@@ -38,8 +39,8 @@ class Number:
         var = self.var
         if var.lanes == lanes:
             return var
-        if self.is_constant:
-            return self.b.emit("constant", var.dtype, lanes, attr=var.attr * lanes)
+        if isinstance(var, Constant):
+            return self.b.constant(var.values.repeat(lanes))
         return self.b.shuffle([(var, 0)] * lanes)
 
     def op(self, name: str, *others: Any) -> "Number":
@@ -68,7 +69,7 @@ class Number:
 
     def require(self, flag: int) -> None:
         """Set the word behind pointer `flag` unless this condition holds in every lane."""
-        self.b.emit("require", BOOL, 1, [self.var], flag)
+        self.b.require(self.var, flag)
 
     def _emit(self, name: str, dtype: DType, *operands: "Number") -> "Number":
         lanes = max(operand.var.lanes for operand in operands)

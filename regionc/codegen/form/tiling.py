@@ -5,7 +5,8 @@ from contextlib import ExitStack, contextmanager
 from math import gcd, prod
 from typing import NamedTuple
 
-from regionc.codegen.form.kernel import Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Var
 
 MAX_TILE_VECTORS = 32
 MAX_GAP = 4
@@ -100,7 +101,7 @@ class Tiling:
         """The number of a unit's first tile along each axis."""
         first = [b.index(0)] * len(self.counts)
         for k, axis in enumerate(self._split):
-            block = b.digit(unit, [self._blocks[inner] for inner in self._split], k)
+            block = b.coordinate(unit, [self._blocks[inner] for inner in self._split], k)
             first[axis] = b.linear([(block, self._per_block[axis])])
         return first
 
@@ -144,7 +145,7 @@ class Tiling:
         corner, bounds = [], []
         for axis, (tile, each, tiles) in enumerate(zip(block, self._per_block, self._tiles, strict=True)):
             if each > 1:
-                tile = b.arithmetic("add", tile, b.digit(number, self._per_block, axis))
+                tile = b.arithmetic("add", tile, b.coordinate(number, self._per_block, axis))
             if tiles % each:
                 bounds.append((tile, tiles))
                 tile = b.arithmetic("minimum", tile, tiles - 1)

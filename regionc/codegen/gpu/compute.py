@@ -4,9 +4,10 @@ from itertools import product
 from math import prod
 
 from regionc.codegen.form import arithmetic
+from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.evaluate import Evaluator, Points, dot, stored_as
 from regionc.codegen.form.folds import Fold, State, Totals, fold_for
-from regionc.codegen.form.kernel import Address, Builder, Kernel, Var
+from regionc.codegen.form.kernel import Address, Kernel, Var
 from regionc.codegen.form.lanes import route, vector_runs
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.tiling import Walk
@@ -58,7 +59,7 @@ def computing(routine: Routine) -> tuple[Kernel, int]:
         tile = b.linear([(turn, blocks), (block, 1)])
         for bundle in routine.bundles:
             first, emitter = bundle.nests[0], _Emitter(b, bundle, flag)
-            outer = [b.digit(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
+            outer = [b.coordinate(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
             for unit in each(b, emitter.grid.units):
                 emitter.emit(unit, outer)
             b.barrier(bundle.output.pointer)
@@ -121,7 +122,7 @@ class _Emitter:
                 values = Evaluator(b, nest, VECTORS, self._flag).evaluate(nest.formula.result, points, first.tiled, 1)
                 for start, value in zip(starts, values, strict=True):
                     results[nest.dst.offset + dot(start, strides)] = value.to(self._dtype).var, 0
-            base, runs = b.linear(list(zip(corner, strides, strict=True))), vector_runs(results, width)
+            base, runs = b.dot(corner, strides), vector_runs(results, width)
             with guard:
                 for run, vector in zip(
                     runs, route(b, [[results[at] for at in run] for run in runs], width), strict=True
@@ -144,7 +145,7 @@ def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:
     first = bundle.nests[0]
     counts = first.written.counts
     corner = [
-        *(b.digit(b.parameter("block"), counts, axis) for axis in range(len(counts))),
+        *(b.coordinate(b.parameter("block"), counts, axis) for axis in range(len(counts))),
         *[b.index(0)] * first.reduced,
     ]
     for nest in bundle.nests:
@@ -152,7 +153,7 @@ def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:
         (value,) = _BlockEvaluator(b, nest, VECTORS, flag).evaluate(nest.formula.result, points, 0, 1)
         offset, strides = nest.dst
         with b.when(Number(b, b.parameter("thread")).eq(0).var):
-            address = Address(0, b.linear(list(zip(corner, strides, strict=True))), offset)
+            address = Address(0, b.dot(corner, strides), offset)
             b.store(address, value.to(stored_as(value.dtype)).var)
     return prod(counts)
 
@@ -168,7 +169,7 @@ class _BlockEvaluator(Evaluator):
         turns = (thread.like(prod(counts) + THREADS - 1) - thread).op("quotient", THREADS)
         with totals.loop(turns.var) as (turn, run):
             number = b.linear([(turn, THREADS), (thread.var, 1)])
-            corner = [*points.corner[: self._written], *(b.digit(number, counts, k) for k in range(len(counts)))]
+            corner = [*points.corner[: self._written], *(b.coordinate(number, counts, k) for k in range(len(counts)))]
             run.add(self.evaluate(term.arg, points._replace(corner=corner), points.axis, 1))
         (state,) = totals.states()
         return [fold.result(_merged_threads(b, fold, state))]

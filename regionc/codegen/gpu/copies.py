@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from regionc.codegen.cpu.copies import accesses
-from regionc.codegen.form.kernel import Address, Builder, Kernel
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Address, Kernel
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.tiling import choose_tile
 from regionc.codegen.gpu.grid import (

@@ -8,7 +8,8 @@ from operator import and_
 
 import numpy as np
 
-from regionc.codegen.form.kernel import INDEX, Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import INDEX, Var
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.tiling import MAX_GAP, Tiling, Walk, grow
 from regionc.ir.target import Vectors

@@ -6,7 +6,8 @@ from math import gcd, lcm, prod
 import numpy as np
 
 from regionc.codegen.cpu.copies import TileMoves, accesses
-from regionc.codegen.form.kernel import Address, Builder, Var
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Address, Var
 from regionc.codegen.form.tiling import Walk
 from regionc.codegen.gpu.grid import ACCESS_BYTES, Grid, aligned_tile, each, fill, widen
 from regionc.codegen.patterns import Pattern, Strand
@@ -85,10 +86,10 @@ def _own_box(b: Builder, pattern: Pattern, extents: Sequence[int]) -> tuple[int,
     corner = [b.index(0)] * len(blocks)
     for axis, (n, extent) in enumerate(zip(pattern.counts, extents, strict=True)):
         if extent < n:
-            start = b.linear([(b.digit(b.parameter("block"), blocks, axis), extent)])
+            start = b.linear([(b.coordinate(b.parameter("block"), blocks, axis), extent)])
             corner[axis] = b.arithmetic("minimum", start, n - extent) if n % extent else start
     strides = {0: pattern.dst_strides, **{strand.pointer: strand.src.strides for strand in pattern.strands}}
-    return prod(blocks), {k: Address(k, b.linear(list(zip(corner, s, strict=True)))) for k, s in strides.items()}
+    return prod(blocks), {k: Address(k, b.dot(corner, s)) for k, s in strides.items()}
 
 
 def _move_whole(b: Builder, box: Pattern, tile: Sequence[int], starts: Mapping[int, Address], whole: Pattern) -> None:
@@ -110,7 +111,7 @@ def _move(
     moves = TileMoves(pattern.strands, tile, pattern.dst_strides, dtype, ACCESS_BYTES // pattern.word)
 
     def at(pointer: int, corner: list[Var], strides: Sequence[int]) -> Address:
-        return starts[pointer]._replace(base=b.linear(list(zip(corner, strides, strict=True)), starts[pointer].base))
+        return starts[pointer]._replace(base=b.dot(corner, strides, starts[pointer].base))
 
     def copy(turns: Iterable[Var | int]) -> None:
         shares = [grid.share(b, unit, turn) for turn in turns]

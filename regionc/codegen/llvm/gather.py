@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from regionc.codegen.form.kernel import Var
+from regionc.codegen.form.kernel import Gather
 from regionc.codegen.llvm.machine import Machine
 from regionc.codegen.llvm.operations import I1, I8, I32, I64, call, constant, mask, splat, suffix, type_of
 
@@ -18,8 +18,8 @@ _LANES = 16
 _WORDS = ir.VectorType(I32, _LANES)
 
 
-def gather(b: ir.IRBuilder, var: Var, pointer: Any, addresses: Any, machine: Machine) -> Any:
-    _, nbytes, unit = var.attr
+def gather(b: ir.IRBuilder, var: Gather, pointer: Any, addresses: Any, machine: Machine) -> Any:
+    nbytes, unit = var.nbytes, var.unit
     permutes = ("avx512vbmi" if unit == 1 else "avx512f") in machine.features
     if not (permutes and addresses.type == _WORDS and var.dtype.itemsize == 4 and nbytes >= _WINDOW_BYTES):
         return _scattered(b, var, pointer, addresses)
@@ -80,9 +80,9 @@ class _Addresses(ir.Instruction):  # type: ignore[misc]
         text.append(f"getelementptr {self._element}, {operands}\n")
 
 
-def _scattered(b: ir.IRBuilder, var: Var, pointer: Any, addresses: Any) -> Any:
+def _scattered(b: ir.IRBuilder, var: Gather, pointer: Any, addresses: Any) -> Any:
     type = type_of(var.dtype, var.lanes)
-    pointers = _Addresses(b.block, pointer, addresses, var.attr[2])
+    pointers = _Addresses(b.block, pointer, addresses, var.unit)
     b._insert(pointers)
     every = ir.VectorType(I1, var.lanes)([1] * var.lanes)
     name = f"llvm.masked.gather.{suffix(type)}.{suffix(pointers.type)}"

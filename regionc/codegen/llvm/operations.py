@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from regionc.codegen.form.kernel import Var
+from regionc.codegen.form.kernel import Shuffle, Var
 from regionc.ir.operators import TRANSCENDENTALS
 from regionc.ir.types import Array, DType
 
@@ -102,7 +102,7 @@ def operation(b: ir.IRBuilder, var: Var, args: Sequence[Any]) -> Any:
             return b.bitcast(args[0], type)
         case "convert":
             return _convert(b, args[0], source, var)
-        case "shuffle":
+        case "shuffle" if isinstance(var, Shuffle):
             return _shuffle(b, var, args)
     raise NotImplementedError(var.op)
 
@@ -136,13 +136,13 @@ def _convert(b: ir.IRBuilder, value: Any, source: DType, var: Var) -> Any:
     return b.trunc(value, type) if target.itemsize < source.itemsize else extend(value, type)
 
 
-def _shuffle(b: ir.IRBuilder, var: Var, args: Sequence[Any]) -> Any:
+def _shuffle(b: ir.IRBuilder, var: Shuffle, args: Sequence[Any]) -> Any:
     if var.lanes == 1:
-        return b.extract_element(args[0], I32(var.attr[0]))
+        return b.extract_element(args[0], I32(var.places[0]))
     first = var.args[0].lanes
     width = max(2, *(source.lanes for source in var.args))
     sources = [_widen(b, value, source.lanes, width) for source, value in zip(var.args, args, strict=True)]
-    lanes = tuple([lane if lane < first else lane - first + width for lane in var.attr])
+    lanes = tuple([lane if lane < first else lane - first + width for lane in var.places])
     return b.shuffle_vector(sources[0], sources[-1], mask(lanes))
 
 

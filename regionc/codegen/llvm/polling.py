@@ -1,8 +1,6 @@
 """Which of a kernel's loops are long enough to ask now and then whether the run has been interrupted."""
 
-import numpy as np
-
-from regionc.codegen.form.kernel import Loop, Statement, Var, When
+from regionc.codegen.form.kernel import Constant, Loop, Statement, When
 
 POLL_EVERY = 1 << 22
 """In statements: a millisecond of vector arithmetic, or a tenth of a second of calls to the C library."""
@@ -29,10 +27,6 @@ def _statements_run(body: list[Statement]) -> int:
 
 
 def _turns(loop: Loop) -> int:
-    if loop.start.op == loop.stop.op == "constant":
-        return _value(loop.stop) - _value(loop.start)
+    if isinstance(loop.start, Constant) and isinstance(loop.stop, Constant):
+        return int(loop.stop.values[0]) - int(loop.start.values[0])
     return _GUESSED_TURNS
-
-
-def _value(constant: Var) -> int:
-    return int(np.frombuffer(constant.attr, constant.dtype)[0])

@@ -12,7 +12,23 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from regionc.codegen.form.kernel import Address, Assign, Kernel, Loop, Prefetch, Statement, Store, Stream, Var, When
+from regionc.codegen.form.kernel import (
+    Address,
+    Assign,
+    Constant,
+    Gather,
+    Kernel,
+    Load,
+    Loop,
+    Parameter,
+    Prefetch,
+    Require,
+    Statement,
+    Store,
+    Stream,
+    Var,
+    When,
+)
 from regionc.codegen.llvm.gather import gather
 from regionc.codegen.llvm.machine import Machine
 from regionc.codegen.llvm.operations import I1, I8, I32, I64, call, exact_constant, operation, type_of
@@ -150,28 +166,27 @@ class _Renderer:
 
     def _operation(self, var: Var, *args: Any) -> Any:
         b = self._b
+        match var:
+            case Parameter():
+                return self._parameters[var.name]
+            case Constant():
+                return exact_constant(b, var.values)
+            case Load():
+                return b.load(self._address(var.address, var.dtype), typ=type_of(var.dtype, var.lanes), align=1)
+            case Gather():
+                return gather(b, var, self._pointers[var.pointer], args[0], self._machine)
+            case Require():
+                holds = b.bitcast(args[0], ir.IntType(var.args[0].lanes))
+                # A branch would end the block, and LLVM combines loads and shuffles only within one.
+                everywhere = b.icmp_signed("==", holds, holds.type(-1))
+                b.store(I64(1), b.select(everywhere, self._sink, self._pointers[var.flag]))
+                return None
         match var.op:
-            case "parameter":
-                return self._parameters[var.attr]
             case "setting":
                 return b.load(word_at(b, self._settings, args[0]), typ=I64)
-            case "constant":
-                return exact_constant(b, np.frombuffer(var.attr, var.dtype))
             case "current":
                 return args[0]
             case "fence":  # statements are rendered in their order
-                return None
-            case "load":
-                address = self._address(Address(var.attr[0], var.args[0], var.attr[1]), var.dtype)
-                return b.load(address, typ=type_of(var.dtype, var.lanes), align=1)
-            case "gather":
-                return gather(b, var, self._pointers[var.attr[0]], args[0], self._machine)
-            case "require":
-                holds = b.bitcast(args[0], ir.IntType(var.args[0].lanes))
-                # A branch would end the block, and LLVM combines loads and shuffles only within one.
-                b.store(
-                    I64(1), b.select(b.icmp_signed("==", holds, holds.type(-1)), self._sink, self._pointers[var.attr])
-                )
                 return None
             case "convert" if np.float16 in (var.dtype, var.args[0].dtype) and not self._machine.converts_float16:
                 raise RegioncError("native float16 arithmetic needs a processor with F16C; use backend='numpy'")

@@ -18,7 +18,7 @@ from regionc.ir.types import Array
 from regionc.runtime.externs import ExternRunner
 from regionc.runtime.frame import Frame
 from regionc.runtime.memory import borrow_arena, release_arenas, return_arena
-from regionc.runtime.native.job import Job, Phase, Work
+from regionc.runtime.native.job import Job, KernelCall, Phase
 from regionc.runtime.native.pool import pool
 from regionc.runtime.numpy.executor import raise_bad_index
 
@@ -98,21 +98,23 @@ class NativeExecutor:
                 self._kernels[recipe] = self._code.address(f"k{k}"), units
 
     def _job(self, phases: list[list[Task]]) -> Job:
-        laid_out = [Phase([w for t in tasks for w in self._work(t)], sum(t.nbytes for t in tasks)) for tasks in phases]
+        laid_out = [Phase([c for t in tasks for c in self._calls(t)], sum(t.nbytes for t in tasks)) for tasks in phases]
         return Job(laid_out, self._flag + ALIGNMENT, self._scratch_bytes)
 
-    def _work(self, task: Task) -> Iterator[Work]:
+    def _calls(self, task: Task) -> Iterator[KernelCall]:
         recipe, pointers, _, start, end = task
         if recipe in self._kernels:
             kernel, units = self._kernels[recipe]
-            yield Work(kernel, [number for pointer in pointers for number in self._locate(*pointer)], units, start, end)
+            yield KernelCall(
+                kernel, [number for pointer in pointers for number in self._locate(*pointer)], units, start, end
+            )
             return
         assert isinstance(recipe, Pattern)
         for number, (shift, pointer, src) in enumerate(recipe.strands):
             settings, units = general_settings(recipe, number)
             sides = (pointers[0], shift), (pointers[pointer], src.offset)
             record = [n for (name, at), words in sides for n in self._locate(name, at + words * recipe.word)]
-            yield Work(self._pool.general[recipe.word], record + settings, units, start, end)
+            yield KernelCall(self._pool.general[recipe.word], record + settings, units, start, end)
 
     def _locate(self, name: str | None, offset: int) -> tuple[int, int]:
         """A byte of a tensor as a slot and an offset. Slot 0 is address 0, 1 the arena, and the arrays follow."""

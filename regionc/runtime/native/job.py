@@ -23,7 +23,7 @@ LONGEST_CHUNK_BYTES = 16 << 20
 _MOST_CHUNKS = 1 << 18
 
 
-class Work(NamedTuple):
+class KernelCall(NamedTuple):
     """All the units of one kernel, and the part of the step's output that they write, as fractions of it."""
 
     kernel: int
@@ -34,9 +34,9 @@ class Work(NamedTuple):
 
 
 class Phase(NamedTuple):
-    """Work that may run in any order, and how many bytes it is worth."""
+    """Calls that may run in any order, and how many bytes it is worth."""
 
-    work: Sequence[Work]
+    calls: Sequence[KernelCall]
     nbytes: int
 
 
@@ -56,7 +56,7 @@ class Job:
         for phase in phases:
             count = _chunk_count(phase.nbytes)
             cuts: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
-            for kernel, record, units, start, end in phase.work:
+            for kernel, record, units, start, end in phase.calls:
                 first = min(count - 1, int(start * count))
                 spanned = max(1, round(end * count) - first)
                 parts = min(units, spanned)
