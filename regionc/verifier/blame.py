@@ -1,7 +1,7 @@
 """Finding the op at which the compiler goes wrong, and whether its own geometry or its fusion is at fault."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from regionc.passes.assemble import Built
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build, build_verbatim
 from regionc.plan.validate import validate
-from regionc.verifier.excerpts import ancestry, excerpt, outputs_of, with_outputs
+from regionc.verifier.excerpts import Excerpt, ancestry, excerpt, input_values, outputs_of, with_outputs
 from regionc.verifier.locate import first_wrong_step
 from regionc.verifier.movement import moved_operands
 from regionc.verifier.reading import MISCOMPILED, read_built
@@ -21,6 +21,7 @@ from regionc.verifier.stepwise import StepChecker
 
 _build_fused = partial(build, options=Options())
 _ONE_BY_ONE = 32
+"""How many ops are added one at a time before the search gallops. Each try costs a compilation."""
 
 
 class Blame(NamedTuple):
@@ -31,19 +32,34 @@ class Blame(NamedTuple):
     evidence: str
 
 
+class _Fault(NamedTuple):
+    """The node of the first wrong result of a plan, and what is wrong."""
+
+    node: Node
+    evidence: str
+
+
 def wrong_alone(graph: Graph, inputs: Mapping[str, Array], among: Container[Node], backend: str) -> Blame | None:
     """The first op that is wrong alone, on its true operands. No error before it can hide or mimic its own."""
-    right = set()
+    right: set[Hashable] = set()
     for node, operands, _ in evaluate_each(graph, inputs):
-        key = node.op, *(result if not result.node.operands else result.type for result in node.operands)
-        if node not in among or not node.operands or node.op.kind == "call" or key in right:
+        if node not in among or not node.operands or node.op.kind == "call" or _signature(node) in right:
             continue
         values = dict(zip(node.operands, operands, strict=True))
-        if fault := _fault([node], [Result(node, k) for k in range(len(node.types))], values, build_verbatim, backend):
-            return Blame(node, True, fault[1])
+        if fault := _fault([node], _results(node), values, build_verbatim, backend):
+            return Blame(node, True, fault.evidence)
         if moved_operands(node):  # what it does cannot depend on values
-            right.add(key)
+            right.add(_signature(node))
     return None
+
+
+def _signature(node: Node) -> Hashable:
+    """What a geometry computer sees of a node alone: its inputs and constants, and the types of other operands."""
+    return node.op, *(operand.type if operand.node.operands else operand for operand in node.operands)
+
+
+def _results(node: Node) -> list[Result]:
+    return [Result(node, position) for position in range(len(node.types))]
 
 
 def wrong_fusion(
@@ -54,32 +70,47 @@ def wrong_fusion(
     The search starts with the ops of one step, between its `operands` and its `wrong` results. It widens if the
     fault needs more of the graph around it.
     """
-    for results, stops in ((wrong, operands), (wrong, []), (list(outputs_of(graph).values()), [])):
-        given = evaluate(with_outputs(graph, {str(k): result for k, result in enumerate(stops)}), inputs)
-        values = dict(zip(stops, given.values(), strict=True))
-        values |= {tensor._result: inputs[name] for name, tensor in graph.inputs.items()}
-        needed = set(ancestry(results, values))
-        if blame := _bisect([node for node in graph._dag if node in needed], results, values):
-            return blame
-    return None
+    return (
+        _search(graph, inputs, wrong, stops=operands)
+        or _search(graph, inputs, wrong)
+        or _search(graph, inputs, list(outputs_of(graph).values()))
+    )
 
 
-def _bisect(nodes: list[Node], results: Sequence[Result], values: Mapping[Result, Array]) -> Blame | None:
+def _search(
+    graph: Graph, inputs: Mapping[str, Array], results: Sequence[Result], stops: Sequence[Result] = ()
+) -> Blame | None:
+    """Among the ops between `stops`, which are given their true values, and `results`."""
+    given = evaluate(with_outputs(graph, stops), inputs)
+    values = dict(zip(stops, given.values(), strict=True)) | input_values(graph, inputs)
+    needed = set(ancestry(results, values))
+    nodes = [node for node in graph._dag if node in needed]
+
     @cache
-    def fault(count: int, compiler: Callable[[Graph], Built] = _build_fused) -> tuple[Node, str] | None:
-        return _fault(nodes[:count], list(_ends(nodes, count, results)), values, compiler)
+    def fused_fault(count: int) -> _Fault | None:
+        return _fault(nodes[:count], list(_ends(nodes, count, results)), values, _build_fused)
 
-    if not nodes or not fault(len(nodes)):
+    if not nodes or not fused_fault(len(nodes)):
         return None
-    # A later fusion can undo the error of an earlier one, so the search starts op by op, and then gallops.
-    right, count = 0, 1
-    while not fault(count):
-        right, count = count, min(count + 1 if count < _ONE_BY_ONE else 2 * count, len(nodes))
-    count = bisect_left(range(count), True, lo=right + 1, key=lambda count: fault(count) is not None)
-    found = fault(count)
-    assert found
+    count = _least_wrong(lambda count: fused_fault(count) is not None, len(nodes))
+    fault = fused_fault(count)
+    assert fault
+    ends = list(_ends(nodes, count, results))
     # A geometry computer may act otherwise when it sees what lies before it.
-    return Blame(found[0], fault(count, build_verbatim) is not None, found[1])
+    is_geometry = _fault(nodes[:count], ends, values, build_verbatim) is not None
+    return Blame(fault.node, is_geometry, fault.evidence)
+
+
+def _least_wrong(is_wrong: Callable[[int], bool], total: int) -> int:
+    """How many ops it takes to go wrong, given that all `total` do.
+
+    A later fusion can undo the error of an earlier one, so the search starts op by op, and then gallops.
+    """
+    right, count = 0, 1
+    while not is_wrong(count):
+        right = count
+        count = min(count + 1 if count < _ONE_BY_ONE else 2 * count, total)
+    return bisect_left(range(count), True, lo=right + 1, key=is_wrong)
 
 
 def _ends(nodes: list[Node], count: int, results: Sequence[Result]) -> Iterator[Result]:
@@ -96,17 +127,21 @@ def _fault(
     values: Mapping[Result, Array],
     compiler: Callable[[Graph], Built],
     backend: str = "numpy",
-) -> tuple[Node, str] | None:
-    """Plan some nodes as a graph of their own. Gives the node of the first wrong result, and what is wrong."""
-    given = dict.fromkeys(operand for node in nodes for operand in node.operands if operand in values)
-    graph, meant = excerpt(nodes, results, given)
+) -> _Fault | None:
+    """Plan some nodes as a graph of their own, and check that plan."""
+    part = _excerpt(nodes, results, values)
     try:
-        built = compiler(graph)
+        built = compiler(part.graph)
         validate(built.program)
     except MISCOMPILED as error:
-        return nodes[-1], f"it gives no valid plan: {error}"
-    inputs = {name: values[meant[name]] for name in graph.inputs}
-    finding = first_wrong_step(StepChecker(read_built(graph, built)), inputs, backend)
+        return _Fault(nodes[-1], f"it gives no valid plan: {error}")
+    finding = first_wrong_step(StepChecker(read_built(part.graph, built)), part.inputs(values), backend)
     if finding is None:
         return None
-    return meant[finding.tensor].node if finding.tensor in graph.outputs else nodes[-1], finding.text
+    node = part.originals[finding.tensor].node if finding.tensor in part.graph.outputs else nodes[-1]
+    return _Fault(node, finding.text)
+
+
+def _excerpt(nodes: Sequence[Node], results: Sequence[Result], known: Container[Result]) -> Excerpt:
+    given = dict.fromkeys(operand for node in nodes for operand in node.operands if operand in known)
+    return excerpt(nodes, results, given)

@@ -1,45 +1,58 @@
 """The comparisons and proofs that decide the verdict, in order."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from regionc.api import Plan
+from regionc.errors import RegioncError
+from regionc.graph.graph import Graph
 from regionc.ir.types import Array
 from regionc.progress import track
+from regionc.runtime.executable import Executable
 from regionc.runtime.samples import address_rounds
 from regionc.verifier.addresses import element
-from regionc.verifier.compare import Results
+from regionc.verifier.compare import Allowance, Results, compare
 from regionc.verifier.diagnose import diagnose
 from regionc.verifier.excerpts import simplified
 from regionc.verifier.graph_checks import check_calls, check_model, check_simplified
 from regionc.verifier.rasters import prove_rasters
 from regionc.verifier.reading import read_plan
 from regionc.verifier.report import Check, Report, listed
+from regionc.verifier.samples import EXTREME_DRAWS, further_inputs, special_trials
 from regionc.verifier.stepwise import StepChecker
-from regionc.verifier.trials import (
-    EXTREME_DRAWS,
-    Trial,
-    accepted,
-    buffers_of,
-    disagree,
-    further_inputs,
-    special_trials,
-)
+from regionc.verifier.trials import NO_VERDICT, Trial, accepted, buffers_of
 
 _MEANING = "the ops' NumPy meanings"
-_OWN_TRIALS, _OWN_WORK = 2, 1 << 20
-_OTHER_TRIALS, _OTHER_WORK = 8, 1 << 25
-"""Further trials for the compiler's own plan and for any other: the most, and the elements in all of them."""
-_SIFTED, _NUMPY_SLOWDOWN = 2048, 16
+
+# Limits on further trials. Work is counted in elements computed, over all of them.
+_OWN_TRIALS = 2
+_OWN_WORK = 1 << 20
+"""For the compiler's own plan, whose bugs seldom depend on values."""
+_OTHER_TRIALS = 8
+_OTHER_WORK = 1 << 25
+"""For any other plan, as an edit may show on few inputs."""
+_SCREENED = 2048
+"""The most samples on which a plan is compared with the compiler's, which is far faster than the meanings."""
+_NUMPY_SLOWDOWN = 16
+"""The NumPy executor gets this many times fewer of those, to take about as long."""
 _NODE_WORK = 1 << 10
+"""The fixed cost of evaluating a node, in elements."""
+
+
+class _Tally(NamedTuple):
+    """How many trials were run, up to the first that failed."""
+
+    trials: int
+    failure: Check | None = None
 
 
 class Checker:
-    def __init__(self, plan: Plan, first: Trial, backends: tuple[str, ...]) -> None:
+    """Checks one plan. Each group of checks is a generator, so none runs after an earlier one has failed."""
+
+    def __init__(self, plan: Executable, first: Trial, backends: tuple[str, ...]) -> None:
         self._plan = plan
         self._first = first
         self._backends = backends
@@ -48,33 +61,32 @@ class Checker:
         self._outputs: dict[str, Results] = {}
 
     def report(self, given: Mapping[str, Any], rng: np.random.Generator) -> Report:
-        """It stops at the first stage that fails, so that one place is blamed."""
+        """It stops at the first group that fails, so that one place is blamed."""
         is_exact = self._first.is_exact
         provable = is_exact and len(self._rasters) == len(self._plan._program.steps)
-        stages = [
+        groups = [
             check_simplified(self._first, self._steps.reading.graph),
             self._sampled(),
             check_calls(self._first),
             check_model(self._first, self._outputs),
         ]
         if is_exact:
-            stages.append(self._on_addresses(provable))
+            groups.append(self._on_addresses(provable))
         if not provable:
-            stages.append(self._raster_steps())
+            groups.append(self._raster_steps())
         if not is_exact:
-            stages += [self._resampled(given, rng), self._on_special_values(given, rng)]
+            groups += [self._resampled(given, rng), self._on_special_values(given, rng)]
         checks: list[Check] = []
-        for stage in stages:
-            checks += stage
+        for group in groups:
+            checks += group
             if failed := [check for check in checks if check.ok is False]:
                 return Report(False, False, _settled(checks), tuple(failed[0].diagnosis))
         return Report(True, provable, _settled(checks))
 
     @cached_property
     def _steps(self) -> StepChecker:
-        return StepChecker(
-            read_plan(simplified(self._first.graph), self._plan._program, self._first.inputs), self._plan
-        )
+        reading = read_plan(simplified(self._first.graph), self._plan._program, self._first.inputs)
+        return StepChecker(reading, self._plan)
 
     def _sampled(self) -> Iterator[Check]:
         sensitive: set[int] = set()
@@ -100,30 +112,33 @@ class Checker:
     def _raster_steps(self) -> Iterator[Check]:
         if not self._rasters:
             return
-        program, proof = self._plan._program, prove_rasters(self._steps.reading)
+        program = self._plan._program
+        proof = prove_rasters(self._steps.reading)
         detail = f"{len(proof.proved)} of {len(self._rasters)} raster steps proved"
         if proof.wrong:
-            number, address, _, _ = proof.wrong[0]
-            (name,) = program.steps[number].writes
-            detail += f"; {element(name, program.tensors[name], address)} comes from the wrong place"
+            first = proof.wrong[0]
+            (name,) = program.steps[first.step].writes
+            detail += f"; {element(name, program.tensors[name], first.address)} comes from the wrong place"
         elif rest := [number for number in self._rasters if number not in proof.proved]:
             detail += f"; only compared: step {listed(rest)}"
         yield Check(not proof.wrong, "Regions on element addresses", detail, diagnose(self._steps, self._first, None))
 
     def _resampled(self, given: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Check]:
-        graph, is_own = self._first.graph, self._steps.reading.is_own
-        work = sum(_NODE_WORK + sum(abs(type.size) for type in node.types) for node in graph._dag)
-        work += sum(node.op.setup_work for node in graph._dag)
+        graph, reading = self._first.graph, self._steps.reading
+        work = _work_of(graph)
+        wanted = min(_OWN_TRIALS, _OWN_WORK // work) if reading.is_own else min(_OTHER_TRIALS, _OTHER_WORK // work + 1)
         # The given inputs need not be among those that show an edit.
-        keeps_given = is_own or any(node.op.needs_real_data for node in graph._dag)
-        drawn = partial(further_inputs, self._first, given if keeps_given else (), rng)
-        wanted = min(_OWN_TRIALS, _OWN_WORK // work) if is_own else min(_OTHER_TRIALS, _OTHER_WORK // work + 1)
-        failed, count = self._all_pass(accepted(graph, islice(drawn(), wanted)), "on other inputs")
-        if failed or count:
-            yield failed or Check(True, f"{self._executors} on other inputs", f"{count} of {count} samples agree")
-        if not (failed or is_own):
-            yield from self._sifted(drawn(EXTREME_DRAWS), min(_SIFTED, _OTHER_WORK // work))
-            if sampled := [number for number in self._steps.reading.edited or () if number not in self._rasters]:
+        kept = given if reading.is_own or any(node.op.needs_real_data for node in graph._dag) else ()
+        samples = islice(further_inputs(self._first, kept, rng), wanted)
+        tally = self._run_all(accepted(graph, samples), "on other inputs")
+        if tally.failure:
+            yield tally.failure
+            return
+        if tally.trials:
+            yield self._agreed("on other inputs", tally.trials)
+        if not reading.is_own:
+            yield from self._screened(further_inputs(self._first, kept, rng, EXTREME_DRAWS), work)
+            if sampled := [number for number in reading.edited or () if number not in self._rasters]:
                 yield Check(None, "proof", f"not as regionc writes it, and only compared: step {listed(sampled)}")
 
     def _on_special_values(self, given: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Check]:
@@ -134,33 +149,60 @@ class Checker:
                 return
             count += 1
         if count:
-            yield Check(True, f"{self._executors} on special values", f"{count} of {count} samples agree")
+            yield self._agreed("on special values", count)
+
+    def _agreed(self, where: str, count: int) -> Check:
+        return Check(True, f"{self._executors} {where}", f"{count} of {count} samples agree")
 
     def _failure(self, trial: Trial, where: str) -> Check | None:
         """Of the plan, or else of the calls that built its graph."""
-        failed, _ = self._all_pass([trial], where)
-        return failed or next((check for check in check_calls(trial) if check.ok is False), None)
+        if failure := self._run_all([trial], where).failure:
+            return failure
+        return next((check for check in check_calls(trial) if check.ok is False), None)
 
-    def _sifted(self, inputs: Iterable[Mapping[str, Array]], count: int) -> Iterator[Check]:
+    def _screened(self, samples: Iterable[Mapping[str, Array]], work: int) -> Iterator[Check]:
         """An edit may show on few inputs. The compiler's plan finds those far sooner than the meanings, which judge."""
-        graph, backend = self._first.graph, self._backends[0]
-        count = max(len(EXTREME_DRAWS), count // (_NUMPY_SLOWDOWN if backend == "numpy" else 1))
-        if not (own := self._steps.own):
+        own, backend = self._steps.own, self._backends[0]
+        if own is None:
             return
-        suspects = filter(partial(disagree, self._plan, own.plan, backend), islice(inputs, count))
-        failed, judged = self._all_pass(accepted(graph, islice(suspects, _OTHER_TRIALS)), "on other inputs")
-        if failed or not judged:
-            yield failed or Check(True, f"{backend} executor against regionc's own plan", f"{count} samples agree")
+        count = min(_SCREENED, _OTHER_WORK // work)
+        if backend == "numpy":
+            count //= _NUMPY_SLOWDOWN
+        count = max(count, len(EXTREME_DRAWS))
+        suspects = (inputs for inputs in islice(samples, count) if _disagree(self._plan, own.plan, backend, inputs))
+        tally = self._run_all(accepted(self._first.graph, islice(suspects, _OTHER_TRIALS)), "on other inputs")
+        if tally.failure:
+            yield tally.failure
+        elif not tally.trials:
+            yield Check(True, f"{backend} executor against regionc's own plan", f"{count} samples agree")
 
-    def _all_pass(self, trials: Iterable[Trial], where: str) -> tuple[Check | None, int]:
-        """The first failure, and how many trials there were."""
+    def _run_all(self, trials: Iterable[Trial], where: str) -> _Tally:
         count = 0
         for count, trial in enumerate(trials, 1):
             for backend in track(self._backends, "verifying"):
-                if not (outcome := self._steps.run(trial, backend)).ok:
+                outcome = self._steps.run(trial, backend)
+                if not outcome.ok:
                     diagnosis = diagnose(self._steps, trial, backend)
-                    return Check(False, f"{backend} executor {where}", outcome.detail, diagnosis), count
-        return None, count
+                    return _Tally(count, Check(False, f"{backend} executor {where}", outcome.detail, diagnosis))
+        return _Tally(count)
+
+
+def _work_of(graph: Graph) -> int:
+    """What one trial costs, in elements."""
+    elements = sum(abs(type.size) for node in graph._dag for type in node.types)
+    return elements + sum(_NODE_WORK + node.op.setup_work for node in graph._dag)
+
+
+def _disagree(plan: Executable, other: Executable, backend: str, inputs: Mapping[str, Array]) -> bool:
+    """Whether `plan` differs from `other`, on inputs that `other` accepts."""
+    expected = None
+    try:
+        expected = other.run(inputs, backend=backend)
+        return not compare(expected, plan.run(inputs, backend=backend), Allowance(is_foreign=True)).ok
+    except NO_VERDICT:
+        raise
+    except RegioncError:
+        return expected is not None
 
 
 def _settled(checks: list[Check]) -> tuple[Check, ...]:

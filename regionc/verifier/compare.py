@@ -12,7 +12,11 @@ from regionc.runtime.frame import bits_dtype
 Results = Mapping[str, Array]
 
 _TOLERANCE = {"float16": 4e-3, "float32": 1e-4, "complex64": 1e-4, "float64": 1e-9, "complex128": 1e-9}
+"""What another order of operations may change, as a share of an element's magnitude plus a typical one."""
 _OTHER_FLOATS = {1: 1e-1, 2: 1e-2}
+"""The same for floats that NumPy lacks, such as bfloat16, by their bytes."""
+_LEAST_PERCENTAGE, _GREATEST_PERCENTAGE = 1e-3, 10
+"""The shares that read well as a percentage with one decimal."""
 
 
 class Allowance(NamedTuple):
@@ -25,6 +29,7 @@ class Allowance(NamedTuple):
     tolerance: float = 0
     """That of a narrower float which the results were computed in."""
     absolute: float = 0
+    """An error that the other implementation is known to make, whatever the magnitude."""
 
 
 class Errors(NamedTuple):
@@ -50,7 +55,7 @@ class Errors(NamedTuple):
             return "equal"
         if self.largest == np.inf:
             return "largest error inf"
-        share = f"{self.share:.1%}" if 1e-3 <= self.share < 10 else f"{self.share:.1e}"
+        share = f"{self.share:.1%}" if _LEAST_PERCENTAGE <= self.share < _GREATEST_PERCENTAGE else f"{self.share:.1e}"
         return f"largest error {self.largest:.3g} ({share} of the largest value)"
 
     def __str__(self) -> str:
@@ -112,21 +117,26 @@ def _judged(name: str, wanted: Array, got: Array, allowance: Allowance | None) -
     differs = ~_same_bits(wanted, got)
     if not _is_number(wanted.dtype):
         return differs, Errors(elements=wanted.size)
-    error, sizes = distance(wanted, got), _sizes(wanted)
+    error = distance(wanted, got)
+    sizes = _sizes(wanted)
     largest = float(error.max())
-    errors = Errors(largest, largest / (float(sizes.max()) or 1), 0, wanted.size)
+    errors = Errors(largest, largest / (float(sizes.max()) or 1), elements=wanted.size)
     if allowance is None:
         return differs, errors
 
-    is_large, given = differs, np.zeros(())
+    is_large, slack = differs, np.zeros(())
     if _is_inexact(wanted.dtype):
         usual = max(tolerance(wanted.dtype), allowance.tolerance) * (sizes + _typical(sizes)) + allowance.absolute
-        differs, is_large = error > 0, error > usual
-        given = usual if allowance.is_foreign else given
+        differs = error > 0
+        is_large = error > usual
+        if allowance.is_foreign:
+            slack = usual
     wrong = is_large if allowance.is_foreign else differs
-    radii = iter(allowance.radii())
-    while wrong.any() and (more := next(radii, None)) is not None:
-        wrong = wrong & ((more[name] == 0) | (error > more[name] + given))
+    if wrong.any():  # each radius costs a run of the graph
+        for radii in allowance.radii():
+            wrong = wrong & ((radii[name] == 0) | (error > radii[name] + slack))
+            if not wrong.any():
+                break
     return wrong, errors._replace(excused=int(np.count_nonzero(is_large & ~wrong)))
 
 
@@ -136,7 +146,8 @@ def agreement(candidates: Array, actual: Array) -> Array:
     if not _is_inexact(actual.dtype):
         return np.asarray(_same_bits(candidates, actual).mean(-1))
     sizes = _sizes(actual)
-    return np.asarray((distance(actual, candidates) <= tolerance(actual.dtype) * (sizes + _typical(sizes))).mean(-1))
+    is_close = distance(actual, candidates) <= tolerance(actual.dtype) * (sizes + _typical(sizes))
+    return np.asarray(is_close.mean(-1))
 
 
 def index_of(address: int, shape: Shape) -> list[int]:

@@ -14,16 +14,18 @@ from regionc.verifier.stepwise import StepChecker
 from regionc.verifier.trials import Trial
 
 _MAX_OPS = 8
+"""How many of a step's other ops are named, so that they fit on a line."""
 
 
 def diagnose(checker: StepChecker, trial: Trial, backend: str | None) -> Iterator[str]:
     """`backend` got `trial` wrong. Without one, a raster step failed its proof."""
-    reading, other = checker.reading, "native" if backend == "numpy" else "numpy"
+    reading = checker.reading
+    other = "native" if backend == "numpy" else "numpy"
     if backend and checker.run(trial, other).ok:
         finding = first_misrun_step(checker, trial.inputs, backend, other)
-        if blame := wrong_alone(reading.graph, trial.inputs, _nodes(checker, finding), backend):
+        if blame := wrong_alone(reading.graph, trial.inputs, _suspects(checker, finding), backend):
             yield f"first wrong op: {titled(blame.node)}"
-        elif finding:
+        else:
             yield from _step_ops(reading, finding)
         yield f"at fault: the {backend} executor, as the {other} executor gets the same plan right"
     else:
@@ -31,7 +33,7 @@ def diagnose(checker: StepChecker, trial: Trial, backend: str | None) -> Iterato
         if reading.is_own or _compiler_fails(checker.own, trial):
             yield from _compiler_fault(checker, trial.inputs, finding)
         else:
-            yield from _step_ops(reading, finding) if finding else ()
+            yield from _step_ops(reading, finding)
             yield "at fault: the given plan, as the one that regionc compiles is right"
     if finding:
         yield from _place(reading, finding)
@@ -39,8 +41,9 @@ def diagnose(checker: StepChecker, trial: Trial, backend: str | None) -> Iterato
 
 def diagnose_refusal(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[str]:
     """Why a simplified graph does not compile."""
-    blame = wrong_alone(graph, inputs, graph._dag, "numpy")
-    if blame := blame or wrong_fusion(graph, inputs, list(outputs_of(graph).values()), []):
+    outputs = list(outputs_of(graph).values())
+    blame = wrong_alone(graph, inputs, graph._dag, "numpy") or wrong_fusion(graph, inputs, outputs, [])
+    if blame:
         yield from _blamed(blame)
 
 
@@ -49,21 +52,24 @@ def _compiler_fails(own: StepChecker | None, trial: Trial) -> bool:
     return own is not None and (bool(prove_rasters(own.reading).wrong) or not own.run(trial, "numpy").ok)
 
 
-def _nodes(checker: StepChecker, finding: Finding | None) -> Container[Node]:
-    """Those of the wrong step, or else all."""
-    is_known = finding and checker.reading.is_own and finding.tensor in checker.segments
-    return set(checker.segments[finding.tensor].nodes) if finding and is_known else checker.reading.graph._dag
+def _suspects(checker: StepChecker, finding: Finding | None) -> Container[Node]:
+    """The nodes of the wrong step, or else all."""
+    if finding and checker.reading.is_own and finding.tensor in checker.segments:
+        return set(checker.segments[finding.tensor].nodes)
+    return checker.reading.graph._dag
 
 
 def _compiler_fault(checker: StepChecker, inputs: Mapping[str, Array], finding: Finding | None) -> Iterator[str]:
     reading = checker.reading
-    blame = wrong_alone(reading.graph, inputs, _nodes(checker, finding), "numpy")
+    blame = wrong_alone(reading.graph, inputs, _suspects(checker, finding), "numpy")
     if not blame and finding and finding.tensor in reading.holds:
         blame = wrong_fusion(reading.graph, inputs, [reading.holds[finding.tensor]], _operands(reading, finding))
-    if blame := blame or wrong_alone(reading.graph, inputs, reading.graph._dag, "numpy"):
+    if not blame:
+        blame = wrong_alone(reading.graph, inputs, reading.graph._dag, "numpy")
+    if blame:
         yield from _blamed(blame)
     else:
-        yield from _step_ops(reading, finding) if finding else ()
+        yield from _step_ops(reading, finding)
         yield "at fault: the compiler, though neither one op's geometry nor one fusion shows it"
 
 
@@ -81,17 +87,22 @@ def _operands(reading: Reading, finding: Finding) -> list[Result]:
     return [result for result in dict.fromkeys(held) if result and result != reading.holds.get(finding.tensor)]
 
 
-def _step_ops(reading: Reading, finding: Finding) -> Iterator[str]:
+def _step_ops(reading: Reading, finding: Finding | None) -> Iterator[str]:
     """A step does all its ops at once, so the first result that can be seen to be wrong is that of the last."""
+    if finding is None:
+        return
     if finding.tensor not in reading.holds:
-        yield from (f"first wrong op: {name}" for name in finding.ops[-1:])
+        if finding.ops:
+            yield f"first wrong op: {finding.ops[-1]}"
         return
     result = reading.holds[finding.tensor]
     earlier = {name for step in reading.program.steps[: finding.step] for name in step.writes}
     stops = {reading.holds[name] for name in earlier & reading.holds.keys()}
     before = [node.name for node in ancestry([result], stops)[:-1] if node.operands]
-    names = ", ".join(["…"] * (len(before) > _MAX_OPS) + before[-_MAX_OPS:])
-    yield f"first wrong op: {titled(result.node)}" + f", which is fused with {names}" * bool(before)
+    if len(before) > _MAX_OPS:
+        before = ["…", *before[-_MAX_OPS:]]
+    fused = f", which is fused with {', '.join(before)}" if before else ""
+    yield f"first wrong op: {titled(result.node)}{fused}"
 
 
 def titled(node: Node) -> str:
@@ -105,10 +116,17 @@ def _place(reading: Reading, finding: Finding) -> Iterator[str]:
     if reading.edited and finding.step not in reading.edited:
         yield f"step {reading.edited[0]} is the first that is not as regionc writes it"
     elif reading.edited is None:
-        needed, first = set(steps[finding.step].reads), None
-        for number in reversed(range(finding.step)):
-            if unknown := [name for name in steps[number].writes if name in needed and name not in reading.holds]:
-                needed.update(steps[number].reads)
-                first = number, unknown[0]
-        if first:
-            yield f"the fault may lie as early as step {first[0]}, whose {first[1]!r} matches no result in the graph"
+        yield from _earliest_unrecognised(reading, finding.step)
+
+
+def _earliest_unrecognised(reading: Reading, wrong_step: int) -> Iterator[str]:
+    """A tensor that holds no known result was not judged, so the wrong step may only have passed its error on."""
+    steps = reading.program.steps
+    needed = set(steps[wrong_step].reads)
+    hint = ""
+    for number in reversed(range(wrong_step)):
+        if unknown := [name for name in steps[number].writes if name in needed and name not in reading.holds]:
+            needed.update(steps[number].reads)
+            hint = f"the fault may lie as early as step {number}, whose {unknown[0]!r} matches no result in the graph"
+    if hint:
+        yield hint

@@ -1,17 +1,18 @@
 """Checking the graph itself: against its simplified form, against the calls that built it, and against its model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from functools import partial
 from itertools import chain, tee
 
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.evaluate import evaluate, evaluate_each
-from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.graph import Graph
 from regionc.graph.node import Node, Result
+from regionc.ir.types import Array
 from regionc.verifier.compare import Allowance, Comparison, Results, compare, measure
 from regionc.verifier.diagnose import titled
-from regionc.verifier.excerpts import outputs_of
+from regionc.verifier.excerpts import needed_nodes, outputs_of
 from regionc.verifier.oracles import Agreement, consult, live_claims
 from regionc.verifier.report import Check, listed
 from regionc.verifier.spread import jitter_radii
@@ -73,10 +74,7 @@ def _whole_model(
     except RegioncError as error:
         yield Check(None, f"the whole model in {oracle}", str(error))
         return
-    known = trial.graph, trial.inputs, trial.expected
-    (drawn,) = tee(chain(jitter_radii(*known), undefined_radii(*known)), 1)
-    radii = partial(copy, drawn)  # each comparison reads them from the start
-    allowance = None if trial.is_exact else Allowance(radii, True, max(trial.tolerances.values()))
+    allowance = None if trial.is_exact else _model_allowance(trial)
     blame = [f"at fault: {oracle} or the import; the plan does what its graph means"]
     for backend, actual in outputs.items():
         title = f"{backend} executor against {oracle}"
@@ -87,21 +85,33 @@ def _whole_model(
             yield Check(comparison.ok, title, comparison.detail, blame)
 
 
+def _model_allowance(trial: Trial) -> Allowance:
+    jitter = jitter_radii(trial.graph, trial.inputs, trial.expected)
+    undefined = undefined_radii(trial.graph, trial.inputs, trial.expected)
+    # Each copy of a tee reads from the start, so the executors share the runs that these radii cost.
+    (radii,) = tee(chain(jitter, undefined), 1)
+    return Allowance(partial(copy, radii), is_foreign=True, tolerance=max(trial.tolerances.values()))
+
+
 def _missimplified(trial: Trial, simplified: Graph) -> tuple[Node, Comparison] | None:
     """The first node whose meaning changed when equal nodes were merged and constants folded."""
-    live = live_nodes(trial.graph, outputs_of(trial.graph).values())
     kept = {node.name: node for node in simplified._dag}
-    if all(node.name in kept and kept[node.name].op is node.op for node in live):
+    if all(node.name in kept and kept[node.name].op is node.op for node in needed_nodes(trial.graph)):
         return None
     whole = compare(trial.expected, evaluate(simplified, trial.inputs), Allowance())
     if whole.ok:
         return None
     after = {node.name: arrays for node, _, arrays in evaluate_each(simplified, trial.inputs)}
     for node, _, arrays in evaluate_each(trial.graph, trial.inputs):
-        if len(after.get(node.name, ())) == len(arrays):
-            names = [Result(node, position).label for position in range(len(arrays))]
-            before, now = (dict(zip(names, side, strict=True)) for side in (arrays, after[node.name]))
-            if not (comparison := compare(before, now, Allowance())).ok:
-                merged = (operand.node for operand in node.operands if operand.node.name not in after)
-                return next((other for other in merged if other.operands), node), comparison
+        if len(after.get(node.name, ())) != len(arrays):
+            continue
+        comparison = compare(_labelled(node, arrays), _labelled(node, after[node.name]), Allowance())
+        if not comparison.ok:
+            # An op that was merged away has no results to compare, so its error shows in its reader.
+            merged = (source for source, _ in node.operands if source.operands and source.name not in after)
+            return next(merged, node), comparison
     return outputs_of(trial.graph)[whole.name].node, whole
+
+
+def _labelled(node: Node, arrays: Iterable[Array]) -> Results:
+    return {Result(node, position).label: array for position, array in enumerate(arrays)}

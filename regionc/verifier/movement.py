@@ -7,11 +7,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from regionc.graph.evaluate import evaluate_node
-from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.graph import Graph
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant
 from regionc.ir.types import Array
 from regionc.ops.gather import Gather
+from regionc.verifier.excerpts import needed_nodes
 
 
 class _Sealed:
@@ -25,20 +26,20 @@ class _Sealed:
     __ne__: Callable[..., Any] = _refuse
 
 
-_found: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
+_moved_counts: WeakKeyDictionary[Node, int] = WeakKeyDictionary()
+"""How many of each node's leading operands it moves. Finding out takes a run of its meaning."""
 
 
 def moved_operands(node: Node) -> tuple[Result, ...]:
     """The operands whose elements a node copies without looking at them. There are none if it computes."""
-    if node not in _found:
+    if node not in _moved_counts:
         claimed = _claimed(node)
-        _found[node] = len(claimed) if claimed and _runs_sealed(node, claimed) else 0
-    return node.operands[: _found[node]]
+        _moved_counts[node] = len(claimed) if claimed and _runs_sealed(node, claimed) else 0
+    return node.operands[: _moved_counts[node]]
 
 
 def only_moves(graph: Graph) -> bool:
-    nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
-    return all(node.op.moves_only and (not node.operands or moved_operands(node)) for node in nodes)
+    return all(node.op.moves_only and (not node.operands or moved_operands(node)) for node in needed_nodes(graph))
 
 
 def carry(node: Node, elements: list[Array]) -> tuple[Array, ...]:

@@ -8,11 +8,11 @@ import numpy as np
 
 from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.evaluate import evaluate_each
-from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.graph import Graph
 from regionc.graph.node import Node, Result
 from regionc.ir.types import Array
 from regionc.verifier.compare import Allowance, Comparison, Errors, compare
-from regionc.verifier.excerpts import Segment, outputs_of, with_outputs
+from regionc.verifier.excerpts import Segment, input_values, needed_nodes, with_outputs
 from regionc.verifier.trials import Trial
 
 
@@ -28,7 +28,7 @@ class Agreement(NamedTuple):
 
 
 def live_claims(graph: Graph) -> list[LocalOracle]:
-    live = set(live_nodes(graph, outputs_of(graph).values()))
+    live = set(needed_nodes(graph))
     return [claim for claim in graph._claims if any(result.node in live for result in claim.results)]
 
 
@@ -36,13 +36,15 @@ def consult(graph: Graph, inputs: Mapping[str, Array], oracles: Iterable[LocalOr
     """Each oracle is given the graph's own values, so an error shows where it is made, and nowhere later."""
     agreed, errors, unanswered = 0, Errors(), []
     departures: dict[str, list[str]] = defaultdict(list)
-    known = {tensor._result: inputs[name] for name, tensor in graph.inputs.items()}
+    known = input_values(graph, inputs)
     for oracle, values in _when_ready(graph, inputs, list(oracles)):
         for expectation in oracle.expectations(values):
-            if (comparison := _compared(expectation, known | values)) is None:
+            comparison = _compared(expectation, known | values)
+            if comparison is None:
                 unanswered.append(expectation.name)
             elif comparison.ok:
-                agreed, errors = agreed + 1, errors.join(comparison.errors)
+                agreed += 1
+                errors = errors.join(comparison.errors)
             elif reason := _departure(expectation, known | values):
                 departures[reason].append(expectation.name)
             else:
@@ -52,7 +54,8 @@ def consult(graph: Graph, inputs: Mapping[str, Array], oracles: Iterable[LocalOr
 
 def _departure(expectation: Expectation, values: Mapping[Result, Array]) -> str:
     """What the oracle is known to do otherwise, if everything else is as it says."""
-    if not (departure := expectation.departure()):
+    departure = expectation.departure()
+    if departure is None:
         return ""
     answers = [[np.ma.MaskedArray(first, departure.places), *rest] for first, *rest in expectation.answers]
     comparison = _compared(expectation._replace(answers=answers), values)
@@ -66,13 +69,14 @@ def _when_ready(
     order = {node: number for number, node in enumerate(graph._dag)}
     waiting: dict[Node | None, list[LocalOracle]] = defaultdict(list)
     for oracle in oracles:
-        waiting[max((result.node for result in oracle.needs), key=order.__getitem__, default=None)].append(oracle)
+        last_needed = max((result.node for result in oracle.needs), key=order.__getitem__, default=None)
+        waiting[last_needed].append(oracle)
     readers = Counter(result for oracle in oracles for result in oracle.needs)
-    needed = with_outputs(graph, {str(k): result for k, result in enumerate(readers)})
 
-    yield from ((oracle, {}) for oracle in waiting[None])
+    for oracle in waiting[None]:
+        yield oracle, {}
     values: dict[Result, Array] = {}
-    for node, _, arrays in evaluate_each(needed, inputs):
+    for node, _, arrays in evaluate_each(with_outputs(graph, readers), inputs):
         values |= {Result(node, k): array for k, array in enumerate(arrays) if readers[Result(node, k)]}
         for oracle in waiting[node]:
             yield oracle, {result: values[result] for result in oracle.needs}
@@ -85,11 +89,13 @@ def _when_ready(
 def _compared(expectation: Expectation, values: Mapping[Result, Array]) -> Comparison | None:
     """None if the oracle has no answer."""
     answers = iter(expectation.answers)
-    if (first := next(answers, None)) is None:
+    first = next(answers, None)
+    if first is None:
         return None
     if len(first) != len(expectation.actual):
         return Comparison(f"expected {len(first)} results, got {len(expectation.actual)}")
-    if (exactly := compare(dict(zip(expectation.actual, first, strict=True)), expectation.actual)).ok:
+    exactly = compare(dict(zip(expectation.actual, first, strict=True)), expectation.actual)
+    if exactly.ok:
         return exactly
 
     if not expectation.results:
@@ -98,7 +104,8 @@ def _compared(expectation: Expectation, values: Mapping[Result, Array]) -> Compa
     trial = Trial(segment.graph, segment.inputs(values))
     comparison = _within(first, expectation, trial)
     if not comparison.ok and any(node.op.is_approximate for node in segment.nodes):
-        return next((other for answer in answers if (other := _within(answer, expectation, trial)).ok), comparison)
+        more_precise = (_within(answer, expectation, trial) for answer in answers)
+        return next((other for other in more_precise if other.ok), comparison)
     return comparison
 
 

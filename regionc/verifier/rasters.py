@@ -1,5 +1,6 @@
 """Proving raster steps: their Regions are run on addresses, and so are the ops that they stand for."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,58 +38,89 @@ def prove_rasters(reading: Reading) -> Proof:
 
 
 class _Prover:
+    """Runs the raster steps in order, on addresses. A step of another kind is assumed to write what it should."""
+
     def __init__(self, reading: Reading) -> None:
-        self._graph, self._program, self._holds, self._edited = reading
+        self._graph = reading.graph
+        self._program = reading.program
+        self._holds = reading.holds
+        self._edited = reading.edited
         self._addresses = Addresses(self._graph)
-        self._flat: dict[str, Array] = {}
-        self._known: dict[Result, Array] = {}
         self._names = {
             result: name
             for name, result in self._holds.items()
             if result.node.operands and self._program.tensors[name].type.shape == result.type.shape
         }
+        # The addresses that the plan's live tensors have, and those that the graph's results should have.
+        self._flat: dict[str, Array] = {}
+        self._known: dict[Result, Array] = {}
+
+        others = [step for step in self._program.steps if not step.only_copies]
+        # These must be in the graph's order. What only raster steps read may be arranged in any way.
+        self._pinned = {*self._program.outputs, *(name for step in others for name in step.reads)}
+        # The addresses of these rest on an assumption, so a mismatch that follows from them is only doubtful.
+        self._assumed = {name for step in others for name in step.writes}
+        self._proof = Proof(proved=set(), suspect={}, wrong=[])
+        self._doubtful: list[Misplaced] = []
 
     def run(self) -> Proof:
-        steps, outputs = self._program.steps, set(self._program.outputs)
-        others = [step for step in steps if not step.only_copies]
-        # What only raster steps read may be arranged in any way. It is proved with its readers.
-        pinned = outputs | {name for step in others for name in step.reads}
-        assumed = {name for step in others for name in step.writes}
-        last = last_uses(steps)
-        proof = Proof(set(), {}, [])
-        doubtful: list[Misplaced] = []
-        for number, step in enumerate(track(steps, "proving")):
+        last = last_uses(self._program.steps)
+        for number, step in enumerate(track(self._program.steps, "proving")):
             if step.only_copies:
-                (name,), is_certain = step.writes, assumed.isdisjoint(step.reads)
-                actual = self._flat[name] = self._copied(step)
-                if name in self._holds:
-                    expected = self._expected(name)
-                    if np.array_equal(expected, actual):
-                        proof.proved.add(number)
-                    elif misplaced := self._misplaced(number, name, expected, actual):
-                        proof.suspect[number] = misplaced
-                        if name in pinned:
-                            (proof.wrong if is_certain and name in outputs else doubtful).append(misplaced)
-                    if name in pinned:
-                        self._flat[name], is_certain = expected, is_certain and number in proof.proved
-                assumed.update(() if is_certain else step.writes)
+                self._run_raster(number, step)
             for name in (*step.reads, *step.writes):
                 if last[name] == number:
-                    self._flat.pop(name, None)
-                    if name in self._holds:
-                        self._known.pop(self._holds[name], None)
+                    self._release(name)
+        self._prove_with_readers()
+        if self._doubts_are_faults():
+            self._proof.wrong.extend(self._doubtful)
+        self._proof.wrong.sort()
+        return self._proof
 
-        unproved = set(pinned)
-        for number, step in reversed(list(enumerate(steps))):
-            if unproved.isdisjoint(step.writes) and step.only_copies:
-                proof.proved.add(number)
-            elif number not in proof.proved:
+    def _run_raster(self, number: int, step: Step) -> None:
+        (name,) = step.writes
+        is_certain = self._assumed.isdisjoint(step.reads)
+        self._flat[name] = self._copied(step)
+        if name in self._holds:
+            expected = self._expected(name)
+            self._judge(number, name, expected, is_certain=is_certain)
+            if name in self._pinned:  # its readers are judged as if it were right
+                self._flat[name] = expected
+                is_certain = is_certain and number in self._proof.proved
+        if not is_certain:
+            self._assumed.add(name)
+
+    def _judge(self, number: int, name: str, expected: Array, *, is_certain: bool) -> None:
+        actual = self._flat[name]
+        if np.array_equal(expected, actual):
+            self._proof.proved.add(number)
+        elif misplaced := self._misplaced(number, name, expected, actual):
+            self._proof.suspect[number] = misplaced
+            if is_certain and name in self._program.outputs:
+                self._proof.wrong.append(misplaced)
+            elif name in self._pinned:
+                self._doubtful.append(misplaced)
+
+    def _release(self, name: str) -> None:
+        self._flat.pop(name, None)
+        if name in self._holds:
+            self._known.pop(self._holds[name], None)
+
+    def _prove_with_readers(self) -> None:
+        """A raster step is right, however it arranges its result, if only proved steps read that."""
+        unproved = set(self._pinned)
+        for number, step in reversed(list(enumerate(self._program.steps))):
+            if step.only_copies and unproved.isdisjoint(step.writes):
+                self._proof.proved.add(number)
+            elif number not in self._proof.proved:
                 unproved.update(step.reads)
-        # Someone may have rearranged the operand of a step, and put its result back in order. That takes two edits.
-        only_rasters = self._edited is not None and all(steps[k].only_copies for k in self._edited)
-        if only_rasters and (len(doubtful) == 1 or not self._edited):
-            proof.wrong.extend(doubtful)
-        return proof._replace(wrong=sorted(proof.wrong))
+
+    def _doubts_are_faults(self) -> bool:
+        """Someone may have rearranged the operand of a step, and put its result back in order. That takes two edits."""
+        if self._edited is None:
+            return False
+        only_rasters = all(self._program.steps[number].only_copies for number in self._edited)
+        return not self._edited or (only_rasters and len(self._doubtful) == 1)
 
     def _copied(self, step: Step) -> Array:
         (written,) = step.writes
@@ -97,10 +129,8 @@ class _Prover:
             if name not in self._flat:
                 self._flat[name] = self._source(name)
         for region in step.nests:
-            source = region.source
-            view(output, region.counts, region.dst)[...] = view(
-                self._flat[source.buffer], region.counts, source.address
-            )
+            source = view(self._flat[region.source.buffer], region.counts, region.source.address)
+            view(output, region.counts, region.dst)[...] = source
         return output
 
     def _source(self, name: str) -> Array:
@@ -125,6 +155,6 @@ class _Prover:
         places = places[self._addresses.contradict(expected[places], actual[places])]
         if not len(places):
             return None
-        first, dtype = int(places[0]), self._program.tensors[name].type.dtype
-        sources = (self._addresses.describe(int(side[first]), dtype, self._names) for side in (expected, actual))
-        return Misplaced(number, first, *sources)
+        first = int(places[0])
+        describe = partial(self._addresses.describe, dtype=self._program.tensors[name].type.dtype, names=self._names)
+        return Misplaced(number, first, describe(int(expected[first])), describe(int(actual[first])))

@@ -4,40 +4,34 @@ Neither a tensor's name nor a Region's `ops` is evidence. A plan whose steps lin
 writes is read as that one. In any other, tensors are recognised by their values.
 """
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from regionc.errors import PlanError, RegioncError
-from regionc.graph.evaluate import evaluate_each
+from regionc.errors import PlanError
 from regionc.graph.graph import Graph
 from regionc.graph.node import Result
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
 from regionc.ir.terms import Read
-from regionc.ir.types import Array, TensorType
+from regionc.ir.types import Array
 from regionc.passes.assemble import Built
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build
 from regionc.plan.dtypes import dtype_name
-from regionc.verifier.compare import agreement
 from regionc.verifier.excerpts import outputs_of
-from regionc.verifier.stepping import Stepper
-from regionc.verifier.trials import NO_VERDICT
+from regionc.verifier.recognise import recognised
 
 MISCOMPILED = (PlanError, AssertionError)
 """How the compiler fails when a pass is wrong: the validator refuses its plan, or one of its invariants breaks."""
-_SKETCH = 64
 
 
 class Reading(NamedTuple):
-    """`graph` is simplified. Each tensor in `holds` should hold that result, in flat order."""
+    """A plan's program, matched with the simplified graph that it should compute."""
 
     graph: Graph
     program: Program
     holds: dict[str, Result]
+    """The result that each tensor should hold, in flat order, where that is known."""
     edited: list[int] | None
     """The steps that are not as the compiler writes them. None if the plan's steps do not line up with its."""
 
@@ -52,7 +46,7 @@ def read_built(graph: Graph, built: Built) -> Reading:
     nodes = {node.name: node for node in graph._dag}
     written = {name for step in built.program.steps for name in step.writes}
     holds = {name: Result(nodes[node.name], k) for name, (node, k) in built.holds.items() if name in written}
-    return Reading(graph, built.program, holds | outputs_of(graph), [])
+    return Reading(graph, built.program, holds | outputs_of(graph), edited=[])
 
 
 def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Reading:
@@ -62,24 +56,31 @@ def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Re
         except MISCOMPILED:
             continue
         if _outline(program) == _outline(own.program):
-            pairs = list(zip(program.steps, own.program.steps, strict=True))
-            twins = {name: twin for a, b in pairs for name, twin in zip(a.writes, b.writes, strict=True)}
-            holds = {name: own.holds[twin] for name, twin in twins.items() if twin in own.holds}
-            contents = zip(_contents(program), _contents(own.program), strict=True)
-            edited = [number for number, (a, b) in enumerate(contents) if a != b]
-            return Reading(graph, program, holds | outputs_of(graph), edited)
-    return Reading(graph, program, _recognised(graph, program, inputs) | outputs_of(graph), None)
+            return _lined_up(program, own)
+    return Reading(graph, program, recognised(graph, program, inputs) | outputs_of(graph), edited=None)
 
 
-def _kind(type: TensorType) -> tuple[int, str]:
-    return type.size, dtype_name(type.dtype)
+def _lined_up(program: Program, own: Reading) -> Reading:
+    """Each step should write what the compiler's step in the same place writes."""
+    holds = {
+        name: own.holds[own_name]
+        for step, own_step in zip(program.steps, own.program.steps, strict=True)
+        for name, own_name in zip(step.writes, own_step.writes, strict=True)
+        if own_name in own.holds
+    }
+    contents = zip(_contents(program), _contents(own.program), strict=True)
+    edited = [number for number, (content, own_content) in enumerate(contents) if content != own_content]
+    return Reading(own.graph, program, holds | outputs_of(own.graph), edited)
 
 
 def _outline(program: Program) -> list[Hashable]:
     """Each step's kind, the types that it writes, and which outputs those are."""
-    outputs = set(program.outputs)
-    types = {name: (buffer.type.shape, dtype_name(buffer.type.dtype)) for name, buffer in program.tensors.items()}
-    return [(step.kind, *((types[name], name in outputs and name) for name in step.writes)) for step in program.steps]
+
+    def written(name: str) -> Hashable:
+        type = program.tensors[name].type
+        return type.shape, dtype_name(type.dtype), name if name in program.outputs else None
+
+    return [(step.kind, *map(written, step.writes)) for step in program.steps]
 
 
 def _contents(program: Program) -> Iterator[object]:
@@ -100,41 +101,9 @@ def _nest_content(nest: Nest[str], keys: Mapping[str, object]) -> object:
     terms: list[object] = []
     for term in nest.formula.blaming("").terms:
         dtype = dtype_name(term.dtype)
-        terms.append(
-            (dtype, keys[term.buffer], nest.address(term), term.indices)
-            if isinstance(term, Read)
-            else (dtype, *term[1:])
-        )
+        if isinstance(term, Read):
+            terms.append((dtype, keys[term.buffer], nest.address(term), term.indices))
+        else:
+            _, *fields = term  # every term starts with its dtype
+            terms.append((dtype, *fields))
     return nest.counts, nest.dst, nest.reduced, nest.tiled, nest.update, terms
-
-
-def _sketch(array: Array) -> Array:
-    """A few elements, from places that depend only on the size."""
-    return np.asarray(array.flat[np.random.default_rng(0).integers(0, array.size, _SKETCH)])
-
-
-def _recognised(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> dict[str, Result]:
-    """For each tensor, the result that most of its sketch agrees with. Its name only chooses among equals."""
-    sketches: dict[tuple[int, str], dict[bytes, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for node, _, arrays in evaluate_each(graph, inputs):
-        for position, (type, array) in enumerate(zip(node.types, arrays, strict=True)):
-            if type.is_static and type.size:
-                sketches[_kind(type)][_sketch(array).tobytes()].append(Result(node, position))
-    holds: dict[str, Result] = {}
-    try:
-        for results in Stepper(program).run(inputs, "numpy"):
-            for name, array in results.items():
-                if not (known := sketches.get(_kind(program.tensors[name].type))):
-                    continue
-                sketch = _sketch(array)
-                if not (found := known.get(sketch.tobytes())):
-                    shares = agreement(np.frombuffer(b"".join(known), sketch.dtype).reshape(-1, _SKETCH), sketch)
-                    best = [group for group, share in zip(known.values(), shares == shares.max(), strict=True) if share]
-                    found = [result for group in best for result in group] if shares.max() > 0.5 else []
-                if found:
-                    holds[name] = next((result for result in found if result.label == name), found[0])
-    except NO_VERDICT:
-        raise
-    except RegioncError:  # the comparison of the whole plan reports it
-        pass
-    return holds

@@ -8,6 +8,7 @@ import attrs
 from regionc.printable import printable
 
 _MAX_LISTED = 8
+"""How many steps or nodes are named, so that they fit on a line."""
 
 
 class Check(NamedTuple):
@@ -40,6 +41,7 @@ class Report:
 
     def __str__(self) -> str:
         marks = {True: "ok", False: "FAILED", None: "skipped"}
-        verdict = "proved for every input" if self.proved else "verified" if self.ok else "verification FAILED"
-        checks = (f"  {marks[ok]:8}{title}: {detail}" for ok, title, detail, _ in self._checks)
+        success = "proved for every input" if self.proved else "verified"
+        verdict = success if self.ok else "verification FAILED"
+        checks = (f"  {marks[check.ok]:8}{check.title}: {check.detail}" for check in self._checks)
         return "\n".join(map(printable, [verdict, *checks, *self._diagnosis]))

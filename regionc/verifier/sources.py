@@ -22,6 +22,12 @@ from regionc.verifier.movement import carry, moved_operands
 from regionc.verifier.reading import Reading
 
 _MAX_VISITS = 20_000
+"""How many elements are followed back before the sources are left unnamed. Each may cost a run of an op."""
+
+
+class _Element(NamedTuple):
+    result: Result
+    address: int
 
 
 class Writer(NamedTuple):
@@ -37,27 +43,28 @@ def writer_of(program: Program, step: Step, address: int) -> Writer:
     updates = [f"{RowUpdate.of(nest).updates}[…]" for nest in step.nests if nest.update]
     for stage, titles in zip(step.stages, nest_titles(step), strict=True):
         for nest, title in zip(stage.nests, titles, strict=True):
-            if stage.output in step.writes and not nest.update and _point(nest.written, address):
+            if stage.output in step.writes and not nest.update and _addresses_at(nest.written, address):
                 sources = dict.fromkeys(_reads(program, step, nest, stage.output, address))
                 return Writer(title, nest.ops.names, [*sources, *updates])
     return Writer("", step.ops, [])
 
 
-def _point(box: Box, address: int) -> tuple[int, ...]:
-    """The value of each affine map where a nested box writes `address`; empty if it does not."""
+def _addresses_at(box: Box, address: int) -> tuple[int, ...]:
+    """The value of each affine map, by slot, where a nested box writes `address`; empty if it does not."""
     box = box.canonical()
-    point = box.offsets
+    addresses = box.offsets
     for length, strides in box.axes:
-        index = min(max((address - point[0]) // strides[0], 0), length - 1)
-        point = tuple(value + index * stride for value, stride in zip(point, strides, strict=True))
-    return point if point[0] == address else ()
+        written, dst_stride = addresses[0], strides[0]
+        index = min(max((address - written) // dst_stride, 0), length - 1)
+        addresses = tuple(value + index * stride for value, stride in zip(addresses, strides, strict=True))
+    return addresses if addresses[0] == address else ()
 
 
 def _reads(program: Program, step: Step, nest: Nest[str], output: str, address: int) -> Iterator[str]:
     """What a nest reads for an address, if it writes that. Scratch is followed back, as if it held every tile."""
     tile_sizes = {name: program.tensors[name].extent for name in step.scratch}
-    point = _point(nest.across_tiles(output, tile_sizes).written, address)
-    if not point:
+    addresses = _addresses_at(nest.across_tiles(output, tile_sizes).written, address)
+    if not addresses:
         return
     for read in nest.formula.reads:
         name, buffer = read.buffer, program.tensors[read.buffer]
@@ -67,9 +74,9 @@ def _reads(program: Program, step: Step, nest: Nest[str], output: str, address: 
             yield f"{name}[…]"
         elif buffer.scratch:
             for writer in next(stage.nests for stage in step.stages if stage.output == name):
-                yield from _reads(program, step, writer, name, point[read.slot])
+                yield from _reads(program, step, writer, name, addresses[read.slot])
         else:
-            yield element(name, buffer, point[read.slot])
+            yield element(name, buffer, addresses[read.slot])
 
 
 def meant_sources(reading: Reading, step: Step, name: str, address: int) -> list[str]:
@@ -77,33 +84,36 @@ def meant_sources(reading: Reading, step: Step, name: str, address: int) -> list
     tensors, target = reading.program.tensors, reading.holds[name]
     stored = {result: other for other, result in reading.holds.items() if result != target}
     read = {reading.holds[other] for other in step.reads if other in reading.holds}
-    seen: set[tuple[Result, int]] = set()
-    found, pending = [], [(target, address)]
+    seen: set[_Element] = set()
+    found: list[str] = []
+    pending = [_Element(target, address)]
     while pending and len(seen) < _MAX_VISITS:
-        result, address = visit = pending.pop()
-        if visit in seen or isinstance(result.node.op, Constant):
+        current = pending.pop()
+        result, op = current.result, current.result.node.op
+        if current in seen or isinstance(op, Constant):
             continue
-        seen.add(visit)
-        if isinstance(result.node.op, Input):
-            found.append(element(result.node.op.name, Buffer(result.type), address))
-        elif result not in read and (before := _before(result, address)):
+        seen.add(current)
+        if isinstance(op, Input):
+            found.append(element(op.name, Buffer(result.type), current.address))
+        elif result not in read and (before := _made_from(current)):
             pending += reversed(before)
         elif result in stored:
-            found.append(element(stored[result], tensors[stored[result]], address))
+            found.append(element(stored[result], tensors[stored[result]], current.address))
     return [] if pending else found
 
 
-def _before(result: Result, address: int) -> list[tuple[Result, int]]:
-    node = result.node
+def _made_from(target: _Element) -> list[_Element]:
+    """The elements of its node's operands, if that node moves data or is elementwise."""
+    node, shape = target.result.node, target.result.type.shape
     if operands := moved_operands(node):
         starts = list(accumulate((operand.type.size for operand in operands), initial=FIRST))
         numbered = [start + _numbered(operand) for operand, start in zip(operands, starts, strict=False)]
-        source = int(carry(node, numbered)[result.position].flat[address])
+        source = int(carry(node, numbered)[target.result.position].flat[target.address])
         position = int(np.searchsorted(starts, source, "right")) - 1
-        return [(operands[position], source - starts[position])] if 0 <= position < len(operands) else []
+        return [_Element(operands[position], source - starts[position])] if 0 <= position < len(operands) else []
     if not isinstance(node.op, Ufunc | Cast | Where | Erf):
         return []
-    return [(r, int(np.broadcast_to(_numbered(r), result.type.shape).flat[address])) for r in node.operands]
+    return [_Element(r, int(np.broadcast_to(_numbered(r), shape).flat[target.address])) for r in node.operands]
 
 
 def _numbered(result: Result) -> Array:

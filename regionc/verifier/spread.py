@@ -1,7 +1,6 @@
 """How far rounding can move a graph's outputs, found by running its meanings again with other right answers."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 
@@ -16,34 +15,39 @@ from regionc.ir.types import Array
 from regionc.verifier.compare import Results, distance
 
 _MIXTURES = 48
+"""Runs with random answers, after one with all low and one with all high. Errors that cancel need them."""
 _FLOAT_MARGIN = 2
 """A few runs do not reach the worst case, so a float may lie this many times further off than they do."""
 
-_JITTERS, _JITTER_MARGIN = 8, 4
+_JITTERS = 8
+"""Few, as each is a run of a whole model."""
+_JITTER_MARGIN = 4
+"""So few runs fall further short of the worst case."""
 _JITTER = {2: 2, 4: 64, 8: 64}
 """By the bytes of a float, in last places: how far another order of operations may move a node's result."""
 
 
 def rounding_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results) -> Iterator[Results]:
     """For each element: how far it moves when every approximate op is low, or high, or in between at random."""
-    rng = np.random.default_rng(0)
-
-    def between(bounds: Bounds) -> Array:
-        """Half of the floats are at an end, and every integer is."""
-        share = rng.uniform(-0.5, 1.5, bounds.low.shape)
-        at_an_end = np.where(share < 0.5, bounds.low, bounds.high)
-        if at_an_end.dtype.kind != "f":
-            return at_an_end
-        inside = (bounds.low + share * (bounds.high - bounds.low)).astype(at_an_end.dtype)
-        return np.where((share > 0) & (share < 1) & np.isfinite(inside), inside, at_an_end)
-
     if not any(node.op.is_approximate for node in graph._dag):
         return
     margins = {name: _FLOAT_MARGIN if array.dtype.kind == "f" else 1 for name, array in expected.items()}
-    choices: list[Callable[[Bounds], Array]] = [attrgetter("low"), attrgetter("high"), *[between] * _MIXTURES]
+    between = partial(_between, np.random.default_rng(0))
+    choices: list[Callable[[Bounds], Array]] = [attrgetter("low"), attrgetter("high")]
+    choices += [between] * _MIXTURES
     for choose in choices:
-        for moved in _moved(graph, inputs, expected, choosing(choose)):
+        if moved := distances(graph, inputs, expected, choosing(choose)):
             yield {name: margins[name] * by for name, by in moved.items()}
+
+
+def _between(rng: np.random.Generator, bounds: Bounds) -> Array:
+    """Half of the floats are at an end, and every integer is."""
+    share = rng.uniform(-0.5, 1.5, bounds.low.shape)
+    at_an_end = np.where(share < 0.5, bounds.low, bounds.high)
+    if at_an_end.dtype.kind != "f":
+        return at_an_end
+    inside = (bounds.low + share * (bounds.high - bounds.low)).astype(at_an_end.dtype)
+    return np.where((share > 0) & (share < 1) & np.isfinite(inside), inside, at_an_end)
 
 
 def jitter_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results) -> Iterator[Results]:
@@ -54,16 +58,19 @@ def jitter_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results) -
     rng = np.random.default_rng(0)
     for _ in range(_JITTERS):
         jittered = {name: _jittered(array, rng) for name, array in inputs.items()}
-        for moved in _moved(graph, jittered, expected, partial(_jittering, rng)):
+        if moved := distances(graph, jittered, expected, partial(_jittering, rng)):
             yield {name: _JITTER_MARGIN * by.max(initial=0, where=np.isfinite(by)) for name, by in moved.items()}
 
 
-def _moved(graph: Graph, inputs: Mapping[str, Array], expected: Results, evaluator: Evaluator) -> Iterator[Results]:
-    """Gives nothing if a float decides an index or a shape, and now decides it otherwise."""
-    with suppress(RangeError):
+def distances(graph: Graph, inputs: Mapping[str, Array], expected: Results, evaluator: Evaluator) -> Results | None:
+    """How far each element moves under `evaluator`. None if that changes a shape, or puts an index out of range."""
+    try:
         outputs = evaluate(graph, inputs, evaluator)
-        if all(outputs[name].shape == array.shape for name, array in expected.items()):
-            yield {name: distance(array, outputs[name]) for name, array in expected.items()}
+    except RangeError:
+        return None
+    if any(outputs[name].shape != array.shape for name, array in expected.items()):
+        return None
+    return {name: distance(array, outputs[name]) for name, array in expected.items()}
 
 
 def _jittering(rng: np.random.Generator, node: Node, operands: list[Array]) -> tuple[Array, ...]:

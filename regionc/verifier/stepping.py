@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 
-from regionc.api import Plan
 from regionc.ir.program import Program, isolated, last_uses
 from regionc.ir.types import Array
+from regionc.runtime.executable import Executable
 
 
 class Stepper:
-    def __init__(self, program: Program, whole: Plan | None = None) -> None:
+    def __init__(self, program: Program, whole: Executable | None = None) -> None:
         """`whole` saves compiling a program of one step twice."""
         self._last = last_uses(program.steps)
-        self.plans = [Plan(isolated(step, program)) for step in program.steps]
+        self.executables = [Executable(isolated(step, program)) for step in program.steps]
         if whole and len(program.steps) == 1 and set(program.steps[0].writes) == set(program.outputs):
-            self.plans = [whole]
+            self.executables = [whole]
 
     def run(self, inputs: Mapping[str, Array], backend: str) -> Iterator[dict[str, Array]]:
         """The results of each step, which runs as a plan of its own."""
         values = dict(inputs)
-        for number, alone in enumerate(self.plans):
+        for number, alone in enumerate(self.executables):
             operands = {name: values[name] for name in alone._program.inputs}
             results = alone.run(operands, backend=backend)
             yield results

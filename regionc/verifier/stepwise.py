@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, reduce
 from typing import NamedTuple
 
-from regionc.api import Plan
 from regionc.errors import RegioncError
 from regionc.graph.node import Result
 from regionc.ir.types import Array
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build
+from regionc.runtime.executable import Executable
 from regionc.verifier.compare import Allowance, Comparison, Errors, Results, compare, measure
-from regionc.verifier.excerpts import Segment
+from regionc.verifier.excerpts import Segment, input_values
 from regionc.verifier.reading import MISCOMPILED, Reading, read_built
 from regionc.verifier.stepping import Stepper
 from regionc.verifier.trials import NO_VERDICT, Trial
@@ -36,6 +36,8 @@ class StepResult(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """The verdict on one run. It has no outputs if the plan failed to run."""
+
     ok: bool
     detail: str
     outputs: Results | None = None
@@ -44,9 +46,11 @@ class Outcome(NamedTuple):
 
 
 class StepChecker:
-    def __init__(self, reading: Reading, plan: Plan | None = None) -> None:
+    """Runs one plan, whole and a step at a time, and judges the results."""
+
+    def __init__(self, reading: Reading, plan: Executable | None = None) -> None:
         self.reading = reading
-        self.plan = plan or Plan(reading.program)
+        self.plan = plan or Executable(reading.program)
 
     @cached_property
     def stepper(self) -> Stepper:
@@ -98,6 +102,7 @@ class StepChecker:
         return self._as_a_whole(trial, outputs, backend, outcome)
 
     def gives(self, outputs: Results, trial: Trial, backend: str) -> bool:
+        """Whether this plan gives these outputs too."""
         try:
             return compare(self.plan.run(trial.inputs, backend=backend), outputs, Allowance()).ok
         except NO_VERDICT:
@@ -106,11 +111,12 @@ class StepChecker:
             return False
 
     def steps(self, inputs: Mapping[str, Array], backend: str) -> Iterator[StepResult]:
-        program, holds = self.reading.program, self.reading.holds
-        values = {tensor._result: inputs[name] for name, tensor in self.reading.graph.inputs.items()}
+        """Each tensor that holds a result, compared with its meaning. A step that fails to run is the last."""
+        holds = self.reading.holds
+        values = input_values(self.reading.graph, inputs)
         readers = Counter(result for segment in set(self.segments.values()) for result in segment.operands)
-        run, is_edited = self.stepper.run(inputs, backend), not self.reading.is_own
-        for number, step in enumerate(program.steps):
+        run = self.stepper.run(inputs, backend)
+        for number, step in enumerate(self.reading.program.steps):
             try:
                 results = next(run)
                 written = {name: _shaped(results[name], holds[name]) for name in step.writes if name in holds}
@@ -124,27 +130,34 @@ class StepChecker:
                 yield StepResult(number, step.writes[0], Comparison(str(error)))
                 return
             for name, actual in written.items():
-                expected = trial.expected[name]
-                allowance = trial.allowance(name, is_foreign=is_edited, is_edited=is_edited)
-                yield StepResult(number, name, compare({name: expected}, {name: actual}, allowance), expected, actual)
+                yield self._judged(number, name, actual, trial)
+                values[holds[name]] = actual
             readers.subtract(segment.operands)
-            values |= {holds[name]: actual for name, actual in written.items()}
             values = {result: array for result, array in values.items() if readers[result]}
+
+    def _judged(self, step: int, name: str, actual: Array, trial: Trial) -> StepResult:
+        """`trial` has the step's nodes, on the operands that the step had."""
+        is_edited = not self.reading.is_own
+        expected = trial.expected[name]
+        allowance = trial.allowance(name, is_foreign=is_edited, is_edited=is_edited)
+        return StepResult(step, name, compare({name: expected}, {name: actual}, allowance), expected, actual)
 
     def _by_step(self, trial: Trial, outputs: Results, backend: str) -> Outcome:
         overall = reduce(Errors.join, _errors(trial, outputs), Errors())
         within, sensitive = Errors(), []
         stepwise = {name: trial.inputs[name] for name in outputs if name in trial.inputs}
-        for step, name, comparison, _, actual in self.steps(trial.inputs, backend):
-            if actual is None or not comparison.ok:
+        for result in self.steps(trial.inputs, backend):
+            name, comparison = result.tensor, result.comparison
+            if result.actual is None or not comparison.ok:
                 detail = comparison.detail if name in outputs else f"{comparison.detail}; outputs: {overall.size}"
                 return Outcome(False, detail, outputs)
             within = within.join(comparison.errors)
             if comparison.errors.excused_share > _FEW_EXCUSED:
-                sensitive.append(step)
+                sensitive.append(result.step)
             if name in outputs:
-                stepwise[name] = actual
-        if not (together := compare(trial.expected | stepwise, outputs, Allowance())).ok:
+                stepwise[name] = result.actual
+        together = compare(trial.expected | stepwise, outputs, Allowance())
+        if not together.ok:
             return Outcome(False, f"the steps are right one by one, but not together: {together.detail}", outputs)
         is_in_steps = len(self.reading.program.steps) > 1 and within.largest
         detail = f"{overall}; step by step, {within}" if is_in_steps else str(overall)
@@ -167,8 +180,10 @@ class StepChecker:
             allowances = {name: trial.allowance(name, is_foreign=is_foreign, is_edited=True) for name in outputs}
             if all(compare({name: trial.expected[name]}, outputs, allowed).ok for name, allowed in allowances.items()):
                 return Outcome(True, str(reduce(Errors.join, errors)), outputs)
-        if self.own and self.own.gives(outputs, trial, backend) and (outcome := self.own.run(trial, backend)).ok:
-            return outcome
+        if self.own and self.own.gives(outputs, trial, backend):
+            outcome = self.own.run(trial, backend)
+            if outcome.ok:
+                return outcome
         if not by_step.ok:
             return by_step
         reason = f"step {by_step.sensitive[0]} is too sensitive to rounding to judge, and regionc's own plan differs"

@@ -4,22 +4,24 @@ That is the integer of a float that does not fit it, the sign of a computed NaN,
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 import numpy as np
 
-from regionc.errors import RangeError
-from regionc.graph.evaluate import evaluate, evaluate_node
+from regionc.graph.evaluate import evaluate_node
 from regionc.graph.graph import Graph
 from regionc.graph.node import Node
 from regionc.ir.types import Array
 from regionc.ops.elementwise import Cast, Ufunc
-from regionc.verifier.compare import Results, distance
+from regionc.verifier.compare import Results
+from regionc.verifier.spread import distances
 
 _DRAWS = 32
+"""A draw keeps a sign half of the time, so an element that depends on one is all but sure to move."""
 _OF_TWO = ("minimum", "maximum", "fmin", "fmax")
 _OF_MANY = ("min", "max", "max_pool")
+"""Ops that choose among their operands, and may choose either zero."""
 _KEEPS_SIGNS = ("positive", "negative", "absolute", "fabs", "copysign", "where", "gather", "call")
+"""Ops that give even a NaN a defined sign, and calls, which run the same code in the graph and in the plan."""
 
 
 def undefined_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results) -> Iterator[Results]:
@@ -29,16 +31,18 @@ def undefined_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results
 
     def otherwise(node: Node, operands: list[Array]) -> tuple[Array, ...]:
         results = evaluate_node(node, operands)
-        if len(results) != 1 or not (is_open := _undefined(node, operands, results[0])).any():
+        if len(results) != 1:
+            return results
+        (result,) = results
+        is_open = _undefined(node, operands, result)
+        if not is_open.any():
             return results
         found.add(node)
-        return (np.where(is_open, _redrawn(results[0], rng), results[0]),)
+        return (np.where(is_open, _redrawn(result, rng), result),)
 
     for _ in range(_DRAWS):
-        with suppress(RangeError):
-            outputs = evaluate(graph, inputs, otherwise)
-            if all(outputs[name].shape == array.shape for name, array in expected.items()):
-                yield {name: np.where(distance(a, outputs[name]) > 0, np.inf, 0) for name, a in expected.items()}
+        if moved := distances(graph, inputs, expected, otherwise):
+            yield {name: np.where(by > 0, np.inf, 0) for name, by in moved.items()}
         if not found:
             return
 
