@@ -30,7 +30,8 @@ def statuses_of(outline: Outline, steps: Sequence[tuple[Step, tuple[str, ...]]])
     """`steps` holds each step with its ops, in the graph's order."""
     constant: list[bool] = []
     for sketch in outline:
-        constant.append(sketch.kind == "constant" or min((constant[k] for k in sketch.operands), default=False))
+        is_folded = bool(sketch.operands) and all(constant[k] for k in sketch.operands)
+        constant.append(sketch.kind == "constant" or is_folded)
     idle = {sketch.name for sketch in outline if sketch.kind in ("reshape", "constant")}
 
     calls = {ops: number for number, (step, ops) in enumerate(steps) if step.is_delegated}
@@ -46,12 +47,13 @@ def statuses_of(outline: Outline, steps: Sequence[tuple[Step, tuple[str, ...]]])
                 alone[working[0]] = action_of(step)
 
     def status(number: int) -> Status:
-        name, kind, _, _, twin, delegated = outline[number]
+        sketch = outline[number]
+        name, kind = sketch.name, sketch.kind
         where = tuple(places.get(name, ()))
         if kind in ("input", "constant"):
             return Status(kind)
-        if kind == "call" and delegated in calls:
-            return Status("call", "", (calls[delegated],))
+        if kind == "call" and sketch.delegated in calls:
+            return Status("call", "", (calls[sketch.delegated],))
         if name in alone:
             return Status(alone[name], "", where)
         if kind == "reshape":
@@ -60,8 +62,8 @@ def statuses_of(outline: Outline, steps: Sequence[tuple[Step, tuple[str, ...]]])
             return Status("fused", FUSED, where)
         if constant[number]:
             return Status("free", FOLDED)
-        if twin is not None:
-            return Status("free", REPEATED, tuple(places.get(outline[twin].name, ())))
+        if sketch.twin is not None:
+            return Status("free", REPEATED, tuple(places.get(outline[sketch.twin].name, ())))
         return Status("free", UNNEEDED)
 
     return [status(number) for number in range(len(outline))]

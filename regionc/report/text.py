@@ -15,6 +15,10 @@ MAX_ROWS = 6
 """How many of a step's Regions are listed, largest first."""
 COSTLIEST = 5
 _INDENT = 12
+# How many names are listed, so that a row fits on a line.
+_MAX_ROW_OPS = 4
+_MAX_ROW_SOURCES = 3
+_MAX_RANKED_OPS = 2
 
 
 def text_of(account: Account) -> str:
@@ -22,14 +26,15 @@ def text_of(account: Account) -> str:
     total = sum(entry.cost for entry in account.entries)
     blocks: list[Iterable[str]] = [_step(entry, account, free, total) for entry in account.entries]
     blocks += _free(account), _costliest(account, free, total), _totals(account)
-    return "\n\n".join(filter(None, ("\n".join(printable(line.rstrip(" ")) for line in block) for block in blocks)))
+    paragraphs = ("\n".join(printable(line.rstrip(" ")) for line in block) for block in blocks)
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _listed(label: str, items: Iterable[str]) -> Iterator[str]:
     """Items on as few lines as hold them. A name is never broken, so that it can be searched for."""
     line, between = f"  {label}".ljust(_INDENT), ""
     for item in items:
-        if between and len(line) + len(item) + 3 > WIDTH:
+        if between and len(f"{line}{between}{item},") > WIDTH:
             yield f"{line},"
             line, between = " " * _INDENT, ""
         line, between = f"{line}{between}{item}", ", "
@@ -60,7 +65,7 @@ def _step(entry: Entry, account: Account, free: set[str], total: float) -> Itera
     shared = entry.shared_ops
     for row in entry.rows[:MAX_ROWS]:
         own = [name for name in row.nest.ops.names if name not in shared]
-        line = _row(row, tensors, names_source=len(reads) > 1) + (f"  via {_few(own, 4)}" if own else "")
+        line = _row(row, tensors, names_source=len(reads) > 1) + (f"  via {_few(own, _MAX_ROW_OPS)}" if own else "")
         yield from _listed("Region" if row.is_region else "nest", [line])
     if rest := entry.rows[MAX_ROWS:]:
         yield from _listed("", [f"and {len(rest):,} more, which write {format_bytes(sum(row.nbytes for row in rest))}"])
@@ -73,7 +78,7 @@ def _row(row: Row, tensors: Tensors, *, names_source: bool) -> str:
         source = f"{nest.source.buffer} " if names_source else ""
         return f"{line}  src {source}{address_of(nest, nest.source.address)}  dst {address_of(nest, nest.dst)}"
     largest_first = sorted(nest.formula.buffers, key=lambda name: -tensors[name].type.nbytes)
-    return f"{line}  of {_few(largest_first, 3)}" if largest_first else line
+    return f"{line}  of {_few(largest_first, _MAX_ROW_SOURCES)}" if largest_first else line
 
 
 def _free(account: Account) -> Iterator[str]:
@@ -94,9 +99,10 @@ def _costliest(account: Account, free: set[str], total: float) -> Iterator[str]:
         if entries and len(ranked) > 1:
             yield f"costliest {group}, by {'time' if account.method else 'bytes moved'}"
             for entry in entries[:COSTLIEST]:
-                costs = _costs(entry, total)
-                cells = "".join(f"{cell:>11}" for cell in (costs if account.method else costs[::3]))
-                ops = _few([name for name in entry.ops if name not in free], 2)
+                moved, time, bandwidth, share = _costs(entry, total)
+                costs = (moved, time, bandwidth, share) if account.method else (moved, share)
+                cells = "".join(f"{cell:>11}" for cell in costs)
+                ops = _few([name for name in entry.ops if name not in free], _MAX_RANKED_OPS)
                 yield f"  step {entry.number:<5}{entry.action:8}{cells}  {ops}"
 
 

@@ -14,8 +14,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def typed(buffer: Buffer) -> str:
-    role = " constant" if buffer.data is not None else " scratch" if buffer.scratch else ""
-    return f"{buffer.type}{role}"
+    if buffer.data is not None:
+        return f"{buffer.type} constant"
+    return f"{buffer.type} scratch" if buffer.scratch else str(buffer.type)
 
 
 def format_seconds(seconds: float) -> str:
@@ -40,11 +41,13 @@ def totals(account: Account) -> list[tuple[str, str]]:
     verdicts = Counter(status.verdict for status in account.statuses)
     delegated = sum(len(entry.ops) for entry in account.entries if entry.step.is_delegated)
     ops = verdicts.total() - verdicts["input"] - verdicts["constant"] - verdicts["call"] + delegated
-    rows = [
-        ("ops", f"{ops:,}"),
-        *([("free", f"{verdicts['free']:,}")] if account.has_graph else []),
-        ("fused", f"{verdicts['fused']:,}"),
-        *([("in onnxruntime", f"{delegated:,}")] if delegated else []),
+    rows = [("ops", f"{ops:,}")]
+    if account.has_graph:
+        rows.append(("free", f"{verdicts['free']:,}"))
+    rows.append(("fused", f"{verdicts['fused']:,}"))
+    if delegated:
+        rows.append(("in onnxruntime", f"{delegated:,}"))
+    rows += [
         ("steps", f"{stats.steps:,}"),
         ("Regions", f"{stats.regions:,}"),
         ("moved", format_bytes(stats.bytes_moved)),
