@@ -70,6 +70,16 @@ class Claim(NamedTuple):
     def needs(self) -> set[Result]:
         return {*self.operands, *self.results}
 
+    def moved(self, new: Mapping[Result, Result]) -> "Claim":
+        """The same claim about copies of its results."""
+
+        def leaf_moved(leaf: Any) -> Any:
+            return Operand(new[leaf.result]) if isinstance(leaf, Operand) else leaf
+
+        args, kwargs = _mapped(leaf_moved, self.args), _mapped(leaf_moved, self.kwargs)
+        operands, results = (tuple(new[result] for result in side) for side in (self.operands, self.results))
+        return Claim(self.name, self.meaning, args, kwargs, operands, results)
+
     def expectations(self, values: Mapping[Result, Array]) -> Iterator[Expectation]:
         name = self.results[0].node.name
         names = [f"{name}.{k}" for k in range(len(self.results))] if self.results[1:] else [name]

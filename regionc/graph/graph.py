@@ -1,7 +1,9 @@
 """The op graph."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -23,6 +25,22 @@ from regionc.ir.types import Array, TensorType, movable_dtype, without_repeats
 Oracle: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
 
 
+class Partitioned(NamedTuple):
+    """What stands for an imported model, once each of its nodes has been lowered, folded or delegated."""
+
+    graph: "Graph"
+    replaced: Container[Node]
+    """All that the import made."""
+    results: Mapping[Result, Result]
+    """What became of the model's inputs and outputs."""
+    absent: Sequence[Node]
+    """The model's nodes that left no op: they were folded, change nothing, or are never read."""
+
+
+class Importer(Protocol):
+    def partitioned(self) -> Partitioned: ...
+
+
 class Graph(Dag):
     """A DAG of ops, built by applying NumPy code to the Tensors that `input` and `constant` return."""
 
@@ -32,10 +50,10 @@ class Graph(Dag):
         self._inputs: dict[str, Tensor] = {}
         self._outputs: dict[str, Tensor] = {}
         self._names = Names()
-        # While set, new nodes are named after it: an importer's nodes keep their names in the model.
         self._scope = ""
         # What NumPy would have changed in place, with the remedy. Nothing may read it afterwards.
         self._overwritten: dict[Result, str] = {}
+        self._importer: Importer | None = None
         # For an imported model: gives what compares each of its nodes with another implementation.
         self._local_oracles: Callable[[], Iterable[LocalOracle]] = tuple
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
@@ -112,10 +130,29 @@ class Graph(Dag):
         except ShapeError as error:
             given = ", ".join(str(source.type) for source in sources[:8])
             raise ShapeError(f"{error} (node {name!r}, {op.kind} of {given})") from None
-        node = Node(name, op, sources, types)
+        return self._append(Node(name, op, sources, types))
+
+    def _append(self, node: Node) -> tuple[Tensor, ...]:
         self._dag.add_node(node)
-        self._dag.add_edges_from((source.node, node) for source in sources)
-        return tuple(Tensor(self, Result(node, position)) for position in range(len(types)))
+        self._dag.add_edges_from((operand.node, node) for operand in node.operands)
+        return tuple(Tensor(self, Result(node, position)) for position in range(len(node.types)))
+
+    @contextmanager
+    def _naming(self, scope: str) -> Iterator[None]:
+        """Name the nodes that are added meanwhile after `scope`, and not after their ops."""
+        outer, self._scope = self._scope, scope
+        try:
+            yield
+        finally:
+            self._scope = outer
+
+    def _copy(self) -> "Graph":
+        """A graph with the same nodes, to which others can be added without changing this one."""
+        other = copy(self)
+        other._dag, other._names, other._claims = self._dag.copy(), self._names.copy(), list(self._claims)
+        other._inputs = {name: Tensor(other, tensor._result) for name, tensor in self._inputs.items()}
+        other._outputs = {name: Tensor(other, tensor._result) for name, tensor in self._outputs.items()}
+        return other
 
 
 def input_ops(graph: Graph) -> list[Input]:

@@ -11,6 +11,11 @@ class Names:
         self._taken = set(taken)
         self._counts: Counter[str] = Counter()
 
+    def copy(self) -> "Names":
+        other = Names(self._taken)
+        other._counts = self._counts.copy()
+        return other
+
     def fresh(self, wanted: str) -> str:
         """`wanted` if it is free, else `wanted` with a number."""
         if wanted in self._taken:

@@ -1,6 +1,6 @@
-"""One walk over a model's nodes, which finds each tensor's type and folds what is constant.
+"""One walk over a model's nodes, which finds each tensor's type, and its value if that is constant.
 
-Every node that remains is either lowered to regionc ops or left to onnxruntime.
+Shapes may depend on such values. The walk also finds which nodes regionc can lower.
 """
 
 import contextlib
@@ -15,16 +15,18 @@ from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_he
 
 from regionc.errors import RegioncError
 from regionc.externs.session import Session
+from regionc.graph.claims import unrecorded
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.ir.names import Names
 from regionc.ir.steps import describe_nodes
-from regionc.ir.types import Array, TensorType
+from regionc.ir.types import UNKNOWN, Array, TensorType
 from regionc.onnx import arithmetic, indexed, movement, resize, sampling  # noqa: F401
 from regionc.onnx.calls import submodel
 from regionc.onnx.lowering import LOWERINGS, NotLoweredError, Site, lower_node
 from regionc.onnx.model import Model
+from regionc.onnx.node import OnnxNode
 from regionc.onnx.opsets import IR_VERSION, checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
 from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
@@ -42,34 +44,14 @@ _RANDOM = {
     "RandomUniform",
     "RandomUniformLike",
 }
+_OPAQUE = TensorType((UNKNOWN,), np.dtype(object))
+"""Stands in the graph for a sequence, or for a tensor of strings or of packed elements."""
 _LITERALS = {
     "value_float": np.float32,
     "value_floats": np.float32,
     "value_int": np.int64,
     "value_ints": np.int64,
 }
-
-
-@attrs.define(eq=False)
-class Work:
-    """A node that has to run."""
-
-    proto: NodeProto
-    reads: list[str]
-    why_delegated: str = ""
-    """Empty if the node is lowered."""
-    wanted_value: str = ""
-    """The input whose value would let it be lowered, if there is one."""
-    reshaped: str = ""
-    """The input that it only reshapes, if that is all that it does."""
-
-    @property
-    def is_free(self) -> bool:
-        return bool(self.reshaped)
-
-    @property
-    def writes(self) -> list[str]:
-        return [name for name in self.proto.output if name]
 
 
 class Analysis:
@@ -79,7 +61,8 @@ class Analysis:
         self.opsets = {"": 17, **imports_of(model.proto)}
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
         self.constants: dict[str, Array] = {}
-        self.work: list[Work] = []
+        self.nodes: list[OnnxNode] = []
+        """In topological order. An If whose condition is known has the nodes of its branch before it."""
         self.names = Names(all_names(graph))
         self._node_names = Names()
         self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
@@ -121,32 +104,37 @@ class Analysis:
                 raise RegioncError(f"node {proto.name!r} ({proto.op_type}): {error}") from None
 
     def _visit(self, proto: NodeProto) -> None:
-        work = Work(proto, reads_of(proto))
-        for name in work.reads:
+        node = OnnxNode(proto, tuple(reads_of(proto)))
+        for name in node.reads:
             if name not in self.types:
                 raise RegioncError(f"nothing in the model gives its input {name!r}")
-        for name in work.writes:
+        for name in node.writes:
             if name in self.types:
                 raise RegioncError(f"not valid ONNX: its output {name!r} is defined elsewhere too")
         schema = checked_schema(proto, version_of(proto, self.opsets))
-        if not proto.domain and self._resolve(proto):
-            return
+        if not proto.domain and self._inline_branch(proto):
+            node = OnnxNode(helper.make_node("If", proto.input, [], proto.name), tuple(proto.input[:1]))
+        elif proto.domain or not self._resolve(proto):
+            node = self._analysed(node, schema)
+        types = tuple(tensor_type(self.types[name]) or _OPAQUE for name in node.writes)
+        is_folded = all(name in self.constants for name in node.writes)
+        self.nodes.append(attrs.evolve(node, types=types, is_folded=is_folded))
+
+    def _analysed(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
         try:
-            self._lower(work)
-            return
+            return attrs.evolve(node, reshaped=self._try_lowering(node.proto))
         except NotLoweredError as error:
-            work.why_delegated, work.wanted_value = str(error), error.operand
+            node = attrs.evolve(node, why_not_lowered=str(error), wanted_value=error.operand)
         try:
-            self.types.update(self._infer(work, schema))
-            folded = self._fold(work)
+            self.types.update(self._infer(node, schema))
+            self._fold(node)
         except RegioncError:
-            if not (folded := self._fold_unchecked(work)):
+            if not self._fold_unchecked(node):
                 raise
-        if not folded:
-            self.work.append(work)
+        return node
 
     def _resolve(self, proto: NodeProto) -> bool:
-        """Settle a node that needs no computation: a literal, a static shape, or an If with a known condition."""
+        """Settle a node that needs no computation: a literal, or a static shape."""
         attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in proto.attribute}
         if proto.op_type == "Constant" and len(attributes) == 1:
             ((key, value),) = attributes.items()
@@ -158,20 +146,28 @@ class Analysis:
             extents = type.shape[attributes.get("start") : attributes.get("end")]
             self._define(proto.output[0], np.array(extents if proto.op_type == "Shape" else type.size, np.int64))
             return True
-        elif proto.op_type == "If" and proto.input and (condition := self.value(proto.input[0])) is not None:
-            branch = attributes.get(key := "then_branch" if condition.all() else "else_branch")
-            if not isinstance(branch, GraphProto) or len(branch.output) != len(proto.output):
-                raise RegioncError(f"not valid ONNX: expected a {key} with {len(proto.output)} output(s)")
-            branch = renamed(branch, {name: self.names.fresh(name) for name in sorted(defined_in(branch))})
-            for info, name in zip(branch.output, proto.output, strict=True):
-                branch.node.append(helper.make_node("Identity", [info.name], [name]))
-            self._walk(branch)
-            return True
         return False
 
-    def _lower(self, work: Work) -> None:
-        """Try the node's lowering in a graph of its own, which gives its types and, for constants, its values."""
-        proto = work.proto
+    def _inline_branch(self, proto: NodeProto) -> bool:
+        """Walk the branch that an If takes, if its condition is known."""
+        condition = self.value(proto.input[0]) if proto.op_type == "If" and proto.input else None
+        if condition is None:
+            return False
+        key = "then_branch" if condition.all() else "else_branch"
+        branch = next((helper.get_attribute_value(each) for each in proto.attribute if each.name == key), None)
+        if not isinstance(branch, GraphProto) or len(branch.output) != len(proto.output):
+            raise RegioncError(f"not valid ONNX: expected a {key} with {len(proto.output)} output(s)")
+        branch = renamed(branch, {name: self.names.fresh(name) for name in sorted(defined_in(branch))})
+        for info, name in zip(branch.output, proto.output, strict=True):
+            branch.node.append(helper.make_node("Identity", [info.name], [name]))
+        self._walk(branch)
+        return True
+
+    def _try_lowering(self, proto: NodeProto) -> str:
+        """Lower a node in a graph of its own, which gives its types and, for constants, its values.
+
+        Gives the input that it only reshapes, if that is all that it does.
+        """
         if proto.domain or proto.op_type not in LOWERINGS:
             raise NotLoweredError("regionc has no lowering for it")
         trial = Graph()
@@ -183,8 +179,9 @@ class Analysis:
                 raise NotLoweredError(f"its input {name!r} has no static shape or no fixed-size elements")
             return trial.input(name, type.shape, type.dtype)
 
-        trial._scope = proto.name
-        for name, tensor in lower_node(proto, self.site(proto, trial, operand)).items():
+        with trial._naming(proto.name), unrecorded():
+            lowered = lower_node(proto, self.site(proto, trial, operand))
+        for name, tensor in lowered.items():
             trial.output(name, tensor)
             self.types[name] = type_proto(tensor._type)
 
@@ -194,21 +191,20 @@ class Analysis:
             size = sum(tensor.nbytes for tensor in trial.outputs.values())
             if size <= max(2 * stored, FOLD_BYTES):
                 self.constants.update(results())
-                return
-            if size <= MAX_FOLD_BYTES:
+            elif size <= MAX_FOLD_BYTES:
                 self._lazy.update(dict.fromkeys(trial.outputs, results))
         elif len(trial.inputs) == len(trial.outputs) == 1 and _keeps_type(trial) and only_reshapes(trial):
-            (work.reshaped,) = trial.inputs
-        self.work.append(work)
+            return next(iter(trial.inputs))
+        return ""
 
     def _known(self, name: str) -> Array:
         return self._lazy[name]()[name] if name in self._lazy else self.constants[name]
 
-    def _infer(self, work: Work, schema: onnx.defs.OpSchema | None) -> dict[str, TypeProto]:
+    def _infer(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> dict[str, TypeProto]:
         """Output types from ONNX's rules, or where those say too little, from onnxruntime's."""
-        proto = work.proto
-        small = {name: a for name in work.reads if (a := self.constants.get(name)) is not None and a.size <= 1024}
-        types = {name: self.types[name] for name in work.reads}
+        proto = node.proto
+        small = {name: a for name in node.reads if (a := self.constants.get(name)) is not None and a.size <= 1024}
+        types = {name: self.types[name] for name in node.reads}
         found: dict[str, TypeProto] = {}
         if schema is not None:
             data = {name: numpy_helper.from_array(array, name) for name, array in small.items()}
@@ -216,51 +212,50 @@ class Analysis:
             imports = [helper.make_opsetid(*entry) for entry in own.items()]
             with contextlib.suppress(shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
                 found = shape_inference.infer_node_outputs(schema, proto, types, data, None, imports, IR_VERSION)
-        unknown = [name for name in work.writes if name not in found or not found[name].WhichOneof("value")]
+        unknown = [name for name in node.writes if name not in found or not found[name].WhichOneof("value")]
         if unknown:
             inputs = {name: type for name, type in types.items() if name not in small}
-            model = submodel([proto], inputs, small, work.writes, self.opsets)
+            model = submodel([proto], inputs, small, node.writes, self.opsets)
             for output in Session(model, "it", 1, optimise=False).outputs:
                 found[output.name] = _parse_type(output.type, output.shape)
         elif _is_inferred_otherwise(proto, small) and all(statics := [static_type(type) for type in types.values()]):
             zeros = {n: np.zeros(t.shape, t.dtype) for n, t in zip(types, statics, strict=True) if t and n not in small}
-            model = submodel([proto], {n: types[n] for n in zeros}, small, work.writes, self.opsets)
-            results = Session(model, "it", optimise=False).run(zeros, {}, work.writes)
-            found = {name: type_proto(TensorType.of(a)) for name, a in zip(work.writes, results, strict=True)}
-        return {name: found[name] for name in work.writes}
+            model = submodel([proto], {n: types[n] for n in zeros}, small, node.writes, self.opsets)
+            results = Session(model, "it", optimise=False).run(zeros, {}, node.writes)
+            found = {name: type_proto(TensorType.of(a)) for name, a in zip(node.writes, results, strict=True)}
+        return {name: found[name] for name in node.writes}
 
-    def _can_fold(self, work: Work) -> bool:
-        proto = work.proto
-        if not all(name in self.constants or name in self._lazy for name in work.reads):
+    def _can_fold(self, node: OnnxNode) -> bool:
+        proto = node.proto
+        if not all(name in self.constants or name in self._lazy for name in node.reads):
             return False
         # onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small.
         return not (proto.op_type == "DequantizeLinear" or is_random(proto) or _loops(proto))
 
-    def _fold(self, work: Work) -> bool:
-        types = [tensor_type(self.types[name]) for name in work.writes]
-        if not self._can_fold(work) or any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
-            return False
-        constants = {name: self._known(name) for name in work.reads}
-        self._run(work, submodel([work.proto], {}, constants, work.writes, self.opsets), {})
-        return True
+    def _fold(self, node: OnnxNode) -> None:
+        types = [tensor_type(self.types[name]) for name in node.writes]
+        if not self._can_fold(node) or any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
+            return
+        constants = {name: self._known(name) for name in node.reads}
+        self._run(node, submodel([node.proto], {}, constants, node.writes, self.opsets), {})
 
-    def _fold_unchecked(self, work: Work) -> bool:
+    def _fold_unchecked(self, node: OnnxNode) -> bool:
         """Fold a node whose operands its kernel takes but shape inference refuses, as a Range of one-element vectors.
 
         In the whole model, onnxruntime may not know their shapes. Here they are hidden from it in the same way.
         """
-        if not self._can_fold(work):
+        if not self._can_fold(node):
             return False
-        inputs = {name: without_shape(self.types[name]) for name in work.reads}
+        inputs = {name: without_shape(self.types[name]) for name in node.reads}
         with contextlib.suppress(RegioncError):
-            model = submodel([work.proto], inputs, {}, work.writes, self.opsets)
-            self._run(work, model, {name: self._known(name) for name in work.reads})
+            model = submodel([node.proto], inputs, {}, node.writes, self.opsets)
+            self._run(node, model, {name: self._known(name) for name in node.reads})
             return True
         return False
 
-    def _run(self, work: Work, model: bytes, feed: Mapping[str, Array]) -> None:
-        results = Session(model, describe_nodes([work.proto.name]), 1, optimise=False).run(feed, {}, work.writes)
-        for name, array in zip(work.writes, results, strict=True):
+    def _run(self, node: OnnxNode, model: bytes, feed: Mapping[str, Array]) -> None:
+        results = Session(model, describe_nodes([node.name]), 1, optimise=False).run(feed, {}, node.writes)
+        for name, array in zip(node.writes, results, strict=True):
             self._define(name, array)
 
 

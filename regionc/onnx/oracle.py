@@ -65,7 +65,7 @@ class NodeByNode:
         self._nodes = list(model.proto.graph.node)
         self._opsets = analysis.opsets
         self._types = analysis.types
-        self._titles = {name: work.proto.name for work in analysis.work for name in work.writes}
+        self._titles = {name: node.name for node in analysis.nodes if not node.is_folded for name in node.writes}
         self._writers = {name: node for node in self._nodes for name in node.output if name}
         self._weights = {tensor.name: tensor for tensor in model.proto.graph.initializer}
         self._folded = {name: array for name, array in analysis.constants.items() if name not in self._weights}

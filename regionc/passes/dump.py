@@ -1,8 +1,10 @@
 """The program after a pass, as text for people. Its form may change in any release."""
 
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TextIO, TypeAlias
 
+from regionc.graph.graph import Graph
+from regionc.graph.node import Node, Result
 from regionc.ir.names import Names
 from regionc.ir.program import Program
 from regionc.ir.text import nest_lines
@@ -12,13 +14,30 @@ from regionc.passes.lowered import Lowered
 from regionc.passes.simplify import Listing
 from regionc.printable import printable
 
-Printable: TypeAlias = Listing | Lowered | Built | Program
+Printable: TypeAlias = Graph | Listing | Lowered | Built | Program
 
 
-def text_of(program: Printable) -> str:
+class Dump:
+    """Prints to a file, if there is one."""
+
+    def __init__(self, file: TextIO | None) -> None:
+        self._file = file
+        self._last = ""
+
+    def show(self, title: str, program: Printable) -> None:
+        if self._file is None:
+            return
+        text = _text_of(program)
+        self._file.write(f"{title}: no change\n\n" if text == self._last else f"{title}\n{text}\n")
+        self._last = text
+
+
+def _text_of(program: Printable) -> str:
     match program:
+        case Graph():
+            lines = _nodes(program._dag, {name: tensor._result for name, tensor in program.outputs.items()})
         case Listing():
-            lines = _nodes(program)
+            lines = _nodes(program.nodes, program.outputs)
         case Lowered():
             lines = _values(program)
         case Built():
@@ -28,11 +47,11 @@ def text_of(program: Printable) -> str:
     return "".join(f"  {printable(line)}\n" for line in lines)
 
 
-def _nodes(listing: Listing) -> Iterator[str]:
-    for node in listing.nodes:
+def _nodes(nodes: Iterable[Node], outputs: Mapping[str, Result]) -> Iterator[str]:
+    for node in nodes:
         operands = ", ".join(result.label for result in node.operands)
         yield f"{node.name}: {', '.join(map(str, node.types))} = {node.op.kind}({operands})"
-    for name, result in listing.outputs.items():
+    for name, result in outputs.items():
         yield f"output {name} = {result.label}"
 
 
@@ -59,7 +78,8 @@ def _values(lowered: Lowered) -> Iterator[str]:
                 nests = [nest for nest in nests if pipeline.inner.keys().isdisjoint(nest.formula.buffers)]
                 nests += pipeline.last
         else:
-            yield f"{title} = {type(value).__name__.lower()}({', '.join(map(label, lowered.operands(value)))})"
+            operands = ", ".join(map(label, lowered.operands(value)))
+            yield f"{title} = {type(value).__name__.lower()}({operands})"
             nests = [value.update] if isinstance(value, Updated) else []
         for nest in nests:
             yield from (f"  {line}" for line in nest_lines(nest, value, label))

@@ -7,11 +7,12 @@ from regionc.graph.graph import Graph
 from regionc.ir.value import Argument
 from regionc.passes.arena import place
 from regionc.passes.assemble import Built, assemble
-from regionc.passes.dump import Printable, text_of
+from regionc.passes.dump import Dump, Printable
 from regionc.passes.fit import fit
 from regionc.passes.fuse import fuse
 from regionc.passes.lower import lower
 from regionc.passes.options import Options
+from regionc.passes.partition import partition
 from regionc.passes.schedule import schedule
 from regionc.passes.simplify import simplify
 from regionc.passes.tile import tile
@@ -23,12 +24,15 @@ After = TypeVar("After", bound=Printable)
 def build(graph: Graph, options: Options) -> Built:
     """The passes, in order."""
 
+    dump = Dump(options.dump)
+    dump.show("the graph", graph)
+
     def run(compiler_pass: Callable[[Before, Options], After], before: Before) -> After:
         after = compiler_pass(before, options)
-        if options.dump:
-            options.dump.write(f"after {compiler_pass.__name__}\n{text_of(after)}\n")
+        dump.show(f"after {compiler_pass.__name__}", after)
         return after
 
+    graph = run(partition, graph)
     listing = run(simplify, graph)
     lowered = run(lower, listing)
     lowered = run(fuse, lowered)

@@ -3,9 +3,12 @@
 from typing import NamedTuple, TypeAlias
 
 from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.imported import ImportedOp
 from regionc.graph.node import Node
 from regionc.graph.op import Op
 from regionc.ir.types import TensorType
+from regionc.passes.options import Options
+from regionc.passes.partition import partition
 
 
 class Sketch(NamedTuple):
@@ -18,13 +21,26 @@ class Sketch(NamedTuple):
     twin: int | None = None
     delegated: tuple[str, ...] = ()
     """The ONNX nodes of a call."""
+    is_folded: bool = False
+    """Whether it is an ONNX node whose results were known without running the model."""
 
 
 Outline: TypeAlias = tuple[Sketch, ...]
 
 
 def outline_of(graph: Graph) -> Outline:
-    """The nodes that the outputs depend on, in topological order."""
+    """The nodes that the outputs depend on, in topological order, and then a model's nodes that left no op."""
+    absent = graph._importer.partitioned().absent if graph._importer else ()
+    return *_live(partition(graph, Options())), *map(_absent, absent)
+
+
+def _absent(node: Node) -> Sketch:
+    assert isinstance(node.op, ImportedOp)
+    kind = "constant" if node.op.kind == "Constant" else node.op.kind
+    return Sketch(node.name, kind, types=node.types, is_folded=node.op.is_folded)
+
+
+def _live(graph: Graph) -> Outline:
     position: dict[Node, int] = {}
     first: dict[tuple[Op, tuple[tuple[int, int], ...]], int] = {}
     original: dict[Node, int] = {}

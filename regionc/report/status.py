@@ -60,7 +60,7 @@ def statuses_of(outline: Outline, steps: Sequence[tuple[Step, tuple[str, ...]]])
             return Status("free", RESHAPE, where)
         if where:
             return Status("fused", FUSED, where)
-        if constant[number]:
+        if constant[number] or sketch.is_folded:
             return Status("free", FOLDED)
         if sketch.twin is not None:
             return Status("free", REPEATED, tuple(places.get(outline[sketch.twin].name, ())))

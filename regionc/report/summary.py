@@ -2,6 +2,8 @@
 
 from regionc.graph.graph import Graph, live_nodes
 from regionc.ir.program import Program
+from regionc.passes.options import Options
+from regionc.passes.partition import partition
 
 
 def format_bytes(count: int) -> str:
@@ -30,6 +32,7 @@ def summary(programs: dict[str, Program], graph: Graph | None) -> str:
     columns = [_column(program) for program in programs.values()]
     rows = {"": list(programs)}
     if graph is not None:
+        graph = partition(graph, Options())
         nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
         moving = sum(bool(node.operands) and node.op.moves_only for node in nodes)
         # After fusion, each raster step is the one movement op that stands for a whole chain.

@@ -8,6 +8,8 @@ import numpy as np
 from regionc.api import Plan, compile
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.graph.graph import Graph, live_nodes
+from regionc.passes.options import Options
+from regionc.passes.partition import partition
 from regionc.plan.dtypes import dtype_name
 from regionc.runtime.executable import check_backend
 from regionc.verifier.checks import Checker
@@ -42,6 +44,7 @@ def verify(
     if not isinstance(inputs, Mapping | None):
         raise RegioncError(f"inputs must be a dict from names to arrays, got {type(inputs).__name__}")
     backends = _CPU_BACKENDS if backend is None else (check_backend(backend),)
+    graph = partition(graph, Options())
     nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
     if random := [node.name for node in nodes if node.op.is_random]:
         raise RegioncError(f"{random[0]} draws random numbers, so no two runs can be compared")

@@ -224,7 +224,7 @@ def test_a_branch_that_mixes_two_definitions_of_an_op_is_refused():
     proto = with_function("b = Softmax(a)", 12, f"y = If(go) <{branches}>")
     proto.graph.input.append(helper.make_tensor_value_info("go", onnx.TensorProto.BOOL, []))
     with pytest.raises(rc.RegioncError, match="export them all in one opset"):
-        rc.from_onnx(proto)
+        rc.compile(rc.from_onnx(proto))
 
 
 def test_the_given_model_is_left_as_it_was():

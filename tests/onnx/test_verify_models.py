@@ -18,8 +18,11 @@ import pytest
 from onnx import helper, numpy_helper
 
 import regionc as rc
-from regionc.onnx import analyse, importer, lowering, oracle
+from regionc.onnx import analyse, importer, lowering, oracle, replace
 from regionc.onnx.model import read_model
+from regionc.onnx.partition import dependencies
+from regionc.passes.options import Options
+from regionc.passes.partition import partition
 from tests.onnx.models import model
 from tests.support import noise
 from tests.verifier.test_faults import blamed
@@ -58,8 +61,8 @@ def float_tensors(proto, shapes=None):
     """The names of the float32 tensors that nodes compute from the inputs, and on which the outputs depend."""
     source = read_model(proto)
     analysis = analyse.Analysis(source, importer.bind_inputs(source, shapes or {}), {})
-    live = importer.dependencies(analysis, [info.name for info in proto.graph.output])
-    names = [name for work in live for name in work.writes]
+    live = dependencies(analysis.nodes, [info.name for info in proto.graph.output])
+    names = [name for node in live for name in node.writes]
     return [name for name in names if analysis.types[name].tensor_type.elem_type == onnx.TensorProto.FLOAT]
 
 
@@ -145,7 +148,7 @@ def lowered_as(op_type, function):
 
 
 def softmax_on_another_axis():
-    right = importer.submodel
+    right = replace.submodel
 
     def submodel(nodes, *rest):
         other = [
@@ -154,7 +157,7 @@ def softmax_on_another_axis():
         ]
         return right(other, *rest)
 
-    return mock.patch.object(importer, "submodel", submodel)
+    return mock.patch.object(replace, "submodel", submodel)
 
 
 IMPORT_BUGS = {
@@ -182,7 +185,7 @@ def test_a_bug_in_the_importer_is_reported_at_its_node(bug):
         node.name = f"the/{node.op_type}"
     assert rc.verify(rc.from_onnx(proto), backend="numpy")
     with planted():
-        graph = rc.from_onnx(proto)
+        graph = partition(rc.from_onnx(proto), Options())
     op, cause, text = blamed(graph, backend="numpy")
     assert (op, cause) == (f"the/{op_type}", IMPORT)
     assert text.count("FAILED") == 2  # the verdict, and one comparison
@@ -260,7 +263,7 @@ def test_ties_that_onnxruntime_misses_are_reported_and_are_no_failure():
 
 def test_another_rounding_of_exact_ties_is_a_failure():
     with attribute_read_as("nearest_mode", "round_prefer_ceil"):
-        graph = rc.from_onnx(resized("half_pixel", 14, 7))
+        graph = partition(rc.from_onnx(resized("half_pixel", 14, 7)), Options())
     assert blamed(graph)[:2] == ("Resize_0", IMPORT)
 
 

@@ -205,6 +205,7 @@ def test_no_arithmetic_of_a_real_model_is_called_free(exported_models):
     kinds = {
         sketch.kind
         for sketch, status in zip(account.outline, account.statuses, strict=True)
-        if status.verdict == "free"
+        if status.verdict == "free" and not sketch.is_folded
     }
-    assert kinds == {"reshape"}
+    assert "reshape" in kinds
+    assert kinds <= {"reshape", "Identity", "Cast", "Pad", "Slice"}

@@ -1,0 +1,84 @@
+"""The graph that stands for a model's nodes: ops for those that are lowered, constants, and calls."""
+
+from collections import Counter
+
+from regionc.graph.claims import unrecorded
+from regionc.graph.graph import Graph, Partitioned
+from regionc.graph.tensor import Tensor
+from regionc.ir.types import Array
+from regionc.onnx.analyse import Analysis, is_random
+from regionc.onnx.calls import Call, submodel
+from regionc.onnx.lowering import lower_node
+from regionc.onnx.model import Model
+from regionc.onnx.node import OnnxNode
+from regionc.onnx.oracle import NodeByNode
+from regionc.onnx.partition import dependencies, partition
+
+
+@unrecorded()  # the model itself says what the graph means
+def replace_nodes(imported: Graph, model: Model, analysis: Analysis) -> Partitioned:
+    nodes = [node.op for node in imported._dag if isinstance(node.op, OnnxNode)]
+    dag = dependencies(nodes, list(imported.outputs))
+    rounds, shapes = partition(analysis, dag)
+    running = [node for lowered, delegated in rounds for node in (*lowered, *delegated)]
+    readers = Counter([*imported.outputs, *(name for node in running for name in node.reads)])
+
+    builder = _Builder(imported, analysis, analysis.constants | shapes, readers)
+    for lowered, delegated in rounds:
+        for node in lowered:
+            builder.lower(node)
+        if delegated:
+            builder.call(delegated)
+    graph = builder.graph
+    for name in imported.outputs:
+        graph.output(name, builder.tensor(name))
+    graph._oracles = imported._oracles
+    graph._local_oracles = NodeByNode(model, analysis, graph, builder.tensors).oracles
+
+    interface = imported.inputs | imported.outputs
+    results = {tensor._result: builder.tensors[name]._result for name, tensor in interface.items()}
+    absent = [node for node in imported._dag if isinstance(node.op, OnnxNode) and node.name not in builder.present]
+    return Partitioned(graph, frozenset(imported._dag), results, absent)
+
+
+class _Builder:
+    def __init__(self, imported: Graph, analysis: Analysis, constants: dict[str, Array], readers: Counter[str]) -> None:
+        self.graph = Graph()
+        self.tensors = {name: self.graph.input(name, x.shape, x.dtype) for name, x in imported.inputs.items()}
+        self.present: set[str] = set()
+        """The nodes that have become ops, or are in a call."""
+        self._analysis = analysis
+        self._constants = constants
+        self._readers = readers
+        self._unrounded: dict[str, Tensor] = {}
+
+    def tensor(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            with self.graph._naming(name):
+                self.tensors[name] = self.graph.constant(self._constants[name])
+        return self.tensors[name]
+
+    def lower(self, node: OnnxNode) -> None:
+        with self.graph._naming(node.name):
+            results = lower_node(node.proto, self._analysis.site(node.proto, self.graph, self.tensor, self._unrounded))
+        operands = {self.tensors[name]._result for name in node.reads if name in self.tensors}
+        if not operands.issuperset(tensor._result for tensor in results.values()):
+            self.present.add(node.name)
+        self.tensors.update(results)
+        for name in node.writes:
+            if self._readers[name] > 1:  # they must all see the same value
+                self._unrounded.pop(name, None)
+
+    def call(self, members: list[OnnxNode]) -> None:
+        types = self._analysis.types
+        inside = Counter(name for node in members for name in node.reads)
+        written = {name: type for node in members for name, type in zip(node.writes, node.types, strict=True)}
+        constants = {name: self._constants[name] for name in inside if name in self._constants}
+        inputs = {name: types[name] for name in inside if name not in written and name not in constants}
+        outputs = {name: type for name, type in written.items() if self._readers[name] > inside[name]}
+
+        protos, names = [node.proto for node in members], tuple(node.name for node in members)
+        model = submodel(protos, inputs, constants, outputs, self._analysis.opsets)
+        call = Call(model, tuple(inputs), outputs, names, any(map(is_random, protos)))
+        self.tensors.update(zip(outputs, self.graph._add(call, list(map(self.tensor, inputs))), strict=True))
+        self.present.update(names)
