@@ -7,7 +7,7 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from regionc.errors import PlanError, ShapeError
+from regionc.errors import PlanError, RegioncError, ShapeError
 from regionc.ir.extern import Extern, ExternArguments, ExternRun
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array, TensorType
@@ -27,8 +27,11 @@ class Algorithm(Extern):
     """All that a plan stores of it, besides its name."""
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            ALGORITHMS[cls.name] = cls
+        if "name" not in vars(cls):
+            return
+        if (module := ALGORITHMS.get(cls.name, cls).__module__) != cls.__module__:
+            raise RegioncError(f"the algorithm {cls.name!r} is already defined in {module}; choose another name")
+        ALGORITHMS[cls.name] = cls
 
     @abstractmethod
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
@@ -66,5 +69,7 @@ class Algorithm(Extern):
         with np.errstate(all="ignore"):
             results = self.reference(list(arguments.operands.values()))
         for target, result in zip(arguments.results.values(), results, strict=True):
+            if (given := TensorType.of(np.asarray(result))) != TensorType.of(target):
+                raise RegioncError(f"{self.name} gave {given}, but its types say {TensorType.of(target)}")
             target[...] = result
         return ()

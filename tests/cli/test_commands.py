@@ -261,3 +261,9 @@ def test_a_failed_verification_shows_names_as_text_in_any_encoding(regionc, monk
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(raw := io.BytesIO(), "cp1252"))
     assert regionc("verify named.py:build --plan plan.json --backend numpy")[0] == 1
     assert rb": \u5f20\nverified[0, 0, 0] should come from" in raw.getvalue()
+
+
+def test_dump_goes_to_standard_error_and_leaves_the_plan_as_it_is(regionc):
+    status, out, err = regionc("plan graphs.py:build --dump")
+    assert (status, out) == (0, regionc("plan graphs.py:build")[1])
+    assert err.count("after fuse\n") == 1

@@ -274,11 +274,17 @@ def test_float16_that_is_passed_on_unrounded_verifies():
     assert report.ok, report
 
 
+DECODER_AXES = {"past": 24, "new": 8, "total": 32}
+
+
 def free_shapes(proto):
     """A batch of 1, 128 tokens, and 128 × 128 pixels."""
     constants = {tensor.name for tensor in proto.graph.initializer}
     dims = {info.name: info.type.tensor_type.shape.dim for info in proto.graph.input if info.name not in constants}
-    return {name: [d.dim_value or (128 if k else 1) for k, d in enumerate(shape)] for name, shape in dims.items()}
+    return {
+        name: [d.dim_value or (DECODER_AXES.get(d.dim_param, 128) if k else 1) for k, d in enumerate(shape)]
+        for name, shape in dims.items()
+    }
 
 
 def run_commands(path, shapes, graph):

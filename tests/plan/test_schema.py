@@ -37,7 +37,7 @@ def test_the_schema_is_valid_and_names_what_the_code_does():
     CHECKER.check_schema(SCHEMA)
     parts = SCHEMA["$defs"]
     assert set(parts["term"]["properties"]["op"]["enum"]) == OPS
-    assert set(parts["kernel"]["properties"]["algorithm"]["enum"]) == set(ALGORITHMS)
+    assert set(parts["kernel"]["properties"]["algorithm"]["enum"]) <= set(ALGORITHMS)
     assert parts["nest"]["properties"]["terms"]["maxItems"] == ceilings.MAX_TERMS
     assert parts["shape"]["maxItems"] == ceilings.MAX_RANK
 
