@@ -26,6 +26,7 @@ from regionc.codegen.c.file import emit_c
 from regionc.codegen.cuda.launches import Source
 from regionc.codegen.cuda.memory import Memory
 from regionc.codegen.llvm.machine import Machine, host
+from regionc.ir.target import Target
 from regionc.runtime.native import executor
 from tests.chains import Chain, Mixture
 from tests.onnx.test_verify_models import free_shapes
@@ -86,10 +87,10 @@ def digest(text):
 
 
 def llvm_of(program, machine):
-    """The module that the native executor would compile."""
+    """The module that the native executor would compile, with the reference caches."""
     with mock.patch.object(executor, "Code") as code:
         code.return_value.address.return_value = 0
-        executor.NativeExecutor(program, machine)
+        executor.NativeExecutor(program, machine, Target(machine.vectors))
     return str(code.call_args.args[0]) if code.called else ""
 
 

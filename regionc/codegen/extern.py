@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from regionc.codegen.form.kernel import Kernel
-from regionc.ir.target import Vectors
+from regionc.ir.target import Target
 from regionc.ir.types import TensorType
 
 
@@ -13,7 +13,7 @@ class Compiled(ABC):
     """An extern that generates its own kernel. Native code and emitted C then run that, and not its NumPy meaning."""
 
     @abstractmethod
-    def kernel(self, operands: Sequence[TensorType], vectors: Vectors) -> tuple[Kernel, int]:
+    def kernel(self, operands: Sequence[TensorType], target: Target) -> tuple[Kernel, int]:
         """A kernel whose pointers are the results and then the operands, and its number of units."""
 
 

@@ -1,11 +1,17 @@
-"""A raster step as copies in machine words, with interleaved Regions bundled so that they store whole vectors."""
+"""A step's Regions as copies in machine words, with those that interleave bundled so that they store whole vectors."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
-from regionc.codegen.form.tiling import tile_offsets
+import attrs
+import numpy as np
+
+from regionc.codegen.form.tiling import Walk, tile_offsets
+from regionc.codegen.routines import Pointer
+from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.regions.box import Affine, Axis, Box
 
@@ -13,75 +19,131 @@ BUNDLE_BYTES = 64
 """Regions that interleave within this many bytes of the destination are copied together."""
 
 
-class Strand(NamedTuple):
-    """One stream of a copy: from `src` behind a pointer, to `shift` words after the copy's destination."""
+@attrs.frozen(cache_hash=True)
+class Pattern:
+    """What a copy does, apart from where it starts: Regions of words, from numbered pointers to pointer 0.
 
-    shift: int
-    pointer: int
-    src: Affine
+    As in a `Bundle`, they have the same loops and destination strides. Equal patterns share one kernel.
+    """
 
-
-class Pattern(NamedTuple):
-    """What a copy does, apart from where it starts. Equal patterns share one kernel. The unit is the word."""
-
-    word: int
-    counts: tuple[int, ...]
-    dst_strides: tuple[int, ...]
-    strands: tuple[Strand, ...]
+    nests: tuple[Nest[int], ...]
     streamed: bool = False
     """Whether it is part of a result that is too large to be worth keeping in the cache."""
 
+    @staticmethod
+    def of(box: Box, word: int) -> "Pattern":
+        """One Region, from pointer 1."""
+        return Pattern((Nest(box, _reading(1, word)),))
+
+    def over(self, boxes: Iterable[Box]) -> "Pattern":
+        """The same pointers, with another box for each nest."""
+        return Pattern(tuple(nest.over(box) for nest, box in zip(self.nests, boxes, strict=True)), self.streamed)
+
+    @property
+    def word(self) -> int:
+        """In bytes."""
+        return self.nests[0].formula.dtype.itemsize
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return self.nests[0].counts
+
+    @property
+    def dst_strides(self) -> tuple[int, ...]:
+        return self.nests[0].dst.strides
+
+    @property
+    def shifts(self) -> list[int]:
+        """Each nest's destination offset."""
+        return [nest.dst.offset for nest in self.nests]
+
+    @property
+    def src_strides(self) -> dict[int, tuple[int, ...]]:
+        """By pointer."""
+        return {source.buffer: source.address.strides for source in (nest.source for nest in self.nests)}
+
+    @property
+    def write(self) -> Walk:
+        return Walk(self.dst_strides, self.word, len(self.nests))
+
+    @property
+    def reads(self) -> list[Walk]:
+        """One for each pointer after the first."""
+        widths = Counter(nest.source.buffer for nest in self.nests)
+        return [Walk(strides, self.word, widths[pointer]) for pointer, strides in self.src_strides.items()]
+
     @property
     def nbytes(self) -> int:
-        return Box(self.counts, ()).volume * len(self.strands) * self.word
+        return self.nests[0].box.volume * len(self.nests) * self.word
 
 
 class Copy(NamedTuple):
-    """A pattern and, for each of its pointers, a tensor and a byte offset. The destination is the first."""
-
     pattern: Pattern
-    pointers: tuple[tuple[str, int], ...]
+    pointers: tuple[Pointer, ...]
 
 
-def copies_of(output: str, regions: Sequence[Nest[str]], itemsize: int) -> Iterator[Copy]:
+def copies_of(output: str, regions: Sequence[Nest[str]], itemsize: int, streamed: bool = False) -> Iterator[Copy]:
     word = gcd(itemsize, 8)
-    interleaved = defaultdict(list)
-    for region in regions:
-        box = _in_words(region.box, itemsize // word)
-        strides = box.affines[0].strides
-        # The outermost axis that steps by little: the axes inside it are few enough to unroll.
-        loops = next((k + 1 for k, stride in enumerate(strides) if 1 < stride <= BUNDLE_BYTES // word), 0)
-        if loops:
-            interleaved[box.counts[:loops], strides[:loops]].append((box, region.source.buffer))
-        else:
-            yield _copy(output, word, [(box, region.source.buffer)], len(box.counts))
-    for (counts, strides), group in interleaved.items():
-        bundles: list[list[tuple[Box, str]]] = []
-        for box, origin in sorted(group, key=lambda member: member[0].offsets):
-            if not bundles or box.offsets[0] >= bundles[-1][0][0].offsets[0] + strides[-1]:
-                bundles.append([])
-            bundles[-1].append((box, origin))
-        for members in bundles:
-            yield _copy(output, word, members, len(counts if len(members) > 1 else members[0][0].counts))
+    in_words = (region.over(_in_words(region.box, itemsize // word)) for region in regions)
+    for members, loops in _bundles(in_words, word):
+        yield _copy(output, word, members, loops, streamed)
 
 
 def _in_words(box: Box, words: int) -> Box:
     """An element that is no machine word becomes one more axis."""
+    if words == 1:
+        return box.canonical()
     axes = [Axis(length, tuple(stride * words for stride in strides)) for length, strides in box.axes]
     return Box.from_axes([offset * words for offset in box.offsets], [*axes, Axis(words, (1, 1))]).canonical()
 
 
-def _copy(output: str, word: int, members: list[tuple[Box, str]], loops: int) -> Copy:
-    """Keep the first `loops` axes, which the members share. Each point of the other axes becomes a strand."""
-    first = members[0][0]
-    start = first.affines[0].offset
-    pointers = [(output, start * word)]
-    strands = []
-    for box, origin in members:
-        dst, src = box.affines
-        shifts, sources = (tile_offsets(box.counts[loops:], form.strides[loops:]) for form in box.affines)
-        for shift, source in zip(shifts, sources, strict=True):
-            strands.append(Strand(dst.offset - start + shift, len(pointers), Affine(source, src.strides[:loops])))
-        pointers.append((origin, src.offset * word))
-    pattern = Pattern(word, first.counts[:loops], first.affines[0].strides[:loops], tuple(strands))
-    return Copy(pattern, tuple(pointers))
+def _bundles(regions: Iterable[Nest[str]], word: int) -> Iterator[tuple[list[Nest[str]], int]]:
+    """Regions to copy together, and how many of their outer loops they share."""
+    alike = defaultdict(list)
+    for region in regions:
+        strides = region.dst.strides
+        # The outermost axis that steps by little: the axes inside it are few enough to unroll.
+        loops = next((k + 1 for k, stride in enumerate(strides) if 1 < stride <= BUNDLE_BYTES // word), 0)
+        if loops:
+            alike[region.counts[:loops], strides[:loops]].append(region)
+        else:
+            yield [region], len(strides)
+    for (counts, strides), group in alike.items():
+        for members in _interleaved(group, strides[-1]):
+            yield members, len(counts) if len(members) > 1 else len(members[0].counts)
+
+
+def _interleaved(regions: list[Nest[str]], period: int) -> list[list[Nest[str]]]:
+    """Groups whose destinations start within one period."""
+    groups: list[list[Nest[str]]] = []
+    for region in sorted(regions, key=lambda region: region.box.offsets):
+        if not groups or region.dst.offset >= groups[-1][0].dst.offset + period:
+            groups.append([])
+        groups[-1].append(region)
+    return groups
+
+
+def _copy(output: str, word: int, members: list[Nest[str]], loops: int, streamed: bool) -> Copy:
+    """Keep the first `loops` axes, which the members share. Each point of the other axes becomes a nest."""
+    start = members[0].dst.offset
+    pointers = [Pointer(output, start * word)]
+    nests = []
+    for region in members:
+        counts, (dst, src) = region.box
+        formula = _reading(len(pointers), word)
+        pointers.append(Pointer(region.source.buffer, src.offset * word))
+        dst_offsets = tile_offsets(counts[loops:], dst.strides[loops:])
+        src_offsets = tile_offsets(counts[loops:], src.strides[loops:])
+        for dst_offset, src_offset in zip(dst_offsets, src_offsets, strict=True):
+            sides = (
+                Affine(dst.offset - start + dst_offset, dst.strides[:loops]),
+                Affine(src_offset, src.strides[:loops]),
+            )
+            nests.append(Nest(Box(counts[:loops], sides), formula))
+    return Copy(Pattern(tuple(nests), streamed), tuple(pointers))
+
+
+@lru_cache(maxsize=512)
+def _reading(pointer: int, word: int) -> Formula[int]:
+    """Shared, so that patterns are quick to hash and to compare."""
+    return Formula.copying(pointer, np.dtype(f"u{word}"))

@@ -19,6 +19,20 @@ from regionc.regions.box import Axis, Box
 _MAX_BUNDLE = 4
 
 
+class Pointer(NamedTuple):
+    """What one of a kernel's pointers is given: a tensor, and an offset in bytes."""
+
+    tensor: str | None
+    offset: int = 0
+
+    def moved(self, nbytes: int) -> "Pointer":
+        return Pointer(self.tensor, self.offset + nbytes)
+
+
+FLAG = Pointer(None)
+"""The word that a kernel sets when an index is out of range."""
+
+
 class Operand(NamedTuple):
     """A tensor as a kernel knows it."""
 
@@ -34,6 +48,17 @@ class Bundle(NamedTuple):
     output: Operand
     nests: tuple[Nest[Operand], ...]
 
+    @property
+    def offset(self) -> int:
+        """The least destination offset."""
+        return min(nest.dst.offset for nest in self.nests)
+
+    @property
+    def width(self) -> int:
+        """The neighbouring elements that a point writes: one for each nest if they interleave with no gap."""
+        span = max(nest.dst.offset for nest in self.nests) - self.offset
+        return len(self.nests) if span < len(self.nests) else 1
+
 
 class Routine(NamedTuple):
     """Bundles to run for each tile, or one bundle with no tiles. Equal routines share a kernel.
@@ -47,6 +72,10 @@ class Routine(NamedTuple):
     scratch: tuple[int, ...]
     streamed: bool = False
     """Whether its output is too large to be worth keeping in the cache."""
+
+    @property
+    def flag(self) -> int:
+        return self.pointers - 1
 
     @property
     def effort(self) -> int:

@@ -17,7 +17,7 @@ from regionc.codegen.form.numbers import Number
 from regionc.errors import ShapeError
 from regionc.externs.algorithm import Algorithm
 from regionc.externs.canvas import Paint, Painter, Pixels, Planes, Scene, draw
-from regionc.ir.target import Vectors
+from regionc.ir.target import Target
 from regionc.ir.types import FLOAT32, INT32, Array, Shape, TensorType
 
 MAX_SIDE = 1 << 15
@@ -49,12 +49,12 @@ class Drawing(Algorithm, Compiled):
         height, width, *_ = self.parameters
         return height, width
 
-    def kernel(self, operands: Sequence[TensorType], vectors: Vectors) -> tuple[Kernel, int]:
+    def kernel(self, operands: Sequence[TensorType], target: Target) -> tuple[Kernel, int]:
         batch, count, *_ = operands[0].shape
-        return draw(self.painter(vectors), Scene(batch, count, prod(self.record), *self.size))
+        return draw(self.painter(target), Scene(batch, count, prod(self.record), *self.size))
 
     @abstractmethod
-    def painter(self, vectors: Vectors) -> Painter: ...
+    def painter(self, target: Target) -> Painter: ...
 
 
 class Fragments(NamedTuple):
@@ -104,13 +104,13 @@ class DepthTested(Drawing):
             np.minimum.at(best, (row[kept], column[kept]), key[kept])
         return np.where(best == nothing, -1, MAX_PRIMITIVES - (best & MAX_PRIMITIVES))
 
-    def painter(self, vectors: Vectors) -> Painter:
+    def painter(self, target: Target) -> Painter:
         def finish(planes: Planes) -> Planes:
             b0, b1, depth, label = planes
             return [b0, b1, depth.where(label > 0, 0), label]
 
         # The background's depth is the far plane's until the end.
-        return Painter(vectors.move_lanes(8), (0, 0, 1, 0), self.paint, finish)
+        return Painter(target.vectors.move_lanes(8), (0, 0, 1, 0), self.paint, finish)
 
 
 def paint_if_nearer(pixels: Pixels, covered: Number, b0: Number, b1: Number, depth: Number, label: Number) -> None:

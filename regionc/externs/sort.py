@@ -10,7 +10,7 @@ from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.numbers import Number
 from regionc.errors import ShapeError
 from regionc.externs.algorithm import Algorithm
-from regionc.ir.target import Vectors
+from regionc.ir.target import Target
 from regionc.ir.types import FLOAT32, INT32, Array, TensorType
 
 _RADIX_BITS = 11
@@ -35,7 +35,7 @@ class Sort(Algorithm, Compiled):
         order = np.where(np.arange(len(keys)) < count, keys.argsort(kind="stable"), -1)
         return np.array(count, np.int32), order.astype(np.int32)
 
-    def kernel(self, operands: Sequence[TensorType], vectors: Vectors) -> tuple[Kernel, int]:
+    def kernel(self, operands: Sequence[TensorType], target: Target) -> tuple[Kernel, int]:
         b = Builder(3)
         _RadixSort(b, operands[0].size).emit()
         return b.finish(), 1

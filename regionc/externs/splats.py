@@ -9,7 +9,7 @@ from regionc.codegen.form.numbers import Number
 from regionc.externs.canvas import Paint, Painter, Pixels, Planes
 from regionc.externs.drawing import Drawing, clipped_boxes
 from regionc.ir.rounding import Bounds, around, hull, last_place
-from regionc.ir.target import Vectors
+from regionc.ir.target import Target
 from regionc.ir.types import FLOAT32, Array
 
 MAX_ALPHA = np.float32(0.99)
@@ -63,9 +63,9 @@ class Splats(Drawing):
             image[..., 3] = 1 - clear
         return result
 
-    def painter(self, vectors: Vectors) -> Painter:
+    def painter(self, target: Target) -> Painter:
         """The planes are red, green, blue, the transmittance, and whether the pixel is still open."""
-        return Painter(vectors.move_lanes(4), (0, 0, 0, 1, 1), _paint, _finish)
+        return Painter(target.vectors.move_lanes(4), (0, 0, 0, 1, 1), _paint, _finish)
 
 
 def _paint(record: list[Number], label: Number) -> Paint:

@@ -13,16 +13,14 @@ class Vectors:
     """The widest vector that can be shuffled freely and cheaply, for elements of 1, 2, 4 and 8 bytes."""
     streams: bool = False
     """Whether it has stores that pass the cache by, and gains from them."""
+    accumulators: int = 4
+    """Independent vectors that a reduction keeps going, to hide the latency of its operation."""
 
     def move_lanes(self, itemsize: int) -> int:
         return max(1, self.move_bytes // itemsize)
 
     def permute_lanes(self, itemsize: int) -> int:
         return max(1, self.permute_bytes[itemsize.bit_length() - 1] // itemsize)
-
-
-SCALAR = Vectors(1, (1, 1, 1, 1))
-"""Kernels for this target have no vectors."""
 
 
 @attrs.frozen
@@ -32,6 +30,7 @@ class Caches:
     l1: int = 32 << 10
     l2: int = 1 << 20
     l3: int = 32 << 20
+    line: int = 64
 
 
 @attrs.frozen
@@ -48,6 +47,27 @@ class Costs:
 
 
 @attrs.frozen
+class Cycles:
+    """Roughly what the parts of a vector kernel take, which decides the axis that its lanes run along."""
+
+    term: float = 1 / 2
+    """One operation on a vector."""
+    contiguous: float = 1
+    """Loading or storing a vector of neighbours."""
+    shuffled: float = 2
+    skipped: float = 1 / 4
+    """Picking a vector out of nearby ones, and what each element of its stride adds."""
+    transposed: float = 5
+    """A vector's share of a tile's transpose."""
+    strided_lane: float = 1
+    near_lane: float = 1 / 3
+    gathered_lane: float = 2
+    """Fetching one lane: at a wide stride, by an index near its neighbours', and by any index."""
+    across_lanes: float = 12
+    """Reducing a vector to one number."""
+
+
+@attrs.frozen
 class Target:
     """A machine. Every threshold that depends on one is derived here."""
 
@@ -55,6 +75,7 @@ class Target:
     caches: Caches = Caches()
     threads: int = 8
     costs: Costs = Costs()
+    cycles: Cycles = Cycles()
 
     @property
     def tile_bytes(self) -> int:
@@ -64,6 +85,21 @@ class Target:
     @property
     def max_tile_bytes(self) -> int:
         return self.caches.l3 // 4
+
+    @property
+    def block_bytes(self) -> int:
+        """What a kernel writes in one unit of work: the first-level cache holds that and its several reads."""
+        return self.caches.l1 // 8
+
+    @property
+    def prefetch_from(self) -> int:
+        """Work on fewer bytes than this is likely to find them in the cache."""
+        return self.caches.l2
+
+    @property
+    def stream_from(self) -> int:
+        """A step that reads and writes this many bytes overflows the cache, so its result may as well pass it by."""
+        return self.caches.l3 * 7 // 8
 
 
 REFERENCE = Target(Vectors(64, (64, 64, 64, 64), streams=True))

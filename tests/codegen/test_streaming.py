@@ -1,4 +1,4 @@
-"""Results that pass the cache by. Only very large ones do, so the threshold is lowered."""
+"""Results that pass the cache by. Only very large ones do, so the cache is made to seem small."""
 
 import random
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("always_specialise")
 def streams(monkeypatch):
     """Grows by one for each streaming copy that is compiled."""
     compiled, stream = [], render.stream
-    monkeypatch.setattr("regionc.codegen.tasks.STREAM_FROM", 0)
+    monkeypatch.setattr("regionc.codegen.llvm.machine.cache_sizes", lambda: {"l3": 0})
     monkeypatch.setattr(render, "stream", lambda *args: compiled.append(stream(*args)))
     return compiled
 

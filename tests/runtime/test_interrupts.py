@@ -15,6 +15,7 @@ from regionc.codegen.llvm.machine import host
 from regionc.codegen.llvm.render import render
 from regionc.codegen.tasks import generate, phases_of
 from regionc.externs.session import Session
+from regionc.ir.target import REFERENCE, Target
 from regionc.runtime.native.job import LONGEST_CHUNK_BYTES, Job, KernelCall, Phase
 from tests.onnx.models import model
 from tests.support import assert_close, assert_same_bits, check, graph_of, iota, noise
@@ -158,11 +159,12 @@ def test_loops_that_poll_compute_the_same(monkeypatch, every):
 
 def test_a_kernel_of_short_units_has_no_poll():
     program = rc.compile(graph_of(lambda x: (x.T, x.sum(1), x * 2), noise(2000, 2000)))._program
-    recipes = [task.recipe for step in program.steps for phase in phases_of(step, program) for task in phase]
-    module = render([generate(recipe, host().vectors)[0] for recipe in recipes], host())
+    target = Target(host().vectors)
+    recipes = [task.recipe for step in program.steps for phase in phases_of(step, program, target) for task in phase]
+    module = render([generate(recipe, target)[0] for recipe in recipes], host())
     assert str(module).count("ret void") == len(recipes)
 
 
 def test_the_chunks_of_a_huge_phase_stay_short():
-    job = Job([Phase([KernelCall(0, [0], 10**6)], 5000 * LONGEST_CHUNK_BYTES)], 0, 0)
+    job = Job([Phase([KernelCall(0, [0], 10**6)], 5000 * LONGEST_CHUNK_BYTES)], 0, 0, REFERENCE)
     assert len(job._chunks) == 5000

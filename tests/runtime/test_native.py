@@ -13,6 +13,7 @@ from regionc.codegen.cpu.copies import specialised
 from regionc.codegen.llvm.machine import Machine, assembly, host
 from regionc.codegen.llvm.render import render
 from regionc.codegen.patterns import copies_of
+from regionc.ir.target import Target
 from regionc.runtime.native.executor import NativeExecutor
 from tests.chains import Chain
 from tests.support import assert_same_bits, check, graph_of, iota, poisoned
@@ -59,7 +60,7 @@ def test_a_transpose_compiles_to_vector_code_for_aarch64():
     arm = Machine("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}))
     (step,) = rc.compile(graph_of(np.transpose, iota(100, 100)))._program.steps
     (copy,) = copies_of(step.output, step.regions, 4)
-    assert ".4s" in assembly(render([specialised(copy.pattern, arm.vectors)[0]], arm), arm)
+    assert ".4s" in assembly(render([specialised(copy.pattern, Target(arm.vectors))[0]], arm), arm)
 
 
 def forbid(address, nbytes):

@@ -170,10 +170,10 @@ def test_a_constant_that_is_folded_wrongly_is_found(monkeypatch):
     assert blamed(graph)[:2] == ("sqrt_0", "the merging of equal ops or the folding of constants")
 
 
-def one_strand_shifted(right, *args):
+def all_from_one_pointer(right, *args):
     copy = right(*args)
-    strands = tuple(strand._replace(pointer=1) for strand in copy.pattern.strands)
-    return copy._replace(pattern=copy.pattern._replace(strands=strands))
+    nests = tuple(nest._replace(formula=copy.pattern.nests[0].formula) for nest in copy.pattern.nests)
+    return copy._replace(pattern=copies.Pattern(nests))
 
 
 def paint_over(pixels, covered, *values):
@@ -207,9 +207,9 @@ CODE_BUGS = {
         constant(arithmetic, "_rounded_to_odd", lambda x: x.to(np.float32)),
         "cast_0",
     ),
-    "a strand from its neighbour": (
+    "a plane from its neighbour": (
         (lambda x, y: np.stack([x, y], -1), noise(500), noise(500, seed=1)),
-        wrapped(copies, "_copy", one_strand_shifted),
+        wrapped(copies, "_copy", all_from_one_pointer),
         "concatenate_0",
     ),
     "no depth test": (

@@ -15,8 +15,11 @@ from regionc.ir.names import Names
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.program import Program
 from regionc.ir.steps import Step, describe_nodes
-from regionc.ir.target import SCALAR
+from regionc.ir.target import Target, Vectors
 from regionc.progress import track
+
+PORTABLE = Target(Vectors(1, (1, 1, 1, 1)), threads=1)
+"""It has no vectors and the reference caches, so that the source is the same on every machine."""
 
 _PREAMBLE = """
 /* Each operation rounds on its own, as NumPy's do. */
@@ -74,7 +77,7 @@ class _File:
     def _steps(self, body: Code) -> None:
         steps: list[tuple[Step, list[str]]] = []
         for step in track(self._program.steps, "writing C"):
-            phases = phases_of(step, self._program)
+            phases = phases_of(step, self._program, PORTABLE)
             if phases is None:
                 raise RegioncError(f"C cannot be emitted for {_without_kernel(step, self._program)}")
             steps.append((step, [self._call(task) for phase in phases for task in phase]))
@@ -97,7 +100,7 @@ class _File:
 
     def _kernel(self, recipe: Recipe) -> tuple[str, list[int]]:
         """A function's name, and which of the task's pointers it takes."""
-        kernel, units = generate(recipe, SCALAR)
+        kernel, units = generate(recipe, PORTABLE)
         code, name = self._kernels, f"kernel{len(self._generated)}"
         renderer = Renderer(code, self._expressions, kernel)
         used = renderer.used

@@ -1,35 +1,44 @@
-"""Kernels for compute and scatter steps."""
+"""Kernels that compute: each bundle of a routine, built as its schedule says."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from regionc.codegen.cpu.layout import Layout, choose_layout
-from regionc.codegen.cpu.prefetch import Held
-from regionc.codegen.form import arithmetic
+from regionc.codegen.cpu.loops import TileLoops
+from regionc.codegen.cpu.schedule import Schedule, schedule_bundle
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.evaluate import Evaluator, Points, Values, dot, stored_as
 from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.lanes import Lane, route, vector_runs
 from regionc.codegen.form.numbers import Number
-from regionc.codegen.form.tiling import PREFETCH_FROM, tile_offsets
+from regionc.codegen.form.tiling import tile_offsets
 from regionc.codegen.routines import Bundle, Routine
-from regionc.ir.operators import REDUCTIONS
-from regionc.ir.target import Vectors
+from regionc.ir.target import Target
 from regionc.ir.terms import Read
 from regionc.ir.types import DType
 
+_Start: TypeAlias = tuple[int, ...]
+"""Where a vector starts, from its tile's corner."""
 
-def computing(routine: Routine, vectors: Vectors) -> tuple[Kernel, int]:
+
+class _Result(NamedTuple):
+    """One vector of a tile, for the nest that writes at `offset`."""
+
+    offset: int
+    start: _Start
+    vector: Var
+
+
+def computing(routine: Routine, target: Target) -> tuple[Kernel, int]:
     """A routine's kernel and its number of units: its tiles, or without stages, its blocks."""
     b = Builder(routine.pointers)
     for nbytes in routine.scratch:
         b.scratch(nbytes)
-    emitters = [
-        _Emitter(b, bundle, vectors, routine.pointers - 1, routine.streamed and bundle.output.pointer == 0)
-        for bundle in routine.bundles
-    ]
+    emitters = []
+    for bundle in routine.bundles:
+        schedule = schedule_bundle(bundle, target, streamed=routine.streamed and bundle.output.pointer == 0)
+        emitters.append(_Emitter(b, bundle, schedule, target, routine.flag))
     if routine.tiles is None:
         (emitter,) = emitters
         with b.units() as unit:
@@ -46,140 +55,133 @@ def computing(routine: Routine, vectors: Vectors) -> tuple[Kernel, int]:
 class _Emitter:
     """The loops of one bundle."""
 
-    def __init__(self, b: Builder, bundle: Bundle, vectors: Vectors, flag: int, streamed: bool) -> None:
-        self._b = b
+    def __init__(self, b: Builder, bundle: Bundle, schedule: Schedule, target: Target, flag: int) -> None:
+        self._b, self._schedule, self._target = b, schedule, target
         self.bundle = bundle
-        self._vectors = vectors
         self._first = first = bundle.nests[0]
-        self._layout: Layout = choose_layout(bundle, vectors, streamed)
-        self._free = range(first.tiled, len(first.counts) - first.reduced)
-        self._lanes = self._layout.lanes if self._layout.axis in self._free else 1
+        self._tiling = schedule.traversal.tiling
+        self._lanes = schedule.lanes if schedule.axis in first.parallel_axes else 1
+        """Those of a result."""
         self._dtype = stored_as(first.formula.dtype)
-        self._evaluators = [Evaluator(b, nest, vectors, flag) for nest in bundle.nests]
-        self.units = self._layout.sweep.units
+        self._loops = TileLoops(b, schedule.traversal, self._dtype)
+        self._evaluators = [Evaluator(b, nest, target, flag) for nest in bundle.nests]
+        self.units = self._tiling.units
 
-    def emit(self, unit: Var, tile: Var) -> None:
-        b, first, sweep = self._b, self._first, self._layout.sweep
-        outer = [b.coordinate(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
-        offsets = [nest.dst.offset for nest in self.bundle.nests]
-        base = b.linear(list(zip(outer, first.dst.strides, strict=False)))
-        strides = [*[0] * first.tiled, *sweep.strides, *[0] * first.reduced]
-        block = sweep.tiling.block(b, unit)
-        ahead = self._run_ahead(block, outer) if self._layout.ahead else None
-        with sweep.loops(b, unit, Address(self.bundle.output.pointer, base, min(offsets)), self._dtype) as (inner, to):
-            known = ahead.fetch(sweep.tiling.place(b, block, inner)) if ahead else {}
-            lanes: dict[int, Lane] = {}
-            for member, start, vector in self._results([*outer, *inner, *[b.index(0)] * first.reduced], known):
-                at = offsets[member] - min(offsets) + dot(start, strides)
-                lanes.update({at + k * strides[self._layout.axis]: (vector, k) for k in range(self._lanes)})
-            width = max(self._lanes, self._vectors.permute_lanes(self._dtype.itemsize))
-            runs = vector_runs(lanes, width)
+    def emit(self, unit: Var, stage_tile: Var) -> None:
+        b, first = self._b, self._first
+        outer = b.coordinates(stage_tile, first.counts[: first.tiled])
+        start = Address(self.bundle.output.pointer, b.dot(outer, first.dst.strides[: first.tiled]), self.bundle.offset)
+        block = self._tiling.block(b, unit)
+        early = self._evaluate_early(block, outer) if self._schedule.early_terms else None
+        with self._loops.tiles(unit, start) as (inner, to):
+            known = early.fetch(self._tiling.place(b, block, inner)) if early else {}
+            corner = [*outer, *inner, *[b.index(0)] * first.reduced]
+            lanes = self._by_address(self._results(corner, known))
             if not first.tiled:
-                sweep.prefetch_stores(b, to, lanes, self._dtype)
+                self._loops.prefetch_stores(to, lanes)
                 self._prefetch_reads(inner)
-            for run, vector in zip(runs, route(b, [[lanes[at] for at in run] for run in runs], width), strict=True):
-                b.store(to._replace(offset=to.offset + run.start), vector)
+            self._store(to, lanes)
+
+    def _by_address(self, results: list[_Result]) -> dict[int, Lane]:
+        """Each lane of a tile, by where it goes from the tile's first."""
+        strides = [*[0] * self._first.tiled, *self._schedule.traversal.strides, *[0] * self._first.reduced]
+        step, least = strides[self._schedule.axis], self.bundle.offset
+        lanes: dict[int, Lane] = {}
+        for offset, start, vector in results:
+            at = offset - least + dot(start, strides)
+            lanes.update({at + k * step: (vector, k) for k in range(self._lanes)})
+        return lanes
+
+    def _store(self, to: Address, lanes: dict[int, Lane]) -> None:
+        width = max(self._lanes, self._target.vectors.permute_lanes(self._dtype.itemsize))
+        runs = vector_runs(lanes, width)
+        vectors = route(self._b, [[lanes[at] for at in run] for run in runs], width)
+        for run, vector in zip(runs, vectors, strict=True):
+            self._b.store(to._replace(offset=to.offset + run.start), vector)
 
     def _prefetch_reads(self, corner: list[Var]) -> None:
         """Those with fixed addresses, outside reductions."""
-        streams: dict[tuple[int, tuple[int, ...], DType], set[int]] = defaultdict(set)
+        reads: dict[tuple[int, tuple[int, ...], DType], set[int]] = defaultdict(set)
         for nest in self.bundle.nests:
             for term in (nest.formula.terms[k] for k in nest.formula.needed_by([nest.formula.result])):
-                if isinstance(term, Read) and not term.indices and term.buffer.nbytes >= PREFETCH_FROM:
+                if isinstance(term, Read) and not term.indices and term.buffer.nbytes >= self._target.prefetch_from:
                     offset, strides = nest.address(term)
                     strides = strides[: len(corner)]
                     key = term.buffer.pointer, strides, stored_as(term.dtype)
-                    streams[key].update(offset + at for at in tile_offsets(self._layout.tile, strides))
-        for (pointer, strides, dtype), offsets in streams.items():
-            at = Address(pointer, self._b.dot(corner, strides))
-            self._layout.sweep.prefetch(self._b, at, offsets, strides, dtype)
+                    reads[key].update(offset + at for at in tile_offsets(self._tiling.tile, strides))
+        for (pointer, strides, dtype), offsets in reads.items():
+            self._loops.prefetch(Address(pointer, self._b.dot(corner, strides)), offsets, strides, dtype)
 
-    def _run_ahead(self, block: list[Var], outer: list[Var]) -> Held:
-        b, layout, tiling = self._b, self._layout, self._layout.sweep.tiling
-        with tiling.tiles(b, block) as inner:
-            points = Points([*outer, *inner], self._starts(None), layout.axis, self._lanes)
-            values = {k: self._evaluators[0].evaluate(k, points, layout.axis, layout.lanes) for k in layout.ahead}
-            held = Held(b, values, tiling.place(b, block, inner), tiling.block_tiles)
-            self._evaluators[0].prefetch(values, points)
+    def _evaluate_early(self, block: list[Var], outer: list[Var]) -> "_Held":
+        b, schedule, (evaluator,) = self._b, self._schedule, self._evaluators
+        with self._tiling.tiles(b, block) as inner:
+            points = Points([*outer, *inner], self._starts(), schedule.axis, self._lanes)
+            values = {k: evaluator.evaluate(k, points, schedule.axis, schedule.lanes) for k in schedule.early_terms}
+            held = _Held(b, values, self._tiling.place(b, block, inner), self._tiling.block_tiles)
+            evaluator.prefetch(values, points)
         held.publish()
         return held
 
-    def _starts(self, skip: int | None) -> list[tuple[int, ...]]:
-        """Where each vector of a tile starts, from its corner."""
-        ranges = [range(1)] * len(self._first.box.counts)
-        for axis, extent in zip(self._free, self._layout.tile, strict=True):
-            ranges[axis] = range(0, 1 if axis == skip else extent, self._lanes if axis == self._layout.axis else 1)
+    def _starts(self) -> list[_Start]:
+        """Those of a tile's vectors, in the first turn of any rolled axis."""
+        ranges = [range(1)] * len(self._first.counts)
+        for axis, extent in zip(self._first.parallel_axes, self._tiling.tile, strict=True):
+            if axis != self._schedule.rolled:
+                ranges[axis] = range(0, extent, self._lanes if axis == self._schedule.axis else 1)
         return list(product(*ranges))
 
-    def _evaluate(
-        self, corner: Sequence[Var], starts: list[tuple[int, ...]], known: Values
-    ) -> Iterator[tuple[int, tuple[int, ...], Var]]:
-        points = Points(corner, starts, self._layout.axis, self._lanes)
-        for member, (nest, evaluator) in enumerate(zip(self.bundle.nests, self._evaluators, strict=True)):
-            values = evaluator.evaluate(nest.formula.result, points, self._layout.axis, self._layout.lanes, known)
-            for start, value in zip(starts, values, strict=True):
-                yield member, start, value.to(self._dtype).widened(self._lanes)
+    def _results(self, corner: list[Var], known: Values) -> list[_Result]:
+        if self._schedule.rolled is None:
+            return list(self._evaluate(corner, known))
+        return list(self._evaluate_rolled(corner, self._schedule.rolled))
 
-    def _results(self, corner: list[Var], known: Values) -> list[tuple[int, tuple[int, ...], Var]]:
-        """For each nest and each vector of the tile: the nest's number, the vector's start, and its value."""
-        b, rolled, lanes = self._b, self._layout.rolled, self._lanes
-        starts = self._starts(rolled)
-        if rolled is None:
-            return list(self._evaluate(corner, starts, known))
-        rows, row = self._layout.tile[rolled - self._free.start], len(starts) * len(self.bundle.nests) * lanes
+    def _evaluate(self, corner: Sequence[Var], known: Values) -> Iterator[_Result]:
+        axis, starts = self._schedule.axis, self._starts()
+        points = Points(corner, starts, axis, self._lanes)
+        for nest, evaluator in zip(self.bundle.nests, self._evaluators, strict=True):
+            values = evaluator.evaluate(nest.formula.result, points, axis, self._schedule.lanes, known)
+            for start, value in zip(starts, values, strict=True):
+                yield _Result(nest.dst.offset, start, value.to(self._dtype).widened(self._lanes))
+
+    def _evaluate_rolled(self, corner: list[Var], axis: int) -> Iterator[_Result]:
+        """A loop along `axis` puts a row of results in scratch at each turn, and then all are loaded."""
+        b, lanes = self._b, self._lanes
+        rows, row = self._tiling.tile[axis - self._first.tiled], len(self._starts()) * len(self.bundle.nests) * lanes
         held = b.scratch(rows * row * self._dtype.itemsize)
         with b.loop(0, rows) as turn:
-            moved = [b.arithmetic("add", at, turn) if k == rolled else at for k, at in enumerate(corner)]
-            results = list(self._evaluate(moved, starts, {}))
-            for k, (_, _, vector) in enumerate(results):
-                b.store(Address(held, b.linear([(turn, row)]), k * lanes), vector)
+            moved = [b.arithmetic("add", at, turn) if k == axis else at for k, at in enumerate(corner)]
+            results = list(self._evaluate(moved, {}))
+            for k, result in enumerate(results):
+                b.store(Address(held, b.linear([(turn, row)]), k * lanes), result.vector)
         b.fence(held)
-        return [
-            (
-                member,
-                (*start[:rolled], r, *start[rolled + 1 :]),
-                b.load(Address(held, b.index(0), r * row + k * lanes), self._dtype, lanes),
-            )
-            for r in range(rows)
-            for k, (member, start, _) in enumerate(results)
-        ]
+        for r in range(rows):
+            for k, (offset, start, _) in enumerate(results):
+                vector = b.load(Address(held, b.index(0), r * row + k * lanes), self._dtype, lanes)
+                yield _Result(offset, (*start[:axis], r, *start[axis + 1 :]), vector)
 
 
-class Scatter(NamedTuple):
-    """`updates` rows of `width` elements go into a tensor of `rows` such rows.
+class _Held:
+    """Values of terms, stored in scratch for the tile that has the number `place`, of `tiles`."""
 
-    The pointers are the output, the row numbers, the updates, and a flag for a row that is out of range.
-    """
+    def __init__(self, b: Builder, values: Values, place: Var, tiles: int) -> None:
+        self._b = b
+        self._values = values
+        self._homes: dict[Var, tuple[int, DType]] = {}
+        for var in dict.fromkeys(number.var for numbers in values.values() for number in numbers):
+            is_widened = var.op == "convert" and var.dtype == INDEX and var.args[0].dtype.kind in "iu"
+            narrow = var.args[0] if is_widened else var
+            pointer = b.scratch(tiles * narrow.lanes * narrow.dtype.itemsize)
+            b.store(Address(pointer, b.linear([(place, var.lanes)])), narrow)
+            self._homes[var] = pointer, narrow.dtype
 
-    dtype: DType
-    rows: int
-    updates: int
-    width: int
-    reduction: str
+    def publish(self) -> None:
+        """To be called after the loop that stored them."""
+        for pointer, _ in self._homes.values():
+            self._b.fence(pointer)
 
-
-def checked_row(b: Builder, address: Address, rows: int, flag: int) -> Number:
-    """A row's number, wrapped if negative. One that is out of range raises the flag and becomes 0."""
-    row = Number(b, b.load(address, INDEX))
-    row = (row + rows).where(row < 0, row)
-    inside = (row >= 0) & (row < rows)
-    inside.require(flag)
-    return row.where(inside, 0)
-
-
-def scattering(scatter: Scatter, vectors: Vectors) -> tuple[Kernel, int]:
-    """One unit: rows may repeat, so they are done in order."""
-    dtype, rows, updates, width, reduction = scatter
-    lanes = min(vectors.move_lanes(dtype.itemsize), width & -width)
-    b = Builder(4)
-    with b.loop(0, updates) as i:
-        row = checked_row(b, Address(1, i), rows, 3)
-        with b.loop(0, width // lanes) as j:
-            target = Address(0, b.linear([(row.var, width), (j, lanes)]))
-            value = Number(b, b.load(Address(2, b.linear([(i, width), (j, lanes)])), stored_as(dtype), lanes))
-            if reduction != "set":
-                b.fence(0)
-                old = Number(b, b.load(target, stored_as(dtype), lanes))
-                value = arithmetic.ufunc(REDUCTIONS[reduction], *(arithmetic.cast(x, dtype) for x in (old, value)))
-            b.store(target, value.to(stored_as(dtype)).var)
-    return b.finish(), 1
+    def fetch(self, place: Var) -> Values:
+        b, loaded = self._b, {}
+        for var, (pointer, dtype) in self._homes.items():
+            at = Address(pointer, b.linear([(place, var.lanes)]))
+            loaded[var] = Number(b, b.load(at, dtype, var.lanes)).to(var.dtype)
+        return {position: [loaded[number.var] for number in numbers] for position, numbers in self._values.items()}

@@ -5,71 +5,51 @@ from math import prod
 
 import numpy as np
 
-from regionc.codegen.cpu.traversal import choose_sweep
+from regionc.codegen.cpu.loops import TileLoops
+from regionc.codegen.cpu.schedule import schedule_copy
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Kernel
 from regionc.codegen.form.lanes import (
     Lane,
-    floor_power_of_two,
     load_lanes,
     load_vectors,
     route,
     vector_runs,
 )
-from regionc.codegen.form.tiling import Walk, choose_tile, tile_offsets
-from regionc.codegen.patterns import Pattern, Strand
-from regionc.ir.target import Vectors
-from regionc.ir.types import DType
-
-UNROLL = 4
-"""A contiguous row of up to this many vectors is copied without a loop."""
+from regionc.codegen.form.tiling import tile_offsets
+from regionc.codegen.patterns import Pattern
+from regionc.ir.target import Target
+from regionc.regions.box import Box
 
 
-def specialised(pattern: Pattern, vectors: Vectors) -> tuple[Kernel, int]:
+def specialised(pattern: Pattern, target: Target) -> tuple[Kernel, int]:
     """A kernel with the pattern's sizes and strides as constants, and its number of units."""
-    word, counts, _, strands, streamed = pattern
-    write, reads = accesses(pattern)
-    if _moves_rows(pattern):
-        lanes = min(vectors.move_lanes(word), floor_power_of_two(counts[-1]))
-        tile = [1] * (len(counts) - 1) + [counts[-1] if counts[-1] <= UNROLL * lanes else lanes]
-    else:
-        tile, lanes = choose_tile(counts, write, reads, vectors.permute_lanes(word))
-    gapless = sorted(strand.shift for strand in strands) == list(range(len(strands)))
-    sweep = choose_sweep(counts, write, reads, tile, streamed and gapless and vectors.streams)
-
-    b = Builder(1 + len(reads))
-    dtype = np.dtype(f"u{word}")
-    moves = TileMoves(strands, tile, sweep.strides, dtype, lanes)
-    with b.units() as unit, sweep.loops(b, unit, Address(0, b.index(0)), dtype) as (corner, target):
-        at = {p: Address(p, b.dot(corner, s)) for p, s in moves.src_strides.items()}
+    lanes, traversal = schedule_copy(pattern, target)
+    moves = TileMoves(pattern, traversal.tiling.tile, traversal.strides, lanes)
+    b = Builder(1 + len(moves.src_strides))
+    loops = TileLoops(b, traversal, moves.dtype)
+    with b.units() as unit, loops.tiles(unit, Address(0, b.index(0))) as (corner, to):
+        at = {pointer: Address(pointer, b.dot(corner, strides)) for pointer, strides in moves.src_strides.items()}
         loaded = moves.load(b, at)
-        for p in at:
-            sweep.prefetch(b, at[p], moves.offsets[p], moves.src_strides[p], dtype)
-        sweep.prefetch_stores(b, target, moves.sources, dtype)
-        moves.store(b, target, loaded)
-    return b.finish(), sweep.units
-
-
-def accesses(pattern: Pattern) -> tuple[Walk, list[Walk]]:
-    """The write, and the read behind each further pointer."""
-    word, strands = pattern.word, pattern.strands
-    src_strides = {strand.pointer: strand.src.strides for strand in strands}
-    reads = [Walk(s, word, sum(strand.pointer == p for strand in strands)) for p, s in src_strides.items()]
-    return Walk(pattern.dst_strides, word, len(strands)), reads
+        for pointer, strides in moves.src_strides.items():
+            loops.prefetch(at[pointer], moves.offsets[pointer], strides, moves.dtype)
+        loops.prefetch_stores(to, moves.sources)
+        moves.store(b, to, loaded)
+    return b.finish(), traversal.tiling.units
 
 
 class TileMoves:
     """The vector loads, shuffles and stores that copy one tile."""
 
-    def __init__(
-        self, strands: Sequence[Strand], tile: Sequence[int], dst_strides: Sequence[int], dtype: DType, lanes: int
-    ) -> None:
-        self._dtype, self._lanes = dtype, lanes
-        self.src_strides = {strand.pointer: strand.src.strides for strand in strands}
+    def __init__(self, pattern: Pattern, tile: Sequence[int], dst_strides: Sequence[int], lanes: int) -> None:
+        self.dtype, self._lanes = pattern.nests[0].formula.dtype, lanes
+        self.src_strides = pattern.src_strides
         self.sources: dict[int, tuple[int, int]] = {}
         """The pointer and offset that each element comes from, by where it goes."""
-        for shift, pointer, src in strands:
-            for dst, offset in zip(tile_offsets(tile, dst_strides), tile_offsets(tile, src.strides), strict=True):
+        dst_offsets = tile_offsets(tile, dst_strides)
+        for nest in pattern.nests:
+            shift, (pointer, src, _) = nest.dst.offset, nest.source
+            for dst, offset in zip(dst_offsets, tile_offsets(tile, src.strides), strict=True):
                 self.sources[shift + dst] = pointer, src.offset + offset
         self.offsets = {p: [at for pointer, at in self.sources.values() if pointer == p] for p in self.src_strides}
         self._runs = vector_runs(self.sources, lanes)
@@ -79,23 +59,13 @@ class TileMoves:
         wanted = [[self.sources[dst] for dst in run] for run in self._runs]
         if len(at) == 1:
             (start,) = at.values()
-            return load_vectors(b, start, [[offset for _, offset in run] for run in wanted], self._dtype, self._lanes)
-        loaded = {p: load_lanes(b, at[p], self.offsets[p], self._dtype, self._lanes) for p in at}
+            return load_vectors(b, start, [[offset for _, offset in run] for run in wanted], self.dtype, self._lanes)
+        loaded = {p: load_lanes(b, at[p], self.offsets[p], self.dtype, self._lanes) for p in at}
         return [[loaded[p][offset] for p, offset in run] for run in wanted]
 
-    def store(self, b: Builder, target: Address, loaded: list[list[Lane]]) -> None:
+    def store(self, b: Builder, to: Address, loaded: list[list[Lane]]) -> None:
         for run, vector in zip(self._runs, route(b, loaded, self._lanes), strict=True):
-            b.store(target._replace(offset=run.start), vector)
-
-
-def _moves_rows(pattern: Pattern) -> bool:
-    """Whether the innermost axis is a plain copy or a fill that is long enough to need no shuffle."""
-    return (
-        len(pattern.strands) == 1
-        and pattern.dst_strides[-1:] == (1,)
-        and pattern.strands[0].src.strides[-1] in (0, 1)
-        and pattern.counts[-1] * pattern.word >= 16
-    )
+            b.store(to._replace(offset=run.start), vector)
 
 
 def general(word: int) -> Kernel:
@@ -116,13 +86,13 @@ def general(word: int) -> Kernel:
     return b.finish()
 
 
-def general_settings(pattern: Pattern, strand: int) -> tuple[list[int], int]:
-    """The settings with which the general kernel copies one strand, and its number of units.
+def general_settings(box: Box) -> tuple[list[int], int]:
+    """The settings with which the general kernel copies a Region, and its number of units.
 
     They are the number of outer axes; the row's length and its two strides; and for each outer axis, the rows
     in one of its steps, its length and its two strides.
     """
-    axes = list(zip(pattern.counts, pattern.dst_strides, pattern.strands[strand].src.strides, strict=True))
+    axes = list(zip(box.counts, box.dst.strides, box.src.strides, strict=True))
     # The row is the innermost axis, unless that is very short and another is longer.
     axes.sort(key=lambda axis: (min(axis[0], 8), -axis[1]))
     *outer, row = [(1, 0, 0)] * (2 - len(axes)) + axes

@@ -9,19 +9,18 @@ All tasks of a step are one launch. Each takes a range of its blocks, and a bloc
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import accumulate
-from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from regionc.codegen.c.code import Code
-from regionc.codegen.cpu.compute import Scatter
-from regionc.codegen.cuda.memory import SCRATCH, Memory
+from regionc.codegen.cpu.scatter import Scatter
+from regionc.codegen.cuda.memory import SCRATCH, Memory, Place
 from regionc.codegen.cuda.render import PACK, PRELUDE, DeviceExpressions, DeviceRenderer
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.gpu.compute import computing
 from regionc.codegen.gpu.copies import any_settings, copying, copying_any, peeled
-from regionc.codegen.gpu.grid import ACCESS_BYTES, THREADS
+from regionc.codegen.gpu.grid import ACCESS_BYTES, GPU, THREADS
 from regionc.codegen.gpu.scatter import applying, keying
-from regionc.codegen.patterns import Pattern, Strand
+from regionc.codegen.patterns import Pattern
 from regionc.codegen.routines import Routine
 from regionc.codegen.tasks import Task, phases_of
 from regionc.ir.program import Program
@@ -32,8 +31,6 @@ MAX_PATTERNS = 48
 """Copies of fewer bytes, and all but that many of a step's heaviest, share one kernel, to bound the time to compile."""
 _SHARED_BYTES = 48 << 10
 """What every GPU gives a block without being asked. Larger scratch lies in device memory."""
-
-Place: TypeAlias = tuple[int, int]
 
 
 class Launch(NamedTuple):
@@ -70,7 +67,7 @@ class Source:
         """Whether a kernel checks indices."""
         self.actions: list[Launch | Step] = []
         for step in program.steps:
-            phases = phases_of(step, program) if step.stages else None
+            phases = phases_of(step, program, GPU) if step.stages else None
             if phases is None:
                 self.actions.append(step)
             else:
@@ -92,7 +89,7 @@ class Source:
         jobs = [self._job(computing, recipe, places) for recipe, places in located if isinstance(recipe, Routine)]
         jobs += self._copies([(recipe, places) for recipe, places in located if isinstance(recipe, Pattern)])
         if located and isinstance(scatter := located[-1][0], Scatter):
-            (output, rows, updates, flag), keys = located[-1][1], (SCRATCH, 0)
+            (output, rows, updates, flag), keys = located[-1][1], Place(SCRATCH, 0)
             self._launch([*jobs, self._job(keying, scatter, [keys, rows, flag])], 8 * scatter.updates)
             self._launch([self._job(applying, scatter, [output, keys, updates])], sorted_keys=scatter.updates)
         elif jobs:
@@ -110,12 +107,11 @@ class Source:
             if pattern in special:
                 yield self._job(copying, pattern, places)
                 continue
-            word = pattern.word
-            function = self._function(copying_any, word)
-            for strand in pattern.strands:
-                sides = (places[0], strand.shift), (places[strand.pointer], strand.src.offset)
-                moved = [(slot, offset + words * word) for (slot, offset), words in sides]
-                yield _Job(function, moved, -(-prod(pattern.counts) // THREADS), any_settings(pattern, strand))
+            function = self._function(copying_any, pattern.word)
+            for nest in pattern.nests:
+                dst = places[0].moved(nest.dst.offset * pattern.word)
+                src = places[nest.source.buffer].moved(nest.box.src.offset * pattern.word)
+                yield _Job(function, [dst, src], -(-nest.box.volume // THREADS), any_settings(nest.box))
 
     def _job(self, generate: Callable[..., tuple[Kernel, int]], recipe: Hashable, places: Sequence[Place]) -> _Job:
         function = self._function(generate, recipe)
@@ -180,6 +176,10 @@ class Source:
 
 def _from_aligned(pattern: Pattern, places: list[Place]) -> tuple[Pattern, list[Place]]:
     """The same copy, with each pointer moved back to a multiple of 16 bytes."""
-    words = [offset % ACCESS_BYTES // pattern.word for _, offset in places]
-    strands = tuple(Strand(shift + words[0], p, src.shifted(words[p])) for shift, p, src in pattern.strands)
-    return Pattern(*pattern[:3], strands), [(slot, offset - offset % ACCESS_BYTES) for slot, offset in places]
+    extra = [place.offset % ACCESS_BYTES for place in places]
+    boxes = []
+    for nest in pattern.nests:
+        dst = nest.dst.shifted(extra[0] // pattern.word)
+        src = nest.box.src.shifted(extra[nest.source.buffer] // pattern.word)
+        boxes.append(nest.box.with_affines([dst, src]))
+    return pattern.over(boxes), [place.moved(-nbytes) for place, nbytes in zip(places, extra, strict=True)]

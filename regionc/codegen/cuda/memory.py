@@ -1,5 +1,7 @@
 """Where a program's tensors lie on the device. A kernel gets a table of slots, each the address of one allocation."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from regionc.errors import RegioncError
@@ -9,6 +11,16 @@ from regionc.ir.types import Array
 ARENA, CONSTANTS, FLAG, SCRATCH, FIRST_ARRAY = range(5)
 MAX_ARRAYS = 4000
 """A kernel's arguments may take 32,764 bytes."""
+
+
+class Place(NamedTuple):
+    """A byte on the device."""
+
+    slot: int
+    offset: int
+
+    def moved(self, nbytes: int) -> "Place":
+        return Place(self.slot, self.offset + nbytes)
 
 
 class Memory:
@@ -25,14 +37,14 @@ class Memory:
                 self._constants[name] = self._constant_bytes
                 self._constant_bytes += -(-buffer.type.nbytes // ALIGNMENT) * ALIGNMENT
 
-    def locate(self, name: str | None, offset: int = 0) -> tuple[int, int]:
-        """A byte of a tensor, counted from its lowest, as a slot and an offset. With no name, the flag."""
+    def locate(self, name: str | None, offset: int = 0) -> Place:
+        """A byte of a tensor, counted from its lowest. With no name, the flag."""
         if name is None:
-            return FLAG, 0
+            return Place(FLAG, 0)
         if name in self._constants:
-            return CONSTANTS, self._constants[name] + offset
+            return Place(CONSTANTS, self._constants[name] + offset)
         arena = self._program.tensors[name].arena
-        return (FIRST_ARRAY + self._arrays[name], offset) if arena is None else (ARENA, arena + offset)
+        return Place(FIRST_ARRAY + self._arrays[name], offset) if arena is None else Place(ARENA, arena + offset)
 
     def constants(self) -> Array:
         """The bytes behind the slot `CONSTANTS`."""

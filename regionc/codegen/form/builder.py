@@ -175,8 +175,8 @@ class Builder:
     def prefetch(self, address: Address, dtype: DType) -> None:
         self._bodies[-1].append(Prefetch(address, dtype))
 
-    def stream(self, target: Address, source: Address, length: Var, dtype: DType) -> None:
-        self._bodies[-1].append(Stream(target, source, length, dtype))
+    def stream(self, target: Address, source: Address, length: Var, dtype: DType, line: int) -> None:
+        self._bodies[-1].append(Stream(target, source, length, dtype, line))
 
     def shuffle(self, lanes: Sequence[tuple[Var, int]]) -> Var:
         """A vector of the given lanes, which come from at most two others."""

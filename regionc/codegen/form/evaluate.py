@@ -10,15 +10,14 @@ import numpy as np
 
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.folds import ACCUMULATORS, Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
+from regionc.codegen.form.folds import Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
 from regionc.codegen.form.kernel import INDEX, Address, Var
 from regionc.codegen.form.lanes import Lane, load_lanes, load_vectors, route
 from regionc.codegen.form.numbers import Number
-from regionc.codegen.form.tiling import LINE_BYTES, PREFETCH_FROM
 from regionc.codegen.routines import Operand
 from regionc.ir.nest import Nest
 from regionc.ir.operators import COMPARISONS, identity_of
-from regionc.ir.target import Vectors
+from regionc.ir.target import Target
 from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Scalar
 from regionc.ir.types import BOOL, DType
 
@@ -57,10 +56,10 @@ def dot(index: Sequence[int], strides: Sequence[int]) -> int:
 
 
 class Evaluator:
-    def __init__(self, b: Builder, nest: Nest[Operand], vectors: Vectors, flag: int) -> None:
+    def __init__(self, b: Builder, nest: Nest[Operand], target: Target, flag: int) -> None:
         self._b = b
         self._nest = nest
-        self._vectors = vectors
+        self._target = target
         self._flag = flag
         self._lanes: dict[Var, list[Var]] = {}
         self._written = len(nest.counts) - nest.reduced
@@ -143,12 +142,12 @@ class Evaluator:
         lines: dict[tuple[Var, int, int], tuple[int, DType]] = {}
         for term in self._nest.formula.reads:
             is_known = term.indices and all(arg in known for arg in term.args)
-            if not is_known or term.buffer.nbytes < PREFETCH_FROM:
+            if not is_known or term.buffer.nbytes < self._target.prefetch_from:
                 continue
             _, gathers = self._addresses(term, list(zip(*(known[arg] for arg in term.args), strict=True)), points)
             for address, members in gathers.items():
                 for _, first in members:
-                    line = address, term.buffer.pointer, first * term.dtype.itemsize // LINE_BYTES
+                    line = address, term.buffer.pointer, first * term.dtype.itemsize // self._target.caches.line
                     lines.setdefault(line, (first, stored_as(term.dtype)))
         for (address, pointer, _), (first, dtype) in lines.items():
             for at in self._each_lane(address)[::_PREFETCH_EVERY]:
@@ -184,7 +183,7 @@ class Evaluator:
         b, dtype = self._b, stored_as(term.dtype)
         loads, gathers = self._addresses(term, indices, points)
         results: dict[int, Var] = {}
-        width = max(points.lanes, self._vectors.permute_lanes(dtype.itemsize))
+        width = max(points.lanes, self._target.vectors.permute_lanes(dtype.itemsize))
         for address, members in gathers.items():
             offsets = sorted({first for _, first in members})
             if dtype.itemsize < 4 or len(offsets) < 3 or offsets[-1] - offsets[0] >= len(offsets):
@@ -245,7 +244,7 @@ class Evaluator:
 
     def _reduce_across_lanes(self, term: Reduction, point: Points, axis: int, lanes: int) -> Number:
         b, counts = self._b, self._nest.box.counts
-        vectors = min(ACCUMULATORS, counts[axis] // lanes)
+        vectors = min(self._target.vectors.accumulators, counts[axis] // lanes)
         steps = prod(counts[self._written :]) // counts[axis] * -(-counts[axis] // (lanes * vectors))
         fold, points = fold_for(term, steps, is_in_order=False), point._replace(axis=axis, lanes=lanes)
         if not isinstance(fold, ScaledProduct):

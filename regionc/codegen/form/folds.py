@@ -21,9 +21,6 @@ from regionc.ir.operators import REDUCTIONS, SUM_RUN, identity_of
 from regionc.ir.terms import Reduction
 from regionc.ir.types import INT64, Array, DType
 
-ACCUMULATORS = 4
-"""Independent vectors that a reduction keeps going, to hide the latency of its operation."""
-
 State: TypeAlias = tuple[Number, ...]
 """What a fold keeps of the values that it has seen."""
 

@@ -115,12 +115,13 @@ class Prefetch(NamedTuple):
 
 
 class Stream(NamedTuple):
-    """A copy of `length` elements, which passes the cache by for the whole lines that it writes."""
+    """A copy of `length` elements, which passes the cache by for the whole lines of `line` bytes that it writes."""
 
     target: Address
     source: Address
     length: Var
     dtype: DType
+    line: int
 
 
 class Assign(NamedTuple):

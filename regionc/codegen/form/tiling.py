@@ -11,9 +11,6 @@ from regionc.codegen.form.kernel import Var
 MAX_TILE_VECTORS = 32
 MAX_GAP = 4
 """A read whose stride is at most this many elements still loads whole vectors, and drops the gaps."""
-LINE_BYTES = 64
-PREFETCH_FROM = 1 << 20
-"""Work on fewer bytes than this is likely to find them in the cache."""
 _MAX_REPEATS = 8
 
 
@@ -57,11 +54,17 @@ def choose_tile(counts: Sequence[int], write: Walk, reads: Sequence[Walk], lanes
 
 
 def choose_block(
-    counts: Sequence[int], write: Walk, reads: Sequence[Walk], tile: Sequence[int], runs: tuple[int, int], size: int
+    counts: Sequence[int],
+    write: Walk,
+    reads: Sequence[Walk],
+    tile: Sequence[int],
+    write_run: int,
+    read_run: int,
+    size: int,
 ) -> list[int]:
-    """Extents of a block, the unit of work: `runs` bytes long for the write and the reads, and `size` in all."""
+    """Extents of a block, the unit of work: runs of so many bytes for the write and the reads, and `size` in all."""
     extents = list(tile)
-    for access, run in (write, runs[0]), *((read, runs[1]) for read in reads):
+    for access, run in (write, write_run), *((read, read_run) for read in reads):
         grow(extents, counts, access, run // access.itemsize, 2 * MAX_GAP, exact=False)
     for axis in reversed(range(len(counts))):
         missing = size // (prod(extents) * write.width * write.itemsize)
@@ -83,7 +86,7 @@ class Tiling:
     """
 
     def __init__(self, counts: Sequence[int], tile: Sequence[int], block: Sequence[int], order: Iterable[int]) -> None:
-        self.counts, self._tile = counts, tile
+        self.counts, self.tile = counts, tile
         self._tiles = [-(-n // t) for n, t in zip(counts, tile, strict=True)]
         wanted = [max(1, round(n / extent)) for n, extent in zip(counts, block, strict=True)]
         self._per_block = [-(-tiles // blocks) for tiles, blocks in zip(self._tiles, wanted, strict=True)]
@@ -131,7 +134,7 @@ class Tiling:
     def place(self, b: Builder, block: Sequence[Var], corner: Sequence[Var]) -> Var:
         """A tile's number within its block, below `block_tiles`."""
         terms = []
-        for axis, (first, at, extent) in enumerate(zip(block, corner, self._tile, strict=True)):
+        for axis, (first, at, extent) in enumerate(zip(block, corner, self.tile, strict=True)):
             if self._per_block[axis] > 1:
                 tile = b.arithmetic("quotient", b.arithmetic("add", at, extent - 1), extent)
                 terms.append((b.arithmetic("subtract", tile, first), prod(self._per_block[axis + 1 :])))
@@ -153,7 +156,7 @@ class Tiling:
         return corner, bounds
 
     def _corner(self, b: Builder, axis: int, tile: Var) -> Var:
-        count, extent = self.counts[axis], self._tile[axis]
+        count, extent = self.counts[axis], self.tile[axis]
         first = b.linear([(tile, extent)])
         return b.arithmetic("minimum", first, count - extent) if count % extent else first
 

@@ -13,9 +13,9 @@ from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.tiling import Walk
 from regionc.codegen.gpu.grid import (
     ACCESS_BYTES,
+    GPU,
     READ_RUN,
     THREADS,
-    VECTORS,
     WARP,
     Grid,
     aligned_tile,
@@ -119,7 +119,7 @@ class _Emitter:
             results = {}
             for nest in self._bundle.nests:
                 points = Points(corner, starts, first.tiled, 1)
-                values = Evaluator(b, nest, VECTORS, self._flag).evaluate(nest.formula.result, points, first.tiled, 1)
+                values = Evaluator(b, nest, GPU, self._flag).evaluate(nest.formula.result, points, first.tiled, 1)
                 for start, value in zip(starts, values, strict=True):
                     results[nest.dst.offset + dot(start, strides)] = value.to(self._dtype).var, 0
             base, runs = b.dot(corner, strides), vector_runs(results, width)
@@ -150,7 +150,7 @@ def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:
     ]
     for nest in bundle.nests:
         points = Points(corner, [(0,) * len(corner)], 0, 1)
-        (value,) = _BlockEvaluator(b, nest, VECTORS, flag).evaluate(nest.formula.result, points, 0, 1)
+        (value,) = _BlockEvaluator(b, nest, GPU, flag).evaluate(nest.formula.result, points, 0, 1)
         offset, strides = nest.dst
         with b.when(Number(b, b.parameter("thread")).eq(0).var):
             address = Address(0, b.dot(corner, strides), offset)

@@ -5,7 +5,6 @@ from math import prod
 
 import numpy as np
 
-from regionc.codegen.cpu.copies import accesses
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Kernel
 from regionc.codegen.form.numbers import Number
@@ -20,9 +19,9 @@ from regionc.codegen.gpu.grid import (
     index_dtype_for,
     widen,
 )
-from regionc.codegen.gpu.moves import MAX_STAGED_BYTES, in_registers, interleaving, transposing
-from regionc.codegen.patterns import Pattern, Strand
-from regionc.regions.box import Affine
+from regionc.codegen.gpu.moves import MAX_SHARED_BYTES, in_registers, interleaving, transposing
+from regionc.codegen.patterns import Pattern
+from regionc.regions.box import Affine, Box
 
 _IN_FLIGHT = {1: 16, 2: 16, 4: 8, 8: 4, 16: 4}
 """The accesses that a thread starts before its first store, by their bytes."""
@@ -32,32 +31,32 @@ _MAX_HELD = 4
 
 def copying(pattern: Pattern) -> tuple[Kernel, int]:
     """A kernel and its number of blocks."""
-    write, reads = accesses(pattern)
+    write, reads = pattern.write, pattern.reads
     counts, word = pattern.counts, pattern.word
-    forms = [Affine(0, pattern.dst_strides), *(strand.src for strand in pattern.strands)]
-    reaches = [abs(bound) for form in forms for bound in form.bounds(counts)]
+    addresses = [Affine(0, pattern.dst_strides), *(nest.box.src for nest in pattern.nests)]
+    reaches = [abs(bound) for address in addresses for bound in address.bounds(counts)]
     b = Builder(1 + len(reads), index_dtype_for(reaches))
-    tile, lanes = aligned_tile(counts, write, min(strand.shift for strand in pattern.strands), ACCESS_BYTES // word)
+    tile, lanes = aligned_tile(counts, write, min(pattern.shifts), ACCESS_BYTES // word)
 
     written = list(tile)
     widen(written, counts, [write], WARP * lanes * word)
     needed = list(written)
     widen(needed, counts, reads, READ_RUN)
-    if len(pattern.strands) == 1 and prod(needed) > _MAX_HELD * prod(written):
+    if len(pattern.nests) == 1 and prod(needed) > _MAX_HELD * prod(written):
         blocks = transposing(b, pattern, tile)
         return b.finish(), blocks
 
     tile, _ = choose_tile(counts, write, reads, lanes)
     block = list(map(max, needed, tile))
     fill(block, counts, THREADS * max(prod(tile), _IN_FLIGHT[lanes * word] * lanes // write.width))
-    is_staged = _tile_run(pattern, tile) > lanes * word and prod(block) * write.width * word <= MAX_STAGED_BYTES
-    blocks = (interleaving if is_staged else in_registers)(b, pattern, tile, block)
+    is_shared = _tile_run(pattern, tile) > lanes * word and prod(block) * write.width * word <= MAX_SHARED_BYTES
+    blocks = (interleaving if is_shared else in_registers)(b, pattern, tile, block)
     return b.finish(), blocks
 
 
 def _tile_run(pattern: Pattern, tile: Sequence[int]) -> int:
     """The bytes that a tile writes without a gap."""
-    shifts = [strand.shift for strand in pattern.strands]
+    shifts = pattern.shifts
     if max(shifts) - min(shifts) >= len(shifts):
         return 0
     run = len(shifts)
@@ -82,28 +81,21 @@ def copying_any(word: int) -> tuple[Kernel, int]:
     return b.finish(), 0
 
 
-def any_settings(pattern: Pattern, strand: Strand) -> list[int]:
+def any_settings(box: Box) -> list[int]:
     """The number of words, the number of axes, and for each from the innermost its length and its two strides."""
-    axes = [*zip(pattern.counts, pattern.dst_strides, strand.src.strides, strict=True)][::-1] or [(1, 0, 0)]
-    return [prod(pattern.counts), len(axes), *(number for axis in axes for number in axis)]
+    axes = [*zip(box.counts, box.dst.strides, box.src.strides, strict=True)][::-1] or [(1, 0, 0)]
+    return [box.volume, len(axes), *(number for axis in axes for number in axis)]
 
 
 def peeled(pattern: Pattern) -> Iterator[Pattern]:
     """Long rows without the ends that keep their stores from being aligned vectors, and then those ends."""
-    word, counts, dst_strides, strands, _ = pattern
-    lanes = ACCESS_BYTES // word
-    if (
-        len(strands) > 1
-        or dst_strides[-1:] != (1,)
-        or counts[-1] < WARP * lanes
-        or any(s % lanes for s in dst_strides[:-1])
-    ):
+    box, lanes = pattern.nests[0].box, ACCESS_BYTES // pattern.word
+    is_long_row = box.dst.strides[-1:] == (1,) and box.counts[-1] >= WARP * lanes
+    if len(pattern.nests) > 1 or not is_long_row or any(stride % lanes for stride in box.dst.strides[:-1]):
         yield pattern
         return
-    ((shift, pointer, src),) = strands
-    head = -shift % lanes
-    body = (counts[-1] - head) // lanes * lanes
-    for start, count in (head, body), (0, head), (head + body, counts[-1] - head - body):
+    head = -box.dst.offset % lanes
+    body = (box.counts[-1] - head) // lanes * lanes
+    for start, count in (head, body), (0, head), (head + body, box.counts[-1] - head - body):
         if count:
-            strand = Strand(shift + start, pointer, src.shifted(start * src.strides[-1]))
-            yield Pattern(word, (*counts[:-1], count), dst_strides, (strand,))
+            yield pattern.over([box.narrow(len(box.counts) - 1, start, count)])

@@ -12,13 +12,14 @@ from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import INDEX, Var
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.tiling import MAX_GAP, Tiling, Walk, grow
-from regionc.ir.target import Vectors
+from regionc.ir.target import Target, Vectors
 from regionc.ir.types import DType
 
 THREADS, WARP = 256, 32
 ACCESS_BYTES = 16
 """The widest load or store. Its address must be a multiple of its width."""
-VECTORS = Vectors(ACCESS_BYTES, (ACCESS_BYTES,) * 4)
+GPU = Target(Vectors(ACCESS_BYTES, (ACCESS_BYTES,) * 4))
+"""It is fixed, so that the source is the same on every machine."""
 READ_RUN = 64
 """Reads in runs of this many bytes use all that the memory fetches for them."""
 

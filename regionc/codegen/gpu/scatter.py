@@ -4,7 +4,7 @@ Updates of one row must be applied in their order, and atomic operations have no
 `row × updates + position`, the keys are sorted, and one thread takes all updates of an element.
 """
 
-from regionc.codegen.cpu.compute import Scatter, checked_row
+from regionc.codegen.cpu.scatter import Scatter, checked_row
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.evaluate import stored_as

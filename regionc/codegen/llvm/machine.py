@@ -14,8 +14,10 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 
 from regionc.codegen.llvm.library import imports
+from regionc.host.caches import cache_sizes
 from regionc.host.forks import foreign_locks, fork_deferred
-from regionc.ir.target import Vectors
+from regionc.host.processors import processors
+from regionc.ir.target import Caches, Target, Vectors
 
 _lock = threading.RLock()
 _retired: deque[tuple[Any, Any]] = deque()
@@ -76,7 +78,7 @@ class Machine:
             return Vectors(32, (16, 16, 32, 32), streams=True)
         return Vectors(16, (16, 16, 16, 16), streams=self.is_x86)
 
-    def target(self) -> Any:
+    def target_machine(self) -> Any:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         features = ",".join(f"+{feature}" for feature in sorted(self.features))
@@ -93,6 +95,11 @@ def host() -> Machine:
         return Machine(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
+def host_target(machine: Machine) -> Target:
+    """What code is scheduled for, if it is compiled for `machine` and runs here."""
+    return Target(machine.vectors, Caches(**cache_sizes()), processors())
+
+
 def _parse(module: ir.Module, machine: Machine, context: Any) -> Any:
     module.triple = machine.triple
     parsed = llvm.parse_assembly(str(module), context)
@@ -103,7 +110,7 @@ def _parse(module: ir.Module, machine: Machine, context: Any) -> Any:
 def assembly(module: ir.Module, machine: Machine) -> str:
     """The module's machine code as text, for any target."""
     with _in_llvm(), llvm.create_context() as context, _parse(module, machine, context) as parsed:
-        return str(machine.target().emit_assembly(parsed))
+        return str(machine.target_machine().emit_assembly(parsed))
 
 
 class Code:
@@ -122,7 +129,7 @@ class Code:
             # A context never frees its types and constants, so each module gets its own.
             context = llvm.create_context()
             parsed = _parse(module, machine, context)
-            engine = llvm.create_mcjit_compiler(parsed, machine.target())
+            engine = llvm.create_mcjit_compiler(parsed, machine.target_machine())
             weakref.finalize(self, _retired.append, (engine, context)).atexit = False
             for name, address in imported.items():
                 engine.add_global_mapping(parsed.get_function(name), address)

@@ -102,9 +102,9 @@ class _Renderer:
                     # Into the second-level cache, where a block's many streams do not evict each other.
                     where = self._address(address, dtype)
                     call(self._b, "llvm.prefetch.p0", ir.VoidType(), where, I32(0), I32(2), I32(1))
-                case Stream(target, source, length, dtype):
+                case Stream(target, source, length, dtype, line):
                     nbytes = self._b.mul(self._values[length], I64(dtype.itemsize))
-                    stream(self._b, self._address(target, dtype), self._address(source, dtype), nbytes)
+                    stream(self._b, self._address(target, dtype), self._address(source, dtype), nbytes, line)
                     self._has_streamed = True
                 case When(condition, inner):
                     with self._b.if_then(self._values[condition]):

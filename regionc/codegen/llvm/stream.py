@@ -4,29 +4,26 @@ from typing import Any
 
 from llvmlite import ir
 
-from regionc.codegen.form.tiling import LINE_BYTES
 from regionc.codegen.llvm.operations import I1, I8, I32, I64, call
 
-_LINE = ir.VectorType(I64, LINE_BYTES // 8)
 
-
-def stream(b: ir.IRBuilder, target: Any, source: Any, nbytes: Any) -> None:
+def stream(b: ir.IRBuilder, target: Any, source: Any, nbytes: Any, line_bytes: int) -> None:
     """The bytes before the first whole line of the target, and those after the last, get ordinary stores."""
 
     def sides(offset: Any) -> list[Any]:
         return [b.gep(pointer, [offset], source_etype=I8) for pointer in (target, source)]
 
-    head = call(b, "llvm.smin.i64", I64, b.and_(b.neg(b.ptrtoint(target, I64)), I64(LINE_BYTES - 1)), nbytes)
-    end = b.add(head, b.and_(b.sub(nbytes, head), I64(-LINE_BYTES)))
+    head = call(b, "llvm.smin.i64", I64, b.and_(b.neg(b.ptrtoint(target, I64)), I64(line_bytes - 1)), nbytes)
+    end = b.add(head, b.and_(b.sub(nbytes, head), I64(-line_bytes)))
     with b.if_then(b.icmp_signed("<", head, end), likely=True):
         before, body, after = b.block, b.append_basic_block(), b.append_basic_block()
         b.branch(body)
         b.position_at_end(body)
         offset = b.phi(I64)
         line, origin = sides(offset)
-        store = b.store(b.load(origin, typ=_LINE, align=1), line, align=LINE_BYTES)
+        store = b.store(b.load(origin, typ=ir.VectorType(I64, line_bytes // 8), align=1), line, align=line_bytes)
         store.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
-        following = b.add(offset, I64(LINE_BYTES))
+        following = b.add(offset, I64(line_bytes))
         offset.add_incoming(head, before)
         offset.add_incoming(following, body)
         b.cbranch(b.icmp_signed("<", following, end), body, after)

@@ -113,7 +113,7 @@ class CudaExecutor:
             if alone.tensors[name].type.is_static:
                 self._bytes_of(name, slots).set(result.reshape(-1).view(np.uint8))
             else:
-                slot = self._memory.locate(name)[0] - FIRST_ARRAY
+                slot = self._memory.locate(name).slot - FIRST_ARRAY
                 arrays[slot] = result if isinstance(arrays[slot], np.ndarray) else device.cupy().asarray(result)
 
     def _host_arrays(self, program: Program, slots: list[DeviceArray]) -> list[Array]:

@@ -8,12 +8,14 @@ from typing import cast
 import numpy as np
 
 from regionc.codegen.cpu.copies import general_settings
-from regionc.codegen.llvm.machine import Code, Machine, host
+from regionc.codegen.llvm.machine import Code, Machine, host, host_target
 from regionc.codegen.llvm.render import render
 from regionc.codegen.patterns import Pattern
+from regionc.codegen.routines import Pointer
 from regionc.codegen.tasks import Recipe, Task, generate, phases_of
 from regionc.ir.program import ALIGNMENT, Program
 from regionc.ir.steps import ExternStep
+from regionc.ir.target import Target
 from regionc.ir.types import Array
 from regionc.runtime.externs import ExternRunner
 from regionc.runtime.frame import Frame
@@ -31,11 +33,11 @@ _LARGE_ARENA_BYTES = 1 << 20
 _NO_ARENA = np.empty(0, np.uint8)
 
 
-def _segments(program: Program) -> Iterator[list[list[Task]] | ExternRunner]:
+def _segments(program: Program, target: Target) -> Iterator[list[list[Task]] | ExternRunner]:
     """The phases of each run of steps that one native call can do, and between them the steps that need Python."""
     pending: list[list[Task]] = []
     for step in program.steps:
-        if (phases := phases_of(step, program)) is not None:
+        if (phases := phases_of(step, program, target)) is not None:
             pending += phases
             continue
         if pending:
@@ -49,15 +51,17 @@ def _segments(program: Program) -> Iterator[list[list[Task]] | ExternRunner]:
 class NativeExecutor:
     """Its arena holds the plan's intermediates, then a line for the flag, then each thread's scratch."""
 
-    def __init__(self, program: Program, machine: Machine | None = None) -> None:
+    def __init__(self, program: Program, machine: Machine | None = None, target: Target | None = None) -> None:
+        machine = machine or host()
+        self._target = target or host_target(machine)
         self._program = program
         self._slots = program.slots
         self._pool = pool()
         self._flag = -(-program.arena_bytes // ALIGNMENT) * ALIGNMENT
 
-        segments = list(_segments(program))
+        segments = list(_segments(program, self._target))
         phases = (phase for segment in segments if isinstance(segment, list) for phase in segment)
-        self._compile([task for phase in phases for task in phase], machine or host())
+        self._compile([task for phase in phases for task in phase], machine)
         self._segments = [self._job(each) if isinstance(each, list) else each for each in segments]
         self._width = max((segment.width for segment in self._segments if isinstance(segment, Job)), default=1)
         # Plain copies that need no intermediate are the calls in which microseconds show.
@@ -89,7 +93,7 @@ class NativeExecutor:
                 weights[task.recipe] += task.nbytes
         recipes = [pattern for pattern, nbytes in weights.most_common(MAX_PATTERNS) if nbytes >= SPECIALISE_BYTES]
         recipes += dict.fromkeys(task.recipe for task in tasks if not isinstance(task.recipe, Pattern))
-        generated = [generate(recipe, machine.vectors) for recipe in recipes]
+        generated = [generate(recipe, self._target) for recipe in recipes]
         self._scratch_bytes = max((sum(kernel.scratch) for kernel, _ in generated), default=0)
         self._kernels: dict[Recipe, tuple[int, int]] = {}
         if generated:
@@ -99,25 +103,27 @@ class NativeExecutor:
 
     def _job(self, phases: list[list[Task]]) -> Job:
         laid_out = [Phase([c for t in tasks for c in self._calls(t)], sum(t.nbytes for t in tasks)) for tasks in phases]
-        return Job(laid_out, self._flag + ALIGNMENT, self._scratch_bytes)
+        return Job(laid_out, self._flag + ALIGNMENT, self._scratch_bytes, self._target)
 
     def _calls(self, task: Task) -> Iterator[KernelCall]:
         recipe, pointers, _, start, end = task
         if recipe in self._kernels:
             kernel, units = self._kernels[recipe]
             yield KernelCall(
-                kernel, [number for pointer in pointers for number in self._locate(*pointer)], units, start, end
+                kernel, [number for pointer in pointers for number in self._locate(pointer)], units, start, end
             )
             return
         assert isinstance(recipe, Pattern)
-        for number, (shift, pointer, src) in enumerate(recipe.strands):
-            settings, units = general_settings(recipe, number)
-            sides = (pointers[0], shift), (pointers[pointer], src.offset)
-            record = [n for (name, at), words in sides for n in self._locate(name, at + words * recipe.word)]
-            yield KernelCall(self._pool.general[recipe.word], record + settings, units, start, end)
+        word = recipe.word
+        for nest in recipe.nests:
+            settings, units = general_settings(nest.box)
+            dst = self._locate(pointers[0].moved(nest.dst.offset * word))
+            src = self._locate(pointers[nest.source.buffer].moved(nest.box.src.offset * word))
+            yield KernelCall(self._pool.general[word], [*dst, *src, *settings], units, start, end)
 
-    def _locate(self, name: str | None, offset: int) -> tuple[int, int]:
+    def _locate(self, pointer: Pointer) -> tuple[int, int]:
         """A byte of a tensor as a slot and an offset. Slot 0 is address 0, 1 the arena, and the arrays follow."""
+        name, offset = pointer
         if name is None:
             return 1, self._flag
         buffer = self._program.tensors[name]

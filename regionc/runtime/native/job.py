@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regionc.ir.target import Target
+
 CHUNK_WORDS, TASK_WORDS = 4, 4
-CHUNK_BYTES = 128 << 10
 MAX_CHUNKS = 512
 """Of a phase, unless they would then be worth more than `LONGEST_CHUNK_BYTES`."""
 LONGEST_CHUNK_BYTES = 16 << 20
@@ -40,21 +41,21 @@ class Phase(NamedTuple):
     nbytes: int
 
 
-def _chunk_count(nbytes: int) -> int:
-    usual = min(nbytes // CHUNK_BYTES, MAX_CHUNKS)
+def _chunk_count(nbytes: int, target: Target) -> int:
+    usual = min(nbytes // target.tile_bytes, MAX_CHUNKS)
     return max(1, usual, min(nbytes // LONGEST_CHUNK_BYTES, _MOST_CHUNKS))
 
 
 class Job:
     """Phases that run one after another."""
 
-    def __init__(self, phases: Sequence[Phase], scratch_start: int, scratch_bytes: int) -> None:
+    def __init__(self, phases: Sequence[Phase], scratch_start: int, scratch_bytes: int, target: Target) -> None:
         records: list[int] = []
         chunks: list[tuple[int, int, int, int]] = []
         tasks: list[tuple[int, int, int, int]] = []
         widest = 0
         for phase in phases:
-            count = _chunk_count(phase.nbytes)
+            count = _chunk_count(phase.nbytes, target)
             cuts: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
             for kernel, record, units, start, end in phase.calls:
                 first = min(count - 1, int(start * count))

@@ -1,0 +1,77 @@
+"""The loops, prefetches and streaming copies that follow a traversal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from regionc.codegen.cpu.traversal import Streaming, Traversal
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.kernel import Address, Var
+from regionc.ir.types import DType
+
+
+class TileLoops:
+    """Those of a kernel that stores elements of `dtype`."""
+
+    def __init__(self, b: Builder, traversal: Traversal, dtype: DType) -> None:
+        self._b, self._traversal, self._dtype = b, traversal, dtype
+        self._tiling, self._write = traversal.tiling, traversal.write
+
+    @contextmanager
+    def tiles(self, unit: Var, start: Address) -> Iterator[tuple[list[Var], Address]]:
+        """Open the loops over a unit's tiles. Gives the index of a tile's first point, and where it goes."""
+        b, streaming = self._b, self._traversal.streaming
+        block = self._tiling.block(b, unit)
+        if streaming:
+            yield from self._streamed_tiles(streaming, block, start)
+            return
+        with self._tiling.tiles(b, block) as corner:
+            yield corner, start._replace(base=b.dot(corner, self._write.strides, start.base))
+
+    def prefetch(self, at: Address, offsets: Iterable[int], strides: Sequence[int], dtype: DType) -> None:
+        """Ask for the lines that the same tile of the next unit will touch, which the hardware cannot foresee."""
+        distance = self._tiling.advance(strides)
+        if not (distance and self._traversal.prefetches):
+            return
+        last = None
+        for offset in sorted(offsets):
+            if last is None or (offset - last) * dtype.itemsize >= self._traversal.line:
+                self._b.prefetch(at._replace(offset=at.offset + offset + distance), dtype)
+                last = offset
+
+    def prefetch_stores(self, at: Address, offsets: Iterable[int]) -> None:
+        if not self._traversal.streaming:  # scratch is in the cache
+            self.prefetch(at, offsets, self._write.strides, self._dtype)
+
+    def _streamed_tiles(
+        self, streaming: Streaming, block: list[Var], start: Address
+    ) -> Iterator[tuple[list[Var], Address]]:
+        b, dtype, strides = self._b, self._dtype, self._write.strides
+        scratch = b.scratch(streaming.size * dtype.itemsize)
+        origin, extents = self._tiling.span(b, block)
+        first = b.dot(origin, strides, start.base)
+        outermost = streaming.run_axes[-1]
+        length = b.linear([(extents[outermost], streaming.strides[outermost])])
+        if self._is_ragged(streaming, start.offset):
+            with self._runs(streaming, extents) as index:
+                at = b.linear([(i, strides[axis]) for axis, i in index.items()], first)
+                b.prefetch(start._replace(base=at), dtype)
+                b.prefetch(Address(start.pointer, b.arithmetic("add", at, length), start.offset - 1), dtype)
+        with self._tiling.tiles(b, block) as corner:
+            within = [b.arithmetic("subtract", *pair) for pair in zip(corner, origin, strict=True)]
+            yield corner, Address(scratch, b.dot(within, streaming.strides))
+        with self._runs(streaming, extents) as index:
+            at = b.linear([(i, strides[axis]) for axis, i in index.items()], first)
+            source = Address(scratch, b.linear([(i, streaming.strides[axis]) for axis, i in index.items()]))
+            b.stream(start._replace(base=at), source, length, dtype, self._traversal.line)
+
+    def _is_ragged(self, streaming: Streaming, offset: int) -> bool:
+        """Whether runs start or end inside a line. Such a line gets ordinary stores, so it has to be fetched."""
+        outer = (stride for axis, stride in enumerate(self._write.strides) if axis not in streaming.run_axes)
+        return any(n * self._write.itemsize % self._traversal.line for n in (offset, streaming.run, *outer))
+
+    @contextmanager
+    def _runs(self, streaming: Streaming, extents: Sequence[Var]) -> Iterator[dict[int, Var]]:
+        """Open the loops over a block's runs, and give their counters by axis."""
+        with ExitStack() as stack:
+            axes = [axis for axis, n in enumerate(self._tiling.extents) if n > 1 and axis not in streaming.run_axes]
+            yield {axis: stack.enter_context(self._b.loop(0, extents[axis])) for axis in axes}

@@ -1,0 +1,52 @@
+"""Kernels that update rows at indices."""
+
+from typing import NamedTuple
+
+from regionc.codegen.form import arithmetic
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.evaluate import stored_as
+from regionc.codegen.form.kernel import INDEX, Address, Kernel
+from regionc.codegen.form.numbers import Number
+from regionc.ir.operators import REDUCTIONS
+from regionc.ir.target import Target
+from regionc.ir.types import DType
+
+
+class Scatter(NamedTuple):
+    """`updates` rows of `width` elements go into a tensor of `rows` such rows.
+
+    The pointers are the output, the row numbers, the updates, and a flag for a row that is out of range.
+    """
+
+    dtype: DType
+    rows: int
+    updates: int
+    width: int
+    reduction: str
+
+
+def checked_row(b: Builder, address: Address, rows: int, flag: int) -> Number:
+    """A row's number, wrapped if negative. One that is out of range raises the flag and becomes 0."""
+    row = Number(b, b.load(address, INDEX))
+    row = (row + rows).where(row < 0, row)
+    inside = (row >= 0) & (row < rows)
+    inside.require(flag)
+    return row.where(inside, 0)
+
+
+def scattering(scatter: Scatter, target: Target) -> tuple[Kernel, int]:
+    """One unit: rows may repeat, so they are done in order."""
+    dtype, rows, updates, width, reduction = scatter
+    lanes = min(target.vectors.move_lanes(dtype.itemsize), width & -width)
+    b = Builder(4)
+    with b.loop(0, updates) as i:
+        row = checked_row(b, Address(1, i), rows, 3)
+        with b.loop(0, width // lanes) as j:
+            place = Address(0, b.linear([(row.var, width), (j, lanes)]))
+            value = Number(b, b.load(Address(2, b.linear([(i, width), (j, lanes)])), stored_as(dtype), lanes))
+            if reduction != "set":
+                b.fence(0)
+                old = Number(b, b.load(place, stored_as(dtype), lanes))
+                value = arithmetic.ufunc(REDUCTIONS[reduction], *(arithmetic.cast(x, dtype) for x in (old, value)))
+            b.store(place, value.to(stored_as(dtype)).var)
+    return b.finish(), 1

@@ -1,0 +1,232 @@
+"""Choosing a schedule for a processor: the axis that lanes run along, the tile, and the traversal of the tiles.
+
+A schedule is data, made from nests and a Target. `copies` and `compute` build the kernels that follow it.
+"""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+from regionc.codegen.cpu.prefetch import early_terms
+from regionc.codegen.cpu.traversal import Traversal, choose_traversal
+from regionc.codegen.form.lanes import floor_power_of_two
+from regionc.codegen.form.tiling import Walk, choose_tile, grow
+from regionc.codegen.patterns import Pattern
+from regionc.codegen.routines import Bundle, Operand
+from regionc.ir.nest import Nest
+from regionc.ir.target import Target
+from regionc.ir.terms import Read, Reduction
+
+_ROLL_FROM, _MAX_CODE = 192, 1536
+"""Both count the terms that a tile emits."""
+_MAX_VECTORS, _TRANSPOSED_LANES = 48, 16
+"""Both bound the shuffles of a tile, which LLVM is slow to compile."""
+_SHUFFLED_BYTES = 32
+"""Lanes that lie this close together are picked out of whole vectors."""
+_UNROLLED_VECTORS = 4
+"""A contiguous row of up to this many is copied without a loop."""
+
+
+class CopySchedule(NamedTuple):
+    lanes: int
+    traversal: Traversal
+
+
+class Schedule(NamedTuple):
+    """A bundle's. The traversal knows only the parallel axes; the other fields count all of a nest's."""
+
+    axis: int
+    """The one that lanes run along, which may be reduced."""
+    lanes: int
+    traversal: Traversal
+    rolled: int | None
+    """An axis of the tile that is evaluated in a loop. It is there only so that stores can be whole vectors."""
+    early_terms: list[int]
+    """Those that are evaluated for a whole block before the rest, so that its gathers can be prefetched."""
+
+
+def schedule_copy(pattern: Pattern, target: Target) -> CopySchedule:
+    counts, word, write, reads = pattern.counts, pattern.word, pattern.write, pattern.reads
+    if _moves_rows(pattern):
+        lanes = min(target.vectors.move_lanes(word), floor_power_of_two(counts[-1]))
+        tile = [1] * (len(counts) - 1) + [counts[-1] if counts[-1] <= _UNROLLED_VECTORS * lanes else lanes]
+    else:
+        tile, lanes = choose_tile(counts, write, reads, target.vectors.permute_lanes(word))
+    streamed = pattern.streamed and sorted(pattern.shifts) == list(range(write.width))
+    return CopySchedule(lanes, choose_traversal(counts, write, reads, tile, target, streamed=streamed))
+
+
+def _moves_rows(pattern: Pattern) -> bool:
+    """Whether the innermost axis is a plain copy or a fill that is long enough to need no shuffle."""
+    return (
+        len(pattern.nests) == 1
+        and pattern.dst_strides[-1:] == (1,)
+        and pattern.nests[0].box.src.strides[-1] in (0, 1)
+        and pattern.counts[-1] * pattern.word >= 16
+    )
+
+
+def schedule_bundle(bundle: Bundle, target: Target, *, streamed: bool) -> Schedule:
+    return _Scheduler(bundle, target).schedule(streamed)
+
+
+class _Index(NamedTuple):
+    """An index term of a read."""
+
+    axes: frozenset[int]
+    """Those along which it changes."""
+    stride: int
+
+
+class _Traffic(NamedTuple):
+    """A read or the write, over all of a nest's axes."""
+
+    walk: Walk
+    times: int
+    """How often it happens for each element of the result."""
+    indices: tuple[_Index, ...] = ()
+
+    def index_strides(self, axis: int) -> list[int]:
+        """Those of the index terms that change along an axis. With any, lanes along it are gathered."""
+        return [abs(index.stride) for index in self.indices if axis in index.axes]
+
+
+def _varying_axes(nest: Nest[Operand]) -> list[frozenset[int]]:
+    """For each term, the axes along which it changes."""
+    varying: list[frozenset[int]] = []
+    for term in nest.formula.terms:
+        axes = frozenset[int]().union(*(varying[arg] for arg in term.args))
+        if isinstance(term, Read):
+            axes |= {axis for axis, stride in enumerate(nest.address(term).strides) if stride}
+        elif isinstance(term, Reduction):
+            axes = axes.difference(nest.reduced_axes)
+        varying.append(axes)
+    return varying
+
+
+def _reads(nest: Nest[Operand], varying: Sequence[frozenset[int]]) -> Iterator[_Traffic]:
+    for term, axes in zip(nest.formula.terms, varying, strict=True):
+        if isinstance(term, Read):
+            times = 1 if axes.isdisjoint(nest.reduced_axes) else prod(nest.reduced_counts)
+            indices = tuple(_Index(varying[index.source], index.stride) for index in term.indices)
+            yield _Traffic(Walk(nest.address(term).strides, term.dtype.itemsize), times, indices)
+
+
+class _Scheduler:
+    """A tile has an extent for each parallel axis."""
+
+    def __init__(self, bundle: Bundle, target: Target) -> None:
+        self._nests, self._target = bundle.nests, target
+        self._first = first = bundle.nests[0]
+        self._parallel = first.parallel_axes
+        self._extents = [first.counts[axis] for axis in self._parallel]
+        self._terms = [term for nest in bundle.nests for term in nest.formula.terms]
+        self._varying = [_varying_axes(nest) for nest in bundle.nests]
+        reads = (
+            read for nest, varying in zip(bundle.nests, self._varying, strict=True) for read in _reads(nest, varying)
+        )
+        self._reads = list(dict.fromkeys(reads))
+        self._write = _Traffic(Walk(first.dst.strides, first.formula.dtype.itemsize, bundle.width), len(bundle.nests))
+
+    def schedule(self, streamed: bool) -> Schedule:
+        first, itemsize = self._first, self._lane_bytes()
+        candidates = reversed(range(first.tiled, len(first.counts)))
+        axis = min(candidates, key=lambda axis: self._cycles(axis, self._target.vectors.move_lanes(itemsize)))
+        lanes = self._lanes(axis, itemsize)
+        tile, rolled = self._tile(axis, lanes) if axis in self._parallel else ([1] * len(self._parallel), None)
+
+        early = early_terms(first.formula, [axis in axes for axes in self._varying[0]])
+        # Work that waits for gathers does not fill the memory bus, and would only pay for the copy out of scratch.
+        streamed = streamed and self._write.walk.width == len(self._nests) and not early
+        write, *reads = (self._in_parallel(traffic.walk) for traffic in (self._write, *self._reads))
+        traversal = choose_traversal(
+            self._extents,
+            write,
+            reads,
+            tile,
+            self._target,
+            streamed=streamed,
+            reduced_points=prod(first.reduced_counts),
+        )
+        is_plain = lanes > 1 and len(self._nests) == 1 and not first.reduced and rolled is None
+        return Schedule(axis, lanes, traversal, rolled, early if is_plain and traversal.tiling.block_tiles > 1 else [])
+
+    def _lane_bytes(self) -> int:
+        """Indices and the odd wide sum are split over registers, and do not narrow the rest."""
+        widest = min(max(term.dtype.itemsize for term in self._terms), max(4, self._write.walk.itemsize))
+        return max([widest, *(read.walk.itemsize for read in self._reads if read.times > 1)])
+
+    def _cycles(self, axis: int, most_lanes: int) -> float:
+        """Roughly what an element takes, if the lanes run along `axis`."""
+        cycles, count = self._target.cycles, self._first.counts[axis]
+        lanes = min(most_lanes, floor_power_of_two(count))
+        is_parallel = axis in self._parallel
+        traffic = [self._write, *self._reads] if is_parallel else self._reads
+        arithmetic = len(self._terms) * prod(self._first.reduced_counts) * cycles.term
+        memory = sum(each.times * self._vector_cycles(each, axis, lanes) for each in traffic)
+        vectors = -(-count // lanes)
+        return (arithmetic + memory) * vectors / count + (0 if is_parallel else cycles.across_lanes)
+
+    def _vector_cycles(self, traffic: _Traffic, axis: int, lanes: int) -> float:
+        cycles, (strides, itemsize, width) = self._target.cycles, traffic.walk
+        stride = abs(strides[axis])
+        if gathered := traffic.index_strides(axis):
+            is_near = max(stride, *gathered) * itemsize <= _SHUFFLED_BYTES
+            return lanes * (cycles.near_lane if is_near else cycles.gathered_lane)
+        if stride <= 1:
+            return cycles.contiguous if stride else 0
+        if stride * itemsize <= _SHUFFLED_BYTES:
+            return cycles.shuffled + stride * cycles.skipped
+        if axis in self._parallel and any(0 < abs(strides[other]) <= width for other in self._parallel):
+            return cycles.transposed
+        return lanes * cycles.strided_lane
+
+    def _lanes(self, axis: int, itemsize: int) -> int:
+        walks = [traffic.walk for traffic in (self._write, *self._reads)]
+        lanes = min(self._target.vectors.move_lanes(itemsize), floor_power_of_two(self._first.counts[axis]))
+        if any(walk.strides[axis] not in (0, 1) for walk in walks):
+            lanes = min(lanes, self._target.vectors.permute_lanes(itemsize))
+        if any(abs(walk.strides[axis]) * walk.itemsize > 8 for walk in walks):
+            lanes = min(lanes, _TRANSPOSED_LANES)
+        return lanes
+
+    def _tile(self, axis: int, lanes: int) -> tuple[list[int], int | None]:
+        """A tile for lanes along a parallel axis, and its rolled axis."""
+        tile, rolled = self._widened_for_write(self._tile_for_reads(axis, lanes), axis, lanes)
+        vectors = 1
+        if self._first.reduced:
+            vectors = max(1, min(self._target.vectors.accumulators // prod(tile), self._first.counts[axis] // lanes))
+        tile[axis - self._parallel.start] = lanes * vectors
+        return tile, rolled
+
+    def _tile_for_reads(self, axis: int, lanes: int) -> list[int]:
+        """Extents along the other axes that use all of what is loaded."""
+        tile = [1] * len(self._parallel)
+        for read in self._reads:
+            if read.index_strides(axis):
+                channels = 2 if read.walk.itemsize == 2 else 4  # what one fetch brings
+                grow(tile, self._extents, self._in_parallel(read.walk, axis), channels, 1, exact=False)
+            elif abs(read.walk.strides[axis]) > 1:
+                grow(tile, self._extents, self._in_parallel(read.walk, axis), lanes, 1, exact=False)
+        return tile if self._code_size(tile) <= _MAX_CODE and prod(tile) <= _MAX_VECTORS else [1] * len(tile)
+
+    def _widened_for_write(self, for_reads: list[int], axis: int, lanes: int) -> tuple[list[int], int | None]:
+        """The tile with whole vectors to store, unless that is too much code, and its rolled axis."""
+        tile = list(for_reads)
+        if abs(self._write.walk.strides[axis]) > 1:
+            grow(tile, self._extents, self._in_parallel(self._write.walk, axis), lanes, 1, exact=False)
+        if prod(tile) > 2 * _MAX_VECTORS:
+            return for_reads, None
+        added = [k for k, extent in enumerate(tile) if extent >= 4 and for_reads[k] == 1]
+        if added and self._code_size(tile) > _ROLL_FROM:
+            return tile, self._parallel[max(added, key=tile.__getitem__)]
+        return (tile if self._code_size(tile) <= _MAX_CODE else for_reads), None
+
+    def _code_size(self, tile: list[int]) -> int:
+        """A term is emitted once for each point of the tile at which it differs."""
+        extents = dict(zip(self._parallel, tile, strict=True))
+        return sum(prod(extents.get(axis, 1) for axis in axes) for varying in self._varying for axes in varying)
+
+    def _in_parallel(self, walk: Walk, without: int | None = None) -> Walk:
+        """The walk over the parallel axes alone, standing still along `without`."""
+        return walk._replace(strides=tuple(0 if axis == without else walk.strides[axis] for axis in self._parallel))
