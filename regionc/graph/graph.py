@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.arguments import extents
-from regionc.graph.claims import LocalOracle
+from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.dag import Dag
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
@@ -56,6 +56,8 @@ class Graph(Dag):
         self._importer: Importer | None = None
         # For an imported model: gives what compares each of its nodes with another implementation.
         self._local_oracles: Callable[[], Iterable[LocalOracle]] = tuple
+        # And what compares the nodes within any call with the model's, given its extern and its operands.
+        self._call_oracle: Callable[[object, Mapping[str, Array]], Iterable[Expectation]] | None = None
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
         self._oracles: dict[str, Oracle] = {}
 

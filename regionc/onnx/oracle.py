@@ -12,6 +12,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, helper
 
 from regionc.errors import OutOfMemoryError, RegioncError
+from regionc.externs.onnx_call import OnnxCall
 from regionc.externs.session import Session
 from regionc.graph.claims import Departure, Expectation, LocalOracle
 from regionc.graph.graph import Graph, live_nodes
@@ -69,6 +70,7 @@ class NodeByNode:
         self._writers = {name: node for node in self._nodes for name in node.output if name}
         self._weights = {tensor.name: tensor for tensor in model.proto.graph.initializer}
         self._folded = {name: array for name, array in analysis.constants.items() if name not in self._weights}
+        self._constants = analysis.constants
         self._graph = graph
         self._computed = {name: tensor._result for name, tensor in tensors.items() if name not in analysis.constants}
 
@@ -80,7 +82,7 @@ class NodeByNode:
 
     def oracles(self) -> Iterator[LocalOracle]:
         """One for the nodes that were folded, one for each that was lowered, and one for those of each call."""
-        sessions = lru_cache(256)(lambda model: Session(model, "one node", 1, optimise=False))
+        sessions = _sessions()
         calls = {result.node: None for result in self._results.values() if isinstance(result.node.op, Call)}
         call_of = {name: call for call in calls for name in _written(_model_of(call).graph.node)}
         groups: dict[Node | str | None, list[NodeProto]] = defaultdict(list)
@@ -96,6 +98,19 @@ class NodeByNode:
             needs = self._needs(nodes).union(call.operands if call else ())
             yield _Group(needs, partial(self._expectations, nodes, call, sessions))
 
+    def within_call(self, call: object, operands: Mapping[str, Array]) -> Iterator[Expectation]:
+        """For each of the model's nodes whose operands and results a call has, under the same names."""
+        assert isinstance(call, OnnxCall)
+        sessions = _sessions()
+        inner = _inside(call.model, operands, "a call of the plan")
+        known = self._constants | dict(operands) | inner
+        for node in self._nodes:
+            actual = {name: inner[name] for name in node.output if name in inner}
+            if actual and all(name in known for name in reads_of(node)):
+                inputs = {name: known[name] for name in reads_of(node)}
+                title = self._titles.get(next(iter(actual)), node.name)
+                yield Expectation(title, node.op_type, actual, _run([node], inputs, [*actual], self._opsets, sessions))
+
     def _needs(self, nodes: list[NodeProto]) -> set[Result]:
         written = set(_written(nodes))
         read = {name for node in nodes if not self._measured(node) for name in self._cut(node, written)[1]}
@@ -104,7 +119,7 @@ class NodeByNode:
     def _expectations(
         self, nodes: list[NodeProto], call: Node | None, sessions: Sessions, values: Mapping[Result, Array]
     ) -> Iterator[Expectation]:
-        inner = _inside(call, [values[operand] for operand in call.operands]) if call else {}
+        inner = _inside_node(call, [values[operand] for operand in call.operands]) if call else {}
 
         def value(name: str) -> Array:
             if name in inner:
@@ -178,15 +193,23 @@ def _model_of(call: Node) -> ModelProto:
     return onnx.load_model_from_string(call.op.model)
 
 
-def _inside(call: Node, operands: list[Array]) -> dict[str, Array]:
-    """Every array that a call's nodes write. Nothing is optimised, as that would merge some of them away."""
+def _sessions() -> Sessions:
+    return lru_cache(256)(lambda model: Session(model, "one node", 1, optimise=False))
+
+
+def _inside_node(call: Node, operands: list[Array]) -> dict[str, Array]:
     assert isinstance(call.op, Call)
-    model = _model_of(call)
+    return _inside(call.op.model, dict(zip(call.op.inputs, operands, strict=True)), describe_nodes(call.op.nodes))
+
+
+def _inside(serialised: bytes, operands: Mapping[str, Array], what: str) -> dict[str, Array]:
+    """Every array that a call's nodes write. Nothing is optimised, as that would merge some of them away."""
+    model = onnx.load_model_from_string(serialised)
     del model.graph.output[:]
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, _written(model.graph.node)))
-    session = Session(model.SerializeToString(), describe_nodes(call.op.nodes), 1, optimise=False)
+    session = Session(model.SerializeToString(), what, 1, optimise=False)
     names = [output.name for output in session.outputs if _ARRAY.fullmatch(output.type)]
-    return dict(zip(names, session.run(dict(zip(call.op.inputs, operands, strict=True)), {}, names), strict=True))
+    return dict(zip(names, session.run(operands, {}, names), strict=True))
 
 
 def _run(

@@ -33,7 +33,8 @@ def replace_nodes(imported: Graph, model: Model, analysis: Analysis) -> Partitio
     for name in imported.outputs:
         graph.output(name, builder.tensor(name))
     graph._oracles = imported._oracles
-    graph._local_oracles = NodeByNode(model, analysis, graph, builder.tensors).oracles
+    oracle = NodeByNode(model, analysis, graph, builder.tensors)
+    graph._local_oracles, graph._call_oracle = oracle.oracles, oracle.within_call
 
     interface = imported.inputs | imported.outputs
     results = {tensor._result: builder.tensors[name]._result for name, tensor in interface.items()}

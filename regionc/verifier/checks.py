@@ -17,6 +17,7 @@ from regionc.verifier.addresses import element
 from regionc.verifier.compare import Allowance, Results, compare
 from regionc.verifier.diagnose import diagnose
 from regionc.verifier.excerpts import simplified
+from regionc.verifier.given_calls import check_given_calls
 from regionc.verifier.graph_checks import check_calls, check_model, check_simplified
 from regionc.verifier.rasters import prove_rasters
 from regionc.verifier.reading import read_plan
@@ -67,6 +68,7 @@ class Checker:
         groups = [
             check_simplified(self._first, self._steps.reading.graph),
             self._sampled(),
+            check_given_calls(self._steps, self._first, self._backends[0]),
             check_calls(self._first),
             check_model(self._first, self._outputs),
         ]

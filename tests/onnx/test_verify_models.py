@@ -136,6 +136,25 @@ MODEL = """g (float[1, 4, 6, 6] x, int64[3] i) => (float[?, ?, ?, ?] y)
 }"""
 
 
+FAINT = {
+    "inside a call": ("a = MatMul(x, w)  b = Sigmoid(a)  c = Mul(b, tiny)  d = Add(c, x)  y = Softmax(d)", "b"),
+    "in a stored tensor": (
+        "a = MatMul(x, w)  t = Transpose(a)  b = MatMul(t, tiny_w)  d = Add(b, x)  y = Softmax(d)",
+        "t",
+    ),
+}
+
+
+@pytest.mark.parametrize("place", FAINT)
+def test_an_error_of_one_percent_is_found_in_a_plan_though_it_hardly_reaches_the_outputs(place):
+    text, name = FAINT[place]
+    weights = {"w": noise(8, 8), "tiny": np.array(1e-5, "f4"), "tiny_w": noise(8, 8) * np.float32(1e-6)}
+    proto = with_weights(f"g (float[8, 8] x) => (float[8, 8] y) {{ {text} }}", **weights)
+    graph = rc.from_onnx(proto)
+    assert rc.verify(graph, rc.compile(graph, limits=rc.Limits(size=3)), backend="numpy")
+    assert finds_error(proto, graph, name) == (True, True)
+
+
 def attribute_read_as(name, value):
     right = lowering.Site.attribute
     return mock.patch.object(
