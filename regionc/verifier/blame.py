@@ -5,7 +5,9 @@ from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Se
 from functools import cache, partial
 from typing import NamedTuple
 
-from regionc.graph.evaluate import evaluate, evaluate_each
+import numpy as np
+
+from regionc.graph.evaluate import evaluate, evaluate_each, evaluate_node
 from regionc.graph.graph import Graph
 from regionc.graph.node import Node, Result
 from regionc.ir.types import Array
@@ -13,11 +15,15 @@ from regionc.passes.assemble import Built
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build, build_verbatim
 from regionc.plan.validate import validate
+from regionc.runtime.executable import Executable
+from regionc.verifier.compare import Results, index_of, show
 from regionc.verifier.excerpts import Excerpt, ancestry, excerpt, input_values, outputs_of, with_outputs
 from regionc.verifier.locate import first_wrong_step
 from regionc.verifier.movement import moved_operands
 from regionc.verifier.reading import MISCOMPILED, read_built
+from regionc.verifier.spread import distances
 from regionc.verifier.stepwise import StepChecker
+from regionc.verifier.undefined import undefined_elements
 
 _build_fused = partial(build, options=Options())
 _ONE_BY_ONE = 32
@@ -97,8 +103,51 @@ def _search(
     assert fault
     ends = list(_ends(nodes, count, results))
     # A geometry computer may act otherwise when it sees what lies before it.
-    is_geometry = _fault(nodes[:count], ends, values, build_verbatim) is not None
-    return Blame(fault.node, is_geometry, fault.evidence)
+    if _fault(nodes[:count], ends, values, build_verbatim):
+        return Blame(fault.node, True, fault.evidence)
+    part = _excerpt(nodes[:count], ends, values)
+    return wrong_zero(part.graph, part.inputs(values)) or Blame(fault.node, False, fault.evidence)
+
+
+def wrong_zero(graph: Graph, inputs: Mapping[str, Array]) -> Blame | None:
+    """The first op that gives a zero the wrong sign, if that changes an output.
+
+    Such an op passes when it is judged alone, as 0 equals −0. Its error shows only when it is fused with a reader
+    that tells them apart, such as a division.
+    """
+    outputs = evaluate(graph, inputs)
+    for node, operands, results in evaluate_each(graph, inputs):
+        if not node.operands or node.op.kind == "call" or len(results) != 1:
+            continue
+        (expected,) = results
+        if expected.dtype.kind != "f" or not (expected == 0).any():
+            continue
+        actual = _run_alone(node, operands).reshape(expected.shape)
+        is_flipped = (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual))
+        is_flipped &= ~undefined_elements(node, operands, expected)
+        if is_flipped.any() and _changes(outputs, graph, inputs, node, np.where(is_flipped, actual, expected)):
+            first = int(is_flipped.argmax())
+            place = f"{node.name}{index_of(first, expected.shape)}"
+            return Blame(node, True, f"{place} should be {show(expected, first)}, but is {show(actual, first)}")
+    return None
+
+
+def _run_alone(node: Node, operands: list[Array]) -> Array:
+    """A node's one result, from its own geometry."""
+    values = dict(zip(node.operands, operands, strict=True))
+    part = _excerpt([node], _results(node), values)
+    (result,) = Executable(build_verbatim(part.graph).program).run(part.inputs(values), backend="numpy").values()
+    return np.asarray(result)
+
+
+def _changes(outputs: Results, graph: Graph, inputs: Mapping[str, Array], node: Node, result: Array) -> bool:
+    """Whether the outputs change if `node` gives `result`."""
+
+    def evaluator(other: Node, operands: list[Array]) -> tuple[Array, ...]:
+        return (result,) if other is node else evaluate_node(other, operands)
+
+    moved = distances(graph, inputs, outputs, evaluator)
+    return moved is None or any(by.any() for by in moved.values())
 
 
 def _least_wrong(is_wrong: Callable[[int], bool], total: int) -> int:

@@ -34,7 +34,7 @@ def undefined_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results
         if len(results) != 1:
             return results
         (result,) = results
-        is_open = _undefined(node, operands, result)
+        is_open = undefined_elements(node, operands, result)
         if not is_open.any():
             return results
         found.add(node)
@@ -53,7 +53,8 @@ def _does_not_fit(x: Array, integers: Array) -> Array:
     return np.asarray(~((whole >= float(info.min)) & (whole < float(info.max + 1))))
 
 
-def _undefined(node: Node, operands: list[Array], result: Array) -> Array:
+def undefined_elements(node: Node, operands: list[Array], result: Array) -> Array:
+    """Where a node's one result has no right answer."""
     op = node.op
     if isinstance(op, Cast) and operands[0].dtype.kind == "f" and result.dtype.kind in "iu":
         return _does_not_fit(operands[0], result)

@@ -10,6 +10,7 @@ from regionc.codegen.form import arithmetic
 from regionc.graph.evaluate import evaluate_each
 from regionc.graph.op import each
 from regionc.ops import elementwise
+from regionc.verifier.blame import wrong_zero
 from regionc.verifier.compare import Allowance, compare
 from tests.op_samples import SAMPLES, sample
 from tests.support import graph_of, noise
@@ -18,7 +19,7 @@ from tests.verifier.test_faults import blamed
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "u8"])
 @pytest.mark.parametrize("is_foreign", [False, True])
-def test_a_large_disagreement_is_not_its_own_excuse(dtype, is_foreign):
+def test_the_allowance_does_not_grow_with_the_error_that_it_judges(dtype, is_foreign):
     expected = abs(noise(64) * 9).astype(dtype)
     allowance = Allowance(lambda: [{"y": np.full(64, 0.5)}], is_foreign)
     comparison = compare({"y": expected}, {"y": expected + 1000}, allowance)
@@ -72,7 +73,7 @@ def test_a_small_bug_in_a_step_that_amplifies_rounding_is_found_op_by_op(monkeyp
     assert blamed(graph, backend="native")[:2] == ("exp_0", "the native executor")
 
 
-def test_another_plan_is_not_excused_by_a_step_that_rounding_alone_decides():
+def test_an_edited_plan_fails_if_a_step_is_too_sensitive_to_judge():
     right, wrong = (graph_of(lambda x, f=f: f(1e9 * np.exp(x / 99)), noise(999)) for f in (np.sin, np.cos))
     assert not rc.verify(right, rc.compile(wrong))
     assert rc.verify(right, rc.compile(right, limits=rc.Limits(size=7)))
@@ -122,14 +123,14 @@ UNDEFINED = {
 
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 @pytest.mark.parametrize("name", UNDEFINED)
-def test_what_numpy_leaves_to_the_processor_is_no_failure(name, dtype):
+def test_a_result_that_numpy_leaves_undefined_may_differ(name, dtype):
     graph = graph_of(UNDEFINED[name], noise(99, dtype=dtype))
     report = rc.verify(graph)
     assert report.ok, report
     assert "inf of" not in str(report)
 
 
-def test_what_is_undefined_excuses_no_edit():
+def test_an_edited_plan_fails_even_where_the_result_is_undefined():
     right = graph_of(lambda x: np.log(x).astype("i4"), noise(99))
     edited = graph_of(lambda x: np.where(x > 0, np.log(x).astype("i4"), 5), noise(99))
     assert not rc.verify(right, rc.compile(edited))
@@ -163,6 +164,23 @@ def test_a_bug_that_shows_only_on_special_values_is_found(name, bug, function, d
     edited = rc.compile(graph)
     monkeypatch.undo()
     assert blamed(graph, edited)[1] == "the given plan"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: 1 / -x, lambda x: np.copysign(2, (-x * 3)[::-1]), lambda x: np.signbit(-np.maximum(x, -9))],
+    ids=["divide", "copysign", "signbit"],
+)
+def test_a_zero_of_the_wrong_sign_is_blamed_on_the_op_that_makes_it(function, monkeypatch):
+    monkeypatch.setitem(elementwise._COMPOSED, "negative", lambda x: x.like(0) - x)
+    op, cause, text = blamed(graph_of(function, noise(99)))
+    assert (op, cause) == ("negative_0", "its own geometry")
+    assert "should be -0.0, but is 0.0" in text
+
+
+def test_a_zero_whose_sign_changes_nothing_is_not_blamed(monkeypatch):
+    monkeypatch.setitem(elementwise._COMPOSED, "negative", lambda x: x.like(0) - x)
+    assert wrong_zero(graph_of(lambda x: -x + 1, noise(9)), {"x0": np.zeros(9, "f4")}) is None
 
 
 def test_a_graph_that_refuses_random_inputs_asks_for_real_ones():

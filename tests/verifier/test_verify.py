@@ -123,7 +123,7 @@ def test_a_right_plan_has_its_raster_steps_proved_whatever_its_names(seed, tmp_p
     assert not count or f"{count} of {count} raster steps proved" in str(report)
 
 
-def test_an_op_that_computes_in_general_may_only_copy():
+def test_a_computing_op_that_is_planned_as_a_copy_verifies():
     graph = graph_of(lambda x: (x.T[None].sum(0)[::-1], x[:, :1].astype("f4") + 1), noise(3, 4))
     assert rc.verify(graph, rc.compile(graph, fuse=False))
 
@@ -178,13 +178,13 @@ def test_a_widened_sum_keeps_the_tolerance_of_its_own_dtype():
     assert "elements of 'y1' differ" in str(rc.verify(graph, rc.compile(wrong)))
 
 
-def test_an_edited_scatter_is_said_to_read_its_updates():
+def test_the_report_lists_the_updates_among_an_edited_scatter_s_sources():
     arrays = noise(5, 3), iota(4, 3), noise(4, 3)
     right, wrong = (graph_of(partial(rc.ops.scatter, reduction=name), *arrays) for name in ("sum", "max"))
     assert re.search(r"it comes from x0\[\d, \d\] and x2\[…\]$", str(rc.verify(right, rc.compile(wrong))))
 
 
-def test_a_handwritten_plan_may_take_another_route(tmp_path):
+def test_a_handwritten_plan_with_other_steps_and_the_same_outputs_verifies(tmp_path):
     plan = loaded(by_hand(raster("a", "x0", *FLIP), raster("y0", "a", *TURN)), tmp_path)
     assert rc.verify(graph_of(lambda x: x.T[:, ::-1], noise(3, 4)), plan).proved
     report = rc.verify(graph_of(lambda x: x.T[::-1], noise(3, 4)), plan)
@@ -207,14 +207,14 @@ def test_two_edits_that_undo_each_other_are_accepted(tmp_path):
     assert rc.verify(graph, loaded(by_hand(*steps), tmp_path))
 
 
-def test_a_step_that_matches_nothing_is_pointed_out(tmp_path):
+def test_the_report_names_an_earlier_step_whose_tensor_matches_no_result(tmp_path):
     steps = raster("a", "x0", *FLIP), elementwise("b", "sin", "a", 12), elementwise("y0", "tanh", "b", 12)
     plan = loaded(by_hand(*steps, raster("unused", "x0", *FLIP)), tmp_path)
     report = rc.verify(graph_of(lambda x: np.tanh(np.cos(x[::-1])).reshape(4, 3), noise(3, 4)), plan)
     assert str(report).endswith("the fault may lie as early as step 1, whose 'b' matches no result in the graph")
 
 
-def test_a_backend_is_checked_alone_and_its_name_first():
+def test_only_the_given_backend_is_run_and_an_unknown_one_is_refused():
     graph = graph_of(np.transpose, iota(3, 4))
     report = rc.verify(graph, backend="numpy")
     assert report.proved
@@ -223,7 +223,7 @@ def test_a_backend_is_checked_alone_and_its_name_first():
         rc.verify(graph, backend="gpu")
 
 
-def test_a_missing_backend_is_raised_and_is_no_verdict(monkeypatch):
+def test_an_unavailable_backend_raises_and_does_not_fail_the_plan(monkeypatch):
     def missing(plan, backend):
         raise UnavailableError("there is no device")
 
