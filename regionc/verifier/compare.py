@@ -140,13 +140,16 @@ def _judged(name: str, wanted: Array, got: Array, allowance: Allowance | None) -
     return wrong, errors._replace(excused=int(np.count_nonzero(is_large & ~wrong)))
 
 
-def agreement(candidates: Array, actual: Array) -> Array:
-    """For each row of `candidates`, the share of its elements that are close to those of `actual`."""
+def agreement(candidates: Array, actual: Array, within: float = 0) -> Array:
+    """For each row of `candidates`, the share of its elements that are close to those of `actual`.
+
+    Close is by the dtype's tolerance, or `within` that share of an element's own magnitude.
+    """
     actual = actual.view(candidates.dtype)
     if not _is_inexact(actual.dtype):
         return np.asarray(_same_bits(candidates, actual).mean(-1))
     sizes = _sizes(actual)
-    is_close = distance(actual, candidates) <= tolerance(actual.dtype) * (sizes + _typical(sizes))
+    is_close = distance(actual, candidates) <= within * sizes + tolerance(actual.dtype) * (sizes + _typical(sizes))
     return np.asarray(is_close.mean(-1))
 
 

@@ -22,6 +22,8 @@ _FINGERPRINT_SIZE = 64
 """In elements: enough to tell results apart, and few enough to keep for every result of a model."""
 _MAJORITY = 0.5
 """A tensor that is partly wrong is still recognised, if more than this share of its fingerprint agrees."""
+_SLIGHTLY_OFF, _NEARLY_ALL = 0.05, 0.9
+"""So is one in which nearly every element is wrong by a few percent."""
 
 _ByFingerprint: TypeAlias = dict[bytes, list[Result]]
 
@@ -78,8 +80,8 @@ def _closest(candidates: _ByFingerprint, fingerprint: Array) -> list[Result]:
     if equal := candidates.get(fingerprint.tobytes()):
         return equal
     rows = np.frombuffer(b"".join(candidates), fingerprint.dtype).reshape(-1, _FINGERPRINT_SIZE)
-    shares = agreement(rows, fingerprint)
-    best = shares.max()
-    if best <= _MAJORITY:
-        return []
-    return [result for group in compress(candidates.values(), shares == best) for result in group]
+    for within, least in (0, _MAJORITY), (_SLIGHTLY_OFF, _NEARLY_ALL):
+        shares = agreement(rows, fingerprint, within)
+        if (best := shares.max()) > least:
+            return [result for group in compress(candidates.values(), shares == best) for result in group]
+    return []
