@@ -134,6 +134,13 @@ def disagreement(function, *arrays):
     return None
 
 
+def arrays_for(arguments):
+    """A negative float has no defined value as an unsigned integer. On AArch64, NumPy gives it two."""
+    if any(isinstance(argument, str) and argument == "u1" for argument in arguments):
+        return [abs(np.nan_to_num(array, posinf=7)) for array in ARRAYS]
+    return ARRAYS
+
+
 def outcome(function, arrays):
     try:
         return as_arrays(function(*(array.copy() for array in arrays)))
@@ -160,7 +167,7 @@ def test_every_parameter_means_what_numpy_says_or_is_refused(function):
     faults = [
         f"{array.dtype} {args} {kwargs}: {fault}"
         for args, kwargs in calls_of(function)
-        for array in ARRAYS
+        for array in arrays_for([*args, *kwargs.values()])
         if (fault := disagreement(bound(function, args, kwargs), array))
     ]
     assert not faults, "\n".join(faults[:20])
