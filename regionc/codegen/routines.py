@@ -14,7 +14,7 @@ from regionc.ir.operators import is_arithmetic
 from regionc.ir.provenance import Provenance
 from regionc.ir.steps import LoopStep, Stage
 from regionc.ir.terms import Read, Term
-from regionc.regions.box import Axis, Box
+from regionc.regions.box import Affine, Box
 
 _MAX_BUNDLE = 4
 
@@ -104,22 +104,28 @@ def _bundles(nests: Sequence[Nest[str]]) -> Iterator[tuple[Nest[str], ...]]:
 def _routine(stages: list[Stage], tiles: int | None, tensors: Mapping[str, Buffer]) -> tuple[Routine, list[str]]:
     read = (name for stage in stages for nest in stage.nests for name in nest.formula.buffers)
     used = list(dict.fromkeys([stages[-1].output, *read, *(stage.output for stage in stages)]))
-    names, scratch = ([name for name in used if tensors[name].scratch == is_scratch] for is_scratch in (False, True))
+    names = [name for name in used if not tensors[name].scratch]
+    scratch = [name for name in used if tensors[name].scratch]
     operands = {name: _operand(k, tensors[name]) for k, name in enumerate(names)}
     operands.update({name: _operand(len(names) + 1 + k, tensors[name]) for k, name in enumerate(scratch)})
-
-    def numbered(nest: Nest[str]) -> Nest[Operand]:
-        formula = nest.formula.with_reads(lambda r: Read(r.dtype, operands[r.buffer], r.slot, r.indices))
-        return _in_words(nest.computing(formula.blaming(""), Provenance()))
-
-    bundles = tuple(Bundle(operands[stage.output], tuple(map(numbered, stage.nests))) for stage in stages)
+    bundles = tuple(_numbered(stage, operands) for stage in stages)
     return Routine(bundles, tiles, len(names) + 1, tuple(operands[name].nbytes for name in scratch)), names
+
+
+def _numbered(stage: Stage, operands: Mapping[str, Operand]) -> Bundle:
+    """Without any name, of a tensor or of a node, so that equal work compares equal."""
+    nests = []
+    for nest in stage.nests:
+        formula = nest.formula.with_reads(lambda read: Read(read.dtype, operands[read.buffer], read.slot, read.indices))
+        nests.append(_in_words(nest.computing(formula.blaming(""), Provenance())))
+    return Bundle(operands[stage.output], tuple(nests))
 
 
 def _operand(pointer: int, buffer: Buffer) -> Operand:
     data = buffer.data
-    is_table = data is not None and data.dtype.kind in "iu" and data.min() >= 0
-    return Operand(pointer, buffer.extent_bytes, int(data.max()) if data is not None and is_table else None)
+    if data is not None and data.dtype.kind in "iu" and data.min() >= 0:
+        return Operand(pointer, buffer.extent_bytes, int(data.max()))
+    return Operand(pointer, buffer.extent_bytes)
 
 
 def _in_words(nest: Nest[Operand]) -> Nest[Operand]:
@@ -130,19 +136,21 @@ def _in_words(nest: Nest[Operand]) -> Nest[Operand]:
     dtype = nest.formula.dtype
     word = dtype if is_arithmetic(dtype) else np.dtype(f"u{gcd(dtype.itemsize, 8)}")
     words = dtype.itemsize // word.itemsize
-    addresses, scales = [nest.dst], [words]
+    addresses = [_scaled(nest, nest.dst, words)]
     terms: list[Term[Operand]] = []
     for term in nest.formula.terms:
         if isinstance(term, Read):
             scale = words if term.dtype == dtype else 1
             indices = tuple(i._replace(stride=i.stride * scale if i.extent > 1 else 0) for i in term.indices)
-            addresses.append(nest.address(term))
-            scales.append(scale)
+            addresses.append(_scaled(nest, nest.address(term), scale))
             term = term._replace(slot=len(addresses) - 1, indices=indices)
         terms.append(term._replace(dtype=word) if term.dtype == dtype else term)
+    counts = (*nest.counts[: nest.reduced_axes.start], words, *nest.reduced_counts)
+    return nest._replace(box=Box(counts, tuple(addresses)), formula=Formula(tuple(terms)))
 
-    box = nest.box.with_affines(addresses)
-    axes = [Axis(n, tuple(s * k * (n > 1) for s, k in zip(strides, scales, strict=True))) for n, strides in box.axes]
-    axes.insert(len(axes) - nest.reduced, Axis(words, tuple(int(scale > 1) for scale in scales)))
-    box = Box.from_axes([offset * k for offset, k in zip(box.offsets, scales, strict=True)], axes)
-    return nest._replace(box=box, formula=Formula(tuple(terms)))
+
+def _scaled(nest: Nest[Operand], address: Affine, words: int) -> Affine:
+    """The address of an element of so many words, with the axis of those after the parallel ones."""
+    strides = [stride * words if count > 1 else 0 for stride, count in zip(address.strides, nest.counts, strict=True)]
+    strides.insert(nest.reduced_axes.start, 1 if words > 1 else 0)
+    return Affine(address.offset * words, tuple(strides))

@@ -32,7 +32,7 @@ TABLES = b".strtab", b".symtab"
 def undefined_symbols(module, machine):
     """What the module's object file leaves to the linker, by its ELF symbol table."""
     module.triple = machine.triple
-    code = llvm.ObjectFileRef.from_data(machine.target().emit_object(llvm.parse_assembly(str(module))))
+    code = llvm.ObjectFileRef.from_data(machine.target_machine().emit_object(llvm.parse_assembly(str(module))))
     sections = {section.name(): section.data() for section in code.sections() if section.name() in TABLES}
     names, symbols = sections[b".strtab"], struct.iter_unpack("<I2xH16x", sections[b".symtab"])
     return {names[at : names.index(0, at)].decode() for at, section in symbols if at and not section}

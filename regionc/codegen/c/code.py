@@ -49,7 +49,8 @@ class Code:
         lines = []
         for paragraph in paragraphs:
             safe = "".join(map(_harmless, paragraph))
-            lines += wrap(safe, 110, subsequent_indent="    " * safe.startswith(" "), break_on_hyphens=False) or [""]
+            indent = "    " if safe.startswith(" ") else ""
+            lines += wrap(safe, 110, subsequent_indent=indent, break_on_hyphens=False) or [""]
         if len(lines) == 1:
             self.line(f"/* {lines[0]} */")
             return

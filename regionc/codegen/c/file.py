@@ -1,7 +1,6 @@
 """A plan as one C99 file."""
 
 import re
-from itertools import accumulate
 from math import gcd
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from regionc.codegen.c.code import Code
 from regionc.codegen.c.expressions import Expressions, type_name
 from regionc.codegen.c.render import Renderer
+from regionc.codegen.routines import Pointer
 from regionc.codegen.tasks import Recipe, Task, generate, phases_of
 from regionc.errors import RegioncError
 from regionc.ir.names import Names
@@ -45,34 +45,35 @@ class _File:
         self._data, self._kernels, self._calls = Code(), Code(), Code()
         self._generated: dict[Recipe, tuple[str, list[int]]] = {}
         self._constants: dict[str, str] = {}
-        self._used: set[str | None] = set()
-        self._scratch_bytes = 0
-        names = Names()
-        self._parameters = {
-            name: names.fresh(f"{'in' if name in program.inputs else 'out'}_{re.sub('[^A-Za-z0-9]+', '_', name)[:40]}")
-            for name in dict.fromkeys((*program.inputs, *program.outputs))
-        }
+        self._used: set[str] = set()
+        self._can_fail = False
+        self._arena_bytes = self._scratch_bytes = 0
+        self._parameters = _parameter_names(program)
 
     def source(self, function: str) -> str:
-        program, body = self._program, Code()
+        body = Code()
         declared = ", ".join(map(self._declaration, self._parameters)) or "void"
         with body.block(f"int {function}({declared})"):
             self._steps(body)
-
-        head = Code()
-        head.comment(*self._manual(f"{function}()"))
-        for header in ("math",) * self._expressions.uses_maths + ("stdbool", "stdint", "string"):
-            head.line(f"#include <{header}.h>")
-        memory = Code()
-        for name, nbytes in (("arena", program.arena_bytes * self._uses_arena), ("scratch", self._scratch_bytes)):
-            if nbytes:
-                memory.line(f"static uint64_t {name}[{-(-nbytes // 8)}];")
-        parts = f"{head}{_PREAMBLE}", memory, self._data, self._expressions.helpers, self._kernels, body
+        # The body decides what the rest must hold.
+        parts = self._head(function), self._memory(), self._data, self._expressions.helpers, self._kernels, body
         return "\n".join(text.rstrip("\n") + "\n" for text in map(str, parts) if text)
 
-    @property
-    def _uses_arena(self) -> bool:
-        return any(name is not None and self._program.tensors[name].arena is not None for name in self._used)
+    def _head(self, function: str) -> str:
+        head = Code()
+        head.comment(*self._manual(f"{function}()"))
+        if self._expressions.uses_maths:
+            head.line("#include <math.h>")
+        for header in "stdbool", "stdint", "string":
+            head.line(f"#include <{header}.h>")
+        return f"{head}{_PREAMBLE}"
+
+    def _memory(self) -> Code:
+        memory = Code()
+        for name, nbytes in ("arena", self._arena_bytes), ("scratch", self._scratch_bytes):
+            if nbytes:
+                memory.line(f"static uint64_t {name}[{-(-nbytes // 8)}];")
+        return memory
 
     def _steps(self, body: Code) -> None:
         steps: list[tuple[Step, list[str]]] = []
@@ -81,7 +82,7 @@ class _File:
             if phases is None:
                 raise RegioncError(f"C cannot be emitted for {_without_kernel(step, self._program)}")
             steps.append((step, [self._call(task) for phase in phases for task in phase]))
-        if None in self._used:
+        if self._can_fail:
             body.line("uint8_t failed[8] = {0};")
         for name, parameter in self._parameters.items():
             if name not in self._used:
@@ -90,13 +91,13 @@ class _File:
             body.comment(f"Step {number}, {step.kind}: {', '.join(step.writes)} from {_origin_of(step)}")
             for call in calls:
                 body.line(call)
-        body.line("return (failed[0] | failed[7]) != 0;" if None in self._used else "return 0;")
+        body.line("return (failed[0] | failed[7]) != 0;" if self._can_fail else "return 0;")
 
     def _call(self, task: Task) -> str:
         if task.recipe not in self._generated:
             self._generated[task.recipe] = self._kernel(task.recipe)
         name, pointers = self._generated[task.recipe]
-        return f"{name}({', '.join(self._pointer(*task.pointers[k]) for k in pointers)});"
+        return f"{name}({', '.join(self._pointer(task.pointers[k]) for k in pointers)});"
 
     def _kernel(self, recipe: Recipe) -> tuple[str, list[int]]:
         """A function's name, and which of the task's pointers it takes."""
@@ -105,12 +106,11 @@ class _File:
         renderer = Renderer(code, self._expressions, kernel)
         used = renderer.used
         pointers = [k for k in range(kernel.pointers) if k in used]
-        written = renderer.written
-        parameters = ", ".join(f"{'const ' * (k not in written)}uint8_t *p{k}" for k in pointers)
+        parameters = ", ".join(f"{renderer.pointer_type(k)}p{k}" for k in pointers)
         with code.block(f"static void {name}({parameters})"):
             if "begin" in used:
                 code.line(f"const int64_t begin = 0, end = {units};")
-            for k, at in enumerate(accumulate(kernel.scratch, initial=0), kernel.pointers):
+            for k, at in kernel.scratch_offsets.items():
                 if k in used:
                     code.line(f"uint8_t *const p{k} = (uint8_t *)scratch + {at};")
                     self._scratch_bytes = max(self._scratch_bytes, sum(kernel.scratch))
@@ -118,17 +118,20 @@ class _File:
         code.line()
         return name, pointers
 
-    def _pointer(self, name: str | None, offset: int) -> str:
-        self._used.add(name)
+    def _pointer(self, pointer: Pointer) -> str:
+        name, offset = pointer
         if name is None:
+            self._can_fail = True
             return "failed"
+        self._used.add(name)
         buffer = self._program.tensors[name]
         if buffer.arena is not None:
+            self._arena_bytes = self._program.arena_bytes
             base, offset = "(uint8_t *)arena", offset + buffer.arena
         elif buffer.data is not None:
             base = f"(const uint8_t *){self._constant(name)}"
         else:
-            base = f"({'const ' * (name in self._program.inputs)}uint8_t *){self._parameters[name]}"
+            base = f"({self._pointer_to('uint8_t', name)}){self._parameters[name]}"
         return f"{base} + {offset}" if offset else base
 
     def _constant(self, name: str) -> str:
@@ -145,7 +148,10 @@ class _File:
     def _declaration(self, name: str) -> str:
         dtype = self._program.tensors[name].type.dtype
         type = type_name(dtype) if is_arithmetic(dtype) else "void"
-        return f"{'const ' * (name in self._program.inputs)}{type} *{self._parameters[name]}"
+        return f"{self._pointer_to(type, name)}{self._parameters[name]}"
+
+    def _pointer_to(self, type: str, name: str) -> str:
+        return f"const {type} *" if name in self._program.inputs else f"{type} *"
 
     def _manual(self, function: str) -> list[str]:
         program = self._program
@@ -155,11 +161,24 @@ class _File:
             line = f"  {parameter}: {name}, {buffer.type}"
             if buffer.layout is not None:
                 line += f", with strides {list(buffer.layout.strides)} from element {buffer.layout.offset}"
-            lines.append(line + ", which is also an output" * (name in program.inputs and name in program.outputs))
+            if name in program.inputs and name in program.outputs:
+                line += ", which is also an output"
+            lines.append(line)
         lines += ["", "They are in C order unless strides are given. It returns 0, or 1 if an index was out of range."]
-        if static := program.arena_bytes * self._uses_arena + self._scratch_bytes:
+        if static := self._arena_bytes + self._scratch_bytes:
             lines.append(f"It works in {static:,} bytes of static memory, so only one call may run at a time.")
-        return lines + ["Link it with -lm."] * self._expressions.uses_maths
+        if self._expressions.uses_maths:
+            lines.append("Link it with -lm.")
+        return lines
+
+
+def _parameter_names(program: Program) -> dict[str, str]:
+    """A C name for each input and output."""
+    names, parameters = Names(), {}
+    for name in dict.fromkeys((*program.inputs, *program.outputs)):
+        side = "in" if name in program.inputs else "out"
+        parameters[name] = names.fresh(f"{side}_{re.sub('[^A-Za-z0-9]+', '_', name)[:40]}")
+    return parameters
 
 
 def _origin_of(step: Step) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from regionc.codegen.c.code import Code
 from regionc.codegen.c.expressions import Expressions, short_name, type_name
@@ -67,7 +68,7 @@ class Renderer:
         """Values that come from loop counters alone. They are addresses or bounds, and cannot overflow."""
         self._declared = 0
 
-    @property
+    @cached_property
     def written(self) -> set[int]:
         """The numbers of the pointers that the body stores behind."""
         stored = {s.address.pointer for s in statements_in(self.kernel.body) if isinstance(s, Store)}
@@ -78,6 +79,9 @@ class Renderer:
         """The numbers of the pointers that the body touches, and the names of the parameters that it reads."""
         loaded = (var.pointer for var in self._live if isinstance(var, Load))
         return {*self.written, *loaded, *(var.name for var in self._live if isinstance(var, Parameter))}
+
+    def pointer_type(self, pointer: int) -> str:
+        return "uint8_t *" if pointer in self.written else "const uint8_t *"
 
     def statements(self, body: list[Statement]) -> None:
         for statement in body:
@@ -142,7 +146,9 @@ class Renderer:
 
     def position(self, address: Address) -> str:
         base, offset = self.values[address.base], address.offset
-        return f"{base} {'+-'[offset < 0]} {abs(offset)}" if offset else base
+        if offset < 0:
+            return f"{base} - {-offset}"
+        return f"{base} + {offset}" if offset else base
 
     def fresh(self, stem: str) -> str:
         self._declared += 1

@@ -8,10 +8,11 @@ from typing import NamedTuple, TypeAlias
 from regionc.codegen.cpu.loops import TileLoops
 from regionc.codegen.cpu.schedule import Schedule, schedule_bundle
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.evaluate import Evaluator, Points, Values, dot, stored_as
+from regionc.codegen.form.evaluate import Evaluator
 from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.lanes import Lane, route, vector_runs
 from regionc.codegen.form.numbers import Number
+from regionc.codegen.form.points import Points, Values, dot, stored_as
 from regionc.codegen.form.tiling import tile_offsets
 from regionc.codegen.routines import Bundle, Routine
 from regionc.ir.target import Target
@@ -118,7 +119,7 @@ class _Emitter:
             points = Points([*outer, *inner], self._starts(), schedule.axis, self._lanes)
             values = {k: evaluator.evaluate(k, points, schedule.axis, schedule.lanes) for k in schedule.early_terms}
             held = _Held(b, values, self._tiling.place(b, block, inner), self._tiling.block_tiles)
-            evaluator.prefetch(values, points)
+            evaluator.reader.prefetch(values, points)
         held.publish()
         return held
 

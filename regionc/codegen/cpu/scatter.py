@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.evaluate import stored_as
 from regionc.codegen.form.kernel import INDEX, Address, Kernel
 from regionc.codegen.form.numbers import Number
+from regionc.codegen.form.points import stored_as
 from regionc.ir.operators import REDUCTIONS
 from regionc.ir.target import Target
 from regionc.ir.types import DType

@@ -8,7 +8,6 @@ All tasks of a step are one launch. Each takes a range of its blocks, and a bloc
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from regionc.codegen.c.code import Code
@@ -73,32 +72,30 @@ class Source:
             else:
                 self._step([task for phase in phases for task in phase])
         slots = f"struct Slots {{ uint8_t *at[{memory.slots}]; }};"
-        parts = (
-            "namespace regionc {\n",
-            PRELUDE,
-            PACK,
-            f"{slots}\n",
-            self._expressions.helpers,
-            self._device,
-            self._entries,
-        )
-        self.text = "\n".join(map(str, parts)) + "}\n"
+        parts = PRELUDE, PACK, f"{slots}\n", self._expressions.helpers, self._device, self._entries
+        self.text = "namespace regionc {\n\n" + "\n".join(map(str, parts)) + "}\n"
 
     def _step(self, tasks: list[Task]) -> None:
-        located = [(task.recipe, [self._memory.locate(*pointer) for pointer in task.pointers]) for task in tasks]
-        jobs = [self._job(computing, recipe, places) for recipe, places in located if isinstance(recipe, Routine)]
-        jobs += self._copies([(recipe, places) for recipe, places in located if isinstance(recipe, Pattern)])
-        if located and isinstance(scatter := located[-1][0], Scatter):
-            (output, rows, updates, flag), keys = located[-1][1], Place(SCRATCH, 0)
+        jobs, copies = [], []
+        for task in tasks:
+            if isinstance(task.recipe, Routine):
+                jobs.append(self._job(computing, task.recipe, self._places(task)))
+            elif isinstance(task.recipe, Pattern):
+                copies.append(_from_aligned(task.recipe, self._places(task)))
+        jobs += self._copies(copies)
+        if tasks and isinstance(scatter := tasks[-1].recipe, Scatter):
+            output, rows, updates, flag = self._places(tasks[-1])
+            keys = Place(SCRATCH, 0)
             self._launch([*jobs, self._job(keying, scatter, [keys, rows, flag])], 8 * scatter.updates)
             self._launch([self._job(applying, scatter, [output, keys, updates])], sorted_keys=scatter.updates)
         elif jobs:
             self._launch(jobs)
 
+    def _places(self, task: Task) -> list[Place]:
+        return [self._memory.locate(*pointer) for pointer in task.pointers]
+
     def _copies(self, copies: list[tuple[Pattern, list[Place]]]) -> Iterator[_Job]:
-        parts = [
-            (part, places) for whole, places in (_from_aligned(*copy) for copy in copies) for part in peeled(whole)
-        ]
+        parts = [(part, places) for whole, places in copies for part in peeled(whole)]
         weights: Counter[Pattern] = Counter()
         for pattern, _ in parts:
             weights[pattern] += pattern.nbytes
@@ -119,59 +116,70 @@ class Source:
 
     def _function(self, generate: Callable[..., tuple[Kernel, int]], recipe: Hashable) -> _Function:
         if (generate, recipe) not in self._functions:
-            kernel, blocks = generate(recipe)
-            function = self._functions[generate, recipe] = _Function(len(self._functions), kernel, blocks)
-            code, renderer = self._device, DeviceRenderer(self._device, self._expressions, kernel, self._aligned)
-            written = renderer.written
-            self.can_fail |= any(0 < pointer < kernel.pointers for pointer in written)
-            pointers = "".join(
-                f"{'const ' * (k not in written)}uint8_t *__restrict__ p{k}, " for k in range(kernel.pointers)
-            )
-            parameters = f"{pointers}uint8_t *scratch, const int64_t *settings, int32_t block, int32_t thread"
-            with code.block(f"static __device__ __forceinline__ void kernel{function.number}({parameters})"):
-                for k, at in enumerate(
-                    accumulate(kernel.scratch[:-1], initial=0) if kernel.scratch else (), kernel.pointers
-                ):
-                    code.line(f"uint8_t *const p{k} = scratch + {at};")
-                renderer.statements(kernel.body)
-            code.line()
+            function = self._functions[generate, recipe] = _Function(len(self._functions), *generate(recipe))
+            self._define(function)
         return self._functions[generate, recipe]
+
+    def _define(self, function: _Function) -> None:
+        code, kernel = self._device, function.kernel
+        renderer = DeviceRenderer(code, self._expressions, kernel, self._aligned)
+        self.can_fail |= any(0 < pointer < kernel.pointers for pointer in renderer.written)
+        pointers = "".join(f"{renderer.pointer_type(k)}__restrict__ p{k}, " for k in range(kernel.pointers))
+        parameters = f"{pointers}uint8_t *scratch, const int64_t *settings, int32_t block, int32_t thread"
+        with code.block(f"static __device__ __forceinline__ void kernel{function.number}({parameters})"):
+            for k, at in kernel.scratch_offsets.items():
+                code.line(f"uint8_t *const p{k} = scratch + {at};")
+            renderer.statements(kernel.body)
+        code.line()
 
     def _launch(self, jobs: list[_Job], scratch_bytes: int = 0, sorted_keys: int = 0) -> None:
         code, name = self._entries, f"step{len(self.actions)}"
-        records = [[job.function.number, *(n for place in job.places for n in place), *job.settings] for job in jobs]
-        firsts = list(accumulate((job.blocks for job in jobs), initial=0))
-        positions = accumulate(map(len, records), initial=2 * len(jobs))
-        rows = [n for row in zip(firsts[:-1], positions, strict=False) for n in row]
-        code.table(
-            f"static __device__ const int64_t {name}_table[]", [*rows, *(n for record in records for n in record)]
-        )
         functions = {job.function.number: job.function for job in jobs}.values()
-        shared = max((n for f in functions if (n := sum(f.kernel.scratch)) <= _SHARED_BYTES), default=0)
-
-        with code.block(
-            f'extern "C" __global__ void __launch_bounds__({THREADS}) {name}(const __grid_constant__ Slots slots)'
-        ):
+        sizes = (sum(function.kernel.scratch) for function in functions)
+        shared = max((nbytes for nbytes in sizes if nbytes <= _SHARED_BYTES), default=0)
+        code.table(f"static __device__ const int64_t {name}_table[]", _table(jobs))
+        head = f'extern "C" __global__ void __launch_bounds__({THREADS}) {name}(const __grid_constant__ Slots slots)'
+        with code.block(head):
             code.line(f"__shared__ __align__({ACCESS_BYTES}) uint8_t shared[{max(1, shared)}];")
-            code.line(f"const int64_t *const table = {name}_table;")
-            code.line(f"int32_t low = 0, high = {len(jobs)};")
-            with code.block("while (high - low > 1)"):
-                code.line("const int32_t middle = (low + high) / 2;")
-                code.line("if (table[2 * middle] <= blockIdx.x) low = middle; else high = middle;")
-            code.line("const int64_t *const record = table + table[2 * low + 1];")
-            code.line("const int32_t block = blockIdx.x - table[2 * low];")
+            _find_record(code, f"{name}_table", len(jobs))
             with code.block("switch (record[0])"):
-                for number, kernel, blocks in functions:
-                    args = [f"slots.at[record[{1 + 2 * k}]] + record[{2 + 2 * k}]" for k in range(kernel.pointers)]
-                    if (nbytes := sum(kernel.scratch)) > _SHARED_BYTES:
-                        args.append(f"slots.at[{SCRATCH}] + {scratch_bytes} + (int64_t)block * {nbytes}")
-                        scratch_bytes += blocks * nbytes
-                    else:
-                        args.append("shared")
-                    args += [f"record + {1 + 2 * kernel.pointers}", "block", "threadIdx.x"]
-                    code.line(f"case {number}: kernel{number}({', '.join(args)}); break;")
+                for function in functions:
+                    scratch, nbytes = "shared", sum(function.kernel.scratch)
+                    if nbytes > _SHARED_BYTES:
+                        scratch = f"slots.at[{SCRATCH}] + {scratch_bytes} + (int64_t)block * {nbytes}"
+                        scratch_bytes += function.blocks * nbytes
+                    code.line(f"case {function.number}: {_call(function, scratch)}; break;")
         code.line()
-        self.actions.append(Launch(name, firsts[-1], scratch_bytes, sorted_keys))
+        self.actions.append(Launch(name, sum(job.blocks for job in jobs), scratch_bytes, sorted_keys))
+
+
+def _table(jobs: list[_Job]) -> list[int]:
+    """A row for each job, and then their records."""
+    rows: list[int] = []
+    records: list[int] = []
+    first_block = 0
+    for job in jobs:
+        rows += [first_block, 2 * len(jobs) + len(records)]
+        records += [job.function.number, *(number for place in job.places for number in place), *job.settings]
+        first_block += job.blocks
+    return rows + records
+
+
+def _find_record(code: Code, table: str, rows: int) -> None:
+    """Define `record`, and `block` as counted within its job, by bisection."""
+    code.line(f"const int64_t *const table = {table};")
+    code.line(f"int32_t low = 0, high = {rows};")
+    with code.block("while (high - low > 1)"):
+        code.line("const int32_t middle = (low + high) / 2;")
+        code.line("if (table[2 * middle] <= blockIdx.x) low = middle; else high = middle;")
+    code.line("const int64_t *const record = table + table[2 * low + 1];")
+    code.line("const int32_t block = blockIdx.x - table[2 * low];")
+
+
+def _call(function: _Function, scratch: str) -> str:
+    count = function.kernel.pointers
+    pointers = (f"slots.at[record[{1 + 2 * k}]] + record[{2 + 2 * k}]" for k in range(count))
+    return f"kernel{function.number}({', '.join(pointers)}, {scratch}, record + {1 + 2 * count}, block, threadIdx.x)"
 
 
 def _from_aligned(pattern: Pattern, places: list[Place]) -> tuple[Pattern, list[Place]]:

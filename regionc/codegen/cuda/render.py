@@ -40,7 +40,7 @@ class DeviceExpressions(Expressions):
     qualifier = "static __device__ __forceinline__"
 
     def multiply_add(self, args: Sequence[str], dtype: DType) -> str:
-        return f"fma{'f' * (dtype.itemsize == 4)}({', '.join(args)})"
+        return f"{'fmaf' if dtype.itemsize == 4 else 'fma'}({', '.join(args)})"
 
     def widen_half(self) -> str:
         return "f16_to_f32"

@@ -4,6 +4,7 @@ A renderer walks `Kernel.body`. It needs loops, loads, stores and the named oper
 never sees a vector or a shuffle, one that does not stream never sees a `Stream`, and only a GPU sees a `Barrier`.
 """
 
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -163,3 +164,8 @@ class Kernel:
     scratch: tuple[int, ...]
     """The bytes behind each further pointer, which are the running thread's own."""
     body: list[Statement]
+
+    @property
+    def scratch_offsets(self) -> dict[int, int]:
+        """By pointer, where each lies in one block of scratch, in bytes."""
+        return dict(enumerate(accumulate(self.scratch[:-1], initial=0), self.pointers)) if self.scratch else {}

@@ -15,24 +15,23 @@ _MAX_REPEATS = 8
 
 
 class Walk(NamedTuple):
-    """How one stream of reads or writes walks a box. Each point touches `width` neighbouring elements."""
+    """How a read or a write walks a box. Each point touches `width` neighbouring elements."""
 
     strides: tuple[int, ...]
     itemsize: int
     width: int = 1
 
 
-def grow(extents: list[int], counts: Sequence[int], access: Walk, goal: int, gap: int, exact: bool) -> None:
-    """Lengthen `extents`, densest axis first, until the access spans runs of `goal` elements or has no more.
+def grow(extents: list[int], counts: Sequence[int], walk: Walk, goal: int, gap: int, exact: bool) -> None:
+    """Lengthen `extents`, densest axis first, until the walk spans runs of `goal` elements or has no more.
 
     With `exact`, the run becomes a multiple of `goal`, which wastes no lane.
     """
-    span = access.width
-    for stride, axis in sorted((abs(stride), axis) for axis, stride in enumerate(access.strides) if stride):
+    span = walk.width
+    for stride, axis in sorted((abs(stride), axis) for axis, stride in enumerate(walk.strides) if stride):
         if span >= goal or stride > span * gap:
             return
-        step = max(span, stride) if stride >= span else stride
-        needed = goal // gcd(step, goal) if exact and step == span else max(1, -(-goal // step))
+        needed = goal // gcd(stride, goal) if exact and stride == span else max(1, -(-goal // stride))
         extents[axis] = max(extents[axis], min(counts[axis], needed))
         if extents[axis] < counts[axis]:
             return
@@ -64,17 +63,17 @@ def choose_block(
 ) -> list[int]:
     """Extents of a block, the unit of work: runs of so many bytes for the write and the reads, and `size` in all."""
     extents = list(tile)
-    for access, run in (write, write_run), *((read, read_run) for read in reads):
-        grow(extents, counts, access, run // access.itemsize, 2 * MAX_GAP, exact=False)
+    for walk, run in (write, write_run), *((read, read_run) for read in reads):
+        grow(extents, counts, walk, run // walk.itemsize, 2 * MAX_GAP, exact=False)
     for axis in reversed(range(len(counts))):
         missing = size // (prod(extents) * write.width * write.itemsize)
         extents[axis] = min(counts[axis], extents[axis] * max(1, missing))
     # What is read again and again is best fetched once, while the first-level cache holds it.
-    again = _MAX_REPEATS
+    repeats = _MAX_REPEATS
     for axis in reversed(range(len(counts))):
         if extents[axis] == 1 and reads and not any(read.strides[axis] for read in reads):
-            extents[axis] = min(counts[axis], again)
-            again //= extents[axis]
+            extents[axis] = min(counts[axis], repeats)
+            repeats //= extents[axis]
     return extents
 
 

@@ -5,11 +5,12 @@ from math import prod
 
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.evaluate import Evaluator, Points, dot, stored_as
+from regionc.codegen.form.evaluate import Evaluator
 from regionc.codegen.form.folds import Fold, State, Totals, fold_for
 from regionc.codegen.form.kernel import Address, Kernel, Var
 from regionc.codegen.form.lanes import route, vector_runs
 from regionc.codegen.form.numbers import Number
+from regionc.codegen.form.points import Points, dot, stored_as
 from regionc.codegen.form.tiling import Walk
 from regionc.codegen.gpu.grid import (
     ACCESS_BYTES,
@@ -42,112 +43,102 @@ def computing(routine: Routine) -> tuple[Kernel, int]:
     b = Builder(routine.pointers, index_dtype_for(n for bundle in routine.bundles for n in _reaches(bundle)))
     for nbytes in routine.scratch:
         b.scratch(nbytes)
-    block, flag = b.parameter("block"), routine.pointers - 1
-    if routine.tiles is None:
-        (bundle,) = routine.bundles
-        if _is_long_reduction(bundle.nests[0]):
-            blocks = _reduce_together(b, bundle, flag)
-            return b.finish(), blocks
-        emitter = _Emitter(b, bundle, flag)
-        emitter.emit(block, [])
-        return b.finish(), emitter.grid.units
+    if routine.tiles is not None:
+        blocks = _take_tiles(b, routine, routine.tiles)
+    elif _is_long_reduction(routine.bundles[0].nests[0]):
+        blocks = _reduce_together(b, routine.bundles[0], routine.flag)
+    else:
+        grid = _choose_grid(routine.bundles[0])
+        _emit(b, routine.bundles[0], grid, b.parameter("block"), [], routine.flag)
+        blocks = grid.units
+    return b.finish(), blocks
 
-    blocks = min(routine.tiles, _MAX_BLOCKS, max(1, _MAX_SCRATCH // max(1, sum(routine.scratch))))
-    with b.loop(
-        0, b.arithmetic("quotient", b.arithmetic("subtract", routine.tiles + blocks - 1, block), blocks)
-    ) as turn:
+
+def _take_tiles(b: Builder, routine: Routine, tiles: int) -> int:
+    """The blocks take a step's tiles in turn. Gives their number."""
+    block = b.parameter("block")
+    blocks = min(tiles, _MAX_BLOCKS, max(1, _MAX_SCRATCH // max(1, sum(routine.scratch))))
+    turns = b.arithmetic("quotient", b.arithmetic("subtract", tiles + blocks - 1, block), blocks)
+    with b.loop(0, turns) as turn:
         tile = b.linear([(turn, blocks), (block, 1)])
         for bundle in routine.bundles:
-            first, emitter = bundle.nests[0], _Emitter(b, bundle, flag)
-            outer = [b.coordinate(tile, first.counts[: first.tiled], axis) for axis in range(first.tiled)]
-            for unit in each(b, emitter.grid.units):
-                emitter.emit(unit, outer)
+            first, grid = bundle.nests[0], _choose_grid(bundle)
+            outer = b.coordinates(tile, first.counts[: first.tiled])
+            for unit in each(b, grid.units):
+                _emit(b, bundle, grid, unit, outer, routine.flag)
             b.barrier(bundle.output.pointer)
-    return b.finish(), blocks
+    return blocks
 
 
 def _reaches(bundle: Bundle) -> list[int]:
     """The counts and addresses that occur."""
     reaches = []
     for nest in bundle.nests:
-        reaches += [nest.box.bounds(0)[1], prod(nest.counts[len(nest.counts) - nest.reduced :])]
+        reaches += [nest.box.bounds(0)[1], prod(nest.reduced_counts)]
         reaches += [read.buffer.nbytes // read.dtype.itemsize for read in nest.formula.reads]
         reaches += [term.extent for term in nest.formula.terms if isinstance(term, CheckedIndex)]
     return reaches
 
 
-def _read_strides(nest: Nest[Operand]) -> list[tuple[tuple[int, ...], int]]:
-    return [(nest.address(read).strides, read.dtype.itemsize) for read in nest.formula.reads]
+def _choose_grid(bundle: Bundle) -> Grid:
+    """A thread gets as many results as make one aligned store."""
+    first = bundle.nests[0]
+    parallel = slice(first.tiled, first.reduced_axes.start)
+    counts = first.counts[parallel]
+    write = Walk(first.dst.strides[parallel], first.formula.dtype.itemsize, bundle.width)
+    reads = [
+        Walk(nest.address(read).strides[parallel], read.dtype.itemsize)
+        for nest in bundle.nests
+        for read in nest.formula.reads
+    ]
+    terms = sum(len(nest.formula.terms) for nest in bundle.nests)
+    tile, lanes = aligned_tile(counts, write, bundle.offset, ACCESS_BYTES // write.itemsize)
+    while lanes > 1 and prod(tile) * terms > _MAX_CODE:
+        tile, lanes = aligned_tile(counts, write, bundle.offset, lanes // 2)
+    # Where reads and writes run along different axes, a block is a patch, and the cache puts its lines together.
+    block = list(tile)
+    widen(block, counts, [write], WARP * lanes * write.itemsize)
+    widen(block, counts, reads, READ_RUN)
+    fill(block, counts, THREADS * prod(tile))
+    return Grid(counts, tile, block)
 
 
-class _Emitter:
-    """A bundle's results, with as many to a thread as make one aligned store."""
-
-    def __init__(self, b: Builder, bundle: Bundle, flag: int) -> None:
-        self._b, self._bundle, self._flag = b, bundle, flag
-        first = bundle.nests[0]
-        free = slice(first.tiled, len(first.counts) - first.reduced)
-        counts, strides = first.counts[free], first.dst.strides
-        self._dtype = stored_as(first.formula.dtype)
-        offsets = [nest.dst.offset for nest in bundle.nests]
-        write = Walk(
-            strides[free], self._dtype.itemsize, len(offsets) if max(offsets) - min(offsets) < len(offsets) else 1
-        )
-        terms = sum(len(nest.formula.terms) for nest in bundle.nests)
-        lanes = ACCESS_BYTES // write.itemsize
-        while True:
-            self._tile, lanes = aligned_tile(counts, write, min(offsets), lanes)
-            if lanes == 1 or prod(self._tile) * terms <= _MAX_CODE:
-                break
-            lanes //= 2
-        # Where reads and writes run along different axes, a block is a patch, and the cache puts its lines together.
-        block = list(self._tile)
-        widen(block, counts, [write], WARP * lanes * write.itemsize)
-        widen(
-            block, counts, (Walk(s[free], size) for nest in bundle.nests for s, size in _read_strides(nest)), READ_RUN
-        )
-        fill(block, counts, THREADS * prod(self._tile))
-        self.grid = Grid(counts, self._tile, block)
-
-    def emit(self, unit: Var, outer: list[Var]) -> None:
-        b, first = self._b, self._bundle.nests[0]
-        strides, width = first.dst.strides, ACCESS_BYTES // self._dtype.itemsize
-        starts = list(product(*map(range, (*[1] * first.tiled, *self._tile, *[1] * first.reduced))))
-        for turn in each(b, self.grid.turns):
-            inner, guard = self.grid.share(b, unit, turn)
-            corner = [*outer, *inner, *[b.index(0)] * first.reduced]
-            results = {}
-            for nest in self._bundle.nests:
-                points = Points(corner, starts, first.tiled, 1)
-                values = Evaluator(b, nest, GPU, self._flag).evaluate(nest.formula.result, points, first.tiled, 1)
-                for start, value in zip(starts, values, strict=True):
-                    results[nest.dst.offset + dot(start, strides)] = value.to(self._dtype).var, 0
-            base, runs = b.dot(corner, strides), vector_runs(results, width)
-            with guard:
-                for run, vector in zip(
-                    runs, route(b, [[results[at] for at in run] for run in runs], width), strict=True
-                ):
-                    b.store(Address(self._bundle.output.pointer, base, run.start), vector)
+def _emit(b: Builder, bundle: Bundle, grid: Grid, unit: Var, outer: list[Var], flag: int) -> None:
+    """A thread's share of one block of a bundle."""
+    first = bundle.nests[0]
+    dtype, strides = stored_as(first.formula.dtype), first.dst.strides
+    width = ACCESS_BYTES // dtype.itemsize
+    starts = list(product(*map(range, (*[1] * first.tiled, *grid.tile, *[1] * first.reduced))))
+    for turn in each(b, grid.turns):
+        inner, guard = grid.share(b, unit, turn)
+        corner = [*outer, *inner, *[b.index(0)] * first.reduced]
+        points = Points(corner, starts, first.tiled, 1)
+        results = {}
+        for nest in bundle.nests:
+            values = Evaluator(b, nest, GPU, flag).evaluate(nest.formula.result, points, first.tiled, 1)
+            for start, value in zip(starts, values, strict=True):
+                results[nest.dst.offset + dot(start, strides)] = value.to(dtype).var, 0
+        base, runs = b.dot(corner, strides), vector_runs(results, width)
+        with guard:
+            vectors = route(b, [[results[at] for at in run] for run in runs], width)
+            for run, vector in zip(runs, vectors, strict=True):
+                b.store(Address(bundle.output.pointer, base, run.start), vector)
 
 
 def _is_long_reduction(nest: Nest[Operand]) -> bool:
     """Whether a thread for each result would leave the GPU idle, or have neighbouring threads read far apart."""
-    written = len(nest.counts) - nest.reduced
-    is_dense = any(
-        1 in map(abs, strides[written:]) and 1 not in strides[:written] for strides, _ in _read_strides(nest)
-    )
+    written = nest.reduced_axes.start
+    walks = (read.address.strides for read in nest.reads)
+    is_dense = any(1 in map(abs, strides[written:]) and 1 not in strides[:written] for strides in walks)
     most = _MANY_RESULTS if is_dense else _FEW_RESULTS
-    return prod(nest.counts[written:]) >= _LONG_REDUCTION and nest.written.volume < most
+    return prod(nest.reduced_counts) >= _LONG_REDUCTION and nest.written.volume < most
 
 
 def _reduce_together(b: Builder, bundle: Bundle, flag: int) -> int:
     """A block for each result."""
     first = bundle.nests[0]
     counts = first.written.counts
-    corner = [
-        *(b.coordinate(b.parameter("block"), counts, axis) for axis in range(len(counts))),
-        *[b.index(0)] * first.reduced,
-    ]
+    corner = [*b.coordinates(b.parameter("block"), counts), *[b.index(0)] * first.reduced]
     for nest in bundle.nests:
         points = Points(corner, [(0,) * len(corner)], 0, 1)
         (value,) = _BlockEvaluator(b, nest, GPU, flag).evaluate(nest.formula.result, points, 0, 1)
@@ -163,13 +154,13 @@ class _BlockEvaluator(Evaluator):
 
     def _reduce(self, term: Reduction, points: Points) -> list[Number]:
         b, thread = self._b, Number(self._b, self._b.parameter("thread"))
-        counts = self._nest.box.counts[self._written :]
+        counts = self._nest.reduced_counts
         fold = fold_for(term, -(-prod(counts) // THREADS), is_in_order=False)
         totals = Totals(b, fold, 1, 1)
         turns = (thread.like(prod(counts) + THREADS - 1) - thread).op("quotient", THREADS)
         with totals.loop(turns.var) as (turn, run):
             number = b.linear([(turn, THREADS), (thread.var, 1)])
-            corner = [*points.corner[: self._written], *(b.coordinate(number, counts, k) for k in range(len(counts)))]
+            corner = [*points.corner[: self._written], *b.coordinates(number, counts)]
             run.add(self.evaluate(term.arg, points._replace(corner=corner), points.axis, 1))
         (state,) = totals.states()
         return [fold.result(_merged_threads(b, fold, state))]

@@ -69,9 +69,10 @@ class Grid(Tiling):
         corner, bounds = self.nth(b, self.block(b, unit), number)
         if self.block_tiles % THREADS and (isinstance(turn, Var) or turn == self.turns - 1):
             bounds.append((number, self.block_tiles))
-        return corner, b.when(
-            reduce(and_, (Number(b, x) < bound for x, bound in bounds)).var
-        ) if bounds else nullcontext()
+        if not bounds:
+            return corner, nullcontext()
+        has_tile = reduce(and_, (Number(b, x) < bound for x, bound in bounds))
+        return corner, b.when(has_tile.var)
 
 
 def each(b: Builder, count: int) -> Iterator[Var]:

@@ -7,9 +7,9 @@ Updates of one row must be applied in their order, and atomic operations have no
 from regionc.codegen.cpu.scatter import Scatter, checked_row
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.evaluate import stored_as
 from regionc.codegen.form.kernel import INDEX, Address, Kernel
 from regionc.codegen.form.numbers import Number
+from regionc.codegen.form.points import stored_as
 from regionc.codegen.gpu.grid import THREADS
 from regionc.errors import RegioncError
 from regionc.ir.operators import REDUCTIONS
