@@ -14,7 +14,11 @@ class Compiled(ABC):
 
     @abstractmethod
     def kernel(self, operands: Sequence[TensorType], target: Target) -> tuple[Kernel, int]:
-        """A kernel whose pointers are the results and then the operands, and its number of units."""
+        """A kernel whose pointers are the results and then the operands, and its number of units.
+
+        Units are independent parts of the work, which threads share. The kernel loops over them with `Builder.units`;
+        one that has a single unit need not.
+        """
 
 
 class ExternKernel(NamedTuple):

@@ -1,7 +1,8 @@
 """Algorithms: externs that a plan names, and that are defined in NumPy. Each is a `kernel` step."""
 
+import operator
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 import attrs
@@ -16,6 +17,16 @@ ALGORITHMS: dict[str, type["Algorithm"]] = {}
 """By name. Defining a subclass that has a `name` enters it, and plans that name it can then be loaded."""
 
 
+def _integers(parameters: Iterable[int]) -> tuple[int, ...]:
+    try:
+        numbers = tuple(map(operator.index, parameters))
+    except TypeError:
+        raise ShapeError(f"an algorithm's parameters are a sequence of integers, got {parameters!r}") from None
+    if any(abs(number) >= 2**63 for number in numbers):
+        raise ShapeError(f"an algorithm's parameters must fit in 64 bits, got {numbers}")
+    return tuple(map(int, numbers))
+
+
 @attrs.frozen
 class Algorithm(Extern):
     """Every executor runs its `reference`, unless it is also `Compiled`. Its operands and results count by position."""
@@ -23,7 +34,7 @@ class Algorithm(Extern):
     kind: ClassVar[str] = "kernel"
     name: ClassVar[str]
 
-    parameters: tuple[int, ...] = ()
+    parameters: tuple[int, ...] = attrs.field(default=(), converter=_integers)
     """All that a plan stores of it, besides its name."""
 
     def __init_subclass__(cls) -> None:
@@ -32,6 +43,14 @@ class Algorithm(Extern):
         if (module := ALGORITHMS.get(cls.name, cls).__module__) != cls.__module__:
             raise RegioncError(f"the algorithm {cls.name!r} is already defined in {module}; choose another name")
         ALGORITHMS[cls.name] = cls
+
+    def __attrs_post_init__(self) -> None:
+        """Its name and its parameters must say all about it, or a saved plan would come back as another."""
+        kind = type(self)
+        if ALGORITHMS.get(vars(kind).get("name", "")) is not kind:
+            raise RegioncError(f"{kind.__name__} needs a `name` that no other algorithm has")
+        if len(attrs.fields(kind)) > 1 or getattr(self, "__dict__", None):
+            raise RegioncError(f"{kind.__name__} has attributes that a plan cannot store; put them in `parameters`")
 
     @abstractmethod
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
@@ -59,17 +78,29 @@ class Algorithm(Extern):
         except ShapeError as error:
             raise PlanError(f"{self.name}: {error}") from None
         if list(results.values()) != expected:
-            given = ", ".join(map(str, results.values()))
-            raise PlanError(f"{self.name} gives {', '.join(map(str, expected))}, got {given}")
+            raise PlanError(f"{self.name} gives {_listed(expected)}, got {_listed(results.values())}")
 
     def prepare(self, ops: Sequence[str]) -> ExternRun:
         return self._run
 
-    def _run(self, arguments: ExternArguments) -> Sequence[Array]:
+    def results(self, operands: Sequence[Array]) -> tuple[Array, ...]:
+        """What `reference` gives, held to `types`. It cannot change its operands."""
+        views = [array.view() for array in operands]
+        for view in views:
+            view.flags.writeable = False
         with np.errstate(all="ignore"):
-            results = self.reference(list(arguments.operands.values()))
+            results = tuple(map(np.asarray, self.reference(views)))
+        given, promised = list(map(TensorType.of, results)), list(self.types(list(map(TensorType.of, operands))))
+        if given != promised:
+            raise RegioncError(f"{self.name} gave {_listed(given)}, but its types say {_listed(promised)}")
+        return results
+
+    def _run(self, arguments: ExternArguments) -> Sequence[Array]:
+        results = self.results(list(arguments.operands.values()))
         for target, result in zip(arguments.results.values(), results, strict=True):
-            if (given := TensorType.of(np.asarray(result))) != TensorType.of(target):
-                raise RegioncError(f"{self.name} gave {given}, but its types say {TensorType.of(target)}")
             target[...] = result
         return ()
+
+
+def _listed(types: Iterable[TensorType]) -> str:
+    return ", ".join(map(str, types))

@@ -7,7 +7,7 @@ return loops.result(window.reduce("max"))
 
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
-from typing import Any
+from typing import TypeAlias
 
 import attrs
 import numpy as np
@@ -20,6 +20,10 @@ from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Sc
 from regionc.ir.types import BOOL, INT64, Array, DType, Shape, TensorType
 from regionc.ir.value import Value, Virtual, literal
 from regionc.regions.box import Affine, Box, dense_strides
+
+Fixed: TypeAlias = float | np.generic | Array
+"""One number."""
+Operand: TypeAlias = "Expr | Fixed"
 
 
 class Loops:
@@ -55,7 +59,7 @@ class Loops:
         """A tensor broadcast to the result's shape."""
         return self.along(value, range(len(self.shape) - len(value.shape), len(self.shape)))
 
-    def constant(self, value: Any, dtype: DTypeLike) -> "Expr":
+    def constant(self, value: Fixed, dtype: DTypeLike) -> "Expr":
         data = np.asarray(value, dtype)
         return self.add(Scalar(data.dtype, data.tobytes()))
 
@@ -77,8 +81,8 @@ class Loops:
         return Affine(offset, given + (0,) * (len(self.counts) - len(given)))
 
 
-def _operator(ufunc: str, *, swapped: bool = False) -> Callable[["Expr", "Expr | float | np.generic"], "Expr"]:
-    def method(self: "Expr", other: Any) -> "Expr":
+def _operator(ufunc: str, *, swapped: bool = False) -> Callable[["Expr", Operand], "Expr"]:
+    def method(self: "Expr", other: Operand) -> "Expr":
         return self.like(other).apply(ufunc, self) if swapped else self.apply(ufunc, other)
 
     return method
@@ -102,10 +106,10 @@ class Expr:
         assert isinstance(self.term, CheckedIndex), "an index comes from Expr.index"
         return self.term.extent
 
-    def like(self, value: Any) -> "Expr":
+    def like(self, value: Operand) -> "Expr":
         return value if isinstance(value, Expr) else self.loops.constant(value, self.dtype)
 
-    def apply(self, ufunc: str, *others: Any) -> "Expr":
+    def apply(self, ufunc: str, *others: Operand) -> "Expr":
         operands = [self, *map(self.like, others)]
         dtype = result_dtype(ufunc, [operand.dtype for operand in operands])
         assert dtype is not None, f"{ufunc} has no loop for {[operand.dtype for operand in operands]}"
@@ -114,12 +118,12 @@ class Expr:
     def astype(self, dtype: DTypeLike) -> "Expr":
         return self if self.dtype == dtype else self._applied("cast", np.dtype(dtype), self)
 
-    def where(self, condition: "Expr", otherwise: Any) -> "Expr":
+    def where(self, condition: "Expr", otherwise: Operand) -> "Expr":
         """This value where `condition` holds, and `otherwise` elsewhere."""
         assert (condition.dtype, self.like(otherwise).dtype) == (BOOL, self.dtype)
         return self._applied("where", self.dtype, condition, self, self.like(otherwise))
 
-    def clip(self, low: Any, high: Any) -> "Expr":
+    def clip(self, low: Operand, high: Operand) -> "Expr":
         return self.apply("maximum", low).apply("minimum", high)
 
     def rounded(self, dtype: DTypeLike) -> "Expr":
@@ -157,7 +161,7 @@ class Expr:
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
 
 
-def float_range(integer: DType, floating: DType) -> tuple[Any, Any]:
+def float_range(integer: DType, floating: DType) -> tuple[np.generic, np.generic]:
     """The least and the greatest float that fit an integer dtype."""
     info = np.iinfo(integer)
     high = floating.type(info.max)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import attrs
 import numpy as np
@@ -45,7 +44,7 @@ def hull(answers: Sequence[Array]) -> Bounds:
     return Bounds(np.asarray(reduce(np.minimum, answers)), np.asarray(reduce(np.maximum, answers)))
 
 
-def rounded(exact: Any, dtype: DType) -> Array:
+def rounded(exact: Array, dtype: DType) -> Array:
     """The nearest value that a dtype has."""
     if dtype.kind not in "iu":
         return np.asarray(exact).astype(dtype)

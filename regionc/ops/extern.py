@@ -33,7 +33,7 @@ class RunAlgorithm(Op):
         return Invocation(self.algorithm, named, {f"{self.kind}{k}": type for k, type in enumerate(types)}).returned()
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
-        return tuple(self.algorithm.reference(operands))
+        return self.algorithm.results(operands)
 
     def bounds(self, *operands: Array) -> tuple[Bounds, ...]:
         return tuple(self.algorithm.bounds(operands))

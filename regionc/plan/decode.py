@@ -115,7 +115,7 @@ class _StepReader:
         if kind == OnnxCall.kind:
             return OnnxCall(entry.get("model", partial(_blob, self._archive)))
         if (name := entry.get("algorithm", text)) not in ALGORITHMS:
-            raise PlanError(f"unknown algorithm {name!r}; if a later regionc wrote the plan, upgrade")
+            raise PlanError(f"unknown algorithm {name!r}; import its module, or if a later regionc wrote it, upgrade")
         return ALGORITHMS[name](entry.get("parameters", items(whole)))
 
     def _counted(self, read: Callable[[Any], Nest[str]]) -> Callable[[Any], tuple[Nest[str], ...]]:

@@ -2,6 +2,7 @@
 
 import json
 
+import attrs
 import numpy as np
 import pytest
 
@@ -57,9 +58,9 @@ def test_c_refuses_it_by_name():
         emit_c(rc.compile(graph_of(highest, X))._program, "plan")
 
 
-@pytest.mark.parametrize("wrong", [lambda x: x[:1], lambda x: x.astype("f8")])
+@pytest.mark.parametrize("wrong", [lambda x: [x[:1]], lambda x: [x.astype("f8")], lambda x: []])
 def test_a_result_of_another_type_than_it_promised_is_an_error(monkeypatch, wrong):
-    monkeypatch.setattr(Extremes, "reference", lambda _, operands: [operands[0], wrong(operands[0])])
+    monkeypatch.setattr(Extremes, "reference", lambda _, operands: [operands[0], *wrong(operands[0])])
     with pytest.raises(rc.RegioncError, match=r"extremes gave .*, but its types say float32\[7, 5\]"):
         rc.compile(graph_of(highest, X)).run({"x0": X})
 
@@ -67,3 +68,37 @@ def test_a_result_of_another_type_than_it_promised_is_an_error(monkeypatch, wron
 def test_a_name_cannot_be_taken_from_another_module():
     with pytest.raises(rc.RegioncError, match=r"'sort' is already defined in regionc\.externs\.sort"):
         type("Other", (Extremes,), {"name": "sort"})
+
+
+def test_what_a_saved_plan_would_lose_is_refused():
+    class Unnamed(Extremes):
+        pass
+
+    @attrs.frozen
+    class Reversed(Extremes):
+        name = "reversed_extremes"
+        backwards: bool = True
+
+    class First(Extremes):
+        name = "twice"
+
+    class Second(Extremes):
+        name = "twice"
+
+    for kind, message in (Unnamed, "needs a `name`"), (First, "needs a `name`"), (Reversed, "a plan cannot store"):
+        with pytest.raises(rc.RegioncError, match=message):
+            kind((0,))
+
+
+def test_parameters_become_plain_integers():
+    assert json.dumps(Extremes([np.int64(1), True]).parameters) == "[1, 1]"
+    for wrong in 3, (0.5,), (2**63,):
+        with pytest.raises(ShapeError, match="an algorithm's parameters"):
+            Extremes(wrong)
+
+
+def test_it_cannot_change_the_callers_array(monkeypatch):
+    monkeypatch.setattr(Extremes, "reference", lambda _, operands: operands[0].sort())
+    with pytest.raises(ValueError, match="read-only"):
+        rc.jit(lambda x: run_algorithm(Extremes((0,)), x))(x := X.copy())
+    assert_same_bits(x, X)

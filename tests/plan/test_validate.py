@@ -66,7 +66,7 @@ COMPUTING = rc.compile(graph_of(staged, iota(3, 4, dtype="f4"), iota(1, 2))).to_
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("read['digits'][0]['extent'] += 1", "stage 0: nest 0: term 2 .read.: reads 'x0' at 0 to 15"),
+        ("read['digits'][0]['extent'] += 1", "stage 0, nest 0: term 2 .read.: reads 'x0' at 0 to 15"),
         ("read['digits'][0]['divisor'] = 0", "divisor and an extent of at least 1"),
         ("read['digits'][0]['index'] = 0", "of an index term"),
         ("read['dtype'] = 'int32'", "as int32, but it is float32"),
