@@ -102,7 +102,7 @@ def test_an_expression_means_what_numpy_says(text):
     function = eval(f"lambda u, i, f: {text}", {"np": np, "einops": einops})
     arrays = noise(35, 3, dtype="uint8"), noise(35, 3, dtype="int16", seed=1) - 100, noise(35, 3)
     check(function, *arrays, same=assert_close)
-    assert rc.verify(graph_of(function, *arrays))
+    assert rc.verify(graph_of(function, *arrays), backend="numpy")
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "f2", "f4", "f8"])

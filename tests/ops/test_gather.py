@@ -21,7 +21,7 @@ def test_indexing_means_what_numpy_says(text, dtype):
     function, x = eval(f"lambda x, i: {text}", {"np": np}), iota(4, 5, 6, dtype=dtype)
     check(function, x, INDICES)
     check(lambda x: function(x, INDICES), x)
-    assert rc.verify(graph_of(function, x, INDICES))
+    assert rc.verify(graph_of(function, x, INDICES), backend="numpy")
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float32", "float64"])
@@ -95,7 +95,7 @@ def test_scatter_against_a_plain_loop(reduction, dtype, index_shape):
         return rc.ops.scatter(x[::-1], indices, updates.T, reduction=reduction)
 
     check(function, x, indices, updates, expected=expected, same=assert_close)
-    assert rc.verify(graph_of(function, x, indices, updates))
+    assert rc.verify(graph_of(function, x, indices, updates), backend="numpy")
 
 
 def test_reverse_sequence():

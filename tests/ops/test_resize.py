@@ -80,7 +80,7 @@ def test_random_cases_against_onnx_reference(seed):
         return resize(x, sizes, coordinates=coordinates, **shared)
 
     assert check(function, x, expected=expected.astype(x.dtype), same=same).stats.steps == 1
-    assert rc.verify(graph_of(function, x))
+    assert rc.verify(graph_of(function, x), backend="numpy")
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_dilation_against_its_definition(seed):
         return dilation2d(x, weight, strides=(sy, sx), dilations=(dy, dx), padding=padding)
 
     check(function, x, expected=expected.clip(info.min, info.max).astype(dtype))
-    assert rc.verify(graph_of(function, x))
+    assert rc.verify(graph_of(function, x), backend="numpy")
 
 
 def test_same_padding_is_not_zero():
@@ -119,7 +119,9 @@ def test_col2im_against_onnx_and_im2col_as_its_transpose(seed):
     (expected,) = ReferenceEvaluator(node).run(None, {"y": y, "size": np.array(size), "kernel": np.array(kernel)})
     check(lambda y: col2im(y, size, kernel, padding=padding, **options), y, expected=expected, same=assert_close)
     assert np.vdot(columns, y) == pytest.approx(np.vdot(x, expected))
-    assert rc.verify(graph_of(lambda x: col2im(im2col(x, kernel, **options), size, kernel, **options), x))
+    assert rc.verify(
+        graph_of(lambda x: col2im(im2col(x, kernel, **options), size, kernel, **options), x), backend="numpy"
+    )
 
 
 def test_pooling_and_columns_against_torch():
