@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,16 +15,26 @@ from regionc.graph.claims import claimed
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_TABLE: dict[Callable[..., Any], tuple[Callable[..., Any], inspect.Signature]] = {}
+
+class _Traced(NamedTuple):
+    implementation: Callable[..., Any]
+    signature: inspect.Signature
+    meaning: Callable[..., Any] | None
+
+
+_TABLE: dict[Callable[..., Any], _Traced] = {}
 _calling: ContextVar[bool] = ContextVar("calling", default=False)
 
 
-def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
-    """Register what the given NumPy functions do with Tensors. Parameters are named as NumPy names them."""
+def implements(*functions: Callable[..., Any], meaning: Callable[..., Any] | None = None) -> Callable[[F], F]:
+    """Register what the given NumPy functions do with Tensors. Parameters are named as NumPy names them.
+
+    Verification compares each call with the function itself, or with `meaning` if that cannot take every sample.
+    """
 
     def register(implementation: F) -> F:
         for function in functions:
-            _TABLE[function] = implementation, inspect.signature(implementation)
+            _TABLE[function] = _Traced(implementation, inspect.signature(implementation), meaning)
         return implementation
 
     return register
@@ -37,13 +47,13 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     name = "indexing" if function is operator.getitem else f"{getattr(function, '__module__', None) or 'numpy'}.{name}"
     if function not in _TABLE:
         raise TraceError(f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out")
-    implementation, signature = _TABLE[function]
+    implementation, signature, meaning = _TABLE[function]
     with called_as(name):
         try:
             signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TraceError(f"{error}; the traced parameters are {', '.join(signature.parameters)}") from None
-        return claimed(name, function, partial(implementation, *args, **kwargs), args, kwargs)
+        return claimed(name, meaning or function, partial(implementation, *args, **kwargs), args, kwargs)
 
 
 @contextmanager

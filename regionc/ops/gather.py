@@ -207,7 +207,14 @@ def select(x: Any, picks: dict[int, Any], at: int) -> Tensor:
     return gather(x, tuple(map(places.get, range(x.ndim))), extents, indices)
 
 
-@implements(np.take)
+def _numpy_take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    """NumPy wraps an index by subtracting the extent again and again, which for a large one never ends."""
+    if mode == "wrap" and np.size(a, axis):
+        indices = np.fmod(np.asarray(indices).astype(np.int64), np.size(a, axis))
+    return np.take(a, indices, axis, mode=mode)  # type: ignore[call-overload]
+
+
+@implements(np.take, meaning=_numpy_take)
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Tensor:
     a, indices = a if isinstance(a, Tensor) else np.asarray(a), as_indices(indices)
     if axis is None:

@@ -109,3 +109,8 @@ def test_reverse_sequence():
     for bad in -1, 5:
         with pytest.raises(rc.RegioncError, match="out of range"):
             function(x, np.array([1, bad, 1]))
+
+
+def test_an_index_that_wraps_very_often_is_verified():
+    graph = graph_of(lambda x, i: np.take(x, i, mode="wrap"), iota(7), iota(2, dtype="i8"))
+    assert rc.verify(graph, inputs={"x1": np.array([2**62, -(2**62)])}, backend="numpy")
