@@ -15,11 +15,12 @@ import permutations
 import rendering
 import sampling
 import table
+import ufuncs
 
 import regionc as rc
 
 RACES = {"movement": movement.WORKLOADS, "sampling": sampling.WORKLOADS, "rendering": rendering.WORKLOADS}
-REPORTS = {"permutations": permutations.report, "overheads": overheads.report}
+REPORTS = {"permutations": permutations.report, "overheads": overheads.report, "ufuncs": ufuncs.report}
 
 
 def main():

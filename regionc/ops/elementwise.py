@@ -23,6 +23,8 @@ from regionc.ops.reshape import is_weak, operand_of, result_type
 
 _LAST_PLACES = 8
 """Of a maths function: 4 for the executor, and in float64 as many for the NumPy that it is judged by."""
+_MAX_MULTIPLIED = 16
+"""Whole powers up to this are products, where a wider float can absorb their rounding."""
 
 
 def _is_nan(x: Expr) -> Expr:
@@ -120,17 +122,40 @@ class Ufunc(Op):
         return around(exact, _LAST_PLACES * last_place(self.loop[-1]) * np.abs(exact), self.loop[-1])
 
 
+def _float_power(x: Expr, y: Expr, known: float | None) -> Expr:
+    as_numpy = {0: x.like(1), 1: x, 2: x * x, -1: 1 / x, 0.5: x.apply("sqrt")}
+    if known is None:
+        return x.apply("power", y)
+    if known in as_numpy:
+        return as_numpy[known]
+    if known in (3, 4, -2):  # these round at most three times over
+        working = np.promote_types(x.dtype, np.float32)
+    elif known in range(-_MAX_MULTIPLIED, _MAX_MULTIPLIED + 1) and x.dtype != np.float64:
+        working = np.dtype(np.float64)
+    else:
+        return x.apply("power", y)
+    # The inverse comes first, as the inverse of a power that has overflowed may be a subnormal.
+    base = x.astype(working) if known > 0 else 1 / x.astype(working)
+    return _multiplied(base, abs(int(known))).astype(x.dtype)
+
+
+def _multiplied(x: Expr, times: int) -> Expr:
+    """A positive power, by squaring."""
+    if times == 1:
+        return x
+    even = _multiplied(x * x, times // 2)
+    return even * x if times % 2 else even
+
+
 def _power(x: Expr, y: Expr, known: float | None) -> Expr:
     if x.dtype.kind == "f":
-        special = {1: x, 2: x * x, -1: 1 / x, 0.5: x.apply("sqrt")}
-        return special[known] if known in special else x.apply("power", y)
+        return _float_power(x, y, known)
+    if known is not None:
+        return _multiplied(x, int(known)) if known else x.like(1)
     # Square and multiply, over the bits that the exponent can have.
     result = x.like(1)
-    for bit in range(8 * x.dtype.itemsize if known is None else int(known).bit_length()):
-        if known is None:
-            result = (result * x).where(((y >> bit) & 1).astype(BOOL), result)
-        elif int(known) >> bit & 1:
-            result = result * x
+    for bit in range(8 * x.dtype.itemsize):
+        result = (result * x).where(((y >> bit) & 1).astype(BOOL), result)
         x = x * x
     return result
 

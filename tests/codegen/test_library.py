@@ -70,7 +70,7 @@ def test_machine_code_calls_nothing_but_its_imports(name, monkeypatch):
         symbols = undefined_symbols(module, machine) - {STACK_PROBE}
         assert symbols <= library.imports(module).keys()
         called |= symbols
-    assert {"hypotf", "fmod"} <= called
+    assert {"sinf", "pow", "fmod"} <= called
 
 
 @pytest.mark.parametrize("name", TRANSCENDENTALS)

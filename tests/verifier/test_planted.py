@@ -8,7 +8,7 @@ import pytest
 
 import regionc as rc
 from regionc.codegen import patterns as copies
-from regionc.codegen.form import arithmetic
+from regionc.codegen.form import arithmetic, maths
 from regionc.codegen.llvm import operations
 from regionc.externs import squares
 from regionc.externs.triangles import Triangles
@@ -187,15 +187,15 @@ def arithmetic_chain(x, i):
 CHAIN = arithmetic_chain, np.rint(noise(40, 33) * 4) / 4, noise(40, 33, dtype="int32")
 SMOOTH = lambda x: np.log(np.exp(x.T) + 2) * np.tanh(x.T), noise(40, 33)
 CODE_BUGS = {
-    "ln 2 cut short": (SMOOTH, constant(arithmetic, "_LN2_LOW", 0.0), "exp_0"),
+    "ln 2 cut short": (SMOOTH, entry(maths.coefficients.LN2, 4, (355 / 512, 0.0)), "exp_0"),
     "log of a thousandth more": (
         SMOOTH,
-        entry(arithmetic._VECTORISED, "log", lambda x: arithmetic._log(x * 1.001)),
+        entry(maths.FUNCTIONS, "log", lambda x: maths.logarithm.log(x * 1.001)),
         "log_0",
     ),
     "tanh without its sign": (
         SMOOTH,
-        entry(arithmetic._VECTORISED, "tanh", lambda x: arithmetic._tanh(x.op("absolute"))),
+        entry(maths.FUNCTIONS, "tanh", lambda x: maths.hyperbolic.tanh(x.op("absolute"))),
         "tanh_0",
     ),
     "floor as trunc": (CHAIN, entry(operations._INTRINSICS, "floor", ("trunc",)), "floor_0"),

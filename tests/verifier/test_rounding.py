@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.codegen.form import arithmetic
+from regionc.codegen.form import maths
 from regionc.graph.evaluate import evaluate_each
 from regionc.graph.op import each
 from regionc.ops import elementwise
@@ -69,7 +69,7 @@ def test_rounding_that_is_amplified_or_flips_a_threshold_verifies(function, dtyp
 def test_a_small_bug_in_a_step_that_amplifies_rounding_is_found_op_by_op(monkeypatch):
     graph = graph_of(lambda x: np.sin(1e7 * np.exp(x)), noise(999))
     assert "step by step, largest error" in str(rc.verify(graph, backend="native"))
-    monkeypatch.setitem(arithmetic._VECTORISED, "exp", lambda x: arithmetic._exp(x) * 1.00001)
+    monkeypatch.setitem(maths.FUNCTIONS, "exp", lambda x: maths.exponential.exp(x) * 1.00001)
     assert blamed(graph, backend="native")[:2] == ("exp_0", "the native executor")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from regionc.codegen.c.code import Code
 from regionc.codegen.form.kernel import Var
+from regionc.codegen.form.numbers import LIBRARY
 from regionc.ir.operators import COMPARISONS
 from regionc.ir.types import BOOL, DType
 
@@ -132,10 +133,16 @@ class Expressions:
             return f"-{args[0]}"
         if op == "multiply_add":
             return self.multiply_add(args, dtype)
-        if op in _OPERATORS and op != "fmod":
+        if op.startswith(LIBRARY):
+            condition, usual, *operands = args
+            return f"{condition} ? {self._library_call(op.removeprefix(LIBRARY), operands, dtype)} : {usual}"
+        if op in _OPERATORS:
             return f"{args[0]} {_OPERATORS[op]} {args[1]}"
+        return self._library_call(op, args, dtype)
+
+    def _library_call(self, op: str, args: Sequence[str], dtype: DType) -> str:
         self.uses_maths = True
-        return f"{_LIBRARY_NAMES.get(op, op.replace('arc', 'a'))}{'f' * (dtype == _FLOAT32)}({', '.join(args)})"
+        return f"{_LIBRARY_NAMES.get(op, op)}{'f' * (dtype == _FLOAT32)}({', '.join(args)})"
 
     def _bitcast(self, value: str, source: DType, target: DType) -> str:
         result, name = type_name(target), f"{short_name(source)}_as_{short_name(target)}"

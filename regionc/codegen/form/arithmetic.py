@@ -1,9 +1,9 @@
 """NumPy's meaning of each ufunc and cast, in terms of the machine's operations, for every renderer."""
 
-from math import factorial, log
-
 import numpy as np
 
+from regionc.codegen.form.maths import FUNCTIONS
+from regionc.codegen.form.maths.division import floor_divide_by, fmod
 from regionc.codegen.form.numbers import Number
 from regionc.ir.types import BOOL, DType
 
@@ -40,6 +40,11 @@ def _on_integers(name: str, x: Number, *rest: Number) -> Number:
         return x.op(name, y.where(fits, 0)).where(fits, 0)
     if name not in ("floor_divide", "remainder", "fmod"):
         return x.op(name, y)
+    if divisor := y.known:
+        if name == "fmod":
+            return x.like(0) if divisor == -1 else x.op(name, y)
+        quotient = floor_divide_by(x, int(divisor))
+        return quotient if name == "floor_divide" else x - quotient * y
 
     # The machine traps on division by 0, and on the lowest integer over -1.
     traps = y.eq(0) | y.eq(-1) if signed else y.eq(0)
@@ -63,74 +68,20 @@ def _on_floats(name: str, x: Number, *rest: Number) -> Number:
         return first.where(first.ne(first), chosen)
     if name in ("floor_divide", "remainder"):
         return _floor_division(x, *rest)[name == "remainder"]
-    if x.dtype == np.float32 and name in _VECTORISED:
-        return _VECTORISED[name](x)
-    return x.op(name, *rest)
+    if name == "fmod":
+        return fmod(x, *rest)
+    return FUNCTIONS[name](x, *rest) if name in FUNCTIONS else x.op(name, *rest)
 
 
 def _floor_division(x: Number, y: Number) -> tuple[Number, Number]:
     """Python's `divmod`: the quotient is recovered from the exact remainder."""
-    left = x.op("fmod", y)
+    left = fmod(x, y)
     opposite = left.ne(0) & ((y < 0) ^ (left < 0))
     remainder = (left + y).where(opposite, left).where(left.ne(0), x.like(0).op("copysign", y))
     quotient = (x - left) / y - opposite.to(x.dtype)
     whole = quotient.op("floor")
     whole = (whole + 1).where(quotient - whole > 0.5, whole).where(quotient.ne(0), x.like(0).op("copysign", x / y))
     return whole.where(y.ne(0), x / y), remainder
-
-
-def _polynomial(x: Number, coefficients: list[float]) -> Number:
-    """Constant term first."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total.op("multiply_add", x, coefficient)
-    return total
-
-
-_LN2_HIGH = 355 / 512  # so short that its multiples are exact
-_LN2_LOW = log(2) - _LN2_HIGH
-
-
-def _exponential_parts(x: Number) -> tuple[Number, Number]:
-    """k and p such that exp(x) = 2**k · (1 + p), for a float32 that is finite and within ±104."""
-    k = (x * (1 / log(2))).op("rint")
-    r = k.op("multiply_add", -_LN2_LOW, k.op("multiply_add", -_LN2_HIGH, x))
-    return k.to(np.int32), (r * r).op("multiply_add", _polynomial(r, [1 / factorial(n) for n in range(2, 8)]), r)
-
-
-def _power_of_two(k: Number) -> Number:
-    return ((k + 127) << 23).bits(np.float32)
-
-
-def _exp(x: Number) -> Number:
-    k, p = _exponential_parts(x.where(x < 89, 89).where(x > -104, -104))
-    # Two factors, as 2**k alone would leave the normal range at either end.
-    return ((p + 1) * _power_of_two(k >> 1) * _power_of_two(k - (k >> 1))).where(x.eq(x), x)
-
-
-def _tanh(x: Number) -> Number:
-    size = x.op("absolute")
-    k, p = _exponential_parts(size.where(size < 10, 10) * 2)
-    scale = _power_of_two(k)
-    expm1 = scale.op("multiply_add", p, scale - 1)
-    return (expm1 / (expm1 + 2)).op("copysign", x).where(x.eq(x), x)
-
-
-def _log(x: Number) -> Number:
-    subnormal = x < np.finfo(np.float32).tiny
-    raw = (x * 2**23).where(subnormal, x).bits(np.int32)
-    exponent = (raw - int(np.float32(0.5**0.5).view(np.int32))) >> 23
-    m = (raw - (exponent << 23)).bits(np.float32)  # within a factor of √2 of 1
-    s = (m - 1) / (m + 1)
-    log_m = (s * s * s).op("multiply_add", _polynomial(s * s, [2 / n for n in (3, 5, 7, 9)]), s + s)
-    k = (exponent - 23).where(subnormal, exponent).to(np.float32)
-    result = k.op("multiply_add", _LN2_HIGH, k.op("multiply_add", _LN2_LOW, log_m))
-    special = x.like(-np.inf).where(x.eq(0), x.like(np.nan).where(x < 0, x))
-    return result.where((x > 0) & (x < np.inf), special)
-
-
-_VECTORISED = {"exp": _exp, "log": _log, "tanh": _tanh}
-"""The C library does the other functions, one lane at a time."""
 
 
 def cast(x: Number, dtype: DType) -> Number:

@@ -12,6 +12,9 @@ from regionc.codegen.form.kernel import INDEX, Constant, Var
 from regionc.ir.operators import COMPARISONS
 from regionc.ir.types import BOOL, DType
 
+LIBRARY = "library_"
+"""Begins the name of the operation that `Number.or_library` emits. The rest is the name of a ufunc."""
+
 
 def _operator(op: str) -> Callable[["Number", Any], "Number"]:
     return lambda self, other: self.op(op, other)
@@ -31,6 +34,14 @@ class Number:
     @property
     def is_constant(self) -> bool:
         return self.var.op == "constant"
+
+    @property
+    def known(self) -> float | None:
+        """The value of a scalar constant."""
+        if not isinstance(self.var, Constant) or self.var.lanes > 1:
+            return None
+        value: float = self.var.values.item()
+        return value
 
     def like(self, value: Any) -> "Number":
         return value if isinstance(value, Number) else Number(self.b, self.b.constant(np.array([value], self.dtype)))
@@ -64,6 +75,14 @@ class Number:
     def where(self, condition: "Number", otherwise: Any) -> "Number":
         return self._emit("where", self.dtype, condition, self, self.like(otherwise))
 
+    def multiply_add(self, factor: Any, addend: Any) -> "Number":
+        """Rounded once where the machine can, and otherwise twice."""
+        return self.op("multiply_add", factor, addend)
+
+    def or_library(self, condition: "Number", ufunc: str, *operands: "Number") -> "Number":
+        """This, but the C library's result in the lanes where a rare condition holds. Only those pay for a call."""
+        return self._emit(LIBRARY + ufunc, self.dtype, condition, self, *operands)
+
     def any(self) -> Var:
         return self.b.emit("any", BOOL, 1, [self.var])
 
@@ -74,6 +93,14 @@ class Number:
     def _emit(self, name: str, dtype: DType, *operands: "Number") -> "Number":
         lanes = max(operand.var.lanes for operand in operands)
         return Number(self.b, self.b.emit(name, dtype, lanes, [operand.widened(lanes) for operand in operands]))
+
+    def __abs__(self) -> "Number":
+        """Of a float."""
+        return self.op("absolute")
+
+    def __neg__(self) -> "Number":
+        """Of a float."""
+        return self.op("negative")
 
     def __invert__(self) -> "Number":
         return self ^ ~np.zeros((), self.dtype)

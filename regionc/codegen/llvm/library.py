@@ -17,7 +17,7 @@ _EXPORTED_AS = {"hypotf": "_hypotf"} if _IS_WINDOWS else {}
 
 IMPLICIT = (
     *("memcpy", "memmove", "memset"),
-    *("ceil", "ceilf", "floor", "floorf", "fmod", "fmodf", "rint", "rintf", "trunc", "truncf"),
+    *("ceil", "ceilf", "floor", "floorf", "rint", "rintf", "trunc", "truncf"),
 )
 """LLVM calls these in place of instructions that a processor lacks."""
 

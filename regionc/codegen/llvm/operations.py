@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 
 from regionc.codegen.form.kernel import Shuffle, Var
-from regionc.ir.operators import TRANSCENDENTALS
+from regionc.codegen.form.numbers import LIBRARY
 from regionc.ir.types import Array, DType
 
 I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))
@@ -19,7 +19,7 @@ _INSTRUCTIONS = {
     "subtract": ("fsub", "sub", "sub"),
     "multiply": ("fmul", "mul", "mul"),
     "divide": ("fdiv", "sdiv", "udiv"),
-    "fmod": ("frem", "srem", "urem"),
+    "fmod": ("", "srem", "urem"),
     "quotient": ("", "udiv", "udiv"),
     "modulo": ("", "urem", "urem"),
     "bitwise_and": ("", "and_", "and_"),
@@ -90,8 +90,8 @@ def operation(b: ir.IRBuilder, var: Var, args: Sequence[Any]) -> Any:
     if var.op in _PREDICATES:
         floats = b.fcmp_unordered if var.op == "not_equal" else b.fcmp_ordered
         return (floats, b.icmp_signed, b.icmp_unsigned)[family](_PREDICATES[var.op], *args)
-    if var.op in TRANSCENDENTALS:
-        return _library_call(b, var, args)
+    if var.op.startswith(LIBRARY):
+        return _or_library(b, var, *args)
     match var.op:
         case "where":
             return b.select(*args)
@@ -107,14 +107,28 @@ def operation(b: ir.IRBuilder, var: Var, args: Sequence[Any]) -> Any:
     raise NotImplementedError(var.op)
 
 
-def _library_call(b: ir.IRBuilder, var: Var, args: Sequence[Any]) -> Any:
-    name = var.op.replace("arc", "a").replace("power", "pow") + ("f" if var.dtype == np.float32 else "")
+def _or_library(b: ir.IRBuilder, var: Var, condition: Any, usual: Any, *operands: Any) -> Any:
+    name = var.op.removeprefix(LIBRARY).replace("power", "pow") + ("f" if var.dtype == np.float32 else "")
+    flags = b.bitcast(condition, ir.IntType(var.lanes))
+    before, rare, after = b.block, b.append_basic_block(), b.append_basic_block()
+    b.cbranch(b.icmp_unsigned("!=", flags, flags.type(0)), rare, after).set_weights([1, 9999])
+    b.position_at_end(rare)
     if var.lanes == 1:
-        return call(b, name, type_of(var.dtype), *args)
-    result = type_of(var.dtype, var.lanes)(ir.Undefined)
-    for lane in map(I32, range(var.lanes)):
-        element = call(b, name, type_of(var.dtype), *(b.extract_element(arg, lane) for arg in args))
-        result = b.insert_element(result, element, lane)
+        mended = call(b, name, usual.type, *operands)
+        b.branch(after)
+    else:  # a loop over the lanes whose flags are set
+        pending, so_far = b.phi(flags.type), b.phi(usual.type)
+        lane = b.cttz(pending, I1(1))
+        element = call(b, name, type_of(var.dtype), *(b.extract_element(operand, lane) for operand in operands))
+        mended, rest = b.insert_element(so_far, element, lane), b.and_(pending, b.sub(pending, flags.type(1)))
+        for phi, first, following in (pending, flags, rest), (so_far, usual, mended):
+            phi.add_incoming(first, before)
+            phi.add_incoming(following, rare)
+        b.cbranch(b.icmp_unsigned("!=", rest, flags.type(0)), rare, after)
+    b.position_at_end(after)
+    result = b.phi(usual.type)
+    result.add_incoming(usual, before)
+    result.add_incoming(mended, rare)
     return result
 
 
