@@ -15,6 +15,7 @@ from regionc.ir.operators import identity_of
 from regionc.ir.types import Array, DType, TensorType
 from regionc.ir.value import Value
 from regionc.ops.meanings import windows as meaning
+from regionc.ops.separable import pays_to_separate, separated
 from regionc.ops.sliding import Patch, Slide, over_windows, slid_type, slides
 
 
@@ -37,6 +38,8 @@ class Morphology(Op):
     reduction: str
     window: tuple[Slide, ...]
     channels: int
+    is_flat: bool = False
+    """Whether the weights are one value, whose addition keeps the taps in order. It can then be added last."""
 
     @property
     def kind(self) -> str:
@@ -52,20 +55,36 @@ class Morphology(Op):
         narrow = dtype.kind != "f" and dtype.itemsize < 8
         working = np.dtype(f"i{2 * dtype.itemsize}") if narrow else dtype
 
-        def body(patch: Patch) -> Expr:
+        def weighted(patch: Patch) -> Expr:
             tap, offset = (
                 patch.tap.astype(working),
                 patch.loops.along(weight, [self.channels, *patch.tap_axes]).astype(working),
             )
-            value = tap + offset if self.reduction == "max" else tap - offset
-            result = patch.masked(value, identity_of(self.reduction, working)).reduce(self.reduction)
+            return tap + offset if self.reduction == "max" else tap - offset
+
+        def finished(patch: Patch, result: Expr) -> Expr:
             result = result.clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype) if narrow else result
             return or_if_empty(patch, self.window, result, finite_identity(self.reduction, dtype))
 
+        def body(patch: Patch) -> Expr:
+            value = patch.masked(weighted(patch), identity_of(self.reduction, working))
+            return finished(patch, value.reduce(self.reduction))
+
+        if self.is_flat and pays_to_separate(x.type, self.window):
+            whole = separated(x, self.window, self.reduction, dtype)
+            return whole.loops.result(finished(whole, weighted(whole)))
         return over_windows(x, self.window, self.shape(x.type, weight.type), body)
 
     def reference(self, x: Array, weight: Array) -> Array:
         return meaning.morphed(x, weight, self.window, self.channels, self.reduction == "max")
+
+
+def _is_flat(weight: Array | None, dtype: DType) -> bool:
+    if weight is None or not weight.size or weight.dtype.kind not in "biuf" or (weight != weight.flat[0]).any():
+        return False
+    if dtype.kind == "f":
+        return abs(float(weight.flat[0])) <= float(np.finfo(dtype).max)  # infinities of both signs would make a NaN
+    return dtype.itemsize < 8 or not weight.flat[0]  # 64-bit integers wrap
 
 
 def _morphology(reduction: str, x: Any, weight: Any, strides: Any, dilations: Any, padding: Any, layout: str) -> Any:
@@ -79,10 +98,12 @@ def _morphology(reduction: str, x: Any, weight: Any, strides: Any, dilations: An
         known = known_value(weight)
         if not np.can_cast(weight.dtype, x.dtype) and (known is None or (known.astype(x.dtype) != known).any()):
             raise ShapeError(f"expected weights that {x.dtype} can hold, got {weight.dtype}")
+    is_flat = _is_flat(known_value(weight), x.dtype)
     weight = (weight if channels == 1 else weight.transpose(2, 0, 1)).astype(x.dtype)
     lengths = {axis: x.shape[axis] for axis in map(layout.index, "HW")}
     window = slides(lengths, weight.shape[1:], strides, dilations, padding)
-    return apply(Morphology(reduction, window, channels), x, weight if reduction == "max" else weight[:, ::-1, ::-1])
+    op = Morphology(reduction, window, channels, is_flat)
+    return apply(op, x, weight if reduction == "max" else weight[:, ::-1, ::-1])
 
 
 @operation("x", "weight", meaning=meaning.dilation2d)

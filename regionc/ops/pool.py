@@ -18,7 +18,8 @@ from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import windows as meaning
 from regionc.ops.morphology import finite_identity, or_if_empty
-from regionc.ops.reduce import accumulated, sum_error
+from regionc.ops.reduce import accumulator, sum_error
+from regionc.ops.separable import pays_to_separate, separated
 from regionc.ops.sliding import Fit, Patch, Slide, over_windows, slid_type, slides, tap_count
 
 
@@ -36,10 +37,17 @@ class MaxPool(_Pool):
         return slid_type(x, self.window)
 
     def geometry(self, x: Value) -> Value:
-        def body(patch: Patch) -> Expr:
-            greatest = patch.masked(patch.tap, identity_of("max", x.type.dtype)).reduce("max")
-            return or_if_empty(patch, self.window, greatest, finite_identity("max", x.type.dtype))
+        dtype = x.type.dtype
 
+        def finished(patch: Patch, greatest: Expr) -> Expr:
+            return or_if_empty(patch, self.window, greatest, finite_identity("max", dtype))
+
+        def body(patch: Patch) -> Expr:
+            return finished(patch, patch.masked(patch.tap, identity_of("max", dtype)).reduce("max"))
+
+        if pays_to_separate(x.type, self.window):
+            whole = separated(x, self.window, "max", dtype)
+            return whole.loops.result(finished(whole, whole.tap))
         return over_windows(x, self.window, self.shape(x.type), body)
 
     def reference(self, x: Array) -> Array:
@@ -94,12 +102,19 @@ class AveragePool(_Pool):
         return np.maximum(1, slide.taps_within(low, high))
 
     def geometry(self, x: Value) -> Value:
-        def body(patch: Patch) -> Expr:
-            tap = patch.tap.astype(np.promote_types(x.type.dtype, np.float32))
-            total = accumulated(patch.masked(tap, 0), "sum", tap_count(self.window))
+        floating = np.promote_types(x.type.dtype, np.float32)
+        wide = accumulator(floating, "sum", tap_count(self.window))
+
+        def finished(patch: Patch, total: Expr) -> Expr:
             counts = [patch.per_output(k, self._counts(s).astype(total.dtype)) for k, s in enumerate(self.window)]
             return (total / reduce(Expr.__mul__, counts)).rounded(x.type.dtype)
 
+        def body(patch: Patch) -> Expr:
+            return finished(patch, patch.masked(patch.tap.astype(floating), 0).astype(wide).reduce("sum"))
+
+        if pays_to_separate(x.type, self.window):
+            whole = separated(x, self.window, "sum", wide)
+            return whole.loops.result(finished(whole, whole.tap))
         return over_windows(x, self.window, self.shape(x.type), body)
 
     def reference(self, x: Array) -> Array:

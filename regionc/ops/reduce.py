@@ -19,16 +19,20 @@ from regionc.ir.rounding import Bounds, around, last_place, unless_overflowing
 from regionc.ir.types import BOOL, Array, DType, TensorType, movable_dtype
 from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
+from regionc.ops.partials import blocks_for, partials
 
 _SHORT_SUM = 256
 
 
+def accumulator(dtype: DType, reduction: str, count: int) -> DType:
+    """For a float sum or product, a dtype wide enough that its error does not grow with `count`."""
+    if dtype.kind != "f" or reduction not in ("sum", "prod"):
+        return dtype
+    return np.promote_types(dtype, np.float64 if count > _SHORT_SUM and reduction == "sum" else np.float32)
+
+
 def accumulated(x: Expr, reduction: str, count: int) -> Expr:
-    """A float sum or product, in a dtype wide enough that its error does not grow with `count`."""
-    if x.dtype.kind != "f" or reduction not in ("sum", "prod"):
-        return x.reduce(reduction)
-    wide = np.float64 if count > _SHORT_SUM and reduction == "sum" else np.float32
-    return x.astype(np.promote_types(x.dtype, wide)).reduce(reduction)
+    return x.astype(accumulator(x.dtype, reduction, count)).reduce(reduction)
 
 
 def sum_error(count: int, dtype: DType) -> float:
@@ -61,11 +65,16 @@ class Reduce(Op):
         return TensorType(tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes), self.dtype)
 
     def geometry(self, x: Value) -> Value:
+        reduction = "sum" if self.name == "mean" else self.name
+        count = prod(x.shape[axis] for axis in self.axes)
+        element, wide = self.dtype, accumulator(self.dtype, reduction, count)
+        # A partial product could leave the range that the whole one stays in.
+        if not (reduction == "prod" and self.dtype.kind == "f"):
+            while blocks := blocks_for(x, self.axes):
+                x, element = partials(x, blocks, reduction, element, wide), wide
         order = [*(axis for axis in range(x.type.rank) if axis not in self.axes), *self.axes]
         loops = Loops(self.shape(x.type).shape, reduce=(x.shape[axis] for axis in self.axes))
-        count = prod(x.shape[axis] for axis in self.axes)
-        element = loops.read(x, (x.strides[axis] for axis in order)).astype(self.dtype)
-        total = accumulated(element, "sum" if self.name == "mean" else self.name, count)
+        total = loops.read(x, (x.strides[axis] for axis in order)).astype(element).astype(wide).reduce(reduction)
         if self.name == "mean":
             total = (total if total.dtype.kind == "f" else total.astype(np.float64)) / count
         return loops.result(total.astype(self.dtype))
