@@ -18,7 +18,7 @@ class Provenance:
         return Provenance(table, (1 << len(table)) - 1)
 
     def __or__(self, other: "Provenance") -> "Provenance":
-        return Provenance(self.table, self.bits | other.bits)
+        return Provenance(self.table or other.table, self.bits | other.bits)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -38,12 +38,24 @@ class Costs:
     """The time that some things take, counted in simple operations on one element."""
 
     transcendental: int = 12
+    division: int = 4
     store: int = 48
-    """Storing an element and reading it back."""
+    cached_store: int = 12
+    """Storing an element and reading it back: through memory, and within the second-level cache."""
+    step: int = 50_000
+    """Starting a step, and waiting for its last thread."""
     hidden: int = 8
     """What hides behind an element's memory traffic."""
     task: int = 1 << 16
     """The least work that is worth handing to another thread."""
+    kernel: int = 150_000_000
+    kernel_term: int = 10_000_000
+    """Compiling a nest, and what each of its terms adds."""
+    free_compilation: int = 4_000_000_000
+    """So much compiling for one tensor is not worth a second pass over it."""
+    runs: int = 100
+    """How many runs share the rest."""
+    per_microsecond: int = 50_000
 
 
 @attrs.frozen

@@ -141,13 +141,17 @@ class Scatter(_Indexed):
             if self.sources[axis] != rank - 1 or self.extents[rank - 1] != x.shape[axis] or joint[rank - 1] > 1:
                 break
             rank, width = rank - 1, width * x.shape[axis]
+        combine = "set" if self.reduction == "none" else self.reduction
+        if self.picked == [0] and width == x.strides[0] and not any(strides[:rank]):
+            (index,) = indices
+            if index.type.dtype == INT64 and index.type.size * width == updates.type.size:  # they are the rows
+                return scattered(x, index, updates, width, combine)
         loops = Loops((*self.extents[:rank], *[1] * (len(self.extents) - rank)))
         row = loops.constant(0, INT64)
         for axis in range(rank):
             row += loops.along(np.arange(self.extents[axis]) * (strides[axis] // width), [axis]) if strides[axis] else 0
         for index, axis in zip(indices, self.picked, strict=True):
             row += loops.operand(index).index(x.shape[axis]) * (x.strides[axis] // width)
-        combine = "set" if self.reduction == "none" else self.reduction
         return scattered(x, loops.result(row), updates, width, combine)
 
     def reference(self, x: Array, updates: Array, *indices: Array) -> Array:

@@ -1,7 +1,7 @@
 """Compose each virtual tensor with those that it reads, so that nests read only stored tensors."""
 
 from collections import Counter, defaultdict
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import attrs
 
@@ -13,8 +13,11 @@ from regionc.ir.rejoin import rejoin
 from regionc.ir.value import Returned, Value, Virtual
 from regionc.passes import payoff
 from regionc.passes.definition import Definition
+from regionc.passes.demand import demand_of
+from regionc.passes.effort import Chain, Patience, budget_for
 from regionc.passes.lowered import Lowered
 from regionc.passes.options import Options
+from regionc.passes.payoff import Declined
 from regionc.passes.substitute import CutAxisError, substitute
 from regionc.passes.widen import widened
 from regionc.progress import track
@@ -24,12 +27,6 @@ Nests: TypeAlias = list[Nest[Value]]
 
 _MAX_RETREAT = 16
 """How many values back fusion looks for a better one to store."""
-
-
-class Declined(NamedTuple):
-    """A fusion that was not made."""
-
-    reason: str
 
 
 def fuse(lowered: Lowered, options: Options) -> Lowered:
@@ -45,11 +42,14 @@ class _Fusion:
         self.definitions: dict[Value, Definition] = {}
         self._lowered = lowered
         self._across_ops = options.across_ops
-        self._target = options.target
+        self._patience = Patience(options.target)
         self._node_names = [node.name for node in lowered.nodes]
         self._stored = set(lowered.outputs.values())
-        self._demand: Counter[Value] = Counter()
-        self._chains: dict[Value, payoff.Chain] = {}
+        self._demands = demand_of(lowered)
+        self._repeated: dict[Value, Declined] = {}
+        """The values that are not worth repeating in their uses, and why."""
+        self._reads: Counter[Value] = Counter()
+        self._chains: dict[Value, Chain] = {}
         self._depths: Counter[Value] = Counter()
         for value in lowered.values:
             if isinstance(value, Returned):
@@ -57,15 +57,17 @@ class _Fusion:
             elif isinstance(value, Virtual):
                 for nest in value.nests:
                     for read in nest.formula.reads:
-                        self._demand[read.buffer] += nest.box.volume
+                        self._reads[read.buffer] += nest.box.volume
 
     def define(self, value: Virtual) -> None:
         nests = self._resolve(self._own_nests(value), value, _MAX_RETREAT)
         self.definitions[value] = Definition(value, nests)
+        if declined := payoff.repetition(self.definitions[value], self._demands[value], self._patience.target):
+            self._repeated[value] = declined
         sources = value.sources
         self._depths[value] = 1 + max((self._depths[source] for source in sources), default=0)
         fused = (self._chains[s] for s in sources if s in self._chains and s not in self._stored)
-        self._chains[value] = max(fused, default=payoff.Chain()).then(nests)
+        self._chains[value] = max(fused, default=Chain()).then(nests, len(value.nests))
 
     def _own_nests(self, value: Virtual) -> Nests:
         """The nests that the geometry computer gave, marked with their node."""
@@ -98,12 +100,14 @@ class _Fusion:
         is_stored = value in self._stored
         if is_stored and computes(producer.nests):
             return readers
-        fused = self._compose(readers, producer)
+        fused = self._fused(readers, value)
         if not isinstance(fused, Declined):
             # A tensor that is stored anyway is read as it lies, unless reading through it is as simple.
             return readers if is_stored and len(fused) > len(readers) else fused
 
         if not is_stored:
+            if fused.is_over_budget:
+                self._patience.halve()
             if self._across_ops and (past := self._past_crops(readers, value)):
                 return past
             if retreat and (past := self._past_expansion(readers, value, retreat)):
@@ -126,7 +130,7 @@ class _Fusion:
             if isinstance(stepped, Declined):
                 return None
             readers, value = stepped, before
-            fused = self._compose([widened(nest, value) for nest in readers], self.definitions[value])
+            fused = self._fused([widened(nest, value) for nest in readers], value)
             if not isinstance(fused, Declined):
                 return fused
         return None
@@ -139,24 +143,33 @@ class _Fusion:
         stepped = self._one_step_back(readers, value)
         return None if isinstance(stepped, Declined) or not _has_grown(value, retreat) else stepped
 
+    def _fused(self, readers: Nests, value: Virtual) -> Nests | Declined:
+        if value in self._repeated:
+            return self._repeated[value]
+        return self._compose(readers, self.definitions[value])
+
     def _one_step_back(self, readers: Nests, value: Virtual) -> Nests | Declined:
         return self._compose(readers, Definition(value, self._own_nests(value)))
 
     def _compose(self, readers: Nests, producer: Definition) -> Nests | Declined:
         value = producer.value
-        if self._chains[value].is_exhausted(self._depths[value]) and not producer.alias:
-            return Declined("the chain before it has used up its work budget")
-        if reason := payoff.recomputation(readers, producer, self._demand[value], self._target):
-            return Declined(reason)
-        budget = payoff.budget_for(len(readers), len(producer.nests))
+        chain = self._chains[value]
+        if not producer.alias:
+            if not self._patience.allows(chain):
+                return Declined("the chain before it has broken into too many Regions", is_over_budget=True)
+            if chain.is_too_long(self._depths[value]):
+                return Declined("the chain before it has used up its work budget")
+        if declined := payoff.never_repeated(readers, producer, self._reads[value]):
+            return declined
+        budget = budget_for(len(readers), len(producer.nests))
         try:
             fused = rejoin(part for nest in readers for part in substitute(nest, producer, budget))
         except OverBudgetError:
-            return Declined("composing the two exceeds the work budget")
+            return Declined("composing the two exceeds the work budget", is_over_budget=True)
         except CutAxisError:
             return Declined("its Regions change along an axis that is reduced over or indexed")
-        reason = "" if producer.alias else payoff.objection(readers, producer, fused, self._target)
-        return Declined(reason) if reason else fused
+        declined = None if producer.alias else payoff.objection(readers, producer, fused, self._patience.target)
+        return declined or fused
 
 
 def _has_grown(value: Value, depth: int) -> bool:

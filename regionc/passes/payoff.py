@@ -1,90 +1,114 @@
-"""When fusion pays, and how much work it may take. docs/benchmarks.md has the measurements behind the rule."""
+"""When fusion pays. docs/benchmarks.md has the measurements behind the rule."""
 
 from collections.abc import Sequence
-from math import isqrt, prod
+from math import isqrt
 from typing import NamedTuple, TypeAlias
 
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest, computes
-from regionc.ir.operators import TRANSCENDENTALS
 from regionc.ir.target import Costs, Target
-from regionc.ir.terms import Apply, Read, Reduction
+from regionc.ir.terms import Read
 from regionc.ir.value import Value
+from regionc.passes import estimate
 from regionc.passes.definition import Definition
-from regionc.regions.cut import Budget
+from regionc.passes.demand import Demand, points_apart_from_broadcasts
+from regionc.passes.effort import MAX_REGIONS
 
-MAX_REGIONS = 512
 MAX_NESTS = 48
 MAX_TERMS = 512
 MAX_REREADS = 8
 
-_DEEP = 256
-
 Nests: TypeAlias = Sequence[Nest[Value]]
 
 
-def budget_for(consumers: int, producers: int) -> Budget:
-    """Work is bounded by the number of Regions, and never by the size of a tensor."""
-    return Budget(4 * MAX_REGIONS + 64 * (consumers + producers))
+class Declined(NamedTuple):
+    """A fusion that was not made."""
+
+    reason: str
+    is_over_budget: bool = False
+    """Whether it would have taken too long to plan or to compile."""
 
 
-class Chain(NamedTuple):
-    """The work of carrying many nests through op after op. Storing one tensor starts it afresh.
+def repetition(producer: Definition, demand: Demand, target: Target) -> Declined | None:
+    """Whether repeating a value in all its uses would take longer than storing it."""
+    if producer.alias or demand.times <= 1:
+        return None
+    costs, formulas = target.costs, _computing(producer.nests)
+    cost = max((estimate.per_element(formula, costs) for formula in formulas), default=0)
+    running = max(0, cost - costs.hidden) * (demand.evaluations - demand.elements)
+    compiling = _compiling_copies(producer.nests, demand.copies, costs) if formulas or demand.computes else 0
+    storing = estimate.storing(demand.elements, producer.value.type, target)
+    if running + compiling <= storing:
+        return None
+    if running > compiling:
+        what = f"each of its elements would be computed {_rounded(demand.times)} times"
+        return Declined(_outweighs(what, running, storing, costs))
+    what = f"its nests would be compiled in {_rounded(demand.copies)} places"
+    return Declined(_outweighs(what, compiling, storing, costs), is_over_budget=True)
 
-    That keeps the time to plan a long chain close to that of one whose every tensor is a single Region.
-    """
 
-    work: int = 0
-    length: int = 0
-
-    def then(self, nests: Nests) -> "Chain":
-        terms = sum(len(formula.terms) for formula in _computing(nests))
-        return Chain(self.work + max(0, len(nests) - 2) + terms // 32, self.length + 1)
-
-    def is_exhausted(self, depth: int) -> bool:
-        """`depth` counts the tensors since an input or a call, stored or not. Far down, chains are cut sooner."""
-        share = min(1, _DEEP / depth)
-        return self.length > max(4, 48 * share) and self.work > 256 * share**2
+def _compiling_copies(nests: Nests, copies: float, costs: Costs) -> float:
+    """Each copy lies a little apart from the others, and so moves the borders between the nests."""
+    if copies <= 1:
+        return 0
+    count = len(nests) + copies if len(nests) > 1 else 1
+    terms = copies * sum(len(nest.formula.terms) + 1 for nest in nests) / len(nests)
+    return estimate.compiling(count, count * terms, costs) - estimate.compiling_nests(nests, costs)
 
 
-def recomputation(consumers: Nests, producer: Definition, demand: int, target: Target) -> str:
-    """Why the producer's arithmetic should not move into the consumers, or "" if it may.
+def _outweighs(what: str, fusing: float, storing: float, costs: Costs) -> str:
+    fused, stored = estimate.duration(fusing, costs), estimate.duration(storing, costs)
+    return f"{what}, at about {fused} a run; storing it takes {stored}"
 
-    `demand` is how many of its elements all its readers read together.
+
+def _rounded(times: float) -> str:
+    return f"{round(times, 1):g}"
+
+
+def never_repeated(consumers: Nests, producer: Definition, reads: int) -> Declined | None:
+    """Whether it is a reduction or an interpolation that cannot move into the consumers.
+
+    `reads` is how many of its elements all its readers read together.
     """
     value, formulas = producer.value, _computing(producer.nests)
-    if not formulas:
-        return ""
-    reads = [(nest, read) for nest in consumers for read in _reads_of(nest, value)]
-    evaluations = sum(nest.box.volume for nest, _ in reads)
-    distinct = sum(_points_apart_from_broadcasts(nest, read) for nest, read in reads)
-    times = evaluations / min(distinct, value.type.size)
-    if any(formula.reduces for formula in formulas):
-        if any(nest.formula.reduces or len(_reads_of(nest, value)) > 1 for nest in consumers):
-            return "one nest cannot hold two reductions over different axes"
-        times = max(times, demand / value.type.size)
-    elif not any(map(_interpolates, formulas)):
-        cost = max(_cost(formula, target.costs) for formula in formulas)
-        if cost <= target.costs.hidden or cost * (times - 1) <= target.costs.store:
-            return ""
-    return f"each of its elements would be computed {round(times, 1):g} times" if times > 1 else ""
+    reduces = any(formula.reduces for formula in formulas)
+    if not (reduces or any(map(_interpolates, formulas))):
+        return None
+    if reduces and any(nest.formula.reduces or len(_reads_of(nest, value)) > 1 for nest in consumers):
+        return Declined("one nest cannot hold two reductions over different axes")
+    own = [(nest, read) for nest in consumers for read in _reads_of(nest, value)]
+    distinct = sum(points_apart_from_broadcasts(nest, read) for nest, read in own)
+    times = sum(nest.box.volume for nest, _ in own) / min(distinct, value.type.size)
+    if reduces:
+        times = max(times, reads / value.type.size)
+    return Declined(f"each of its elements would be computed {_rounded(times)} times") if times > 1 else None
 
 
-def objection(consumers: Nests, producer: Definition, fused: Nests, target: Target) -> str:
-    """Why `fused` is worse than storing the producer, or "" if it is not."""
+def objection(consumers: Nests, producer: Definition, fused: Nests, target: Target) -> Declined | None:
+    """Whether `fused` is worse than storing the producer."""
     formulas = _computing(fused)
     if len(fused) > _most_nests(len(consumers), len(producer.nests), fused):
-        return f"fusing would make {len(fused)} Regions from {len(consumers)} and {len(producer.nests)}"
+        return Declined(
+            f"fusing would make {len(fused)} Regions from {len(consumers)} and {len(producer.nests)}",
+            is_over_budget=True,
+        )
     longest = max((len(formula.terms) for formula in formulas), default=0)
     if longest > MAX_TERMS and computes(consumers) and computes(producer.nests):
-        return f"the formula would grow to {longest} terms"
+        return Declined(f"the formula would grow to {longest} terms")
 
     type = producer.value.type
+    if formulas:
+        costs = target.costs
+        apart = estimate.compiling_nests(consumers, costs) + estimate.compiling_nests(producer.nests, costs)
+        compiling, storing = estimate.compiling_nests(fused, costs) - apart, estimate.storing(type.size, type, target)
+        if compiling > storing:
+            what = f"fusing would leave {len(formulas)} nests to compile"
+            return Declined(_outweighs(what, compiling, storing, costs), is_over_budget=True)
     if type.nbytes > target.caches.l2 and not formulas and _is_strided(producer.nests):
-        points = sum(_points_apart_from_broadcasts(nest, read) for nest in consumers for read in nest.formula.reads)
+        points = sum(points_apart_from_broadcasts(nest, read) for nest in consumers for read in nest.formula.reads)
         if (rereads := points // type.size) >= MAX_REREADS:
-            return f"its windows would repeat a strided read {rereads} times"
-    return ""
+            return Declined(f"its windows would repeat a strided read {rereads} times")
+    return None
 
 
 def _most_nests(consumers: int, producers: int, fused: Nests) -> int:
@@ -110,18 +134,7 @@ def _interpolates(formula: Formula[Value]) -> bool:
     return len(taps) > len({buffer for buffer, _ in taps})
 
 
-def _cost(formula: Formula[Value], costs: Costs) -> int:
-    operations = (term for term in formula.terms if isinstance(term, Apply | Reduction))
-    return sum(costs.transcendental if term.op in TRANSCENDENTALS else 1 for term in operations)
-
-
 def _is_strided(nests: Nests) -> bool:
     """Whether the largest of them skips elements as it reads along its innermost loop."""
     largest = max(nests, key=lambda nest: nest.box.volume)
     return any(abs(stride) > 1 for read in largest.reads[:1] for stride in read.address.strides[-1:])
-
-
-def _points_apart_from_broadcasts(nest: Nest[Value], read: Read[Value]) -> int:
-    if read.indices:
-        return nest.box.volume
-    return prod(count for count, stride in zip(nest.counts, nest.address(read).strides, strict=True) if stride)

@@ -7,6 +7,7 @@ from regionc.graph.graph import Graph
 from regionc.ir.value import Argument
 from regionc.passes.arena import place
 from regionc.passes.assemble import Built, assemble
+from regionc.passes.bounds import bounds
 from regionc.passes.dump import Dump, Printable
 from regionc.passes.fit import fit
 from regionc.passes.fuse import fuse
@@ -36,6 +37,7 @@ def build(graph: Graph, options: Options) -> Built:
     listing = run(simplify, graph)
     lowered = run(lower, listing)
     lowered = run(fuse, lowered)
+    lowered = run(bounds, lowered)
     lowered = run(tile, lowered)
     program, holds = run(assemble, lowered)
     program = run(schedule, program)

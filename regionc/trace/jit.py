@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial, update_wrapper
 from itertools import repeat
+from operator import attrgetter
 from types import MethodDescriptorType, MethodType
 from typing import Any, overload
 
@@ -30,7 +31,7 @@ from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, thread_count
 from regionc.trace.randomness import without_draws
 from regionc.trace.reach import package_of
-from regionc.trace.trees import LEAF, Tree, flatten, leaf_names, matching, rebuild
+from regionc.trace.trees import LEAF, Tree, are_plain_arrays, flatten, leaf_names, matching, rebuild
 
 CACHE_SIZE = 128
 """How many traces one function keeps. The least recently used goes first."""
@@ -68,6 +69,18 @@ def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any])
         return flatten((args, kwargs), leaves)
     except RecursionError:
         raise TraceError("an argument contains itself, or is nested too deeply to be searched for arrays") from None
+
+
+def _key(tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> Hashable:
+    key: Hashable = tuple(map(attrgetter("shape", "dtype", "strides"), arrays))
+    positional, keywords = tree.children
+    if keywords.children or any(child is not LEAF for child in positional.children):
+        key = tree, key
+    if torch_positions:  # they have their own trace, as it may warn
+        key = torch_positions, key
+    if mode := float_mode():  # constants are rounded in the mode of the trace
+        key = mode, key
+    return key
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -127,7 +140,7 @@ class Jitted:
                 return rebuild(trace.result, iter(replayed))
         leaves: list[Any] = []
         tree = _flattened(args, kwargs, leaves)
-        if any(isinstance(leaf, Tensor) for leaf in leaves):
+        if Tensor in map(type, leaves):
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
             return self._function(*args, **kwargs)
@@ -193,15 +206,11 @@ class Jitted:
         return self._traces.peek((mode, key)) if mode else None
 
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
-        arrays = list(map(self._array, leaves))
-        key: Hashable = tuple([(array.shape, array.dtype, array.strides) for array in arrays])
-        positional, keywords = tree.children
-        if keywords.children or any(child is not LEAF for child in positional.children):
-            key = tree, key
-        if torch_positions := self._torch_positions(leaves):  # they have their own trace, as it may warn
-            key = torch_positions, key
-        if mode := float_mode():  # constants are rounded in the mode of the trace
-            key = mode, key
+        # Plain arrays like those of a known trace need no conversion, and a long list of them no call for each.
+        if are_plain_arrays(leaves) and (trace := self._traces.peek(_key(tree, leaves, ()))):
+            return leaves, trace
+        arrays, torch_positions = list(map(self._array, leaves)), self._torch_positions(leaves)
+        key = _key(tree, arrays, torch_positions)
         return arrays, self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
 
     def _trace(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:

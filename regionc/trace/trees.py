@@ -1,7 +1,7 @@
 """Separating nested arguments and results into their arrays and a hashable rest."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ class Tree(NamedTuple):
 
 
 LEAF = Tree(None)
+_MANY = 4
 
 
 class _Attributes(NamedTuple):
@@ -36,12 +37,20 @@ class _Attributes(NamedTuple):
     """Whether it is a dict that serves as its own `__dict__`."""
 
 
+def are_plain_arrays(values: Iterable[Any]) -> bool:
+    """Found with no call for each."""
+    return set(map(type, values)) == {np.ndarray}
+
+
 def flatten(value: Any, leaves: list[Any]) -> Tree:
     """Append the arrays and Tensors in `value` to `leaves`."""
     kind = type(value)
     if kind in ATOMS:
         return Tree(kind, fixed=value)
     if kind is tuple or kind is list:
+        if len(value) > _MANY and are_plain_arrays(value):
+            leaves += value
+            return Tree(kind, (LEAF,) * len(value))
         return Tree(kind, tuple([flatten(item, leaves) for item in value]))
     if kind is dict:
         return _flatten_dict(value, leaves)

@@ -1,0 +1,91 @@
+"""How often each value would be evaluated, if it were fused into all its readers.
+
+Readers that meet again in one formula at the same address, as in `x * sigmoid(x)`, share one evaluation. So the pass
+goes backwards, and follows each value's *uses* through the ops that read it element for element.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from math import prod
+from typing import NamedTuple
+
+from regionc.ir.nest import Nest, computes
+from regionc.ir.terms import Read
+from regionc.ir.value import Value, Virtual
+from regionc.passes.lowered import Lowered
+
+
+class Use(NamedTuple):
+    """One place where a value's formula would be written out."""
+
+    evaluations: float
+    elements: float
+    """How many of those differ, apart from broadcasts."""
+    computes: bool
+    """Whether the place is in arithmetic, which needs a kernel, and not only in Regions."""
+
+
+class Demand(NamedTuple):
+    """All the uses of a value together."""
+
+    evaluations: float
+    elements: float
+    """How many of its elements are needed."""
+    copies: float
+    """In how many uses the average one of those is."""
+    computes: bool
+
+    @property
+    def times(self) -> float:
+        return self.evaluations / self.elements if self.elements else 0
+
+
+def demand_of(lowered: Lowered) -> dict[Value, Demand]:
+    uses: dict[Value, dict[Hashable, Use]] = defaultdict(dict)
+    for value in lowered.outputs.values():
+        uses[value][value] = _stored(value)
+    demands = {}
+    for value in reversed(lowered.values):
+        own = uses.pop(value)
+        demands[value] = demand = _total(value, list(own.values()))
+        if not isinstance(value, Virtual):
+            for source in value.sources:
+                uses[source][source] = _stored(source)
+            continue
+        # With several uses, it is weighed for storing itself. What it reads then counts it once.
+        place = next(iter(own)) if len(own) == 1 else value
+        for (source, key), use in _uses_by(value, place, demand).items():
+            uses[source][key] = max(use, uses[source].get(key, use))
+    return demands
+
+
+def _stored(value: Value) -> Use:
+    return Use(value.type.size, value.type.size, computes=False)
+
+
+def _total(value: Value, uses: list[Use]) -> Demand:
+    touched = sum(min(use.elements, value.type.size) for use in uses)
+    elements = min(touched, value.type.size)
+    evaluations = sum(use.evaluations for use in uses)
+    return Demand(evaluations, elements, touched / elements if elements else 0, any(use.computes for use in uses))
+
+
+def _uses_by(value: Virtual, place: Hashable, demand: Demand) -> dict[tuple[Value, Hashable], Use]:
+    """By source and place: what `value` asks of its sources, for the share of its elements that is needed."""
+    evaluations: Counter[tuple[Value, Hashable]] = Counter()
+    elements: Counter[tuple[Value, Hashable]] = Counter()
+    for nest in value.nests:
+        for number, read in enumerate(nest.formula.reads):
+            is_in_step = not (read.indices or nest.reduced) and nest.address(read) == nest.dst
+            key = read.buffer, place if is_in_step and len(value.nests) == 1 else (value, number)
+            evaluations[key] += nest.box.volume
+            elements[key] += points_apart_from_broadcasts(nest, read)
+    share = demand.elements / value.type.size if value.nests else 0
+    is_arithmetic = demand.computes or computes(value.nests)
+    return {key: Use(share * evaluations[key], share * elements[key], is_arithmetic) for key in evaluations}
+
+
+def points_apart_from_broadcasts(nest: Nest[Value], read: Read[Value]) -> int:
+    if read.indices:
+        return nest.box.volume
+    return prod(count for count, stride in zip(nest.counts, nest.address(read).strides, strict=True) if stride)

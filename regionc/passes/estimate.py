@@ -1,0 +1,47 @@
+"""What nests take to run, to store and to compile, in simple operations on one element. See `Costs`."""
+
+from collections.abc import Sequence
+
+from regionc.ir.formula import Formula
+from regionc.ir.nest import Nest
+from regionc.ir.operators import TRANSCENDENTALS
+from regionc.ir.target import Costs, Target
+from regionc.ir.terms import CheckedIndex, Scalar, Term
+from regionc.ir.types import TensorType
+from regionc.ir.value import Value
+
+_DIVISIONS = frozenset({"divide", "floor_divide", "remainder", "fmod", "sqrt"})
+
+
+def per_element(formula: Formula[Value], costs: Costs) -> int:
+    return sum(_term_cost(term, costs) for term in formula.terms)
+
+
+def _term_cost(term: Term[Value], costs: Costs) -> int:
+    if isinstance(term, Scalar | CheckedIndex):
+        return 0
+    if term.op in TRANSCENDENTALS:
+        return costs.transcendental
+    return costs.division if term.op in _DIVISIONS else 1
+
+
+def storing(elements: float, type: TensorType, target: Target) -> float:
+    """A step of its own for so many of a tensor's elements, and their way to memory and back."""
+    is_cached = elements * type.dtype.itemsize <= target.caches.l2 // 2
+    return target.costs.step + elements * (target.costs.cached_store if is_cached else target.costs.store)
+
+
+def compiling(nests: float, terms: float, costs: Costs) -> float:
+    """One run's share of compiling so many nests, with so many terms in all, beyond what a tensor may take for free."""
+    return max(0, nests * costs.kernel + terms * costs.kernel_term - costs.free_compilation) / costs.runs
+
+
+def compiling_nests(nests: Sequence[Nest[Value]], costs: Costs) -> float:
+    """Regions are left out, as they can all run on one kernel."""
+    lengths = [len(nest.formula.terms) for nest in nests if not nest.formula.is_copy]
+    return compiling(len(lengths), sum(lengths), costs)
+
+
+def duration(operations: float, costs: Costs) -> str:
+    microseconds = operations / costs.per_microsecond
+    return f"{microseconds:,.0f} µs" if microseconds < 10_000 else f"{microseconds / 1000:,.0f} ms"
