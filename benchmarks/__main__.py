@@ -7,11 +7,13 @@ import argparse
 import importlib
 
 import chart
+import cliffs
 import models
 import movement
 import numpy as np
 import overheads
 import permutations
+import programs
 import rendering
 import sampling
 import table
@@ -20,7 +22,13 @@ import ufuncs
 import regionc as rc
 
 RACES = {"movement": movement.WORKLOADS, "sampling": sampling.WORKLOADS, "rendering": rendering.WORKLOADS}
-REPORTS = {"permutations": permutations.report, "overheads": overheads.report, "ufuncs": ufuncs.report}
+REPORTS = {
+    "cliffs": cliffs.report,
+    "programs": programs.report,
+    "permutations": permutations.report,
+    "overheads": overheads.report,
+    "ufuncs": ufuncs.report,
+}
 
 
 def main():
