@@ -96,9 +96,12 @@ class Program:
                     break
 
     def __call__(self, x):
+        result = x
         for step in self.steps:
-            x = _evaluate(step, x)
-        return x if isinstance(x, rc.Tensor) else np.array(x, order="C", copy=None if x.base is None else True)
+            result = _evaluate(step, result)
+        if isinstance(result, rc.Tensor):
+            return result
+        return result.copy() if np.may_share_memory(result, x) else np.ascontiguousarray(result)
 
     def input(self):
         values = np.random.default_rng(0).standard_normal(self.shape, np.float32)

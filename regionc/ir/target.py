@@ -37,7 +37,7 @@ class Caches:
 class Costs:
     """The time that some things take, counted in simple operations on one element."""
 
-    transcendental: int = 12
+    transcendental: int = 24
     division: int = 4
     store: int = 48
     cached_store: int = 12

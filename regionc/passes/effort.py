@@ -11,9 +11,10 @@ from regionc.ir.value import Value
 from regionc.regions.cut import Budget
 
 MAX_REGIONS = 512
-_LONG, _DEEP = 48, 256
+_SHORT, _LONG, _DEEP = 4, 48, 256
 _CHAIN_WORK = 256
 _NESTS_FOR_EACH_OWN = 4
+_TERMS_A_NEST = 32
 _LEAST_PATIENCE = 1 / 16
 
 
@@ -28,23 +29,32 @@ class Chain(NamedTuple):
     That keeps the time to plan a long chain close to that of one whose every tensor is a single Region.
     """
 
-    work: int = 0
     length: int = 0
+    nests: int = 0
+    """How many it has carried in all, beyond two an op."""
+    terms: int = 0
+    """The same for the terms of its formulas, in the nests that take as long to carry."""
     own: int = 0
     """The nests that its ops' geometry computers gave."""
     fragments: int = 0
-    """The part of `work` that is for more nests than those explain."""
+    """The nests that it has carried beyond those that its ops explain."""
+
+    @property
+    def weight(self) -> tuple[int, int]:
+        return self.nests + self.terms, self.length
 
     def then(self, nests: Sequence[Nest[Value]], own: int) -> "Chain":
         terms = sum(len(nest.formula.terms) for nest in nests if not nest.formula.is_copy)
-        work = max(0, len(nests) - 2) + terms // 32
-        fragments = max(0, len(nests) - _NESTS_FOR_EACH_OWN * own - self.own)
-        return Chain(self.work + work, self.length + 1, self.own + own, self.fragments + fragments)
+        return Chain(
+            self.length + 1,
+            self.nests + max(0, len(nests) - 2),
+            self.terms + terms // _TERMS_A_NEST,
+            self.own + own,
+            self.fragments + max(0, len(nests) - _NESTS_FOR_EACH_OWN * own - self.own),
+        )
 
-    def is_too_long(self, depth: int) -> bool:
-        """`depth` counts the tensors since an input or a call, stored or not. Far down, chains are cut sooner."""
-        share = min(1, _DEEP / depth)
-        return self.length > max(4, _LONG * share) and self.work > _CHAIN_WORK * share**2
+    def exceeds(self, work: int, share: float) -> bool:
+        return self.length > max(_SHORT, _LONG * share) and work > _CHAIN_WORK * share**2
 
 
 class Patience:
@@ -55,8 +65,17 @@ class Patience:
         self._share = 1.0
         self.target = target
 
-    def allows(self, chain: Chain) -> bool:
-        return chain.fragments <= _CHAIN_WORK * self._share
+    def objection(self, chain: Chain, depth: int) -> str:
+        """Why a chain must end here, or "" if it may go on.
+
+        `depth` counts the tensors since an input or a call, stored or not. Far down, chains are cut sooner.
+        """
+        if chain.fragments > _CHAIN_WORK * self._share:
+            return "the chain before it has broken into too many Regions"
+        share = min(1, _DEEP / depth)
+        if chain.exceeds(chain.nests + chain.terms, share) or chain.exceeds(chain.nests, min(share, self._share)):
+            return "the chain before it has used up its work budget"
+        return ""
 
     def halve(self) -> None:
         self._share = max(self._share / 2, _LEAST_PATIENCE)

@@ -32,14 +32,24 @@ def storing(elements: float, type: TensorType, target: Target) -> float:
 
 
 def compiling(nests: float, terms: float, costs: Costs) -> float:
-    """One run's share of compiling so many nests, with so many terms in all, beyond what a tensor may take for free."""
-    return max(0, nests * costs.kernel + terms * costs.kernel_term - costs.free_compilation) / costs.runs
+    """So many nests, with so many terms in all."""
+    return nests * costs.kernel + terms * costs.kernel_term
+
+
+def added_compilation(fused: float, apart: float, costs: Costs) -> float:
+    """One run's share of what fusion adds to the compiling, as far as that exceeds what a tensor may take for free."""
+    return max(0, fused - max(apart, costs.free_compilation)) / costs.runs
 
 
 def compiling_nests(nests: Sequence[Nest[Value]], costs: Costs) -> float:
     """Regions are left out, as they can all run on one kernel."""
-    lengths = [len(nest.formula.terms) for nest in nests if not nest.formula.is_copy]
+    lengths = [length_of(nest.formula, costs) for nest in nests if not nest.formula.is_copy]
     return compiling(len(lengths), sum(lengths), costs)
+
+
+def length_of(formula: Formula[Value], costs: Costs) -> int:
+    """In terms, once each maths function has been written out."""
+    return sum(costs.transcendental if term.op in TRANSCENDENTALS else 1 for term in formula.terms)
 
 
 def duration(operations: float, costs: Costs) -> str:

@@ -67,7 +67,7 @@ class _Fusion:
         sources = value.sources
         self._depths[value] = 1 + max((self._depths[source] for source in sources), default=0)
         fused = (self._chains[s] for s in sources if s in self._chains and s not in self._stored)
-        self._chains[value] = max(fused, default=Chain()).then(nests, len(value.nests))
+        self._chains[value] = max(fused, key=lambda chain: chain.weight, default=Chain()).then(nests, len(value.nests))
 
     def _own_nests(self, value: Virtual) -> Nests:
         """The nests that the geometry computer gave, marked with their node."""
@@ -153,12 +153,8 @@ class _Fusion:
 
     def _compose(self, readers: Nests, producer: Definition) -> Nests | Declined:
         value = producer.value
-        chain = self._chains[value]
-        if not producer.alias:
-            if not self._patience.allows(chain):
-                return Declined("the chain before it has broken into too many Regions", is_over_budget=True)
-            if chain.is_too_long(self._depths[value]):
-                return Declined("the chain before it has used up its work budget")
+        if not producer.alias and (reason := self._patience.objection(self._chains[value], self._depths[value])):
+            return Declined(reason, is_over_budget=True)
         if declined := payoff.never_repeated(readers, producer, self._reads[value]):
             return declined
         budget = budget_for(len(readers), len(producer.nests))

@@ -52,8 +52,9 @@ def _compiling_copies(nests: Nests, copies: float, costs: Costs) -> float:
     if copies <= 1:
         return 0
     count = len(nests) + copies if len(nests) > 1 else 1
-    terms = copies * sum(len(nest.formula.terms) + 1 for nest in nests) / len(nests)
-    return estimate.compiling(count, count * terms, costs) - estimate.compiling_nests(nests, costs)
+    terms = copies * sum(estimate.length_of(nest.formula, costs) + 1 for nest in nests) / len(nests)
+    fused = estimate.compiling(count, count * terms, costs)
+    return estimate.added_compilation(fused, estimate.compiling_nests(nests, costs), costs)
 
 
 def _outweighs(what: str, fusing: float, storing: float, costs: Costs) -> str:
@@ -100,7 +101,8 @@ def objection(consumers: Nests, producer: Definition, fused: Nests, target: Targ
     if formulas:
         costs = target.costs
         apart = estimate.compiling_nests(consumers, costs) + estimate.compiling_nests(producer.nests, costs)
-        compiling, storing = estimate.compiling_nests(fused, costs) - apart, estimate.storing(type.size, type, target)
+        compiling = estimate.added_compilation(estimate.compiling_nests(fused, costs), apart, costs)
+        storing = estimate.storing(type.size, type, target)
         if compiling > storing:
             what = f"fusing would leave {len(formulas)} nests to compile"
             return Declined(_outweighs(what, compiling, storing, costs), is_over_budget=True)

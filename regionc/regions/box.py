@@ -133,7 +133,7 @@ class Box(NamedTuple):
         return True
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=8192)
 def _canonical(box: Box) -> Box:
     offsets = list(box.offsets)
     axes = []

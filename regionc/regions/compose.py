@@ -7,7 +7,7 @@ from itertools import accumulate
 from regionc.regions.box import Affine, Box
 from regionc.regions.cut import Budget, clip, divide, least_residues
 
-_MAX_RECENT = 2048
+_MAX_RECENT = 8192
 _recent: dict[tuple[Box, int, Box], tuple[tuple[Box, ...], int]] = {}
 """Answers and what they were charged. The layers of a long graph ask the same questions again and again."""
 
