@@ -48,9 +48,24 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def always_specialise(monkeypatch):
-    """Give even the smallest copy its own generated kernel."""
+    """Give even the smallest copy or nest its own generated kernel."""
     monkeypatch.setattr("regionc.codegen.cuda.launches.SPECIALISE_BYTES", 0)
-    monkeypatch.setattr("regionc.runtime.native.executor.SPECIALISE_BYTES", 0)
+    monkeypatch.setattr("regionc.runtime.native.executor.share", lambda uses, target: {})
+
+
+@pytest.fixture
+def use_kernels(monkeypatch):
+    """A function that makes later plans run on their `own` kernels, or on shared `scalar` or `vector` ones."""
+    from regionc.codegen.cpu import sharing
+
+    def use(kind):
+        def share(uses, target):
+            ways = {recipe: list(sharing._ways(recipe, target)) for recipe in uses if kind != "own"}
+            return {r: [(way.scalar if kind == "scalar" else way.fastest).member for way in ways[r]] for r in ways}
+
+        monkeypatch.setattr("regionc.runtime.native.executor.share", share)
+
+    return use
 
 
 @pytest.fixture

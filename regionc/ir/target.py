@@ -55,6 +55,10 @@ class Costs:
     """So much compiling for one tensor is not worth a second pass over it."""
     runs: int = 100
     """How many runs share the rest."""
+    most_compilation: int = 20_000_000_000
+    """Once a plan's kernels have taken this long, another is specialised only if a single run repays it."""
+    cycle: int = 16
+    """One of `Cycles`."""
     per_microsecond: int = 50_000
 
 

@@ -73,9 +73,11 @@ def forbid(address, nbytes):
         assert ctypes.CDLL(None).mprotect(*pages, 0) == 0
 
 
-@pytest.mark.usefixtures("always_specialise")
+@pytest.mark.parametrize("kernels", ["own", "vector"])
 @pytest.mark.parametrize("at_end", [False, True])
-def test_no_vector_touches_a_byte_outside_its_array(at_end):
+def test_no_vector_touches_a_byte_outside_its_array(use_kernels, kernels, at_end):
+    use_kernels(kernels)
+
     def fenced(array):
         """A copy that lies against a page which faults when touched."""
         page = mmap.PAGESIZE

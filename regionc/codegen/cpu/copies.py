@@ -1,9 +1,6 @@
-"""Kernels that copy: one specialised to a pattern, and one that takes any pattern as settings."""
+"""Kernels that copy, each specialised to a pattern."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
-
-import numpy as np
 
 from regionc.codegen.cpu.loops import TileLoops
 from regionc.codegen.cpu.schedule import schedule_copy
@@ -19,7 +16,6 @@ from regionc.codegen.form.lanes import (
 from regionc.codegen.form.tiling import tile_offsets
 from regionc.codegen.patterns import Pattern
 from regionc.ir.target import Target
-from regionc.regions.box import Box
 
 
 def specialised(pattern: Pattern, target: Target) -> tuple[Kernel, int]:
@@ -66,38 +62,3 @@ class TileMoves:
     def store(self, b: Builder, to: Address, loaded: list[list[Lane]]) -> None:
         for run, vector in zip(self._runs, route(b, loaded, self._lanes), strict=True):
             b.store(to._replace(offset=run.start), vector)
-
-
-def general(word: int) -> Kernel:
-    """A kernel for copies too small or too many to specialise. A unit is a row; see `general_settings`."""
-    b = Builder(2)
-    dtype = np.dtype(f"u{word}")
-    with b.units() as row:
-        dst, src = b.variable(b.index(0)), b.variable(b.index(0))
-        with b.loop(0, b.setting(0)) as axis:
-            rows, count, *steps = (b.setting(b.linear([(axis, 4)], 4 + k)) for k in range(4))
-            index = b.arithmetic("modulo", b.arithmetic("quotient", row, rows), count)
-            for address, step in zip((dst, src), steps, strict=True):
-                b.assign(address, b.linear([(index, step)], b.current(address)))
-        dst_start, src_start = b.current(dst), b.current(src)
-        with b.loop(0, b.setting(1)) as i:
-            value = b.load(Address(1, b.linear([(i, b.setting(3))], src_start)), dtype)
-            b.store(Address(0, b.linear([(i, b.setting(2))], dst_start)), value)
-    return b.finish()
-
-
-def general_settings(box: Box) -> tuple[list[int], int]:
-    """The settings with which the general kernel copies a Region, and its number of units.
-
-    They are the number of outer axes; the row's length and its two strides; and for each outer axis, the rows
-    in one of its steps, its length and its two strides.
-    """
-    axes = list(zip(box.counts, box.dst.strides, box.src.strides, strict=True))
-    # The row is the innermost axis, unless that is very short and another is longer.
-    axes.sort(key=lambda axis: (min(axis[0], 8), -axis[1]))
-    *outer, row = [(1, 0, 0)] * (2 - len(axes)) + axes
-    outer.sort(key=lambda axis: -axis[1])
-    settings = [len(outer), *row]
-    for k, axis in enumerate(outer):
-        settings += [prod(count for count, _, _ in outer[k + 1 :]), *axis]
-    return settings, prod(count for count, _, _ in outer)

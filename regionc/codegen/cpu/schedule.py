@@ -23,6 +23,8 @@ _MAX_VECTORS, _TRANSPOSED_LANES = 48, 16
 """Both bound the shuffles of a tile, which LLVM is slow to compile."""
 _SHUFFLED_BYTES = 32
 """Lanes that lie this close together are picked out of whole vectors."""
+_SHUFFLED_PER_TERM = 16
+"""A copy's elements that take as long to compile as a term."""
 _UNROLLED_VECTORS = 4
 """A contiguous row of up to this many is copied without a loop."""
 
@@ -43,6 +45,17 @@ class Schedule(NamedTuple):
     """An axis of the tile that is evaluated in a loop. It is there only so that stores can be whole vectors."""
     early_terms: list[int]
     """Those that are evaluated for a whole block before the rest, so that its gathers can be prefetched."""
+
+
+class RowSchedule(NamedTuple):
+    """A shared kernel's, which evaluates one vector at a time along a parallel axis, and its estimates."""
+
+    axis: int
+    lanes: int
+    cycles: float
+    """For each element of the result."""
+    code: int
+    """In terms."""
 
 
 def schedule_copy(pattern: Pattern, target: Target) -> CopySchedule:
@@ -68,6 +81,25 @@ def _moves_rows(pattern: Pattern) -> bool:
 
 def schedule_bundle(bundle: Bundle, target: Target, *, streamed: bool) -> Schedule:
     return _Scheduler(bundle, target).schedule(streamed)
+
+
+def schedule_rows(nest: Nest[Operand], scalar_axis: int, target: Target) -> tuple[RowSchedule, RowSchedule]:
+    """The schedule with one lane, and the best with vectors."""
+    scheduler = _Scheduler(Bundle(Operand(0, 0), (nest,)), target, has_tiles=False)
+    return scheduler.rows(scalar_axis, 1), scheduler.vector_rows()
+
+
+def copy_code(pattern: Pattern, target: Target) -> int:
+    """Roughly how many terms take as long to compile as the pattern's own kernel."""
+    if _moves_rows(pattern):
+        return 1
+    tile, _ = choose_tile(pattern.counts, pattern.write, pattern.reads, target.vectors.permute_lanes(pattern.word))
+    return len(pattern.nests) * (1 + prod(tile) // _SHUFFLED_PER_TERM)
+
+
+def bundle_code(bundle: Bundle, target: Target) -> int:
+    """The same for a bundle's."""
+    return _Scheduler(bundle, target).code()
 
 
 class _Index(NamedTuple):
@@ -113,10 +145,10 @@ def _reads(nest: Nest[Operand], varying: Sequence[frozenset[int]]) -> Iterator[_
 
 
 class _Scheduler:
-    """A tile has an extent for each parallel axis."""
+    """A tile has an extent for each parallel axis. Rows have no tile, so they share no loads and transpose nothing."""
 
-    def __init__(self, bundle: Bundle, target: Target) -> None:
-        self._nests, self._target = bundle.nests, target
+    def __init__(self, bundle: Bundle, target: Target, *, has_tiles: bool = True) -> None:
+        self._nests, self._target, self._has_tiles = bundle.nests, target, has_tiles
         self._first = first = bundle.nests[0]
         self._parallel = first.parallel_axes
         self._extents = [first.counts[axis] for axis in self._parallel]
@@ -125,7 +157,7 @@ class _Scheduler:
         reads = (
             read for nest, varying in zip(bundle.nests, self._varying, strict=True) for read in _reads(nest, varying)
         )
-        self._reads = list(dict.fromkeys(reads))
+        self._reads = list(dict.fromkeys(reads) if has_tiles else reads)
         self._write = _Traffic(Walk(first.dst.strides, first.formula.dtype.itemsize, bundle.width), len(bundle.nests))
 
     def schedule(self, streamed: bool) -> Schedule:
@@ -151,6 +183,32 @@ class _Scheduler:
         is_plain = lanes > 1 and len(self._nests) == 1 and not first.reduced and rolled is None
         return Schedule(axis, lanes, traversal, rolled, early if is_plain and traversal.tiling.block_tiles > 1 else [])
 
+    def code(self) -> int:
+        schedule = self.schedule(streamed=False)
+        tile = list(schedule.traversal.tiling.tile)
+        if schedule.axis in self._parallel:
+            tile[schedule.axis - self._parallel.start] //= schedule.lanes
+        if schedule.rolled is not None:
+            tile[schedule.rolled - self._parallel.start] = 1
+        return self._code_size(tile) + prod(tile) * self._lane_code(schedule.axis, schedule.lanes)
+
+    def rows(self, axis: int, lanes: int) -> RowSchedule:
+        return RowSchedule(axis, lanes, self._cycles(axis, lanes), len(self._terms) + self._lane_code(axis, lanes))
+
+    def vector_rows(self) -> RowSchedule:
+        itemsize = self._lane_bytes()
+        schedules = (self.rows(axis, self._lanes(axis, itemsize)) for axis in reversed(self._parallel))
+        return min(schedules, key=lambda schedule: schedule.cycles)
+
+    def _lane_code(self, axis: int, lanes: int) -> int:
+        """What accesses add to one vector's terms if their lanes are not neighbours."""
+        walks = [self._write.walk] * len(self._nests)
+        scattered = sum(abs(walk.strides[axis]) > walk.width for walk in walks)
+        for nest, varying in zip(self._nests, self._varying, strict=True):
+            reads = _reads(nest, varying)
+            scattered += sum(abs(read.walk.strides[axis]) > 1 or bool(read.index_strides(axis)) for read in reads)
+        return scattered * (min(lanes, _TRANSPOSED_LANES) // 2)
+
     def _lane_bytes(self) -> int:
         """Indices and the odd wide sum are split over registers, and do not narrow the rest."""
         widest = min(max(term.dtype.itemsize for term in self._terms), max(4, self._write.walk.itemsize))
@@ -170,6 +228,8 @@ class _Scheduler:
     def _vector_cycles(self, traffic: _Traffic, axis: int, lanes: int) -> float:
         cycles, (strides, itemsize, width) = self._target.cycles, traffic.walk
         stride = abs(strides[axis])
+        if lanes == 1 and not self._has_tiles:
+            return cycles.contiguous
         if gathered := traffic.index_strides(axis):
             is_near = max(stride, *gathered) * itemsize <= _SHUFFLED_BYTES
             return lanes * (cycles.near_lane if is_near else cycles.gathered_lane)
@@ -177,7 +237,8 @@ class _Scheduler:
             return cycles.contiguous if stride else 0
         if stride * itemsize <= _SHUFFLED_BYTES:
             return cycles.shuffled + stride * cycles.skipped
-        if axis in self._parallel and any(0 < abs(strides[other]) <= width for other in self._parallel):
+        is_tiled = self._has_tiles and axis in self._parallel
+        if is_tiled and any(0 < abs(strides[other]) <= width for other in self._parallel):
             return cycles.transposed
         return lanes * cycles.strided_lane
 

@@ -1,6 +1,6 @@
 """Emitting a nest's formula for the vectors of one tile."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from math import prod
 
@@ -21,8 +21,13 @@ from regionc.ir.terms import Apply, CheckedIndex, Read, Reduction, Scalar
 
 
 class Evaluator:
-    def __init__(self, b: Builder, nest: Nest[Operand], target: Target, flag: int) -> None:
+    """The terms that are `given`, by position, have that value at every point."""
+
+    def __init__(
+        self, b: Builder, nest: Nest[Operand], target: Target, flag: int, given: Mapping[int, Number] | None = None
+    ) -> None:
         self._b, self._nest, self._target = b, nest, target
+        self._given = given or {}
         self._written = nest.reduced_axes.start
         self.reader = Reader(b, nest, target, flag)
 
@@ -34,7 +39,9 @@ class Evaluator:
         values = {position: TileValue(numbers) for position, numbers in (known or {}).items()}
         for position in formula.needed_by([root], values):
             term = formula.terms[position]
-            if not isinstance(term, Reduction):
+            if position in self._given:
+                values[position] = TileValue([self._given[position]] * len(points.starts))
+            elif not isinstance(term, Reduction):
                 values[position] = self._term(term, [values[arg] for arg in term.args], points)
             elif lane_axis < self._written:
                 values[position] = TileValue(self._reduce(term, points))

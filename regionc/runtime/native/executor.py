@@ -2,16 +2,18 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Iterable, Iterator
+from typing import TypeGuard, cast
 
 import numpy as np
 
-from regionc.codegen.cpu.copies import general_settings
+from regionc.codegen.cpu.families import Family, Member, shared, shared_settings
+from regionc.codegen.cpu.sharing import Shareable, share
+from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.llvm.machine import Code, Machine, host, host_target
 from regionc.codegen.llvm.render import render
 from regionc.codegen.patterns import Pattern
-from regionc.codegen.routines import Pointer
+from regionc.codegen.routines import FLAG, Pointer, Routine
 from regionc.codegen.tasks import Recipe, Task, generate, phases_of
 from regionc.ir.program import ALIGNMENT, Program
 from regionc.ir.steps import ExternStep
@@ -24,10 +26,6 @@ from regionc.runtime.native.job import Job, KernelCall, Phase
 from regionc.runtime.native.pool import pool
 from regionc.runtime.numpy.executor import raise_bad_index
 
-SPECIALISE_BYTES = 4096
-"""A pattern that moves less than this in all is left to the general kernel, which needs no compilation."""
-MAX_PATTERNS = 192
-"""Only this many patterns, the heaviest, are specialised, which bounds the time to compile a plan."""
 _LARGE_ARENA_BYTES = 1 << 20
 """Such an arena does not outlive the plan that needed it."""
 _NO_ARENA = np.empty(0, np.uint8)
@@ -46,6 +44,10 @@ def _segments(program: Program, target: Target) -> Iterator[list[list[Task]] | E
         yield ExternRunner(cast(ExternStep, step))
     if pending:
         yield pending
+
+
+def _is_shareable(recipe: Recipe) -> TypeGuard[Shareable]:
+    return isinstance(recipe, Pattern) or (isinstance(recipe, Routine) and recipe.tiles is None)
 
 
 class NativeExecutor:
@@ -87,19 +89,21 @@ class NativeExecutor:
         return_arena(arena)
 
     def _compile(self, tasks: list[Task], machine: Machine) -> None:
-        weights: Counter[Recipe] = Counter()
-        for task in tasks:
-            if isinstance(task.recipe, Pattern):
-                weights[task.recipe] += task.nbytes
-        recipes = [pattern for pattern, nbytes in weights.most_common(MAX_PATTERNS) if nbytes >= SPECIALISE_BYTES]
-        recipes += dict.fromkeys(task.recipe for task in tasks if not isinstance(task.recipe, Pattern))
-        generated = [generate(recipe, self._target) for recipe in recipes]
-        self._scratch_bytes = max((sum(kernel.scratch) for kernel, _ in generated), default=0)
-        self._kernels: dict[Recipe, tuple[int, int]] = {}
-        if generated:
-            self._code = Code(render([kernel for kernel, _ in generated], machine), machine)
-            for k, (recipe, (_, units)) in enumerate(zip(recipes, generated, strict=True)):
-                self._kernels[recipe] = self._code.address(f"k{k}"), units
+        uses = Counter(task.recipe for task in tasks)
+        shareable = {recipe: count for recipe, count in uses.items() if _is_shareable(recipe)}
+        self._members: dict[Recipe, list[Member]] = {}
+        self._members.update(share(shareable, self._target).items())
+        own = {recipe: generate(recipe, self._target) for recipe in uses if recipe not in self._members}
+        self._units = {recipe: units for recipe, (_, units) in own.items()}
+        kernels: dict[Recipe | Family, Kernel] = {recipe: kernel for recipe, (kernel, _) in own.items()}
+        self._kernels: dict[Recipe | Family, int] = {}
+        self._kernels.update(self._pool.general.items())
+        families = dict.fromkeys(member.family for members in self._members.values() for member in members)
+        kernels.update((family, shared(family, self._target)) for family in families if family not in self._kernels)
+        self._scratch_bytes = max((sum(kernel.scratch) for kernel in kernels.values()), default=0)
+        if kernels:
+            self._code = Code(render(list(kernels.values()), machine), machine)
+            self._kernels.update((key, self._code.address(f"k{k}")) for k, key in enumerate(kernels))
 
     def _job(self, phases: list[list[Task]]) -> Job:
         laid_out = [Phase([c for t in tasks for c in self._calls(t)], sum(t.nbytes for t in tasks)) for tasks in phases]
@@ -107,19 +111,16 @@ class NativeExecutor:
 
     def _calls(self, task: Task) -> Iterator[KernelCall]:
         recipe, pointers, _, start, end = task
-        if recipe in self._kernels:
-            kernel, units = self._kernels[recipe]
-            yield KernelCall(
-                kernel, [number for pointer in pointers for number in self._locate(pointer)], units, start, end
-            )
+        if recipe not in self._members:
+            yield KernelCall(self._kernels[recipe], self._record(pointers), self._units[recipe], start, end)
             return
-        assert isinstance(recipe, Pattern)
-        word = recipe.word
-        for nest in recipe.nests:
-            settings, units = general_settings(nest.box)
-            dst = self._locate(pointers[0].moved(nest.dst.offset * word))
-            src = self._locate(pointers[nest.source.buffer].moved(nest.box.src.offset * word))
-            yield KernelCall(self._pool.general[word], [*dst, *src, *settings], units, start, end)
+        for member in self._members[recipe]:
+            record = self._record([pointers[0], *(pointers[k] for k in member.pointers), FLAG])
+            settings, units = shared_settings(member, self._target)
+            yield KernelCall(self._kernels[member.family], record + settings, units, start, end)
+
+    def _record(self, pointers: Iterable[Pointer]) -> list[int]:
+        return [number for pointer in pointers for number in self._locate(pointer)]
 
     def _locate(self, pointer: Pointer) -> tuple[int, int]:
         """A byte of a tensor as a slot and an offset. Slot 0 is address 0, 1 the arena, and the arrays follow."""

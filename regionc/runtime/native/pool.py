@@ -9,12 +9,13 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from regionc.codegen.cpu.copies import general
+from regionc.codegen.cpu.families import GENERAL_COPIES, shared
 from regionc.codegen.llvm.machine import Code, host
 from regionc.codegen.llvm.render import render
 from regionc.errors import RegioncError
 from regionc.host.forks import fork_deferred
 from regionc.host.processors import processors
+from regionc.ir.target import REFERENCE
 from regionc.ir.types import Array
 from regionc.runtime.native.job import Job
 from regionc.runtime.native.workers import (
@@ -29,7 +30,6 @@ from regionc.runtime.native.workers import (
 )
 
 MAX_HELPERS = 255
-_WORDS = (1, 2, 4, 8)
 
 _allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
@@ -49,12 +49,12 @@ class Pool:
     """Threads are started when a job first wants them, and sleep between jobs."""
 
     def __init__(self) -> None:
-        module = render([general(word) for word in _WORDS], host())
+        module = render([shared(family, REFERENCE) for family in GENERAL_COPIES], host())
         add_runtime(module, host())
         self._code = Code(module, host())
         # It releases the GIL itself. Of a function of this type, ctypes raises the exception that it leaves set.
         self._run = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(self._code.address("run"))
-        self.general = {word: self._code.address(f"k{k}") for k, word in enumerate(_WORDS)}
+        self.general = {family: self._code.address(f"k{k}") for k, family in enumerate(GENERAL_COPIES)}
         self._state = np.zeros(THREADS + THREAD_WORDS * MAX_HELPERS, np.int64)
         self._address = self._state.ctypes.data
         self._reset(threading.main_thread().ident or 0)

@@ -1,0 +1,180 @@
+"""Kernels that many nests share: a formula and an inner tile, with the counts, offsets and outer strides as settings.
+
+A unit is a block of rows. Like a tile, a block that would stick out is moved back to end with its axis, so all the
+blocks of a nest have one size. The settings are
+
+    head:              the number of outer loops, a block's rows, a row's vectors, where its last vector starts
+    each address:      its offset, its stride from row to row, its stride along a row
+    each coefficient:  its bits
+    each outer loop:   the units in one turn, its turns, its step, its last index, and each address's stride
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.evaluate import Evaluator
+from regionc.codegen.form.kernel import Address, Kernel, Var
+from regionc.codegen.form.numbers import Number
+from regionc.codegen.form.points import Points, stored_as
+from regionc.codegen.routines import Operand
+from regionc.ir.formula import Formula
+from regionc.ir.nest import Nest
+from regionc.ir.target import Target
+from regionc.regions.box import Axis, Box
+
+_HEAD, _EACH_ADDRESS, _EACH_LOOP = 4, 3, 4
+_LONG_ENOUGH = 16
+"""A loop of so many turns repays starting it."""
+
+
+class Family(NamedTuple):
+    """What the nests that share a kernel have in common.
+
+    Pointer 0 is the output. The formula's buffers follow in order, and then the flag for bad indices.
+    """
+
+    formula: Formula[Operand]
+    coefficients: tuple[int, ...] = ()
+    """The positions of the scalars whose values are settings."""
+    reduced: tuple[Axis, ...] = ()
+    lanes: int = 1
+    steps: tuple[int, ...] | None = None
+    """If the lanes run along a row, each address's stride along it. Otherwise those are settings too."""
+    across: int | None = None
+    """If the lanes run along one of the `reduced` axes, its position among them."""
+
+    @property
+    def addresses(self) -> int:
+        return 1 + len(self.formula.reads)
+
+    @property
+    def first_coefficient(self) -> int:
+        """Its place among the settings."""
+        return _HEAD + _EACH_ADDRESS * self.addresses
+
+    @property
+    def row_lanes(self) -> int:
+        return self.lanes if self.steps else 1
+
+
+class Member(NamedTuple):
+    """One nest, as its family's kernel runs it."""
+
+    family: Family
+    pointers: tuple[int, ...]
+    """Those of its recipe that the formula reads."""
+    coefficients: tuple[int, ...]
+    """Their bits, as signed integers."""
+    box: Box
+    """The parallel axes."""
+    axis: int
+    """The one that rows run along."""
+
+
+def _copying(word: int) -> Family:
+    return Family(Formula.copying(Operand(1, 0), np.dtype(f"u{word}")))
+
+
+GENERAL_COPIES = tuple(map(_copying, (1, 2, 4, 8)))
+"""They can do any Region, so a process compiles them once."""
+
+
+def shared(family: Family, target: Target) -> Kernel:
+    flag = 1 + len(family.formula.buffers)
+    b = Builder(flag + 1)
+    rows, vectors, last = (b.setting(k) for k in range(1, _HEAD))
+    places = [_HEAD + _EACH_ADDRESS * slot for slot in range(family.addresses)]
+    with b.units() as unit:
+        block = _block_starts(b, family, unit, [b.setting(place) for place in places])
+        with b.loop(0, rows) as row:
+            starts = [b.linear([(row, b.setting(place + 1))], at) for place, at in zip(places, block, strict=True)]
+            with b.loop(0, vectors) as turn:
+                along = b.arithmetic("minimum", b.linear([(turn, family.lanes)]), last) if family.steps else turn
+                steps: Sequence[Var | int] = family.steps or [b.setting(place + 2) for place in places]
+                at = [b.linear([(along, step)], start) for step, start in zip(steps, starts, strict=True)]
+                _store(b, family, at[0], _evaluate(b, family, at, target, flag))
+    return b.finish()
+
+
+def _block_starts(b: Builder, family: Family, unit: Var, offsets: list[Var]) -> list[Var]:
+    """Each address at a unit's first point."""
+    addresses = list(map(b.variable, offsets))
+    with b.loop(0, b.setting(0)) as loop:
+        first = b.linear([(loop, _EACH_LOOP + len(offsets))], family.first_coefficient + len(family.coefficients))
+        settings = (b.setting(b.arithmetic("add", first, k)) for k in range(_EACH_LOOP + len(offsets)))
+        inner, turns, step, last, *strides = settings
+        turn = b.arithmetic("modulo", b.arithmetic("quotient", unit, inner), turns)
+        index = b.arithmetic("minimum", b.linear([(turn, step)]), last)
+        for address, stride in zip(addresses, strides, strict=True):
+            b.assign(address, b.linear([(index, stride)], b.current(address)))
+    return list(map(b.current, addresses))
+
+
+def _evaluate(b: Builder, family: Family, at: list[Var], target: Target, flag: int) -> Var:
+    """One vector of a row, as a point of a nest in which each address has an axis that only it moves along."""
+    slots = range(family.addresses)
+    axes = [Axis(1, tuple(int(slot == own) for slot in slots)) for own in slots]
+    axes += [Axis(family.row_lanes, family.steps or (0,) * len(slots)), *family.reduced]
+    nest = Nest(Box.from_axes([0] * len(slots), axes), family.formula, reduced=len(family.reduced))
+    axis = len(slots) if family.across is None else nest.reduced_axes[family.across]
+    points = Points([*at, *[b.index(0)] * (1 + nest.reduced)], [[0] * len(axes)], axis, family.row_lanes)
+    evaluator = Evaluator(b, nest, target, flag, _coefficients(b, family))
+    (value,) = evaluator.evaluate(family.formula.result, points, axis, family.lanes)
+    return value.to(stored_as(family.formula.dtype)).widened(family.row_lanes)
+
+
+def _coefficients(b: Builder, family: Family) -> dict[int, Number]:
+    values = {}
+    for place, position in enumerate(family.coefficients, family.first_coefficient):
+        dtype = family.formula.terms[position].dtype
+        values[position] = Number(b, b.setting(place)).to(f"i{dtype.itemsize}").bits(dtype)
+    return values
+
+
+def _store(b: Builder, family: Family, at: Var, vector: Var) -> None:
+    if family.steps is None or family.steps[0] == 1:
+        b.store(Address(0, at), vector)
+        return
+    for lane in range(family.lanes):
+        b.store(Address(0, at, lane * family.steps[0]), b.shuffle([(vector, lane)]))
+
+
+class _OuterLoop(NamedTuple):
+    axis: Axis
+    turns: int
+
+    @property
+    def step(self) -> int:
+        return -(-self.axis.length // self.turns)
+
+
+def inner_axis(axes: list[Axis]) -> int:
+    """The position of the one that is written most densely, unless that is short and another is longer."""
+    return max(range(len(axes)), key=lambda k: (min(axes[k].length, _LONG_ENOUGH), -abs(axes[k].strides[0])))
+
+
+def shared_settings(member: Member, target: Target) -> tuple[list[int], int]:
+    """A nest's settings and its number of units."""
+    family, box = member.family, member.box
+    others = [Axis(1, (0,) * family.addresses), *box.axes]
+    along = others.pop(1 + member.axis)
+    down = others.pop(inner_axis(others))
+    points = max(family.row_lanes, target.block_bytes // prod(each.length for each in family.reduced))
+    row = _OuterLoop(along, max(1, along.length // points))
+    rows = _OuterLoop(down, max(1, down.length // max(1, points // row.step)))
+    loops = [loop for loop in (*(_OuterLoop(each, each.length) for each in others), rows, row) if loop.turns > 1]
+    loops = loops or [row]
+
+    settings = [len(loops), rows.step, -(-row.step // family.row_lanes), row.step - family.row_lanes]
+    for address in zip(box.offsets, down.strides, along.strides, strict=True):
+        settings += address
+    settings += member.coefficients
+    units = inner = prod(loop.turns for loop in loops)
+    for loop in loops:
+        inner //= loop.turns
+        settings += [inner, loop.turns, loop.step, loop.axis.length - loop.step, *loop.axis.strides]
+    return settings, units

@@ -1,0 +1,131 @@
+import random
+
+import numpy as np
+import pytest
+
+import regionc as rc
+from regionc.codegen.llvm.machine import host
+from regionc.ir.target import REFERENCE
+from regionc.runtime.native import executor
+from tests.chains import Chain, Mixture
+from tests.support import assert_close, assert_same_bits, check, graph_of, iota, noise, poisoned
+
+SHARED = ["scalar", "vector"]
+
+
+def assert_all_kernels_agree(use_kernels, function, *arrays, **options):
+    """Give the results, which are the same bits on every kind of kernel."""
+    graph, inputs = graph_of(function, *arrays), {f"x{k}": array for k, array in enumerate(arrays)}
+    use_kernels("own")
+    expected = rc.compile(graph, **options).run(inputs, backend="native")
+    for kind in SHARED:
+        use_kernels(kind)
+        out = {name: poisoned(array) for name, array in expected.items()}
+        rc.compile(graph, **options).run(inputs, backend="native", out=out, threads=2)
+        for name, array in expected.items():
+            assert_same_bits(out[name], array)
+    return list(expected.values())
+
+
+@pytest.mark.parametrize("kind", SHARED)
+@pytest.mark.parametrize("seed", range(48))
+def test_shared_copies_equal_numpy(use_kernels, kind, seed):
+    use_kernels(kind)
+    dtype = ["u1", "u2", "f4", "f8", "S3", "c16"][seed % 6]
+    chain = Chain(random.Random(seed), length=3, side=40, limit=100_000, dtype=dtype)
+    check(chain, chain.input)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_shared_nests_equal_specialised_ones_and_numpy(use_kernels, seed):
+    mixture = Mixture(random.Random(seed), side=24, limit=50_000)
+    results = assert_all_kernels_agree(use_kernels, mixture, mixture.input)
+    for result, expected in zip(results, mixture(mixture.input), strict=True):
+        if result.dtype.kind == "f":  # NumPy sums in another order
+            np.testing.assert_allclose(result, expected, 1e-3, 1e-3)
+        else:
+            assert_same_bits(result, expected)
+
+
+FORMULAS = {
+    "coefficients": lambda x: (x * -0.3 + 7.5 - x[::-1] * 1e-3, x / 3 + 3),
+    "coefficients in a sum": lambda x: (x * -0.3 + 2).sum(0),
+    "long sums": lambda x: (x.sum(), x.sum(0), x.sum(1), x.T[::2].sum(1)),
+    "products": lambda x: ((1 + x / 99).prod(0), (1 + x / 99).prod(1)),
+    "maths": lambda x: (np.sin(x * 1e3) + np.exp(x), abs(x) ** 1.5, x**2),
+    "conditions": lambda x: (x > 0.5, np.where(x[:, ::2] < 0, 2.5, x[:, 1::2])),
+    "a resize": lambda x: rc.ops.resize(x, (45, 101), axes=(0, 1), mode="cubic").T,
+    "a pool": lambda x: rc.ops.max_pool(x[None, None], 3, padding=1),
+}
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_every_kind_of_kernel_gives_the_same_bits(use_kernels, name, dtype):
+    assert_all_kernels_agree(use_kernels, FORMULAS[name], noise(37, 1030, dtype=dtype))
+
+
+@pytest.mark.parametrize("kind", SHARED)
+@pytest.mark.parametrize("length", [1, 2, 15, 16, 17, 4095, 8193, 100_003])
+def test_rows_of_any_length_are_covered(use_kernels, kind, length):
+    use_kernels(kind)
+    check(lambda x: (x[:, 1:], x[:, :0:-1] + 1, np.pad(x, [(0, 0), (length, 0)])), iota(3, length + 1))
+
+
+@pytest.mark.parametrize("kind", SHARED)
+@pytest.mark.parametrize("bad", [50, -51, 2**40])
+def test_a_bad_index_raises(use_kernels, kind, bad):
+    use_kernels(kind)
+    x, indices = noise(50), np.arange(-50, 50)
+    take = rc.jit(lambda x, indices: x[indices] * 2)
+    assert_same_bits(take(x, indices), x[indices] * 2)
+    indices[-1] = bad
+    with pytest.raises(IndexError):
+        take(x, indices)
+
+
+@pytest.fixture
+def count_kernels(monkeypatch):
+    """A function that gives how many kernels of their own and how many shared ones a plan compiles."""
+
+    def count(function, *arrays, **options):
+        calls = []
+        for name in "generate", "shared":
+            real = getattr(executor, name)
+            monkeypatch.setattr(executor, name, lambda *args, name=name, real=real: calls.append(name) or real(*args))
+        executor.NativeExecutor(rc.compile(graph_of(function, *arrays), **options)._program, host(), REFERENCE)
+        return calls.count("generate"), calls.count("shared")
+
+    return count
+
+
+def test_ragged_pieces_compile_a_bounded_number_of_kernels(count_kernels):
+    pieces = [noise(n) for n in range(1100, 1400)]
+    assert count_kernels(lambda *xs: np.concatenate(xs), *pieces) == (25, 1)
+
+
+def test_a_tiny_copy_compiles_nothing(count_kernels):
+    assert count_kernels(np.transpose, iota(9, 11)) == (0, 0)
+
+
+def test_heavy_work_keeps_its_own_kernels(count_kernels):
+    pieces = [noise(1 << 20)[n:] for n in range(40)]
+    assert count_kernels(lambda *xs: np.concatenate(xs), *pieces) == (40, 0)
+
+
+def test_a_lone_nest_keeps_its_own_kernel(count_kernels):
+    assert count_kernels(lambda x: x * 2 + 1, noise(9, 11)) == (1, 0)
+
+
+def shrinking(steps, x):
+    results = []
+    for step in range(steps):
+        results.append(x[step + 1 :, step + 1 :] * (0.5 + step) + x[: -step - 1, : -step - 1])
+    return results
+
+
+@pytest.mark.parametrize("steps", [40, 80])
+def test_nests_that_differ_in_shape_and_coefficients_share_a_kernel(count_kernels, steps):
+    x = noise(120, 130)
+    assert count_kernels(lambda x: shrinking(steps, x), x) == (20, 1)
+    check(lambda x: shrinking(steps, x), x, same=assert_close)
