@@ -6,7 +6,7 @@ kernels are shared.
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
@@ -14,6 +14,14 @@ from regionc.ir.terms import B, CheckedIndex, IndexTerm, Read, Reduction, Term
 from regionc.ir.types import DType
 
 Other = TypeVar("Other", bound=Hashable)
+
+
+class Contraction(NamedTuple, Generic[B]):
+    """The term at `position` sums the products of two reads. The terms that follow from it are its epilogue."""
+
+    position: int
+    left: Read[B]
+    right: Read[B]
 
 
 @attrs.frozen(cache_hash=True)
@@ -51,6 +59,21 @@ class Formula(Generic[B]):
     @cached_property
     def reduces(self) -> bool:
         return any(isinstance(term, Reduction) for term in self.terms)
+
+    @cached_property
+    def contraction(self) -> Contraction[B] | None:
+        """Its one reduction, if that contracts two reads at fixed addresses."""
+        found = [(position, term) for position, term in enumerate(self.terms) if isinstance(term, Reduction)]
+        if len(found) != 1:
+            return None
+        ((position, total),) = found
+        product = self.terms[total.arg]
+        if not total.contracts or product.op != "multiply":
+            return None
+        left, right = (self.terms[arg] for arg in product.args)
+        if isinstance(left, Read) and isinstance(right, Read) and not (left.indices or right.indices):
+            return Contraction(position, left, right)
+        return None
 
     def checked_index(self, index: IndexTerm) -> CheckedIndex:
         term = self.terms[index.source]

@@ -142,6 +142,13 @@ class Expr:
             return self.like(identity_of(reduction, self.dtype))
         return self.loops.add(Reduction(self.dtype, reduction, self.position))
 
+    def contract(self, weights: "Expr") -> "Expr":
+        """The sum of the products of two reads, as a contraction. `weights` is the side that is worth packing."""
+        products = self * weights
+        if 0 in self.loops.counts[len(self.loops.shape) :]:
+            return self.like(0)
+        return self.loops.add(Reduction(self.dtype, "sum", products.position, contracts=True))
+
     def _applied(self, op: str, dtype: DType, *operands: "Expr") -> "Expr":
         return self.loops.add(Apply(dtype, op, tuple(operand.position for operand in operands)))
 

@@ -105,18 +105,23 @@ class Apply(NamedTuple):
 
 
 class Reduction(NamedTuple):
-    """A term reduced over the nest's reduced loops, by one of `REDUCTIONS`."""
+    """A term reduced over the nest's reduced loops, by one of `REDUCTIONS`.
+
+    One that `contracts` is a sum of products, which may be taken as a BLAS takes it: in any order, in its own dtype,
+    and with the products unrounded. A plain sum is one of its right answers.
+    """
 
     dtype: DType
     op: str
     arg: int
+    contracts: bool = False
 
     @property
     def args(self) -> tuple[int, ...]:
         return (self.arg,)
 
     def moved(self, positions: Positions) -> "Reduction":
-        return Reduction(self.dtype, self.op, positions[self.arg])
+        return Reduction(self.dtype, self.op, positions[self.arg], self.contracts)
 
 
 Term: TypeAlias = Read[B] | Scalar | CheckedIndex | Apply | Reduction

@@ -47,7 +47,7 @@ def _term(entry: Fields, addresses: list[Affine]) -> Term[str]:
     if len(args) != 1:
         raise PlanError(f"{op} takes one argument, got {list(args)}")
     if op in REDUCTIONS:
-        return Reduction(dtype, op, args[0])
+        return Reduction(dtype, op, args[0], entry.get("contracts", flag, False))
     extent, wraps = entry.get("extent", whole), entry.get("wraps", flag, True)
     return CheckedIndex(dtype, args[0], extent, wraps, entry.get("node", text, ""))
 

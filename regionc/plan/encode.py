@@ -15,7 +15,7 @@ from regionc.ir.nest import Nest
 from regionc.ir.program import Program
 from regionc.ir.scatter import RowUpdate
 from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step
-from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Scalar, Term
+from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
 from regionc.ir.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
 from regionc.regions.box import Affine
@@ -149,6 +149,8 @@ def _term(term: Term[str], nest: Nest[str]) -> dict[str, Any]:
             entry.update(args=term.args, extent=term.extent, node=term.node)
             if not term.wraps:
                 entry["wraps"] = False
+        case Reduction(contracts=True):
+            entry.update(args=term.args, contracts=True)
         case _:
             entry["args"] = term.args
     return entry | encode_dtype(term.dtype)

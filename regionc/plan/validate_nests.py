@@ -91,7 +91,7 @@ def _is_well_typed(term: Term[str], operands: list[DType]) -> bool:
         case CheckedIndex():
             return operands[0].kind in "iu" and term.dtype == INT64 and term.extent >= 1
         case Reduction():
-            return operands == [term.dtype]
+            return operands == [term.dtype] and (term.op == "sum" or not term.contracts)
         case Apply(op="cast"):
             return len(operands) == 1
     dtype = result_dtype(term.op, operands) if operands else None
