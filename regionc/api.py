@@ -71,12 +71,12 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None, du
         raise RegioncError(f"limits must be a regionc.Limits or None, got {limits!r}")
     if dump is not None and not hasattr(dump, "write"):
         raise RegioncError(f"dump must be an open text file, such as sys.stdout, or None, got {dump!r}")
-    with collector_paused():
-        return plan_of(graph, Options(across_ops=fuse, limits=limits or Limits(), dump=dump))
+    return plan_of(graph, Options(across_ops=fuse, limits=limits or Limits(), dump=dump))
 
 
 def plan_of(graph: Graph, options: Options) -> Plan:
-    return Plan(build(graph, options).program, outline_of(graph))
+    with collector_paused():
+        return Plan(build(graph, options).program, outline_of(graph))
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:

@@ -1,4 +1,4 @@
-"""Pausing the garbage collector while planning."""
+"""Pausing the garbage collector while planning and compiling."""
 
 import gc
 import os
@@ -12,7 +12,7 @@ _pausing: set[int] = set()
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Planning makes millions of tuples and no garbage cycles. Scanning them would take a third of its time."""
+    """Both make millions of objects and next to no garbage cycles. Scanning them would take a third of the time."""
     if not gc.isenabled():
         yield
         return

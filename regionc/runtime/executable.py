@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from regionc.errors import OutOfMemoryError, RegioncError
+from regionc.host.collector import collector_paused
 from regionc.host.forks import fork_deferred
 from regionc.host.processors import processors
 from regionc.ir.buffer import Buffer
@@ -93,7 +94,8 @@ class Executable:
 
     def _executor(self, backend: str) -> Executor:
         if backend not in self._executors:
-            self._executors.setdefault(backend, _executor_type(backend)(self._program))
+            with collector_paused():
+                self._executors.setdefault(backend, _executor_type(backend)(self._program))
         return self._executors[backend]
 
     def _replayed(self, key: Hashable, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
