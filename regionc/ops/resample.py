@@ -113,9 +113,18 @@ class Resize(Op):
         if result.size == 0:
             return x.view(result.shape, [0] * result.rank)
         working = np.promote_types(result.dtype, np.float32)
+        blends = {
+            axis: taps.taps(grid, x.shape[axis], filter)
+            for (axis, grid), filter in zip(self.grids, self.filters, strict=True)
+        }
+        indexed = {axis for axis, (indices, _) in blends.items() if not _is_progression(indices)}
+        if indexed and is_computed(x):
+            # Taps that only happen to be evenly spaced are out of step with the nests that they read. Strides would
+            # be cut at each, into a kernel apiece. An index is not, and is cheap outside an axis that is gathered.
+            indexed |= {axis for axis, grid in self.grids if axis < max(indexed) and grid.step.denominator > 1}
         # Outermost axis first: a slab of each stage then needs only the same slab of the one before.
-        for (axis, grid), filter in zip(self.grids, self.filters, strict=True):
-            x = _blend(x, axis, *taps.taps(grid, x.shape[axis], filter), working)
+        for axis, (indices, weights) in blends.items():
+            x = _blend(x, axis, indices, weights, working, is_strided=axis not in indexed)
         if x.type.dtype == result.dtype:
             return x
         loops = Loops(result.shape)
@@ -136,7 +145,7 @@ class Resize(Op):
         return x
 
 
-def _blend(x: Value, axis: int, indices: Array, weights: Array, working: DType) -> Value:
+def _blend(x: Value, axis: int, indices: Array, weights: Array, working: DType, *, is_strided: bool) -> Value:
     shape = x.type.with_extent(axis, indices.shape[1]).shape
     if len(indices) > _UNROLLED_TAPS:
         loops = Loops(shape, reduce=[len(indices)])
@@ -146,7 +155,7 @@ def _blend(x: Value, axis: int, indices: Array, weights: Array, working: DType) 
             (tap.astype(working) * loops.along(weights.astype(working), [len(shape), axis])).reduce("sum")
         )
     loops = Loops(shape)
-    terms, strided = [], [axis] if _is_progression(indices) else []
+    terms, strided = [], [axis] if is_strided else []
     for row, weight in zip(indices, weights.astype(working), strict=True):
         tap = _picked(loops, x, {axis: row}, strided)
         if len(indices) == 1 and (weight == 1).all():

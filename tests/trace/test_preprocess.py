@@ -75,3 +75,13 @@ def test_a_frame_takes_one_step_and_no_intermediate(src, shapes, rotate, size):
 def test_only_the_pixels_that_a_shrink_reads_are_converted():
     (step,) = Preprocess("nv12", "rgb", (100, 101)).plan(phantom(3240, 3840).copy())._program.steps
     assert sum(nest.box.volume for nest in step.nests) == 100 * 101 * 3
+
+
+@pytest.mark.parametrize("rotate", [0, 90])
+def test_rows_that_only_happen_to_be_evenly_spaced_leave_no_borders(rotate):
+    frame = noise(106 * 3 // 2, 190, dtype="u1")
+    stages = Preprocess("nv12", "rgb", (35, 67), rotate=rotate, layout="NCHW")
+    assert stages.plan(frame).stats.regions == 3
+    resized = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12), (67, 35))
+    expected = np.rot90(resized, -rotate // 90).transpose(2, 0, 1)[None]
+    np.testing.assert_allclose(stages(frame), expected, atol=2)
