@@ -49,24 +49,31 @@ def _winners(buffer: Any) -> tuple[Any, Any]:
     return np.maximum(buffer[..., 3].astype(np.int32) - 1, 0), buffer[..., 3:] > 0
 
 
+def _over_corners(ufunc: np.ufunc, values: Any) -> Any:
+    """[B, T, 3, ...] reduced to [B, T, ...]. Written out, so that all of a box is one formula."""
+    return reduce(ufunc, np.unstack(values, axis=2))
+
+
 def _triangle_boxes(corners: Any, viewport: tuple[int, ...]) -> Any:
-    x, y, z, w = ([corners[..., k, axis].astype(np.float64) for k in range(3)] for axis in range(4))
-    in_front = (w[0] > 0) & (w[1] > 0) & (w[2] > 0)
-    drawn = all_finite(*x, *y, *z, *w)
-    for axis in x, y, z:  # a triangle that is wholly beyond one plane of the frustum
-        for sign in 1, -1:
-            drawn = drawn & reduce(
-                np.logical_or, (sign * c - wk <= 1e-6 * abs(wk) for c, wk in zip(axis, w, strict=True))
-            )
+    corners = corners.astype(np.float64)
+    xyz, w = corners[..., :3], corners[..., 3]
+    in_front = _over_corners(np.logical_and, w > 0)
+    # A triangle that is wholly beyond one plane of the frustum is not drawn.
+    reach = w[..., None]
+    slack = 1e-6 * abs(reach)
+    meets = _over_corners(np.logical_or, xyz - reach <= slack) & _over_corners(np.logical_or, -xyz - reach <= slack)
+    zeros = _over_corners(np.add, corners * 0)
+    drawn = reduce(np.logical_and, np.unstack(meets, axis=-1)) & np.isfinite(reduce(np.add, np.unstack(zeros, axis=-1)))
 
-    def span(axis: list[Any], start: int, extent: int) -> tuple[Any, Any]:
+    def span(axis: int) -> tuple[Any, Any]:
         """A triangle that reaches behind the eye may cover any part of the viewport."""
-        places = [(c / wk + 1) * (extent / 2) - 0.5 for c, wk in zip(axis, w, strict=True)]
-        first = np.where(in_front, np.maximum(np.ceil(reduce(np.minimum, places) - _SLACK), 0), 0)
-        last = np.where(in_front, np.minimum(np.floor(reduce(np.maximum, places) + _SLACK), extent - 1), extent - 1)
-        return first + start, last + start
+        start, extent = viewport[axis], viewport[2 + axis]
+        places = (corners[..., axis] / w + 1) * (extent / 2) - 0.5
+        first = np.where(in_front, np.maximum(np.ceil(_over_corners(np.minimum, places) - _SLACK), 0), 0)
+        last = np.minimum(np.floor(_over_corners(np.maximum, places) + _SLACK), extent - 1)
+        return first + start, np.where(in_front, last, extent - 1) + start
 
-    return boxes(drawn, span(y, viewport[1], viewport[3]), span(x, viewport[0], viewport[2]))
+    return boxes(drawn, span(1), span(0))
 
 
 def _rasterize(
