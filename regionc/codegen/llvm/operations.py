@@ -47,6 +47,13 @@ def type_of(dtype: DType, lanes: int = 1) -> ir.Type:
 
 
 def constant(lanes: Array) -> ir.Constant:
+    return _constant(lanes.dtype, lanes.tobytes())
+
+
+@lru_cache(maxsize=512)
+def _constant(dtype: DType, bits: bytes) -> ir.Constant:
+    """llvmlite makes and prints an object for each lane, and keeps the text."""
+    lanes = np.frombuffer(bits, dtype)
     values = (lanes.view(np.uint16) if lanes.dtype == np.float16 else lanes).tolist()
     return ir.Constant(type_of(lanes.dtype, len(lanes)), values if len(values) > 1 else values[0])
 
