@@ -29,7 +29,10 @@ def floor_divide_by(x: Number, divisor: int) -> Number:
         return x >> divisor.bit_length() - 1
     # For a negative n, n // d is ~(~n // d).
     if divisor > 0:
-        dividend, flip = x, x >> 8 * x.dtype.itemsize - 1
+        flip = x >> 8 * x.dtype.itemsize - 1
+        # The mask changes nothing, but a compiler that knows the top bit is clear needs no fix-up after multiplying.
+        dividend = (x ^ flip) & np.iinfo(x.dtype).max
     else:
-        dividend, flip = x.like(0) - x, x.like(-1).where(x > 0, 0)
-    return (word(dividend ^ flip) / abs(divisor)).bits(x.dtype) ^ flip
+        flip = x.like(-1).where(x > 0, 0)
+        dividend = (x.like(0) - x) ^ flip
+    return (word(dividend) / abs(divisor)).bits(x.dtype) ^ flip
