@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axes_of
+from regionc.graph.arguments import axes_of, integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
@@ -133,6 +133,8 @@ def _product_bounds(rows: Array) -> Bounds:
 
 def _reduce(name: str, a: Tensor, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
     require_arithmetic(a.dtype)
+    if a.ndim == 0 and name != "mean" and axis is not None and np.ndim(axis) == 0:
+        axis = None if integer(axis, "axis") in (0, -1) else axis  # a ufunc's `reduce` lets a scalar have that axis
     axes = tuple(sorted(axes_of(range(a.ndim) if axis is None else axis, a.ndim)))
     result = getattr(np, name)(np.ones(1, a.dtype)).dtype if dtype is None else movable_dtype(dtype)
     reduced = apply(Reduce(name, axes, result), a)

@@ -141,3 +141,19 @@ def in_place(x):
 def test_what_does_not_fit_is_refused(function, message):
     with pytest.raises(rc.RegioncError, match=message):
         graph_of(function, iota(2, 3))
+
+
+@pytest.mark.parametrize("function", [np.sum, np.prod, np.min, np.max, np.any, np.all, np.mean, np.var, np.add.reduce])
+@pytest.mark.parametrize("axis", [0, -1, np.int64(0), (), 1, -2, (0,)])
+def test_reducing_rank_0_takes_the_axes_that_numpy_takes(function, axis):
+    def reduced(x):
+        return function(x, axis), function(x, axis, keepdims=True)
+
+    x = np.array(3, "i2")
+    try:
+        expected = list(map(np.asarray, reduced(x)))
+    except np.exceptions.AxisError:
+        with pytest.raises(rc.RegioncError, match="out of range for rank 0"):
+            rc.jit(reduced)(x)
+    else:
+        check(reduced, x, expected=expected)
