@@ -31,18 +31,21 @@ from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, thread_count
 from regionc.trace.randomness import without_draws
 from regionc.trace.reach import package_of
+from regionc.trace.signature import MANY_ARRAYS, Signature
 from regionc.trace.trees import LEAF, Tree, are_plain_arrays, flatten, leaf_names, matching, rebuild
 
 CACHE_SIZE = 128
 """How many traces one function keeps. The least recently used goes first."""
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class _Trace:
     """A function's graph for one signature, and how its outputs nest."""
 
     graph: Graph
     result: Tree
+    signature: Signature | None = None
+    """It gets one when it is used again, if it has many inputs."""
 
     @cached_property
     def plan(self) -> Plan:
@@ -120,6 +123,8 @@ class Jitted:
         self._backend = check_backend(backend)
         self._threads = thread_count(threads)
         self._traces: Cache[_Trace] = Cache(CACHE_SIZE)
+        self._latest: _Trace | None = None
+        """The last to be called of those with a signature."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the plan for these arguments.
@@ -140,6 +145,9 @@ class Jitted:
                 return rebuild(trace.result, iter(replayed))
         leaves: list[Any] = []
         tree = _flattened(args, kwargs, leaves)
+        latest = self._latest
+        if out is None and latest and latest.signature and latest.signature.matches(tree, leaves):
+            return rebuild(latest.result, iter(latest.plan._execute(leaves, self._backend, self._threads, {})))
         if Tensor in map(type, leaves):
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
@@ -149,6 +157,9 @@ class Jitted:
             if (lead := calls.first_on_gpu([*leaves, *outs])) is not None:
                 return self._call_on_gpu(alike, tree, leaves, out, lead)
         arrays, trace = self._lookup(tree, leaves)
+        if arrays is leaves and len(arrays) >= MANY_ARRAYS and self._backend == "native":
+            trace.signature = trace.signature or Signature(tree, arrays)
+            self._latest = trace
         plan = trace.plan
         targets = {}
         if out is not None:
@@ -206,7 +217,7 @@ class Jitted:
         return self._traces.peek((mode, key)) if mode else None
 
     def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
-        # Plain arrays like those of a known trace need no conversion, and a long list of them no call for each.
+        """The arrays and their trace. Plain arrays like those of a known trace need no conversion, and are `leaves`."""
         if are_plain_arrays(leaves) and (trace := self._traces.peek(_key(tree, leaves, ()))):
             return leaves, trace
         arrays, torch_positions = list(map(self._array, leaves)), self._torch_positions(leaves)

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import weakref
 from collections import namedtuple
 
 import numpy as np
@@ -173,3 +174,62 @@ def test_a_large_results_memory_is_reused_only_after_its_last_view_is_gone():
 def test_a_negated_torch_view_keeps_its_sign():
     view = pytest.importorskip("torch").tensor([1 + 2j, 3 + 4j]).conj().imag
     assert rc.jit(np.flip)(view).tolist() == [-4, -2]
+
+
+def pieces():
+    return [iota(k + 2, 2, dtype="i4") for k in range(40)]
+
+
+def reshaped_in_place(x):
+    x.resize(x.size, 1, refcheck=False)
+    return x
+
+
+@pytest.mark.parametrize("position", [0, 39])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x + 1,
+        lambda x: x[:-1],
+        lambda x: x[::-1],
+        lambda x: x[..., None],
+        lambda x: x[0, 0, ...],
+        lambda x: x.view("f4"),
+        lambda x: x.astype(">i4"),
+        lambda x: pickle.loads(pickle.dumps(x)),
+        np.asfortranarray,
+        reshaped_in_place,
+    ],
+)
+def test_a_change_to_one_of_many_arrays_is_seen(position, change):
+    def function(xs):
+        return np.concatenate([x.reshape(-1) for x in xs])
+
+    jitted, xs = rc.jit(function), pieces()
+    for _ in range(3):
+        assert_same_bits(jitted(xs), function(xs))
+    xs[position] = change(xs[position])
+    for given in xs, xs, xs, pieces(), xs, xs[:-1]:
+        assert_same_bits(jitted(given), function(given))
+
+
+def test_what_comes_with_many_arrays_is_seen():
+    def function(xs, factor):
+        return np.concatenate(xs) * factor
+
+    jitted, xs = rc.jit(function), pieces()
+    for factor in 2, 2, 2, 2.0, 2.0, 2.0, 3, 2:
+        assert_same_bits(jitted(xs, factor), function(xs, factor))
+    out = np.empty_like(function(xs, 2))
+    assert jitted(xs, 2, out=out) is out
+    assert_same_bits(rc.jit(lambda xs: jitted(xs, 2))(xs), function(xs, 2))
+    with pytest.raises(rc.RegioncError, match="MaskedArray"):
+        jitted([*xs[:-1], xs[-1].view(np.ma.MaskedArray)], 2)
+
+
+def test_many_arrays_are_not_kept_alive():
+    jitted, xs = rc.jit(np.concatenate), pieces()
+    for _ in range(3):
+        jitted(xs)
+    last = weakref.ref(xs.pop())
+    assert last() is None
