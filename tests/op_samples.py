@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import regionc as rc
 from regionc.graph.graph import apply
-from regionc.ops.depthwise import Depthwise
 from regionc.ops.pool import MaxPool, MaxPoolIndices
 from regionc.ops.render.grid_sample import GridSample
 from regionc.ops.sliding import slides
@@ -51,7 +50,10 @@ SAMPLES = {
     "where": (lambda x, y: np.where(y, x, 2), X, noise(5, 7, dtype="bool")),
     "sum": (lambda x: x.sum(0), X),
     "erf": (partial(apply, Erf()), X),
-    "depthwise": (partial(apply, Depthwise(WINDOW)), IMAGE, noise(2, 3, 4)),
+    "matmul": (np.matmul, IMAGE, noise(4, 8, 5, seed=1)),
+    "einsum": (partial(np.einsum, "ij,kj,kl->li"), X, noise(6, 7, seed=1), noise(6, 3, seed=2)),
+    "conv": (partial(rc.ops.conv, groups=2, **OPTIONS), IMAGE, noise(6, 2, 2, 3, seed=1)),
+    "conv_transpose": (partial(rc.ops.conv_transpose, **OPTIONS), IMAGE, noise(4, 3, 3, 2, seed=1)),
     "max_pool_indices": (lambda x: apply(MaxPoolIndices(WINDOW), x, apply(MaxPool(WINDOW), x)), IMAGE),
     "grid_sample": (partial(apply, GridSample("cubic", "mirror", False)), IMAGE[:1], UV),
     "depth_to_space": (lambda x: rc.ops.depth_to_space(x, 2), noise(1, 8, 2, 3)),

@@ -116,6 +116,7 @@ class Tensor(NDArrayOperatorsMixin):
     astype = _method(np.astype)
     copy = _method(np.copy)
     diagonal = _method(np.diagonal)
+    dot = _method(np.dot)
     flatten = _method(np.ravel)
     max = _method(np.max, _has_axis)
     mean = _method(np.mean)
@@ -129,6 +130,7 @@ class Tensor(NDArrayOperatorsMixin):
     sum = _method(np.sum)
     swapaxes = _method(np.swapaxes)
     take = _method(np.take)
+    trace = _method(np.trace)
     var = _method(np.var, _lacks("ddof"))
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "Tensor":

@@ -9,7 +9,6 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.graph import apply
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
-from regionc.ops.depthwise import Depthwise
 from regionc.ops.pool import AveragePool, MaxPool, MaxPoolIndices, pool_window
 from regionc.ops.render.grid_sample import GridSample
 from regionc.ops.sliding import Fit, Slide
@@ -73,9 +72,10 @@ def depthwise_conv(site: Site) -> Any:
         raise NotLoweredError("its input holds no floats")
     if x.dtype != np.float64 and weight.size > _MAX_TAPS * groups:  # onnxruntime has no Conv of float64
         raise NotLoweredError(f"it has more than {_MAX_TAPS} taps")
-    taps = weight.reshape(groups, -1).T.reshape(*weight.shape[2:], groups)
-    y = apply(Depthwise(_window(site, weight.shape[2:])), x, taps)
-    return site.narrowed(y + site.widened(2).reshape(groups, *[1] * (x.ndim - 2)) if site.has(2) else y)
+    bias, padding = site.widened(2) if site.has(2) else None, _padding(site, x.ndim - 2)
+    strides, dilations = site.attribute("strides", 1), site.attribute("dilations", 1)
+    y = ops.conv(x, weight, bias, strides=strides, dilations=dilations, padding=padding, groups=groups)
+    return site.narrowed(y)
 
 
 @lowers("Col2Im")

@@ -3,10 +3,23 @@
 Importing the package also teaches Tensors the NumPy functions that its modules implement.
 """
 
-from regionc.ops import elementwise, indexing, join, pad, reduce, repeat, reshape, transpose, windows  # noqa: F401
+from regionc.ops import (  # noqa: F401
+    einsum,
+    elementwise,
+    indexing,
+    join,
+    matmul,
+    pad,
+    reduce,
+    repeat,
+    reshape,
+    transpose,
+    windows,
+)
 from regionc.ops.blocks import batch_to_space, depth_to_space, space_to_batch, space_to_depth
 from regionc.ops.channels import pack_channels, unpack_channels
 from regionc.ops.columns import col2im, im2col
+from regionc.ops.convolution import conv, conv_transpose
 from regionc.ops.gather import reverse_sequence, scatter
 from regionc.ops.handwritten import raster
 from regionc.ops.morphology import dilation2d, erosion2d
@@ -17,6 +30,8 @@ __all__ = [
     "average_pool",
     "batch_to_space",
     "col2im",
+    "conv",
+    "conv_transpose",
     "depth_to_space",
     "dilation2d",
     "erosion2d",

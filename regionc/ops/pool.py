@@ -126,17 +126,20 @@ class AveragePool(_Pool):
         return unless_overflowing(around(exact, sum_error(count, x.dtype) * size, x.dtype), exact, count * size)
 
 
-def pool_window(
-    x: Any, kernel: Any, strides: Any, dilations: Any, padding: Any, fit: Fit, layout: str
-) -> tuple[Slide, ...]:
+def spatial_axes(x: Any, layout: str) -> range:
     if not isinstance(layout, str) or not (
         layout.startswith("NC") or (layout.startswith("N") and layout.endswith("C"))
     ):
         raise ShapeError(f"layout must have its channels second, as 'NCHW', or last, as 'NHWC'; got {layout!r}")
     if x.ndim < 3:
         raise ShapeError(f"expected a batch axis, a channel axis and at least one more, got shape {x.shape}")
-    axes = range(2, x.ndim) if layout.startswith("NC") else range(1, x.ndim - 1)
-    lengths = {axis: x.shape[axis] for axis in axes}
+    return range(2, x.ndim) if layout.startswith("NC") else range(1, x.ndim - 1)
+
+
+def pool_window(
+    x: Any, kernel: Any, strides: Any, dilations: Any, padding: Any, fit: Fit, layout: str
+) -> tuple[Slide, ...]:
+    lengths = {axis: x.shape[axis] for axis in spatial_axes(x, layout)}
     return slides(lengths, kernel, kernel if strides is None else strides, dilations, padding, fit)
 
 

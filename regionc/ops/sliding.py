@@ -63,11 +63,24 @@ class Fit(NamedTuple):
 _WHOLE_WINDOWS = Fit()
 
 
-def _per_axis(value: Any, count: int, what: str) -> tuple[int, ...]:
+def per_axis(value: Any, count: int, what: str) -> tuple[int, ...]:
     values = integers(value, what)
     if len(values) not in (1, count) or not all(1 <= n < 2**31 for n in values):
         raise ShapeError(f"expected {what} as 1 or {count} integers from 1 to 2**31 − 1, got {value}")
     return values * count if len(values) == 1 else values
+
+
+def padding_of(padding: Any, count: int, *, signed: bool = False) -> str | list[tuple[int, int]]:
+    """`same` or `same_lower`, or else the widths before and after each of `count` axes."""
+    if isinstance(padding, str):
+        rule = one_of(padding.lower(), "padding", ["valid", "same", "same_lower"])
+        return [(0, 0)] * count if rule == "valid" else rule
+    flat = [n for item in padding for n in integers(item, "padding")] if isinstance(padding, Sequence) else padding
+    widths = integers(flat, "padding") if signed else extents(flat, "padding")
+    if len(widths) not in (1, count, 2 * count):
+        raise ShapeError(f"expected padding as 1, {count} or {2 * count} widths, got {padding}")
+    sides = [width for width in widths for _ in range(2 * count // len(widths))]
+    return list(zip(sides[::2], sides[1::2], strict=True))
 
 
 def slides(
@@ -79,18 +92,11 @@ def slides(
     or before and after for each axis in turn.
     """
     count = len(lengths)
-    if isinstance(padding, str):
-        padding = one_of(padding.lower(), "padding", ["valid", "same", "same_lower"])
-    else:
-        flat = [n for item in padding for n in integers(item, "padding")] if isinstance(padding, Sequence) else padding
-        widths = extents(flat, "padding")
-        if len(widths) not in (1, count, 2 * count):
-            raise ShapeError(f"expected padding as 1, {count} or {2 * count} widths, got {padding}")
-        padding = [width for width in widths for _ in range(2 * count // len(widths))]
+    padding = padding_of(padding, count)
     result = []
     given = zip(
         *(
-            _per_axis(*pair)
+            per_axis(*pair)
             for pair in ((kernel, count, "kernel"), (strides, count, "strides"), (dilations, count, "dilations"))
         ),
         strict=True,
@@ -103,7 +109,7 @@ def slides(
             before = total // 2 if padding == "same" else total - total // 2
             after = total - before
         else:
-            before, after = (0, 0) if padding == "valid" else padding[2 * k : 2 * k + 2]
+            before, after = padding[k]
             room = n + before + after - reach
             outputs = fit.outputs(room, stride)
             if outputs < (0 if fit.overhangs else 1):

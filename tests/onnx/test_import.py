@@ -244,7 +244,7 @@ def test_depthwise_convolution_agrees_with_onnxruntime(shape, kernel, attributes
     proto = model(f"g (float{list(shape)} x) => (y) {{ y = Conv(x, {', '.join(operands)}) }}")
     proto.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in operands.items())
     proto.graph.node[0].attribute.extend(helper.make_attribute(*a) for a in {**attributes, "group": shape[1]}.items())
-    assert kinds(verified(proto, delegate=False)) == ["compute"]
+    assert kinds(verified(proto, delegate=False)).count("compute") == 1
 
 
 def test_erf_is_accurate_to_a_few_last_places():

@@ -132,7 +132,7 @@ def in_place(x):
         (lambda x: x * 1j, "got complex128"),
         (lambda x: x**-1, "exponent must be unsigned"),
         (lambda x: x[:0].max(0), "have no max"),
-        (lambda x: x @ x.T, "numpy.matmul cannot be traced"),
+        (lambda x: np.linalg.det(x), "numpy.linalg.det cannot be traced"),
         (lambda x: np.add.accumulate(x), "add.accumulate cannot be traced"),
         (lambda x: x.astype("floaty"), "not a NumPy dtype"),
         (in_place, r"write x = x \+ y"),

@@ -28,7 +28,7 @@ BOUNDS = [1, None, 2.5, 300, np.float64(2), np.array([0, 2], "i2")]
 FILLS = [3, -1.5, None, 300, np.float64(0.1), [1, 2], 1j]
 VALUES = {
     **{name: [DATA] for name in ("a", "A", "x", "m", "arr", "ary", "array", "arys", "args", "arrays_and_dtypes")},
-    **{name: [DATA, 3, 2.5] for name in ("x1", "x2", "y", "values")},
+    **{name: [DATA, 3, 2.5] for name in ("x1", "x2", "y", "values", "b", "other")},
     **{name: [[DATA, DATA], [DATA, FLOATS.astype("f8")]] for name in ("arrays", "tup")},
     **dict.fromkeys(("axis", "axis1", "source"), AXES),
     **dict.fromkeys(("axis2", "destination"), (2, *AXES)),
@@ -49,6 +49,8 @@ VALUES = {
     "mean": [np.ones((1, 1, 1), "f4")],
     "mode": ["constant", "edge", "reflect", "symmetric", "wrap", "mean", "clip", "raise"],
     "obj": [0, [0, 1], slice(1)],
+    "operands": [DATA],
+    "optimize": [True, "greedy", "careless"],
     "order": ["C", "F", "A", "K", None, "Z"],
     "out": [None, DATA],
     "reflect_type": ["even", "odd"],
