@@ -192,7 +192,12 @@ class ConvTranspose(_Convolution):
     def bounds(self, x: Array, weight: Array) -> Bounds:
         exact = meaning.scattered(x, weight, self.window, self.groups)
         magnitudes = meaning.scattered(np.abs(x), np.abs(weight), self.window, self.groups)
-        return product_bounds(exact, magnitudes, tap_count(self.window) * len(weight) // self.groups, self.dtype)
+        bounds = product_bounds(exact, magnitudes, tap_count(self.window) * len(weight) // self.groups, self.dtype)
+        # The zeros around the input are multiplied too, so a weight that is not finite may give NaN near a border.
+        grouped = np.isfinite(weight).all(tuple(range(2, weight.ndim)))
+        is_finite = grouped.reshape(self.groups, len(weight) // self.groups, weight.shape[1]).all(1)
+        is_finite = is_finite.reshape(is_finite.size, *[1] * (x.ndim - 1 - self._channel_axis))
+        return Bounds(np.where(is_finite, bounds.low, -np.inf), np.where(is_finite, bounds.high, np.inf))
 
 
 def _phases(slide: Slide) -> list[_Walk]:

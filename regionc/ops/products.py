@@ -21,7 +21,8 @@ WRITTEN_OUT = 4
 """A sum of at most this many products is elementwise work, and fuses as such."""
 _RUN = 1024
 """The most products that an executor adds in a row, before it adds such runs together."""
-_SHORTEST_RUN = 64
+_SHORT_RUN = 256
+"""Runs may be as short as this, and so more."""
 
 
 class Factor(NamedTuple):
@@ -55,13 +56,15 @@ def _at(loops: Loops, factor: Factor, point: Shape) -> Expr:
 def product_bounds(exact: Array, magnitudes: Array, count: int, dtype: DType) -> Bounds:
     """Of sums of `count` products, whose absolute values add up to `magnitudes`.
 
-    A product is rounded once, unless it is fused, and then passes through at most `depth` additions.
+    A product is rounded once, unless it is fused, and then passes through at most `depth` additions. Each rounds a
+    partial sum, and in no order does one exceed the sum of the products of one sign.
     """
-    depth = min(count, _RUN + count // _SHORTEST_RUN)
+    depth = min(count, _RUN + count // _SHORT_RUN)
+    greatest_partial = magnitudes / 2 + np.abs(exact) / 2
     # In float64 the sum that it is judged by rounds as much.
-    last_places = (depth + 2) * (1 if dtype == np.float64 else 0.5)
+    rounding = last_place(dtype) if dtype == np.float64 else last_place(dtype) / 2
     underflow = count * float(np.finfo(dtype).smallest_subnormal)
-    bounds = around(exact, last_places * last_place(dtype) * magnitudes + underflow, dtype)
+    bounds = around(exact, (depth + 3) * rounding * greatest_partial + underflow, dtype)
     return unless_overflowing(bounds, exact, magnitudes)
 
 

@@ -14,6 +14,7 @@ from regionc.ir.terms import Apply, CheckedIndex, Read, Reduction, Scalar, Term
 from regionc.ir.types import Array, Shape
 from regionc.regions.box import Affine, Box
 from regionc.runtime.frame import bits_dtype
+from regionc.runtime.numpy.contraction import contract
 from regionc.runtime.numpy.folds import State, fold_for
 
 Memory: TypeAlias = Callable[[str], Array]
@@ -59,6 +60,9 @@ def _evaluate(nest: Nest[str], root: int, box: Box, memory: Memory) -> Array:
 
 
 def _reduce(nest: Nest[str], term: Reduction, memory: Memory) -> Array:
+    if found := nest.formula.contraction:
+        left, right = (_read(read, [], nest.box, memory(read.buffer)) for read in (found.left, found.right))
+        return contract(left, right, nest.reduced_counts)
     fold, axes = fold_for(term), tuple(nest.reduced_axes)
 
     def over(box: Box) -> State:
