@@ -1,6 +1,6 @@
 """Write a small attention block as attention.onnx, plan it, and check it against onnxruntime.
 
-Needs the `onnx` extra. The matrix products run in onnxruntime, and the movement between them as Regions.
+Needs the `onnx` extra. The products read their heads through strides, so nothing is transposed.
 """
 
 import onnx

@@ -17,13 +17,14 @@ from regionc.plan.writing import C_SOURCE, check_suffix, write_text
 @click.option("-o", "--output", type=options.FILE, help="Write the C here and not to standard output.")
 @click.option("--name", default="plan", show_default=True, help="The function is called NAME_run.")
 @options.shape
-def emit_c_command(source: str, output: Path | None, name: str, shape: tuple[str, ...]) -> int:
+@options.lower
+def emit_c_command(source: str, output: Path | None, name: str, shape: tuple[str, ...], lower: str | None) -> int:
     """Write SOURCE's plan as one C99 file."""
     protect("-o", output, source)
     if output:
         check_suffix(output, C_SOURCE)
     with showing_progress():
-        graph = read_source(source, read_shapes(shape), {})
+        graph = read_source(source, read_shapes(shape), {}, lower)
         text = emit_c((graph if isinstance(graph, Plan) else compile(graph))._program, name)
     if output is None:
         click.echo(text.encode(), nl=False)

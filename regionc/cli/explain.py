@@ -22,6 +22,7 @@ from regionc.runtime.executable import BACKENDS
 @click.option("--backend", type=click.Choice(BACKENDS), default="native", show_default=True)
 @click.option("--threads", type=int, help="By default, one for each processor.")
 @options.shape
+@options.lower
 def explain_command(
     source: str,
     html: Path | None,
@@ -30,6 +31,7 @@ def explain_command(
     backend: str,
     threads: int | None,
     shape: tuple[str, ...],
+    lower: str | None,
 ) -> int:
     """Show what each step of SOURCE's plan costs, and which ops it came from."""
     if not measure and (input_ or threads is not None):
@@ -41,7 +43,7 @@ def explain_command(
         check_suffix(html, PAGE)
     with showing_progress():
         inputs = read_inputs(input_)
-        graph = read_source(source, read_shapes(shape), inputs)
+        graph = read_source(source, read_shapes(shape), inputs, lower)
         plan = graph if isinstance(graph, Plan) else compile(graph)
         explanation = plan.explain(measure=measure, inputs=inputs or None, backend=backend, threads=threads)
         if html:

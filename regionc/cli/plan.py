@@ -22,6 +22,7 @@ from regionc.report.summary import summary
 @click.option("--no-fuse", is_flag=True, help="Give each op its own step.")
 @click.option("--dump", is_flag=True, help="Print the program after each pass, to standard error.")
 @options.shape
+@options.lower
 @click.option("--flat", is_flag=True, help="Use plain 3D Regions: the same as --max-repeats 0.")
 @click.option("--max-repeats", "repeats", type=click.IntRange(0), metavar="N", help="The most loops around a Region.")
 @click.option("--max-size", "size", type=click.IntRange(1), metavar="N", help="The largest count of a loop.")
@@ -29,7 +30,14 @@ from regionc.report.summary import summary
 @click.option("--no-negative-strides", "negative_strides", flag_value=False, default=True, help="Never step backwards.")
 @click.option("--no-zero-strides", "zero_strides", flag_value=False, default=True, help="Never step by 0.")
 def plan_command(
-    source: str, output: Path | None, no_fuse: bool, dump: bool, shape: tuple[str, ...], flat: bool, **bounds: Any
+    source: str,
+    output: Path | None,
+    no_fuse: bool,
+    dump: bool,
+    shape: tuple[str, ...],
+    lower: str | None,
+    flat: bool,
+    **bounds: Any,
 ) -> int:
     """Write SOURCE's plan as JSON, and a summary to standard error.
 
@@ -43,7 +51,7 @@ def plan_command(
     if output:
         check_suffix(output, PLAN)
     with showing_progress():
-        read = read_source(source, read_shapes(shape), {})
+        read = read_source(source, read_shapes(shape), {}, lower)
         if isinstance(read, Plan):
             if no_fuse or dump:
                 flag = "--no-fuse" if no_fuse else "--dump"

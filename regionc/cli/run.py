@@ -21,6 +21,7 @@ from regionc.runtime.executable import BACKENDS
 @click.option("--backend", type=click.Choice(BACKENDS), default="native", show_default=True)
 @click.option("--threads", type=int, help="By default, one for each processor.")
 @options.shape
+@options.lower
 def run_command(
     source: str,
     input_: tuple[str, ...],
@@ -28,13 +29,14 @@ def run_command(
     backend: str,
     threads: int | None,
     shape: tuple[str, ...],
+    lower: str | None,
 ) -> int:
     """Run SOURCE on .npy inputs."""
     protect("-o", output, source, input_)
     check_suffix(output, ARRAYS)
     with showing_progress():
         inputs = read_inputs(input_)
-        graph = read_source(source, read_shapes(shape), inputs)
+        graph = read_source(source, read_shapes(shape), inputs, lower)
         plan = graph if isinstance(graph, Plan) else compile(graph)
         results = plan.run(inputs, backend=backend, threads=threads)
     write_whole(File(output, lambda file: write_npz(file, results)))

@@ -20,11 +20,16 @@ from regionc.onnx import from_onnx
 from regionc.plan.files import NUMPY_FILE_ERRORS, archive_path
 
 
-def read_source(source: str, shapes: Mapping[str, Shape], inputs: Mapping[str, Array]) -> Graph | Plan:
+def read_source(
+    source: str, shapes: Mapping[str, Shape], inputs: Mapping[str, Array], lower: str | None
+) -> Graph | Plan:
     """The shapes of `inputs` bind a model's axes too."""
     suffix = Path(source).suffix.lower()
     if suffix == ".onnx":
-        return from_onnx(source, shapes={**{name: array.shape for name, array in inputs.items()}, **shapes})
+        bound = {**{name: array.shape for name, array in inputs.items()}, **shapes}
+        return from_onnx(source, bound, lower=lower or "all")
+    if lower:
+        raise RegioncError(f"--lower chooses among the nodes of an ONNX model, and {source} is not one")
     if shapes:
         raise RegioncError(f"--shape binds the axes of an ONNX model, and {source} is not one")
     if suffix == ".json":

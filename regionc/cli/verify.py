@@ -19,13 +19,19 @@ from regionc.verifier import verify
 @click.option("--backend", type=click.Choice(BACKENDS), help="Check this executor, and not both CPU executors.")
 @options.input
 @options.shape
+@options.lower
 def verify_command(
-    source: str, plan_path: Path | None, backend: str | None, input_: tuple[str, ...], shape: tuple[str, ...]
+    source: str,
+    plan_path: Path | None,
+    backend: str | None,
+    input_: tuple[str, ...],
+    shape: tuple[str, ...],
+    lower: str | None,
 ) -> int:
     """Check SOURCE's plan against what its ops mean. Inputs that are not given are random."""
     with showing_progress():
         inputs = read_inputs(input_)
-        graph = read_source(source, read_shapes(shape), inputs)
+        graph = read_source(source, read_shapes(shape), inputs, lower)
         if isinstance(graph, Plan):
             raise RegioncError(f"a plan is verified against its graph: regionc verify MODEL --plan {source}")
         report = verify(graph, load_plan(plan_path) if plan_path else None, inputs, backend=backend)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from regionc.errors import import_extra
 from regionc.graph.graph import Graph
 from regionc.host.forks import fork_deferred
+from regionc.onnx.policy import Policy
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -21,18 +22,20 @@ def from_onnx(
     shapes: Mapping[str, Sequence[int]] | None = None,
     *,
     delegate: bool = True,
+    lower: str = "all",
 ) -> Graph:
     """The graph of an ONNX model. `shapes` gives the shape of each input that has dynamic axes.
 
-    Movement becomes Regions and shape arithmetic folds away. The other nodes run in onnxruntime as `call`
-    steps, or with `delegate=False` are an error.
+    Shape arithmetic folds away. `lower="all"` compiles every node that regionc can, and `"movement"` only those that
+    copy. The other nodes run in onnxruntime as `call` steps, or with `delegate=False` are an error.
     """
+    policy = Policy.of(delegate, lower)
     import_extra("onnx", "onnx")
     with fork_deferred():
         from regionc.onnx.importer import import_model
         from regionc.onnx.model import read_model
 
-    return import_model(read_model(model), {} if shapes is None else shapes, {}, delegate=delegate)
+    return import_model(read_model(model), {} if shapes is None else shapes, {}, policy)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -6,6 +6,7 @@ Shapes may depend on such values. The walk also finds which nodes regionc can lo
 import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from typing import TypeAlias
 
 import attrs
 import networkx as nx
@@ -17,25 +18,32 @@ from regionc.errors import RegioncError
 from regionc.externs.session import Session
 from regionc.graph.claims import unrecorded
 from regionc.graph.evaluate import evaluate
-from regionc.graph.graph import Graph
+from regionc.graph.graph import Graph, live_nodes
 from regionc.graph.tensor import Tensor
 from regionc.ir.names import Names
 from regionc.ir.steps import describe_nodes
 from regionc.ir.types import UNKNOWN, Array, TensorType
-from regionc.onnx import arithmetic, indexed, movement, resize, sampling  # noqa: F401
+from regionc.onnx import lowerings  # noqa: F401
 from regionc.onnx.calls import submodel
-from regionc.onnx.lowering import LOWERINGS, NotLoweredError, Site, lower_node
+from regionc.onnx.functions import body_of, is_function
+from regionc.onnx.lowering import LOWERINGS, PLACEMENTS, NotLoweredError, Placement, Site, lower_node
 from regionc.onnx.model import Model
-from regionc.onnx.node import OnnxNode
+from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
 from regionc.onnx.opsets import IR_VERSION, checked_schema, domain_of, imports_of, version_of
+from regionc.onnx.policy import Policy
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
 from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
 from regionc.passes.pipeline import only_reshapes
 from regionc.progress import track
 
+Follow: TypeAlias = Callable[[list[NodeProto]], Iterable[NodeProto]]
+"""Yields the nodes, and may report progress."""
+
 FOLD_BYTES = 64 << 10
 """A tiled or broadcast constant above this size stays virtual, unless a node that is folded needs it."""
 MAX_FOLD_BYTES = 256 << 20
+_SMALL = 1024
+"""A constant of up to this many elements may decide a shape."""
 _RANDOM = {
     "Bernoulli",
     "Multinomial",
@@ -55,20 +63,31 @@ _LITERALS = {
 
 
 class Analysis:
-    def __init__(self, model: Model, inputs: Mapping[str, TensorType], fixed: Mapping[str, Array]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        inputs: Mapping[str, TensorType],
+        fixed: Mapping[str, Array],
+        policy: Policy,
+        follow: Follow = lambda nodes: track(nodes, "importing"),
+    ) -> None:
         """`fixed` gives values to inputs, which then are constants."""
         graph = model.proto.graph
+        self.policy = policy
         self.opsets = {"": 17, **imports_of(model.proto)}
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
         self.constants: dict[str, Array] = {}
         self.nodes: list[OnnxNode] = []
         """In topological order. An If whose condition is known has the nodes of its branch before it."""
         self.names = Names(all_names(graph))
+        self._given = {*inputs, *fixed}
+        self._outputs = [info.name for info in graph.output]
+        self._bodies: dict[str, Analysis] = {}  # of the nodes that are lowered as functions, by their names
         self._node_names = Names()
         self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
         for name, array in fixed.items():
             self._define(name, array)
-        self._walk(graph, lambda nodes: track(nodes, "importing"))
+        self._walk(graph, follow)
         for info in graph.output:
             if info.name not in self.types:
                 raise RegioncError(f"nothing in the model gives its output {info.name!r}")
@@ -76,21 +95,34 @@ class Analysis:
     def value(self, name: str) -> Array | None:
         return self._lazy[name]()[name] if name in self._lazy else self.constants.get(name)
 
-    def site(
-        self,
-        proto: NodeProto,
-        graph: Graph,
-        tensor: Callable[[str], Tensor],
-        unrounded: dict[str, Tensor] | None = None,
-    ) -> Site:
+    def lower(
+        self, proto: NodeProto, graph: Graph, tensor: Callable[[str], Tensor], unrounded: dict[str, Tensor]
+    ) -> dict[str, Tensor]:
+        """Add a node's ops to a graph, and give its outputs by name."""
+        if proto.name in self._bodies:
+            return self._bodies[proto.name]._lower_whole(graph, tensor)
         opset = version_of(proto, self.opsets)
-        return Site(proto, opset, graph, tensor, self.value, {} if unrounded is None else unrounded)
+        return lower_node(proto, Site(proto, opset, graph, tensor, self.value, self.types, unrounded))
+
+    def _lower_whole(self, graph: Graph, outer: Callable[[str], Tensor]) -> dict[str, Tensor]:
+        """Of a function's body. `outer` gives its inputs."""
+        tensors: dict[str, Tensor] = {}
+        unrounded: dict[str, Tensor] = {}
+
+        def tensor(name: str) -> Tensor:
+            if name not in tensors:
+                tensors[name] = outer(name) if name in self._given else graph.constant(self.constants[name])
+            return tensors[name]
+
+        for node in dependencies(self.nodes, self._outputs):
+            tensors.update(self.lower(node.proto, graph, tensor, unrounded))
+        return {name: tensor(name) for name in self._outputs}
 
     def _define(self, name: str, array: Array) -> None:
         self.constants[name] = array
         self.types[name] = type_proto(TensorType.of(array))
 
-    def _walk(self, graph: GraphProto, follow: Callable[[list[NodeProto]], Iterable[NodeProto]] = iter) -> None:
+    def _walk(self, graph: GraphProto, follow: Follow = iter) -> None:
         for tensor in graph.initializer:
             self._define(tensor.name, array_of(tensor, tensor.name))
         for original in follow(_in_order(graph.node)):
@@ -122,7 +154,7 @@ class Analysis:
 
     def _analysed(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
         try:
-            return attrs.evolve(node, reshaped=self._try_lowering(node.proto))
+            return self._try_lowering(node, schema)
         except NotLoweredError as error:
             node = attrs.evolve(node, why_not_lowered=str(error), wanted_value=error.operand)
         try:
@@ -163,29 +195,30 @@ class Analysis:
         self._walk(branch)
         return True
 
-    def _try_lowering(self, proto: NodeProto) -> str:
-        """Lower a node in a graph of its own, which gives its types and, for constants, its values.
-
-        Gives the input that it only reshapes, if that is all that it does.
-        """
-        if proto.domain or proto.op_type not in LOWERINGS:
+    def _try_lowering(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
+        """Lower a node in a graph of its own, which gives its types and, for constants, its values."""
+        proto = node.proto
+        if not proto.domain and proto.op_type in LOWERINGS:
+            placement = PLACEMENTS[proto.op_type]
+        elif schema is not None and is_function(schema):
+            placement = self._expand(node, schema)
+        else:
             raise NotLoweredError("regionc has no lowering for it")
         trial = Graph()
 
         @cache
         def operand(name: str) -> Tensor:
-            type = static_type(self.types[name])
-            if type is None:
-                raise NotLoweredError(f"its input {name!r} has no static shape or no fixed-size elements")
+            type = self._static_type(name)
             return trial.input(name, type.shape, type.dtype)
 
         with trial._naming(proto.name), unrecorded():
-            lowered = lower_node(proto, self.site(proto, trial, operand))
+            lowered = self.lower(proto, trial, operand, {})
         for name, tensor in lowered.items():
             trial.output(name, tensor)
             self.types[name] = type_proto(tensor._type)
 
-        if all(name in self.constants or name in self._lazy for name in trial.inputs):
+        node = attrs.evolve(node, is_copy=_only_moves(trial), placement=placement)
+        if self._are_known(trial.inputs) and not self._keeps_small(proto):
             results = cache(lambda: evaluate(trial, {name: self._known(name) for name in trial.inputs}))
             stored = sum(self.constants[name].nbytes for name in trial.inputs if name in self.constants)
             size = sum(tensor.nbytes for tensor in trial.outputs.values())
@@ -193,9 +226,44 @@ class Analysis:
                 self.constants.update(results())
             elif size <= MAX_FOLD_BYTES:
                 self._lazy.update(dict.fromkeys(trial.outputs, results))
-        elif len(trial.inputs) == len(trial.outputs) == 1 and _keeps_type(trial) and only_reshapes(trial):
-            return next(iter(trial.inputs))
-        return ""
+        elif node.is_copy and _keeps_type(trial) and only_reshapes(trial):
+            return attrs.evolve(node, reshaped=next(iter(trial.inputs)))
+        if self.policy.only_copies and not node.is_copy:
+            return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
+        return node
+
+    def _expand(self, node: OnnxNode, schema: onnx.defs.OpSchema) -> Placement:
+        """Analyse the body of a function. It is lowered whole or not at all, under the node's own name."""
+        fixed = self._small_operands(node)
+        inputs = {name: self._static_type(name) for name in node.reads if name not in fixed}
+        model = body_of(node.proto, schema, version_of(node.proto, self.opsets), self.types, self.names)
+        try:
+            body = Analysis(model, inputs, fixed, Policy(delegates=False), iter)
+        except RegioncError as error:  # the fault may be the body's, and then onnxruntime's kernel still runs it
+            raise NotLoweredError(f"its definition fails at {error}") from None
+        running = list(dependencies(body.nodes, node.writes))
+        for inner in running:
+            if inner.why_not_lowered:
+                wanted = (name for names in sources_of_shapes(running) for name in inputs if name in names)
+                raise NotLoweredError(f"it is defined by a {inner.kind}, and {inner.why_not_lowered}", next(wanted, ""))
+        self._bodies[node.name] = body
+        return max((inner.placement for inner in running), default=Placement.LOWERED)
+
+    def _static_type(self, name: str) -> TensorType:
+        type = static_type(self.types[name])
+        if type is None:
+            raise NotLoweredError(f"its input {name!r} has no static shape or no fixed-size elements")
+        return type
+
+    def _small_operands(self, node: OnnxNode) -> dict[str, Array]:
+        return {name: a for name in node.reads if (a := self.constants.get(name)) is not None and a.size <= _SMALL}
+
+    def _are_known(self, names: Iterable[str]) -> bool:
+        return all(name in self.constants or name in self._lazy for name in names)
+
+    def _keeps_small(self, proto: NodeProto) -> bool:
+        """onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small."""
+        return proto.op_type == "DequantizeLinear" and self.policy.delegates
 
     def _known(self, name: str) -> Array:
         return self._lazy[name]()[name] if name in self._lazy else self.constants[name]
@@ -203,7 +271,7 @@ class Analysis:
     def _infer(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> dict[str, TypeProto]:
         """Output types from ONNX's rules, or where those say too little, from onnxruntime's."""
         proto = node.proto
-        small = {name: a for name in node.reads if (a := self.constants.get(name)) is not None and a.size <= 1024}
+        small = self._small_operands(node)
         types = {name: self.types[name] for name in node.reads}
         found: dict[str, TypeProto] = {}
         if schema is not None:
@@ -227,10 +295,7 @@ class Analysis:
 
     def _can_fold(self, node: OnnxNode) -> bool:
         proto = node.proto
-        if not all(name in self.constants or name in self._lazy for name in node.reads):
-            return False
-        # onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small.
-        return not (proto.op_type == "DequantizeLinear" or is_random(proto) or _loops(proto))
+        return self._are_known(node.reads) and not (self._keeps_small(proto) or is_random(proto) or _loops(proto))
 
     def _fold(self, node: OnnxNode) -> None:
         types = [tensor_type(self.types[name]) for name in node.writes]
@@ -259,7 +324,15 @@ class Analysis:
             self._define(name, array)
 
 
+def _only_moves(graph: Graph) -> bool:
+    nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
+    return all(node.op.moves_only for node in nodes if node.operands)
+
+
 def _keeps_type(graph: Graph) -> bool:
+    """Whether it has one input and one output, of one size and dtype."""
+    if not len(graph.inputs) == len(graph.outputs) == 1:
+        return False
     return len({(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}) == 1
 
 

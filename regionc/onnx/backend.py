@@ -18,6 +18,7 @@ from regionc.errors import RegioncError
 from regionc.ir.types import Array, TensorType
 from regionc.onnx.importer import import_model, shape_inputs
 from regionc.onnx.model import Model, bind_inputs, read_model
+from regionc.onnx.policy import Policy
 from regionc.onnx.types import type_proto
 from regionc.runtime.arrays import as_array
 from regionc.runtime.cache import Cache
@@ -29,9 +30,9 @@ __all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supp
 class Prepared(base.BackendRep):
     """A model that is compiled when it first runs, for the inputs' shapes and the values that decide shapes."""
 
-    def __init__(self, model: Model, delegate: bool, backend: str) -> None:
+    def __init__(self, model: Model, policy: Policy, backend: str) -> None:
         self._model = model
-        self._delegate = delegate
+        self._policy = policy
         self._backend = check_backend(backend)
         self._deciding: Cache[list[str]] = Cache(16)
         self._plans: Cache[Plan] = Cache(16)
@@ -44,7 +45,7 @@ class Prepared(base.BackendRep):
         deciding = self._deciding.get(signature, lambda: self._find_deciding(arrays))
         fixed = {name: arrays.pop(name) for name in deciding}
         key = signature, *(array.tobytes() for array in fixed.values())
-        plan = self._plans.get(key, lambda: compile(import_model(self._model, shapes, fixed, delegate=self._delegate)))
+        plan = self._plans.get(key, lambda: compile(import_model(self._model, shapes, fixed, self._policy)))
         results = plan.run(arrays, backend=self._backend)
         names = [info.name for info in self._model.proto.graph.output]
         return base.namedtupledict("Outputs", names, rename=True)(*(results[name] for name in names))
@@ -64,7 +65,7 @@ class Prepared(base.BackendRep):
         for name, type in bind_inputs(self._model, {name: array.shape for name, array in arrays.items()}).items():
             if arrays[name].dtype != type.dtype:
                 raise RegioncError(f"input {name!r} is {arrays[name].dtype}; convert it with astype('{type.dtype}')")
-        return sorted(shape_inputs(self._model, arrays))
+        return sorted(shape_inputs(self._model, arrays, self._policy))
 
 
 class Backend(base.Backend):
@@ -75,13 +76,14 @@ class Backend(base.Backend):
         device: str = "CPU",
         *,
         delegate: bool = True,
+        lower: str = "all",
         backend: str = "native",
         **kwargs: Any,
     ) -> Prepared:
-        """`delegate=False` forbids `call` steps, and `backend` picks the executor."""
+        """`delegate` and `lower` are those of `from_onnx`, and `backend` picks the executor."""
         if not cls.supports_device(device):
             raise RegioncError(f"device must be 'CPU', got {device!r}")
-        return Prepared(read_model(model), delegate, backend)
+        return Prepared(read_model(model), Policy.of(delegate, lower), backend)
 
     @classmethod
     def run_node(

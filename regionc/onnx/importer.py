@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 
-import networkx as nx
-
 from regionc.errors import RegioncError
 from regionc.graph.graph import Graph, Partitioned
 from regionc.graph.node import Node
@@ -13,9 +11,9 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array
 from regionc.onnx.analyse import Analysis
 from regionc.onnx.model import Model, bind_inputs
-from regionc.onnx.node import OnnxNode
+from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
 from regionc.onnx.oracle import run_whole
-from regionc.onnx.partition import dependencies
+from regionc.onnx.policy import Policy
 from regionc.onnx.replace import replace_nodes
 from regionc.onnx.types import tensor_type
 
@@ -23,13 +21,13 @@ _MAX_SHAPE_ELEMENTS = 128
 
 
 def import_model(
-    model: Model, shapes: Mapping[str, Sequence[int]], fixed: Mapping[str, Array], *, delegate: bool
+    model: Model, shapes: Mapping[str, Sequence[int]], fixed: Mapping[str, Array], policy: Policy
 ) -> Graph:
     """`fixed` gives values to inputs, which then are constants."""
     inputs = {name: type for name, type in bind_inputs(model, shapes).items() if name not in fixed}
     outputs = list(dict.fromkeys(info.name for info in model.proto.graph.output))
-    analysis = Analysis(model, inputs, fixed)
-    if not delegate:
+    analysis = Analysis(model, inputs, fixed, policy)
+    if not policy.delegates:
         _refuse_calls([node for node in dependencies(analysis.nodes, outputs) if node.why_not_lowered])
 
     graph = Graph()
@@ -68,18 +66,14 @@ class _Importer:
         return replace_nodes(self._imported, self._model, self._analysis)
 
 
-def shape_inputs(model: Model, arrays: Mapping[str, Array]) -> set[str]:
+def shape_inputs(model: Model, arrays: Mapping[str, Array], policy: Policy) -> set[str]:
     """The small inputs whose values decide shapes."""
     types = bind_inputs(model, {name: array.shape for name, array in arrays.items()})
     chosen: set[str] = set()
     while True:
         free = {name: type for name, type in types.items() if name not in chosen}
-        analysis = Analysis(model, free, {name: arrays[name] for name in chosen})
-        running = [node for node in analysis.nodes if not node.is_folded]
-        flow: nx.DiGraph[str] = nx.DiGraph()
-        flow.add_edges_from((read, write) for node in running for read in node.reads for write in node.writes)
-        wanted = [node.wanted_value for node in running if node.wanted_value]
-        sources = [free.keys() & {name, *nx.ancestors(flow, name)} for name in wanted]
+        analysis = Analysis(model, free, {name: arrays[name] for name in chosen}, policy)
+        sources = [free.keys() & names for names in sources_of_shapes(analysis.nodes)]
         found = {name for group in sources if all(free[n].size <= _MAX_SHAPE_ELEMENTS for n in group) for name in group}
         if not found:
             return chosen

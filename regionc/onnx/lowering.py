@@ -1,15 +1,17 @@
 """How an ONNX node becomes regionc ops: the table of lowerings, and what a lowering is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
-from onnx import NodeProto, helper
+from onnx import NodeProto, TypeProto, helper
 
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.types import Array, DType
+from regionc.onnx.types import tensor_type
 
 
 class NotLoweredError(Exception):
@@ -18,6 +20,18 @@ class NotLoweredError(Exception):
     def __init__(self, reason: str, operand: str = "") -> None:
         super().__init__(reason)
         self.operand = operand
+
+
+class Placement(IntEnum):
+    """Where a node that can be lowered runs, if calls are allowed. A function takes the last of those in its body."""
+
+    LOWERED = 0
+    OPTIONAL = 1
+    """In a call beside it, unless lowering it saves a pass."""
+    CONTRACTION = 2
+    """Lowered, and so is a function that holds one."""
+    FALLBACK = 3
+    """In onnxruntime, which is faster at it, unless that has no kernel."""
 
 
 class Site:
@@ -30,6 +44,7 @@ class Site:
         graph: Graph,
         tensor: Callable[[str], Tensor],
         value: Callable[[str], Array | None],
+        types: Mapping[str, TypeProto],
         unrounded: dict[str, Tensor],
     ) -> None:
         """`unrounded` holds, by name, the float32 values that some float16 tensors were rounded from."""
@@ -41,6 +56,7 @@ class Site:
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         self._tensor = tensor
         self._value = value
+        self._types = types
         self._unrounded = unrounded
 
     def has(self, position: int) -> bool:
@@ -48,6 +64,13 @@ class Site:
 
     def tensor(self, position: int = 0) -> Tensor:
         return self._tensor(self.inputs[position])
+
+    def dtype(self, position: int) -> DType:
+        """Of an input that need not be read."""
+        type = tensor_type(self._types[self.inputs[position]])
+        if type is None:
+            raise NotLoweredError(f"its input {self.inputs[position]!r} has no fixed-size elements")
+        return type.dtype
 
     def tensors(self) -> list[Tensor]:
         return list(map(self._tensor, self.inputs))
@@ -65,9 +88,26 @@ class Site:
             return self._unrounded[self.inputs[position]]
         return tensor.astype(np.float32) if tensor.dtype == np.float16 else tensor
 
-    def narrowed(self, result: Any) -> Any:
-        """The result of such arithmetic, in the dtype of the first input."""
-        dtype = self.tensor().dtype
+    def real(self, position: int) -> Tensor:
+        """As `widened`, for an op that is defined on floats."""
+        if self.tensor(position).dtype.kind in "biu":
+            raise NotLoweredError(f"its input {self.inputs[position]!r} holds no floats")
+        return self.widened(position)
+
+    def all_arithmetic(self) -> list[Tensor]:
+        """The inputs that are given, which have one dtype."""
+        operands = [self.arithmetic(position) for position, name in enumerate(self.inputs) if name]
+        if len({x.dtype for x in operands}) > 1:
+            raise NotLoweredError("its operands differ in dtype")
+        return operands
+
+    def all_widened(self) -> list[Tensor]:
+        self.all_arithmetic()
+        return [self.widened(position) for position, name in enumerate(self.inputs) if name]
+
+    def narrowed(self, result: Any, dtype: DType | None = None) -> Any:
+        """The result of such arithmetic, by default in the dtype of the first input."""
+        dtype = self.tensor().dtype if dtype is None else dtype
         if dtype == np.float16:
             self._unrounded[self.outputs[0]] = result = result.astype(np.float32)
         return result.astype(dtype)
@@ -101,16 +141,15 @@ class Site:
 
 Lowering: TypeAlias = Callable[[Site], Any]
 LOWERINGS: dict[str, Lowering] = {}
-OPTIONAL: set[str] = set()
-"""The ops that onnxruntime keeps, unless lowering them saves a pass."""
+PLACEMENTS: dict[str, Placement] = {}
 
 
-def lowers(*op_types: str, optional: bool = False) -> Callable[[Lowering], Lowering]:
+def lowers(*op_types: str, placement: Placement = Placement.LOWERED) -> Callable[[Lowering], Lowering]:
     """Register a lowering. It returns a Tensor, or a sequence with one for each output."""
 
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.update(dict.fromkeys(op_types, lowering))
-        OPTIONAL.update(op_types if optional else ())
+        PLACEMENTS.update(dict.fromkeys(op_types, placement))
         return lowering
 
     return register

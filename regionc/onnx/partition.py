@@ -1,8 +1,8 @@
 """Deciding where each node runs, and grouping onnxruntime's into as few calls as the others allow."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import attrs
 import networkx as nx
@@ -12,13 +12,11 @@ from onnx import TensorProto, helper
 from regionc.ir.types import Array
 from regionc.onnx.analyse import Analysis
 from regionc.onnx.calls import has_kernel
-from regionc.onnx.lowering import OPTIONAL
-from regionc.onnx.node import OnnxNode
+from regionc.onnx.lowering import Placement
+from regionc.onnx.node import NodeDag, OnnxNode
 from regionc.onnx.opsets import Span, spans
+from regionc.onnx.quantised import quantised_part
 from regionc.onnx.types import static_type
-
-if TYPE_CHECKING:
-    NodeDag: TypeAlias = nx.DiGraph[OnnxNode]
 
 
 class Round(NamedTuple):
@@ -34,26 +32,13 @@ class Partition(NamedTuple):
     """The constants that nodes read which have been rewritten as reshapes."""
 
 
-def dependencies(nodes: Sequence[OnnxNode], outputs: Sequence[str]) -> "NodeDag":
-    """The nodes that have to run for the outputs, in topological order, with an edge for each tensor."""
-    needed = set(outputs)
-    live = []
-    for node in reversed(nodes):
-        if not (node.is_folded or needed.isdisjoint(node.writes)):
-            live.append(node)
-            needed.update(node.reads)
-    writer = {name: node for node in live for name in node.writes}
-    dag: NodeDag = nx.DiGraph()
-    dag.add_nodes_from(reversed(live))
-    dag.add_edges_from((writer[name], node) for node in reversed(live) for name in node.reads if name in writer)
-    return dag
-
-
-def partition(analysis: Analysis, dag: "NodeDag") -> Partition:
+def partition(analysis: Analysis, dag: NodeDag) -> Partition:
     """The number of calls is that of the longest path that alternates between the two sides."""
-    groups = _inseparable_groups(analysis, dag)
+    quantised = quantised_part(dag) if analysis.policy.delegates else set()
+    preferred = _better_called(analysis, dag, quantised)
+    groups = _inseparable_groups(analysis, dag, quantised if quantised <= preferred else set())
     tied = {node for group in groups if len(group) > 1 for node in group}
-    sides = _Sides(analysis, dag, tied | {node for node in dag if node.why_not_lowered})
+    sides = _Sides(analysis, dag, tied | preferred)
     level: dict[OnnxNode, int] = {}
     for group in groups:
         for node in group:
@@ -79,14 +64,24 @@ def partition(analysis: Analysis, dag: "NodeDag") -> Partition:
     return Partition(parts, sides.shapes)
 
 
-def _inseparable_groups(analysis: Analysis, dag: "NodeDag") -> list[set[OnnxNode]]:
-    """In topological order. A tensor with no static type cannot leave its call.
+def _better_called(analysis: Analysis, dag: NodeDag, quantised: set[OnnxNode]) -> set[OnnxNode]:
+    """The nodes that cannot be lowered, and those that onnxruntime can run and is faster at."""
+    nodes = {node for node in dag if node.why_not_lowered}
+    if analysis.policy.delegates:
+        slow = quantised | {node for node in dag if node.placement is Placement.FALLBACK}
+        nodes |= {node for node in slow - nodes if has_kernel(node.proto, analysis.types, analysis.opsets)}
+    return nodes
+
+
+def _inseparable_groups(analysis: Analysis, dag: NodeDag, quantised: set[OnnxNode]) -> list[set[OnnxNode]]:
+    """In topological order. A tensor with no static type cannot leave its call, nor one between `quantised` nodes.
 
     Its writer and readers then stay together, along with everything on a path between them.
     """
     tied = dag.copy()
     for writer, reader in dag.edges:
-        if any(static_type(analysis.types[name]) is None for name in writer.writes if name in reader.reads):
+        is_dynamic = any(static_type(analysis.types[name]) is None for name in writer.writes if name in reader.reads)
+        if is_dynamic or (writer in quantised and reader in quantised):
             tied.add_edge(reader, writer)
     groups = nx.condensation(tied)
     return [groups.nodes[group]["members"] for group in nx.topological_sort(groups)]
@@ -111,7 +106,7 @@ class _Sides:
     They never end a call for their own sake.
     """
 
-    def __init__(self, analysis: Analysis, dag: "NodeDag", delegated: set[OnnxNode]) -> None:
+    def __init__(self, analysis: Analysis, dag: NodeDag, delegated: set[OnnxNode]) -> None:
         self._analysis = analysis
         self._dag = dag
         self._names = analysis.names.copy()
@@ -155,7 +150,7 @@ class _Sides:
             shape = helper.make_tensor_type_proto(TensorProto.INT64, None)
             types = {"x": analysis.types[node.reshaped], "shape": shape}
             return has_kernel(helper.make_node("Reshape", list(types), ["y"]), types, analysis.opsets)
-        return node.kind in OPTIONAL and has_kernel(node.proto, analysis.types, analysis.opsets)
+        return node.placement is Placement.OPTIONAL and has_kernel(node.proto, analysis.types, analysis.opsets)
 
     def _as_reshape(self, node: OnnxNode) -> OnnxNode:
         """A Pad of nothing or a whole Slice would still be a copy in onnxruntime."""

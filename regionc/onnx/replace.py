@@ -8,11 +8,10 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array
 from regionc.onnx.analyse import Analysis, is_random
 from regionc.onnx.calls import Call, submodel
-from regionc.onnx.lowering import lower_node
 from regionc.onnx.model import Model
-from regionc.onnx.node import OnnxNode
+from regionc.onnx.node import OnnxNode, dependencies
 from regionc.onnx.oracle import NodeByNode
-from regionc.onnx.partition import dependencies, partition
+from regionc.onnx.partition import partition
 
 
 @unrecorded()  # the model itself says what the graph means
@@ -61,7 +60,7 @@ class _Builder:
 
     def lower(self, node: OnnxNode) -> None:
         with self.graph._naming(node.name):
-            results = lower_node(node.proto, self._analysis.site(node.proto, self.graph, self.tensor, self._unrounded))
+            results = self._analysis.lower(node.proto, self.graph, self.tensor, self._unrounded)
         operands = {self.tensors[name]._result for name in node.reads if name in self.tensors}
         if not operands.issuperset(tensor._result for tensor in results.values()):
             self.present.add(node.name)

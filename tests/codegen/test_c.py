@@ -206,6 +206,6 @@ def test_a_call_step_is_refused_by_name(tmp_path, capsys):
     onnx = pytest.importorskip("onnx")
     text = '<ir_version: 10, opset_import: ["" : 21]> g (float[2,2] x) => (float[2,2] y) { [square] y = MatMul(x, x) }'
     onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
-    assert command("emit-c", tmp_path / "m.onnx", "-o", tmp_path / "m.c") == 2
+    assert command("emit-c", tmp_path / "m.onnx", "--lower", "movement", "-o", tmp_path / "m.c") == 2
     assert "call step, which needs onnxruntime: node 'square'" in capsys.readouterr().err
     assert not (tmp_path / "m.c").exists()

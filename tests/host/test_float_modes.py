@@ -82,7 +82,9 @@ def test_a_trace_from_another_mode_does_not_serve_the_default_one(bits, constant
 
 
 def product_with_identity():
-    plan = rc.compile(rc.from_onnx(model("g (float[1000, 1000] x, float[1000, 256] e) => (y) { y = MatMul(x, e) }")))
+    plan = rc.compile(
+        rc.from_onnx(model("g (float[1000, 1000] x, float[1000, 256] e) => (y) { y = MatMul(x, e) }"), lower="movement")
+    )
     return lambda: plan.run({"x": TINY, "e": np.eye(1000, 256, dtype=np.float32)}, threads=4)["y"]
 
 

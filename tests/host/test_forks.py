@@ -103,7 +103,7 @@ def test_a_fork_while_another_library_is_in_llvm():
 
 
 def test_a_fork_waits_until_another_thread_has_left_onnxruntime():
-    plan = rc.compile(rc.from_onnx(model("g (float[4, 4] x) => (y) { y = MatMul(x, x) }")))
+    plan = rc.compile(rc.from_onnx(model("g (float[4, 4] x) => (y) { y = MatMul(x, x) }"), lower="movement"))
     running = session.Session._run_bound.__code__
     with stopped_at(lambda frame: frame.f_code is running, lambda: plan.run({"x": noise(4, 4)})) as resume:
         threading.Timer(0.2, resume.set).start()

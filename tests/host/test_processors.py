@@ -76,7 +76,7 @@ def test_no_more_threads_are_woken_than_can_run(machine, monkeypatch, allowed, q
 def test_onnxruntime_gets_no_more_threads_than_can_run(machine, monkeypatch, threads):
     machine(32, "0::/", {"cpu.max": "200000 100000"})
     monkeypatch.setattr(session, "_sessions", sessions := set())
-    graph = rc.from_onnx(model("g (float[4, 4] x) => (y) { y = MatMul(x, x) }"))
+    graph = rc.from_onnx(model("g (float[4, 4] x) => (y) { y = MatMul(x, x) }"), lower="movement")
     rc.compile(graph).run({"x": noise(4, 4)}, threads=threads)
     assert {each.get_session_options().intra_op_num_threads for each in sessions} == {2}
 

@@ -8,7 +8,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import regionc as rc
-from regionc.onnx import analyse  # noqa: F401, as it registers the lowerings
+from regionc.onnx import lowerings  # noqa: F401
 from regionc.onnx.lowering import LOWERINGS
 from tests.support import noise
 
@@ -16,6 +16,8 @@ SCHEMAS = sorted(
     (s for s in onnx.defs.get_all_schemas_with_history() if s.name in LOWERINGS and not (s.domain or s.deprecated)),
     key=lambda schema: (schema.name, schema.since_version),
 )
+LAST_KERNELS = {"GlobalLpPool": 21}
+"""The last opset in which onnxruntime runs an op whose later definition it lacks."""
 
 
 def in_onnxruntime(proto, feed):
@@ -25,8 +27,8 @@ def in_onnxruntime(proto, feed):
     return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feed)
 
 
-def in_regionc(proto, feed, backend="numpy", delegate=False):
-    return list(rc.compile(rc.from_onnx(proto, delegate=delegate)).run(feed, backend=backend).values())
+def in_regionc(proto, feed, backend="numpy", delegate=False, lower="all"):
+    return list(rc.compile(rc.from_onnx(proto, delegate=delegate, lower=lower)).run(feed, backend=backend).values())
 
 
 class Sample(NamedTuple):
@@ -78,7 +80,83 @@ def samples(op, dtype="float32"):
     tuples = np.array([[1, 2], [0, 1]])
     window = {"kernel_shape": [3, 2], "strides": [2, 3], "pads": [1, 0, 1, 1]}
     scales = {"roi": np.float32([]), "scales": np.float32([1, 1, 1.5, 2])}
+    channels = [data(4, seed=k) for k in range(4)]
+    statistics = [*channels[:3], np.abs(channels[3]) + number(1)]
+    octets = noise(2, 4, 6, 8, dtype="uint8")
+    filters, matrix = noise(3, 4, 3, 2, dtype="uint8", seed=1), noise(8, 3, dtype="uint8", seed=1)
+    step, zero = np.array(1 / 64, "float32"), np.array(120, "uint8")
     by_ops = {
+        "Tan Atan Sinh Cosh Asinh Expm1 Softplus Softsign Mish HardSwish Dropout": [Sample([x])],
+        "Asin Acos Atanh": [Sample([np.tanh(x / number(8))])],
+        "Acosh Log1p": [Sample([positive])],
+        "IsInf": [Sample([number([np.inf, 1, -np.inf, np.nan])], {"detect_negative": 0})],
+        "CastLike": [Sample([x, places])],
+        "Elu Celu ThresholdedRelu HardSigmoid Selu": [
+            Sample([x]),
+            Sample([x], {"alpha": 0.3, "beta": 0.1, "gamma": 2.0}),
+        ],
+        "Shrink": [Sample([x], {"lambd": 1.5, "bias": 0.3})],
+        "PRelu": [Sample([x, y[0, :, :1]])],
+        "Softmax LogSoftmax Hardmax": [Sample([x]), Sample([x], {"axis": 1})],
+        "ArgMax ArgMin": [
+            Sample([x // number(3)]),
+            Sample([x // number(3)], {"axis": 2, "keepdims": 0, "select_last_index": 1}),
+        ],
+        "ReduceLogSum": [Sample([positive], {"axes": [1], "keepdims": 0})],
+        "GlobalAveragePool GlobalMaxPool GlobalLpPool": [Sample([image])],
+        "LpPool": [Sample([image], {**window, "ceil_mode": 1})],
+        "LayerNormalization RMSNormalization": [
+            Sample([x, y[0, 0]]),
+            Sample([x, y[0]], {"axis": 1, "B": y[1], "epsilon": 0.5}, 3),
+        ],
+        "InstanceNormalization GroupNormalization": [Sample([image, *channels[:2]], {"epsilon": 0.5, "num_groups": 2})],
+        "BatchNormalization": [Sample([image, *statistics], {"epsilon": 0.5, "consumed_inputs": [0]})],
+        "LpNormalization": [Sample([x]), Sample([x], {"p": 1, "axis": 1})],
+        "MeanVarianceNormalization": [Sample([image])],
+        "LRN": [Sample([image], {"size": 3, "alpha": 0.1, "beta": 0.6, "bias": 2.0})],
+        "MatMul": [Sample([x, data(5, 4)]), Sample([x[0, 0], y.mT.copy()])],
+        "Gemm": [
+            Sample([x[0], y[0], data(3, 1)], {"transB": 1, "beta": 0.5}),
+            Sample([x[0], y[0], y[1, 0]], {"transA": 1, "alpha": 2.0}),
+        ],
+        "Einsum": [Sample([x, y], {"equation": "bik, bjk -> jib"}), Sample([x], {"equation": "...ij->...j"})],
+        "ConvTranspose": [
+            Sample([image, data(4, 3, 3, 2, seed=1)], {**window, "B": data(6), "group": 2, "output_padding": [1, 0]}),
+            Sample([image, data(4, 1, 3, 2, seed=1)], {"strides": [2, 2], "output_shape": [12, 17]}),
+        ],
+        "QuantizeLinear": [Sample([x, number(0.03), zero])],
+        "DequantizeLinear": [Sample([octets, number(0.03), zero])],
+        "DynamicQuantizeLinear": [Sample([x], {}, 3)],
+        "MatMulInteger": [Sample([octets, matrix, zero, matrix[0]])],
+        "ConvInteger": [Sample([octets, filters, zero, zero], window)],
+        "QLinearMatMul": [Sample([octets, step, zero, matrix, step, zero, np.array(4 * step), zero])],
+        "QLinearConv": [
+            Sample(
+                [
+                    octets,
+                    step,
+                    zero,
+                    filters,
+                    np.float32([1, 2, 3]) * step,
+                    np.full(3, zero),
+                    np.array(16 * step),
+                    zero,
+                ],
+                {**window, "B": np.int32([900, -900, 0])},
+            )
+        ],
+        "CumSum CumProd": [
+            Sample(
+                [
+                    x,
+                ],
+                {"axis": np.array(2)},
+            ),
+            Sample([x], {"axis": np.array(1), "exclusive": 1, "reverse": 1}),
+        ],
+        "Range": [Sample([], {"start": np.array(9), "limit": np.array(-2), "delta": np.array(-3)})],
+        "EyeLike": [Sample([x[0]], {"k": 1})],
+        "OneHot": [Sample([places], {"depth": np.array(4), "values": number([2, 7]), "axis": 1})],
         "Abs Neg Exp Tanh Sin Cos Sign Floor Ceil Round IsNaN Relu Sigmoid Erf Identity": [Sample([x])],
         "Sqrt Log Reciprocal": [Sample([positive])],
         "Add Sub Mul Less LessOrEqual Greater GreaterOrEqual": [Sample([x, y])],
@@ -97,7 +175,7 @@ def samples(op, dtype="float32"):
         "Clip": [Sample([x], given) for given in ({"min": number(-1), "max": number(2)}, {"max": number(1)}, {})],
         "LeakyRelu": [Sample([x]), Sample([x], {"alpha": 0.3})],
         "Gelu": [Sample([x]), Sample([x], {"approximate": "tanh"})],
-        "ReduceSum ReduceMean ReduceProd ReduceMin ReduceMax ReduceL2": [
+        "ReduceSum ReduceMean ReduceProd ReduceMin ReduceMax ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSumExp": [
             Sample([x[:1, :2, :2]]),
             Sample([x], {"axes": [1], "keepdims": 0}),
         ],
@@ -132,7 +210,10 @@ def samples(op, dtype="float32"):
         "Resize Upsample": [Sample([image], {**scales, "mode": mode}) for mode in ("nearest", "linear")],
         "AveragePool": [Sample([image], window), Sample([image], {**window, "count_include_pad": 1})],
         "MaxPool": [Sample([image], window, 2), Sample([image], {**window, "ceil_mode": 1, "dilations": [1, 2]})],
-        "Conv": [Sample([image], {**window, "W": data(4, 1, 3, 2, seed=1), "B": data(4, seed=2), "group": 4})],
+        "Conv": [
+            Sample([image], {**window, "W": data(4, 1, 3, 2, seed=1), "B": data(4, seed=2), "group": 4}),
+            Sample([image, data(3, 4, 2, 3, seed=1)], {"auto_pad": "SAME_LOWER", "strides": [1, 2]}),
+        ],
         "Col2Im": [Sample([data(1, 4, 6)], {"image_shape": [3, 4], "block_shape": [2, 2]})],
         "GridSample": [Sample([image, data(2, 3, 5, 2, seed=1) / number(4)], {"padding_mode": "border"})],
     }

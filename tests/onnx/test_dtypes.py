@@ -8,14 +8,17 @@ from onnx import TensorProto, helper
 
 import regionc as rc
 from regionc.externs.session import Session
-from regionc.onnx.lowering import LOWERINGS, OPTIONAL
-from tests.onnx.models import kinds, model
-from tests.onnx.nodes import SCHEMAS, Sample, in_onnxruntime, in_regionc, samples
+from regionc.onnx.lowering import PLACEMENTS, Placement
+from tests.onnx.models import CONTRIB, kinds, model
+from tests.onnx.nodes import LAST_KERNELS, SCHEMAS, Sample, in_onnxruntime, in_regionc, samples
 from tests.support import BACKENDS, assert_close, assert_same_bits, noise
 
-OPSETS = {op: max(s.since_version for s in SCHEMAS if s.name == op and s.since_version <= 22) for op in LOWERINGS}
+OPSETS = {schema.name: schema.since_version for schema in SCHEMAS if schema.since_version <= 22} | LAST_KERNELS
 """The last version of each op that every supported onnxruntime has."""
+OPTIONAL = {op for op in OPSETS if PLACEMENTS[op] is Placement.OPTIONAL}
 NUMBERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)] + ["float16", "float32", "float64"]
+STATISTICS = ("LayerNormalization", "DynamicQuantizeLinear")
+"""Their later outputs are not of their inputs' dtype."""
 HALVES = np.arange(2**16, dtype="uint16").view("float16")
 
 
@@ -39,13 +42,15 @@ def assert_rounded_once(actual, exact, atol=0):
 
 
 @pytest.mark.parametrize("executor", BACKENDS)
-@pytest.mark.parametrize("op", sorted(LOWERINGS))
+@pytest.mark.parametrize("op", sorted(OPSETS))
 def test_float16_gives_the_float32_result_rounded_once(op, executor):
     for sample in samples(op, "float16"):
         actual = in_regionc(*sample.model(op, OPSETS[op]), executor)
         expected = in_onnxruntime(*as_dtype(sample, "float16", "float32").model(op, OPSETS[op]))
         for ours, theirs in zip(actual, expected, strict=True):
-            if theirs.dtype == np.float32:
+            if op in STATISTICS and ours.size < actual[0].size:
+                assert_close(ours, theirs)
+            elif theirs.dtype == np.float32:
                 assert_rounded_once(ours, theirs, atol=2e-6)
             else:
                 assert_same_bits(ours, theirs)
@@ -136,7 +141,7 @@ def allowed_dtypes(op):
     return [dtype for dtype in NUMBERS if f"tensor({spelled.get(dtype, dtype)})" in names]
 
 
-@pytest.mark.parametrize("op", sorted(OPTIONAL - {"Erf"}))
+@pytest.mark.parametrize("op", sorted(OPTIONAL - {"Erf", "Shrink"}))
 def test_a_node_beside_a_call_runs_in_every_dtype(op):
     """onnxruntime lacks kernels for many of these, such as a Relu of int16."""
     for dtype in allowed_dtypes(op):
@@ -144,10 +149,11 @@ def test_a_node_beside_a_call_runs_in_every_dtype(op):
             sample = as_dtype(samples(op)[-1], "uint8" if op.startswith("Bit") else "float32", dtype)
         if op in ("Div", "Mod", "Equal"):
             sample = Sample([sample.fed[0].astype(dtype), np.full(5, 3, dtype)], sample.given)
-        proto, feed = sample.model(op, max(OPSETS[op], 13))
+        proto, feed = sample._replace(outputs=1).model(op, max(OPSETS[op], 13))
         (alone,) = in_regionc(proto, feed)
         proto.graph.node.append(helper.make_node("Cast", ["y0"], ["real"], to=TensorProto.FLOAT))
-        proto.graph.node.append(helper.make_node("Softmax", ["real"], ["z"]))
+        proto.graph.node.append(helper.make_node("Gelu", ["real"], ["z"], domain="com.microsoft"))
+        proto.opset_import.append(helper.make_opsetid("com.microsoft", 1))
         proto.graph.output.append(helper.make_empty_tensor_value_info("z"))
         beside, _ = in_regionc(proto, feed, delegate=True)
         if dtype.startswith("float"):  # onnxruntime's integers saturate where NumPy's wrap
@@ -156,10 +162,12 @@ def test_a_node_beside_a_call_runs_in_every_dtype(op):
 
 @pytest.mark.parametrize(("dtype", "steps"), [("int16", ["compute", "call"]), ("float", ["call"])])
 def test_only_a_node_with_a_kernel_joins_a_call(dtype, steps):
-    proto = model(f"g ({dtype}[5] x) => (y) {{ r = Relu(x)  c = Cast<to = 1>(r)  y = Softmax(c) }}")
+    proto = model(
+        f"g ({dtype}[5] x) => (y) {{ r = Relu(x)  c = Cast<to = 1>(r)  y = com.microsoft.Gelu(c) }}", extra=CONTRIB
+    )
     plan = rc.compile(rc.from_onnx(proto))
     x = np.array([-2, -1, 0, 1, 2], dtype.replace("float", "float32"))
-    assert_close(plan.run({"x": x})["y"], scipy.special.softmax(np.float32([0, 0, 0, 1, 2])))
+    assert_close(plan.run({"x": x})["y"], np.float32([0, 0, 0, 1, 2] * scipy.special.ndtr(x)))
     assert kinds(plan) == steps
 
 

@@ -10,7 +10,7 @@ from onnx import helper
 
 import regionc as rc
 from regionc.onnx import backend
-from tests.onnx.models import kinds, model
+from tests.onnx.models import CONTRIB, kinds, model
 from tests.support import iota, noise
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
@@ -63,7 +63,7 @@ def test_parallel_branches_share_calls_and_a_reshape_ends_none():
     text = """g (float[4, 4] x) => (float[?] y) <int64[1] flat = {-1}> {
         a = Softmax(x)  at = Transpose(a)  b = Softmax(at)  c = MatMul(x, x)  ct = Transpose(c)  d = MatMul(ct, b)
         r = Reshape(d, flat)  y = Softmax(r) }"""
-    assert kinds(verified(model(text))) == ["call", "raster", "raster", "call"]
+    assert kinds(verified(model(text), lower="movement")) == ["call", "raster", "raster", "call"]
 
 
 def test_a_shape_that_depends_on_data_stays_inside_one_call(tmp_path):
@@ -92,7 +92,7 @@ def test_subgraphs_sequences_and_contrib_ops_run_in_onnxruntime():
         parts = SplitToSequence(u)  part = SequenceAt(parts, one)
         y = If(c) <then_branch = a () => (float[?, ?] p) { p = Softmax(part) },
                    else_branch = b () => (float[?, ?] q) { q = Neg(u) }> }"""
-    assert kinds(verified(model(text, extra=', "com.microsoft" : 1'))) == ["raster", "call", "raster", "call"]
+    assert kinds(verified(model(text, extra=CONTRIB))) == ["raster", "call", "raster", "call"]
 
 
 def test_an_old_opset_with_an_initializer_among_its_inputs():
@@ -105,11 +105,11 @@ def test_an_old_opset_with_an_initializer_among_its_inputs():
 def test_local_functions_and_nodes_out_of_order():
     text = """g (float[2, 3] x) => (float[?, ?] y) { y = Softmax(t)  t = local.Turn(x) }
         <domain: "local", opset_import: ["" : 17]> Turn (a) => (b) { b = Transpose(a) }"""
-    assert kinds(verified(model(text, extra=', "local" : 1'))) == ["raster", "call"]
+    assert kinds(verified(model(text, extra=', "local" : 1'), lower="movement")) == ["raster", "call"]
 
 
 def test_a_large_expanded_constant_stays_virtual():
-    text = """g (float[1] x) => (float[?, ?] y) <int64[2] shape = {1000, 1000}, float[1] c = {2}> {
+    text = """g (float[1] x) => (float[?, ?] y) <int64[2] shape = {200, 200}, float[1] c = {2}> {
         big = Expand(c, shape)  y = MatMul(big, big2)  big2 = Expand(x, shape) }"""
     assert len(verified(model(text)).to_json()) < 3000
 
@@ -138,7 +138,9 @@ def test_a_model_cut_anywhere_is_refused(tmp_path):
         ("y = Relu(x)", {"shapes": None}, r"unbound axes: \['N', 6\].*--shape x=N,6"),
         ("y = Relu(x)", {"shapes": {"x": (2, 5)}}, r"the model takes \['N', 6\]"),
         ("y = Relu(x)", {"shapes": {"z": (2, 6)}}, "no input 'z'"),
-        ("y = Softmax(x)", {"delegate": False}, r"'Softmax_0' \(Softmax\) needs onnxruntime"),
+        ("y = NonZero(x)", {"delegate": False}, r"'NonZero_0' \(NonZero\) needs onnxruntime"),
+        ("y = Relu(x)", {"delegate": False, "lower": "movement"}, r"\(Relu\) needs onnxruntime, as it is no copy"),
+        ("y = Relu(x)", {"lower": "copies"}, "lower.*movement"),
         ("y = Transpose<perm = [0, 2]>(x)", {}, r"node 'Transpose_0' \(Transpose\).*axis 2 is out of range"),
         ("y = Reshape(x)", {}, "not valid ONNX"),
         ("x = Relu(c)  c = Constant<value_float = 1.0>()  y = Relu(x)", {}, "'x' is defined elsewhere too"),
@@ -176,15 +178,17 @@ def test_exported_models_agree_with_onnxruntime(name, exported_models):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("m = MatMul(x, x)  b = Add(m, one)  t = Transpose(b)  y = Softmax(t)", ["call", "compute", "call"]),
-        ("t = Transpose(x)  b = Relu(t)  y = Softmax(b)", ["compute", "call"]),
-        ("m = MatMul(x, x)  b = Add(m, one)  s = Softmax(b)  y = Relu(s)", ["call"]),
-        ("b = Relu(x)  y = Softmax(b)", ["call"]),
+        ("m = CALLED(x)  b = Add(m, one)  t = Transpose(b)  y = CALLED(t)", ["call", "compute", "call"]),
+        ("t = Transpose(x)  b = Relu(t)  y = CALLED(b)", ["compute", "call"]),
+        ("m = CALLED(x)  b = Add(m, one)  s = Softmax(b)  y = CALLED(s)", ["call"]),
+        ("b = Relu(x)  y = CALLED(b)", ["call"]),
+        ("m = CALLED(x)  p = MatMul(m, x)  b = Relu(p)  y = CALLED(b)", ["call", "compute", "call"]),
         ("b = Relu(x)  c = Div(b, one)  y = ReduceMax<axes = [0]>(c)", ["compute"]),
     ],
 )
 def test_arithmetic_is_lowered_only_where_that_saves_a_pass(body, expected):
-    assert kinds(verified(model(f"g (float[4, 4] x) => (float[?, ?] y) <float one = {{1}}> {{ {body} }}"))) == expected
+    text = f"g (float[4, 4] x) => (float[?, ?] y) <float one = {{1}}> {{ {body} }}"
+    assert kinds(verified(model(text.replace("CALLED", "com.microsoft.Gelu"), extra=CONTRIB))) == expected
 
 
 @pytest.mark.parametrize(
@@ -218,7 +222,7 @@ def test_a_forked_child_runs_a_call_and_frees_the_plan():
     code = """if 1:
         import os, sys, numpy as np, regionc as rc
         from tests.onnx.models import model
-        plan = rc.compile(rc.from_onnx(model("g (float[3] x) => (float[?] y) { y = Softmax(x) }")))
+        plan = rc.compile(rc.from_onnx(model("g (float[3] x) => (float[?] y) { y = Softmax(x) }"), lower="movement"))
         run = lambda: plan.run({"x": np.zeros(3, "f4")}, threads=2)
         run()
         if os.fork() == 0:

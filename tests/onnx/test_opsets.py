@@ -4,16 +4,17 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
 import regionc as rc
 from tests.onnx.models import kinds, model
-from tests.onnx.nodes import SCHEMAS, Sample, in_onnxruntime, in_regionc, samples
+from tests.onnx.nodes import LAST_KERNELS, SCHEMAS, Sample, in_onnxruntime, in_regionc, samples
 from tests.support import assert_close, assert_same_bits, iota, noise
 
 NEWEST = max(kernel.version_range[0] for kernel in get_all_opkernel_def() if not kernel.domain) - 1
 """An opset that onnxruntime surely runs."""
-REDEFINED = {("Cast", 1), ("Split", 1), ("Upsample", 1)}
+REDEFINED = {("Cast", 1), ("Split", 1), ("Upsample", 1), ("Selu", 1)}
 """Versions whose nodes are written so differently that they have samples of their own."""
 
 
@@ -22,14 +23,23 @@ def _no_converter(monkeypatch):
     monkeypatch.delattr(onnx.version_converter, "convert_version")
 
 
+def nearest_opset(op, version):
+    opset = min(max(version, 7), LAST_KERNELS.get(op, NEWEST))
+    return opset if onnx.defs.has(op, opset) else None
+
+
 @pytest.mark.parametrize("schema", SCHEMAS, ids=lambda schema: f"{schema.name}-{schema.since_version}")
 def test_each_version_of_each_lowered_op_agrees_with_onnxruntime(schema):
-    """onnxruntime runs the same node in the nearest opset that it has."""
+    """onnxruntime runs the same node in the nearest opset that it has. An op that it lacks runs in ONNX's reference."""
     op, version = schema.name, schema.since_version
     for sample in () if (op, version) in REDEFINED else samples(op):
         given = {name: value for name, value in sample.given.items() if version >= 7 or name != "count_include_pad"}
-        actual = in_regionc(*sample._replace(given=given).model(op, version))
-        expected = in_onnxruntime(*sample._replace(given=given).model(op, min(max(version, 7), NEWEST)))
+        proto, feed = sample._replace(given=given).model(op, version)
+        actual = in_regionc(proto, feed)
+        if (opset := nearest_opset(op, version)) is None:
+            expected = ReferenceEvaluator(proto).run(None, feed)
+        else:
+            expected = in_onnxruntime(*sample._replace(given=given).model(op, opset))
         for ours, theirs in zip(actual, expected, strict=True):
             assert_close(ours, theirs)
 
@@ -86,9 +96,10 @@ A, B, C = noise(2, 3, 3), noise(3, 3, seed=1), noise(3, seed=2) ** 2
         (9, "Softmax(a)", np.exp(A) / np.exp(A).sum((1, 2), keepdims=True)),
     ],
 )
-def test_old_nodes_that_run_in_onnxruntime(opset, node, expected):
+@pytest.mark.parametrize("lower", ["all", "movement"])
+def test_old_nodes_are_lowered_and_run_in_onnxruntime(lower, opset, node, expected):
     proto = model(f"g (float[2, 3, 3] a, float[3, 3] b, float[3] c) => (y) {{ y = {node} }}", opset)
-    assert_close(in_regionc(proto, {"a": A, "b": B, "c": C}, delegate=True)[0], expected)
+    assert_close(in_regionc(proto, {"a": A, "b": B, "c": C}, delegate=True, lower=lower)[0], expected)
 
 
 def test_an_old_node_inside_a_branch():
@@ -208,8 +219,8 @@ def test_a_function_is_read_in_its_own_opset(body, opset, expected):
 
 def test_a_call_ends_only_where_two_opsets_define_an_op_differently():
     calls = "s = Softmax(x)  t = local.f(s)  y = Softmax(t)"
-    assert kinds(rc.compile(rc.from_onnx(with_function("b = Softmax(a)", 17, calls)))) == ["call"]
-    plan = rc.compile(rc.from_onnx(with_function("b = Softmax(a)", 12, calls)))
+    assert kinds(rc.compile(rc.from_onnx(with_function("b = Softmax(a)", 17, calls), lower="movement"))) == ["call"]
+    plan = rc.compile(rc.from_onnx(with_function("b = Softmax(a)", 12, calls), lower="movement"))
     assert kinds(plan) == ["call"] * 3
     assert_close(plan.run({"x": A})["y"], softmax(softmax(softmax(A, 2), (1, 2)), 2))
 

@@ -30,35 +30,35 @@ def nodes_at(title, dump):
 
 
 def test_each_node_is_in_the_graph_until_it_is_lowered_folded_or_delegated(proto):
-    rc.compile(rc.from_onnx(proto), dump=(dump := io.StringIO()))
+    rc.compile(rc.from_onnx(proto, lower="movement"), dump=(dump := io.StringIO()))
     before, after = (dict(nodes_at(title, dump.getvalue())) for title in ("the graph", "after partition"))
     assert [before[name] for name in NAMES] == [node.op_type for node in proto.graph.node]
     assert after == {"x": "input", "reshape": "reshape", "turn": "transpose", "call_0": "call"}
 
 
 def test_explain_answers_for_every_node(proto):
-    text = str(rc.compile(rc.from_onnx(proto)).explain())
+    text = str(rc.compile(rc.from_onnx(proto, lower="movement")).explain())
     assert all(re.search(rf"ops .*\b{name}\b", text) for name in NAMES)
     assert re.search(r"folded into a constant.*\n +ops +measure, reverse\n", text)
     assert re.search(r"never read.*\n +ops +same, unread\n", text)
 
 
 def test_ops_can_be_added_to_a_model_before_and_after_it_is_compiled(proto):
-    graph, x = rc.from_onnx(proto), noise(4, 6)
+    graph, x = rc.from_onnx(proto, lower="movement"), noise(4, 6)
     (y,) = ort.InferenceSession(proto.SerializeToString()).run(None, {"x": x})
     alone = rc.compile(graph).to_json()
     graph.output("z", np.flip(graph.outputs["y"], 0) * 2 + graph.inputs["x"])
     results = rc.compile(graph).run({"x": x})
     assert_close(results["y"], y)
     assert_close(results["z"], y[::-1] * 2 + x)
-    assert rc.compile(rc.from_onnx(proto)).to_json() == alone
+    assert rc.compile(rc.from_onnx(proto, lower="movement")).to_json() == alone
     report = rc.verify(graph)
     assert report.ok, report
     assert "the calls that built it: 3 of 3 agree" in str(report)
 
 
 def test_an_input_can_be_added_to_a_model(proto):
-    graph = rc.from_onnx(proto)
+    graph = rc.from_onnx(proto, lower="movement")
     graph.output("z", graph.outputs["y"] - graph.input("b", (4, 6)))
     results = rc.compile(graph).run({"x": noise(4, 6), "b": (b := noise(4, 6, seed=1))})
     assert_close(results["z"], results["y"] - b)

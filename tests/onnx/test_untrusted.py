@@ -91,7 +91,9 @@ def test_one_data_file_is_not_read_over_and_over(folder):
 
 
 def plan_calling(proto, change=lambda document, call: None):
-    document = json.loads(rc.compile(rc.from_onnx(model("g (float[4] x) => (y) { y = Softmax(x) }"))).to_json())
+    document = json.loads(
+        rc.compile(rc.from_onnx(model("g (float[4] x) => (y) { y = Softmax(x) }"), lower="movement")).to_json()
+    )
     (call,) = document["steps"]
     if proto is not None:
         call["model"] = {"hex": proto.SerializeToString().hex()}

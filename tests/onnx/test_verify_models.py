@@ -20,10 +20,11 @@ from onnx import helper, numpy_helper
 import regionc as rc
 from regionc.onnx import analyse, importer, lowering, oracle, replace
 from regionc.onnx.model import read_model
-from regionc.onnx.partition import dependencies
+from regionc.onnx.node import dependencies
+from regionc.onnx.policy import Policy
 from regionc.passes.options import Options
 from regionc.passes.partition import partition
-from tests.onnx.models import model
+from tests.onnx.models import CONTRIB, model
 from tests.support import noise
 from tests.verifier.test_faults import blamed
 
@@ -31,7 +32,7 @@ IMPORT = "the import"
 
 
 def with_weights(text, **weights):
-    proto = model(text)
+    proto = model(text, extra=CONTRIB)
     proto.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
     return proto
 
@@ -60,7 +61,7 @@ def quantised():
 def float_tensors(proto, shapes=None):
     """The names of the float32 tensors that nodes compute from the inputs, and on which the outputs depend."""
     source = read_model(proto)
-    analysis = analyse.Analysis(source, importer.bind_inputs(source, shapes or {}), {})
+    analysis = analyse.Analysis(source, importer.bind_inputs(source, shapes or {}), {}, Policy())
     live = dependencies(analysis.nodes, [info.name for info in proto.graph.output])
     names = [name for node in live for name in node.writes]
     return [name for name in names if analysis.types[name].tensor_type.elem_type == onnx.TensorProto.FLOAT]
@@ -148,6 +149,7 @@ FAINT = {
 @pytest.mark.parametrize("place", FAINT)
 def test_an_error_of_one_percent_is_found_in_a_plan_though_it_hardly_reaches_the_outputs(place):
     text, name = FAINT[place]
+    text = text.replace("MatMul", "com.microsoft.FusedMatMul")
     weights = {"w": noise(8, 8), "tiny": np.array(1e-5, "f4"), "tiny_w": noise(8, 8) * np.float32(1e-6)}
     proto = with_weights(f"g (float[8, 8] x) => (float[8, 8] y) {{ {text} }}", **weights)
     graph = rc.from_onnx(proto)
@@ -191,6 +193,7 @@ IMPORT_BUGS = {
     "padding not counted": (lambda: attribute_read_as("count_include_pad", 0), "AveragePool"),
     "other triangle": (lambda: attribute_read_as("upper", 1), "Trilu"),
     "in a folded node": (lambda: lowered_as("Sqrt", lambda x: x / 2), "Sqrt"),
+    "no softmax": (lambda: lowered_as("Softmax", np.exp), "Softmax"),
     "in a call": (softmax_on_another_axis, "Softmax"),
     "a hard sigmoid": (lambda: lowered_as("Sigmoid", lambda x: (0.5 + x / 5).clip(0, 1)), "Sigmoid"),
 }
@@ -202,9 +205,10 @@ def test_a_bug_in_the_importer_is_reported_at_its_node(bug):
     proto = model(MODEL)
     for node in proto.graph.node:
         node.name = f"the/{node.op_type}"
-    assert rc.verify(rc.from_onnx(proto), backend="numpy")
+    lower = "movement" if bug == "in a call" else "all"
+    assert rc.verify(rc.from_onnx(proto, lower=lower), backend="numpy")
     with planted():
-        graph = partition(rc.from_onnx(proto), Options())
+        graph = partition(rc.from_onnx(proto, lower=lower), Options())
     op, cause, text = blamed(graph, backend="numpy")
     assert (op, cause) == (f"the/{op_type}", IMPORT)
     assert text.count("FAILED") == 2  # the verdict, and one comparison

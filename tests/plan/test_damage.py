@@ -49,7 +49,7 @@ def drawn(x, indices):
 def subjects():
     """Graphs, each with its plan's text and that plan's results on inputs that `verify` never sees."""
     graphs = [graph_of(function, X, INDICES) for function in (moved, computed, resized, scattered, drawn)]
-    graphs.append(rc.from_onnx(model(MODEL)))
+    graphs.append(rc.from_onnx(model(MODEL), lower="movement"))
     plans = [(graph, rc.compile(graph)) for graph in graphs] + [(graphs[0], rc.compile(graphs[0], fuse=False))]
     result = []
     for graph, plan in plans:

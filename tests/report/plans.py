@@ -38,7 +38,7 @@ def of_kind(kind):
     if kind == "call":
         text = """g (float[4, 6] x) => (float[6, 6] y, int64[2, ?] z) {
             [turn] t = Transpose(x)  [product] y = MatMul(t, x)  [find] z = NonZero(y) }"""
-        return rc.compile(rc.from_onnx(model(text)))
+        return rc.compile(rc.from_onnx(model(text), lower="movement"))
     function, *arrays = {
         "raster": (np.transpose, iota(5, 7)),
         "compute": (lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True), noise(6, 9)),

@@ -31,7 +31,7 @@ def interruptible():
 
 @pytest.fixture(scope="module")
 def program():
-    graph = rc.from_onnx(model("g (float[300, 400] x) => (y) { s = Softmax(x)  y = Transpose(s) }"))
+    graph = rc.from_onnx(model("g (float[300, 400] x) => (y) { s = Softmax(x)  y = Transpose(s) }"), lower="movement")
     x, corners = graph.inputs["x"], np.array([[0, 1, 2], [2, 3, 1]])
     graph.output("resized", rc.ops.resize(x, (70, 90), mode="linear"))
     graph.output("scattered", rc.ops.scatter(x[:4, :3], corners, x[4:6, :3], reduction="max"))

@@ -245,7 +245,7 @@ MODEL = """g (float[2, 4, 4] x) => (float[?, ?] y) <int64[2] shape = {4, 8}> {
 
 
 def test_a_geometry_bug_in_a_model_is_reported_at_its_node(monkeypatch):
-    graph = rc.from_onnx(model(MODEL))
+    graph = rc.from_onnx(model(MODEL), lower="movement")
     assert "2 of 2 raster steps proved" in str(rc.verify(graph))
     plant(monkeypatch, Transpose, lambda op, right, x: right(op, x) if op.axes[0] != 1 else x.reshape((4, 2, 4)))
     op, cause, text = blamed(graph)
@@ -256,7 +256,7 @@ def test_a_geometry_bug_in_a_model_is_reported_at_its_node(monkeypatch):
 
 
 def test_a_fusion_bug_in_a_model_is_reported_at_its_node(monkeypatch):
-    graph = rc.from_onnx(model(MODEL))
+    graph = rc.from_onnx(model(MODEL), lower="movement")
     misfuse(monkeypatch, "Concat_0")
     assert blamed(graph)[:2] == ("Concat_0", "fusion")
 

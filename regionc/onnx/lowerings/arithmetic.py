@@ -1,20 +1,16 @@
-"""ONNX's elementwise ops and reductions. They are lowered where that saves a pass, and else left to onnxruntime."""
+"""ONNX's elementwise ops. They are lowered where that saves a pass, and else left to onnxruntime."""
 
 from collections.abc import Callable
 from functools import reduce
-from math import pi, sqrt
 from typing import Any
 
 import numpy as np
 
 from regionc.graph.arguments import one_of
-from regionc.graph.graph import apply
 from regionc.graph.tensor import Tensor
-from regionc.ir.operators import identity_of, is_arithmetic
-from regionc.ir.types import Array, DType
-from regionc.onnx.lowering import NotLoweredError, Site, lowers
+from regionc.ir.operators import is_arithmetic
+from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.types import dtype_of
-from regionc.ops.special import Erf
 
 _EXACT: dict[str, Callable[..., Any]] = {
     **{"Neg": np.negative, "Abs": np.absolute, "Sign": np.sign, "Floor": np.floor, "Ceil": np.ceil, "Round": np.rint},
@@ -29,43 +25,28 @@ _EXACT: dict[str, Callable[..., Any]] = {
 """They round nothing, and see float16 as it is."""
 _ROUNDING: dict[str, Callable[..., Any]] = {
     **{"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Reciprocal": np.reciprocal, "Sqrt": np.sqrt},
-    **{"Exp": np.exp, "Log": np.log, "Tanh": np.tanh, "Sin": np.sin, "Cos": np.cos},
+    **{"Exp": np.exp, "Log": np.log, "Tanh": np.tanh, "Sin": np.sin, "Cos": np.cos, "Tan": np.tan},
+    **{"Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan, "Log1p": np.log1p, "Expm1": np.expm1},
+    **{"Sinh": np.sinh, "Cosh": np.cosh, "Asinh": np.arcsinh, "Acosh": np.arccosh, "Atanh": np.arctanh},
     "Div": lambda x, y: x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y,  # integers round towards zero
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Sum": lambda *operands: reduce(np.add, operands),
     "Mean": lambda *operands: reduce(np.add, operands) / len(operands),
 }
 """They compute float16 in float32."""
-_REDUCTIONS: dict[str, Callable[..., Any]] = {
-    "ReduceSum": np.sum,
-    "ReduceMean": np.mean,
-    "ReduceProd": np.prod,
-    "ReduceMin": np.min,
-    "ReduceMax": np.max,
-    "ReduceL2": lambda x, **how: np.sqrt(np.sum(np.square(x.astype(np.promote_types(x.dtype, np.float32))), **how)),
-}
-_EXTREMES = {"ReduceMin": "min", "ReduceMax": "max"}
 
 
-def _operands(site: Site) -> list[Tensor]:
-    operands = [site.arithmetic(position) for position in range(len(site.inputs))]
-    if len({x.dtype for x in operands}) > 1:
-        raise NotLoweredError("its operands differ in dtype")
-    return operands
-
-
-@lowers(*_EXACT, optional=True)
+@lowers(*_EXACT, placement=Placement.OPTIONAL)
 def exact_function(site: Site) -> Any:
-    return _EXACT[site.op_type](*_operands(site))
+    return _EXACT[site.op_type](*site.all_arithmetic())
 
 
-@lowers(*_ROUNDING, optional=True)
+@lowers(*_ROUNDING, placement=Placement.OPTIONAL)
 def rounding_function(site: Site) -> Any:
-    operands = map(site.widened, range(len(_operands(site))))
-    return site.narrowed(_ROUNDING[site.op_type](*operands))
+    return site.narrowed(_ROUNDING[site.op_type](*site.all_widened()))
 
 
-@lowers("Where", optional=True)
+@lowers("Where", placement=Placement.OPTIONAL)
 def where(site: Site) -> Any:
     condition, x, y = site.tensors()
     if x.dtype != y.dtype:
@@ -73,9 +54,9 @@ def where(site: Site) -> Any:
     return np.where(condition, x, y)
 
 
-@lowers("Cast", optional=True)
+@lowers("Cast", "CastLike", placement=Placement.OPTIONAL)
 def cast(site: Site) -> Tensor:
-    target = dtype_of(site.attribute("to"))
+    target = dtype_of(site.attribute("to")) if site.op_type == "Cast" else site.dtype(1)
     if target is not None and target == site.tensor().dtype:
         return site.tensor()
     if target is None or not is_arithmetic(target):
@@ -83,7 +64,7 @@ def cast(site: Site) -> Tensor:
     return site.arithmetic(0).astype(target)
 
 
-@lowers("Pow", optional=True)
+@lowers("Pow", placement=Placement.OPTIONAL)
 def power(site: Site) -> Any:
     """The operands may differ in dtype. The power is taken in one that holds both, and has the base's."""
     x, y = site.widened(0), site.widened(1)
@@ -103,19 +84,19 @@ def _integer_power(x: Any, y: Any) -> Any:
     return np.where((y < 0) & (np.absolute(x) != 1), np.zeros((), x.dtype), wrapped)
 
 
-@lowers("Mod", optional=True)
+@lowers("Mod", placement=Placement.OPTIONAL)
 def mod(site: Site) -> Any:
-    x, y = _operands(site)
+    x, y = site.all_arithmetic()
     return np.fmod(x, y) if site.attribute("fmod", 0) else x % y
 
 
-@lowers("BitShift", optional=True)
+@lowers("BitShift", placement=Placement.OPTIONAL)
 def bit_shift(site: Site) -> Any:
-    x, y = _operands(site)
+    x, y = site.all_arithmetic()
     return x << y if one_of(site.attribute("direction"), "direction", ["LEFT", "RIGHT"]) == "LEFT" else x >> y
 
 
-@lowers("Clip", optional=True)
+@lowers("Clip", placement=Placement.OPTIONAL)
 def clip(site: Site) -> Tensor:
     """A bound that is left out is the last finite number, of float32 where the bounds are attributes."""
     x = site.arithmetic(0)
@@ -126,45 +107,9 @@ def clip(site: Site) -> Tensor:
     return x.clip(*(site.arithmetic(k).reshape(()) if site.has(k) else defaults[k - 1] for k in (1, 2)))
 
 
-@lowers("LeakyRelu", optional=True)
-def leaky_relu(site: Site) -> Any:
-    x = site.widened(0)
-    return site.narrowed(np.where(x < 0, x * site.number("alpha", 0.01, x.dtype), x))
-
-
-@lowers("Erf", optional=True)
-def erf(site: Site) -> Any:
-    return site.narrowed(_erf(site.widened(0)))
-
-
-@lowers("Gelu", optional=True)
-def gelu(site: Site) -> Any:
-    x = site.widened(0)
-    if one_of(site.attribute("approximate", "none"), "approximate", ["none", "tanh"]) == "tanh":
-        return site.narrowed(0.5 * x * (1 + np.tanh(sqrt(2 / pi) * (x + 0.044715 * x * x * x))))
-    return site.narrowed(0.5 * x * (1 + _erf(x * sqrt(0.5))))
-
-
-def _erf(x: Tensor) -> Tensor:
-    if x.dtype != np.float32:
-        raise NotLoweredError(f"regionc has no error function in {x.dtype}")
-    return apply(Erf(), x)
-
-
-@lowers(*_REDUCTIONS, optional=True)
-def reduction(site: Site) -> Any:
-    x = site.arithmetic(0) if site.op_type in _EXTREMES else site.widened(0)
-    axes, keepdims = site.numbers(1, "axes"), bool(site.attribute("keepdims", 1))
-    axis = tuple(axes or ()) if axes or site.attribute("noop_with_empty_axes", 0) else None
-    if x.size == 0:
-        shape = np.sum(x, axis=axis, keepdims=keepdims).shape
-        return np.broadcast_to(site.graph.constant(_of_nothing(site.op_type, site.tensor().dtype)), shape)
-    result = _REDUCTIONS[site.op_type](x, axis=axis, keepdims=keepdims)
-    return result if site.op_type in _EXTREMES else site.narrowed(result)
-
-
-def _of_nothing(op_type: str, dtype: DType) -> Array:
-    """The specification leaves the mean undefined, and onnxruntime gives 0."""
-    if op_type in _EXTREMES:
-        return np.array(identity_of(_EXTREMES[op_type], dtype), dtype)
-    return np.array(op_type == "ReduceProd", dtype)
+@lowers("IsInf", placement=Placement.OPTIONAL)
+def is_inf(site: Site) -> Any:
+    x = site.arithmetic(0)
+    above = (x == np.inf) & bool(site.attribute("detect_positive", 1))
+    below = (x == -np.inf) & bool(site.attribute("detect_negative", 1))
+    return above | below

@@ -22,6 +22,18 @@ def identity(site: Site) -> Tensor:
     return site.tensor()
 
 
+@lowers("Dropout")
+def dropout(site: Site) -> Any:
+    x = site.tensor()
+    if any(site.numbers(2, default=[False])) and any(site.numbers(1, default=[0.5])):
+        raise NotLoweredError("it draws random numbers")
+    if not any(site.outputs[1:]):
+        return x
+    if site.opset < 12:
+        raise NotLoweredError("its mask is undefined before opset 12")
+    return x, np.broadcast_to(site.graph.constant(True), x.shape)
+
+
 @lowers("Reshape")
 def reshape(site: Site) -> Tensor:
     x, shape = site.tensor(), site.numbers(1)

@@ -1,41 +1,36 @@
-"""ONNX's pooling, depthwise Conv, Col2Im and GridSample."""
+"""ONNX's pooling, Col2Im and GridSample."""
 
 from typing import Any
 
 import numpy as np
 
 from regionc import ops
-from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.graph import apply
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
+from regionc.onnx.lowerings.reductions import order_of
+from regionc.onnx.lowerings.windows import padding_of
 from regionc.ops.pool import AveragePool, MaxPool, MaxPoolIndices, pool_window
 from regionc.ops.render.grid_sample import GridSample
-from regionc.ops.sliding import Fit, Slide
+from regionc.ops.sliding import Fit, Slide, tap_count
 from regionc.regions.box import dense_strides
 
-_MAX_TAPS = 64
 
-
-def _padding(site: Site, axes: int) -> Any:
-    automatic = {"NOTSET": "", "": "", "VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
-    pads = site.attribute("pads", [0] * 2 * axes)
-    if len(pads) != 2 * axes:
-        raise ShapeError(f"expected {2 * axes} pads for {axes} spatial axes, got {pads}")
-    mode = one_of(site.attribute("auto_pad", "NOTSET"), "auto_pad", automatic)
-    return automatic[mode] or list(zip(pads[:axes], pads[axes:], strict=True))
-
-
-def _window(site: Site, kernel: Any = None) -> tuple[Slide, ...]:
-    x, kernel = site.arithmetic(0), kernel or site.attribute("kernel_shape")
+def _window(site: Site) -> tuple[Slide, ...]:
+    x, kernel = site.arithmetic(0), site.attribute("kernel_shape")
     strides, dilations, padding = (
         site.attribute("strides", 1),
         site.attribute("dilations", 1),
-        _padding(site, len(kernel)),
+        padding_of(site, len(kernel)),
     )
     ceil_mode = site.attribute("ceil_mode", 0) and padding != "valid"
-    fit = Fit(bool(ceil_mode), overhangs=site.op_type != "Conv")
+    fit = Fit(bool(ceil_mode), overhangs=True)
     return pool_window(x, kernel, strides, dilations, padding, fit, "NCHW")
+
+
+def _past_the_pads(window: tuple[Slide, ...]) -> tuple[Slide, ...]:
+    """The same windows, with enough padding to hold the last."""
+    return tuple(slide._replace(after=slide.after + slide.stride) for slide in window)
 
 
 @lowers("AveragePool")
@@ -44,7 +39,7 @@ def average_pool(site: Site) -> Any:
     # With ceil_mode, the last window may reach past the pads. onnxruntime and torch do not count those taps as
     # padding, and ONNX's own cases do. Those cases are dilated, which torch's pools never are.
     if any(slide.dilation > 1 for slide in window):
-        window = tuple(slide._replace(after=slide.after + slide.stride) for slide in window)
+        window = _past_the_pads(window)
     return apply(AveragePool(window, bool(site.attribute("count_include_pad", 0))), site.tensor())
 
 
@@ -63,26 +58,18 @@ def max_pool(site: Site) -> Any:
     return greatest, indices
 
 
-@lowers("Conv", optional=True)
-def depthwise_conv(site: Site) -> Any:
-    x, weight, groups = site.widened(0), site.widened(1), site.attribute("group", 1)
-    if groups == 1 or weight.shape[:2] != (groups, 1) or not 3 <= x.ndim <= 5:
-        raise NotLoweredError("only a depthwise convolution is geometry")
-    if x.dtype.kind != "f":
-        raise NotLoweredError("its input holds no floats")
-    if x.dtype != np.float64 and weight.size > _MAX_TAPS * groups:  # onnxruntime has no Conv of float64
-        raise NotLoweredError(f"it has more than {_MAX_TAPS} taps")
-    bias, padding = site.widened(2) if site.has(2) else None, _padding(site, x.ndim - 2)
-    strides, dilations = site.attribute("strides", 1), site.attribute("dilations", 1)
-    y = ops.conv(x, weight, bias, strides=strides, dilations=dilations, padding=padding, groups=groups)
-    return site.narrowed(y)
+@lowers("LpPool")
+def lp_pool(site: Site) -> Any:
+    order, window = order_of(site), _past_the_pads(_window(site))
+    mean = apply(AveragePool(window, count_padding=True), np.absolute(site.real(0)) ** order)
+    return site.narrowed((mean * tap_count(window)) ** (1 / order))
 
 
 @lowers("Col2Im")
 def col2im(site: Site) -> Any:
     size, kernel = site.numbers(1), site.numbers(2)
     strides, dilations = site.attribute("strides", 1), site.attribute("dilations", 1)
-    padding = _padding(site, len(size))
+    padding = padding_of(site, len(size))
     return site.narrowed(
         ops.col2im(site.widened(0), size, kernel, strides=strides, dilations=dilations, padding=padding)
     )
