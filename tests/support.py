@@ -40,6 +40,11 @@ def assert_same_bits(actual, expected):
         raise AssertionError(f"expected\n{expected}\ngot\n{actual}")
 
 
+def assert_equal(actual, expected):
+    """0 equals −0, and any NaN equals any other."""
+    np.testing.assert_array_equal(actual, expected, strict=True)
+
+
 def check(function, *arrays, expected=None, same=assert_same_bits, **options):
     """Compare a traced function with NumPy's own run of it, on both executors, and give its plan."""
     expected = function(*arrays) if expected is None else expected
@@ -81,3 +86,13 @@ def noise(*shape, dtype="float32", seed=0):
     if np.dtype(dtype).kind == "f":
         return rng.standard_normal(shape).astype(dtype)
     return rng.integers(0, 2 if dtype == "bool" else 256, shape).astype(dtype)
+
+
+def whole_numbers(*shape, dtype="float32", seed=0):
+    """Small and of both signs, so that a float sum of their products is exact in any order."""
+    return np.asarray(np.random.default_rng(seed).integers(-3, 4, shape)).astype(dtype)
+
+
+def contractions(plan):
+    nests = (nest for step in plan._program.steps for stage in step.stages for nest in stage.nests)
+    return [nest for nest in nests if nest.formula.contraction]

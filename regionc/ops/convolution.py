@@ -35,8 +35,7 @@ from regionc.regions.box import Affine, dense_strides
 
 
 class _Walk(NamedTuple):
-    """Along one axis, result `outputs[i]` is the sum over `t` of weight `taps[t]` times input `first + i * stride +
-    t * dilation`."""
+    """Along one axis, `y[outputs[i]]` is the sum over `t` of `w[taps[t]] * x[first + i * stride + t * dilation]`."""
 
     outputs: range
     taps: range
@@ -145,8 +144,8 @@ class Conv(_Convolution):
         channels, (outputs, inputs, *_) = x.shape[self._channel_axis], weight.shape
         if inputs * self.groups != channels:
             raise ShapeError(
-                f"the input has {channels} channels, but {self.groups} groups of the weight's {inputs} "
-                f"make {inputs * self.groups}; a weight is [out, in / groups, *kernel]"
+                f"the input has {channels} channels, but the weight is for {inputs * self.groups} "
+                f"with groups={self.groups}; a weight is [out, in / groups, *kernel]"
             )
         if outputs % self.groups:
             raise ShapeError(f"{self.groups} groups do not divide the weight's {outputs} output channels")
@@ -231,7 +230,7 @@ def _spread_slides(
     dilations, padding = per_axis(dilations, count, "dilations"), padding_of(padding, count, signed=True)
     extras = extents(output_padding, "output_padding")
     if len(extras) not in (1, count):
-        raise ShapeError(f"expected output_padding as 1 or {count} integers, got {output_padding}")
+        raise ShapeError(f"expected one integer, or an output_padding for each of {count} axes; got {output_padding}")
     window = []
     for k, (axis, n) in enumerate(lengths.items()):
         extra = extras[k % len(extras)]

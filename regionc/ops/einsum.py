@@ -26,6 +26,7 @@ _MAX_SEARCHED = 5
 
 @implements(np.einsum, meaning=meaning.einsum)
 def einsum(*operands: Any, optimize: Any = False, dtype: Any = None, order: Any = "K", casting: Any = "safe") -> Tensor:
+    one_of(order or "K", "order", "CFAK")  # a Tensor lies nowhere in memory, so none has an effect
     subscripts, given = parse(operands)
     tensors = as_tensors(*given)
     labels, result = subscripts.labels([x.shape for x in tensors])

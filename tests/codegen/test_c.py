@@ -169,6 +169,14 @@ def test_a_strided_input_is_read_as_it_lies(run_c):
     assert_same_bits(run_c(rc.jit(np.transpose).plan(x), x)[0], x.T)
 
 
+def test_products_and_convolutions(check_c):
+    def products(x, w, n):
+        y = rc.ops.conv(x, w, w[:, 0, 0, 0], padding=1, groups=2)
+        return y, rc.ops.conv_transpose(y, w, strides=2), np.maximum(x @ x.mT, 0), n @ n.T
+
+    check_c(products, noise(1, 4, 5, 6), noise(6, 2, 3, 3, seed=1), iota(3, 9) * 12345)
+
+
 def test_an_index_out_of_range_is_reported_and_reads_nothing_stray(run_c):
     x, indices = iota(5, 3), np.array([4, 2**40])
     with pytest.raises(IndexError):
