@@ -11,6 +11,7 @@ from regionc.codegen.cpu.scatter import Scatter, scattering
 from regionc.codegen.extern import Compiled, ExternKernel
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.patterns import Pattern, copies_of
+from regionc.codegen.products.kernel import Multiplication, multiplying
 from regionc.codegen.routines import FLAG, Pointer, Routine, routines_of
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
@@ -19,7 +20,7 @@ from regionc.ir.steps import ExternStep, LoopStep, Step, Tensors, bound_types
 from regionc.ir.target import Target
 from regionc.regions.box import Affine
 
-Recipe: TypeAlias = Pattern | Routine | Scatter | ExternKernel
+Recipe: TypeAlias = Pattern | Routine | Scatter | Multiplication | ExternKernel
 """All that a kernel is generated from."""
 
 
@@ -38,7 +39,7 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
     match step:
         case LoopStep():
             updates = [nest for nest in step.updates if nest.box.volume]
-            return [_filling(step, program.tensors, target), *([_updating(step.output, nest)] for nest in updates)]
+            return [filling(step, program.tensors, target), *([_updating(step.output, nest)] for nest in updates)]
         case ExternStep(extern=Compiled() as extern):
             recipe = ExternKernel(extern, tuple(bound_types(step.inputs, program.tensors).values()))
             names = [binding.tensor for binding in (*step.outputs, *step.inputs)]
@@ -47,7 +48,7 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
     return None
 
 
-def _filling(step: LoopStep, tensors: Tensors, target: Target) -> list[Task]:
+def filling(step: LoopStep, tensors: Tensors, target: Target) -> list[Task]:
     output = tensors[step.output].type
     read = sum(min(tensors[name].type.nbytes, output.nbytes) for name in step.reads)
     streamed = target.vectors.streams and output.nbytes + read >= target.stream_from
@@ -78,4 +79,6 @@ def generate(recipe: Recipe, target: Target) -> tuple[Kernel, int]:
             return computing(recipe, target)
         case Scatter():
             return scattering(recipe, target)
+        case Multiplication():
+            return multiplying(recipe.microkernel, target), recipe.units
     return recipe.extern.kernel(recipe.operands, target)

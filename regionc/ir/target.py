@@ -15,6 +15,7 @@ class Vectors:
     """Whether it has stores that pass the cache by, and gains from them."""
     accumulators: int = 4
     """Independent vectors that a reduction keeps going, to hide the latency of its operation."""
+    registers: int = 16
 
     def move_lanes(self, itemsize: int) -> int:
         return max(1, self.move_bytes // itemsize)
@@ -81,6 +82,13 @@ class Cycles:
     """Fetching one lane: at a wide stride, by an index near its neighbours', and by any index."""
     across_lanes: float = 12
     """Reducing a vector to one number."""
+    load: float = 1 / 2
+    exposed_load: float = 1 / 16
+    """A load in a contraction's inner loop, and how much of it the arithmetic does not hide."""
+    latency: float = 4
+    """From one multiply-add to the next on the same sum."""
+    repacked: float = 12
+    """A vector's share of a pass that lays a tensor out anew."""
 
 
 @attrs.frozen
@@ -118,5 +126,5 @@ class Target:
         return self.caches.l3 * 7 // 8
 
 
-REFERENCE = Target(Vectors(64, (64, 64, 64, 64), streams=True))
+REFERENCE = Target(Vectors(64, (64, 64, 64, 64), streams=True, registers=32))
 """What every pass plans for, so that a graph has the same plan on every machine."""

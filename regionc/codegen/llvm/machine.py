@@ -73,10 +73,10 @@ class Machine:
     @property
     def vectors(self) -> Vectors:
         if "avx512bw" in self.features:
-            return Vectors(64, (64 if "avx512vbmi" in self.features else 16, 64, 64, 64), streams=True)
+            return Vectors(64, (64 if "avx512vbmi" in self.features else 16, 64, 64, 64), streams=True, registers=32)
         if "avx2" in self.features:
             return Vectors(32, (16, 16, 32, 32), streams=True)
-        return Vectors(16, (16, 16, 16, 16), streams=self.is_x86)
+        return Vectors(16, (16, 16, 16, 16), streams=self.is_x86, registers=32 if self.is_aarch64 else 16)
 
     def target_machine(self) -> Any:
         llvm.initialize_all_targets()

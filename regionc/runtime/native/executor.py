@@ -7,14 +7,16 @@ from typing import TypeGuard, cast
 
 import numpy as np
 
+from regionc.codegen.contractions import Contractions
 from regionc.codegen.cpu.families import Family, Member, shared, shared_settings
 from regionc.codegen.cpu.sharing import Shareable, share
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.llvm.machine import Code, Machine, host, host_target
 from regionc.codegen.llvm.render import render
 from regionc.codegen.patterns import Pattern
+from regionc.codegen.products.kernel import Microkernel, Multiplication, multiplying
 from regionc.codegen.routines import FLAG, Pointer, Routine
-from regionc.codegen.tasks import Recipe, Task, generate, phases_of
+from regionc.codegen.tasks import Recipe, Task, generate
 from regionc.ir.program import ALIGNMENT, Program
 from regionc.ir.steps import ExternStep
 from regionc.ir.target import Target
@@ -31,11 +33,11 @@ _LARGE_ARENA_BYTES = 1 << 20
 _NO_ARENA = np.empty(0, np.uint8)
 
 
-def _segments(program: Program, target: Target) -> Iterator[list[list[Task]] | ExternRunner]:
+def _segments(program: Program, contractions: Contractions) -> Iterator[list[list[Task]] | ExternRunner]:
     """The phases of each run of steps that one native call can do, and between them the steps that need Python."""
     pending: list[list[Task]] = []
     for step in program.steps:
-        if (phases := phases_of(step, program, target)) is not None:
+        if (phases := contractions.phases_of(step)) is not None:
             pending += phases
             continue
         if pending:
@@ -51,7 +53,7 @@ def _is_shareable(recipe: Recipe) -> TypeGuard[Shareable]:
 
 
 class NativeExecutor:
-    """Its arena holds the plan's intermediates, then a line for the flag, then each thread's scratch."""
+    """Its arena holds the plan's intermediates, a workspace, a line for the flag, and each thread's scratch."""
 
     def __init__(self, program: Program, machine: Machine | None = None, target: Target | None = None) -> None:
         machine = machine or host()
@@ -59,9 +61,10 @@ class NativeExecutor:
         self._program = program
         self._slots = program.slots
         self._pool = pool()
-        self._flag = -(-program.arena_bytes // ALIGNMENT) * ALIGNMENT
+        self._contractions = Contractions(program, self._target)
 
-        segments = list(_segments(program, self._target))
+        segments = list(_segments(program, self._contractions))
+        self._flag = -(-self._contractions.arena_bytes // ALIGNMENT) * ALIGNMENT
         phases = (phase for segment in segments if isinstance(segment, list) for phase in segment)
         self._compile([task for phase in phases for task in phase], machine)
         self._segments = [self._job(each) if isinstance(each, list) else each for each in segments]
@@ -70,7 +73,7 @@ class NativeExecutor:
         only_copies = all(step.only_copies for step in program.steps)
         is_simple = only_copies and self._segments and not (program.arena_bytes or self._scratch_bytes)
         self._only_job = self._segments[0] if is_simple else None
-        if program.arena_bytes + self._scratch_bytes >= _LARGE_ARENA_BYTES:
+        if self._flag + self._scratch_bytes >= _LARGE_ARENA_BYTES:
             weakref.finalize(self, release_arenas)
 
     def __call__(self, arrays: list[Array], threads: int) -> None:
@@ -89,17 +92,19 @@ class NativeExecutor:
         return_arena(arena)
 
     def _compile(self, tasks: list[Task], machine: Machine) -> None:
-        uses = Counter(task.recipe for task in tasks)
+        uses = Counter(task.recipe for task in tasks if not isinstance(task.recipe, Multiplication))
         shareable = {recipe: count for recipe, count in uses.items() if _is_shareable(recipe)}
         self._members: dict[Recipe, list[Member]] = {}
         self._members.update(share(shareable, self._target).items())
         own = {recipe: generate(recipe, self._target) for recipe in uses if recipe not in self._members}
         self._units = {recipe: units for recipe, (_, units) in own.items()}
-        kernels: dict[Recipe | Family, Kernel] = {recipe: kernel for recipe, (kernel, _) in own.items()}
-        self._kernels: dict[Recipe | Family, int] = {}
+        kernels: dict[Recipe | Family | Microkernel, Kernel] = {recipe: kernel for recipe, (kernel, _) in own.items()}
+        self._kernels: dict[Recipe | Family | Microkernel, int] = {}
         self._kernels.update(self._pool.general.items())
         families = dict.fromkeys(member.family for members in self._members.values() for member in members)
         kernels.update((family, shared(family, self._target)) for family in families if family not in self._kernels)
+        microkernels = dict.fromkeys(t.recipe.microkernel for t in tasks if isinstance(t.recipe, Multiplication))
+        kernels.update((microkernel, multiplying(microkernel, self._target)) for microkernel in microkernels)
         self._scratch_bytes = max((sum(kernel.scratch) for kernel in kernels.values()), default=0)
         if kernels:
             self._code = Code(render(list(kernels.values()), machine), machine)
@@ -111,6 +116,11 @@ class NativeExecutor:
 
     def _calls(self, task: Task) -> Iterator[KernelCall]:
         recipe, pointers, _, start, end = task
+        if isinstance(recipe, Multiplication):
+            yield KernelCall(
+                self._kernels[recipe.microkernel], [*self._record(pointers), *recipe.settings], recipe.units
+            )
+            return
         if recipe not in self._members:
             yield KernelCall(self._kernels[recipe], self._record(pointers), self._units[recipe], start, end)
             return
@@ -127,7 +137,7 @@ class NativeExecutor:
         name, offset = pointer
         if name is None:
             return 1, self._flag
-        buffer = self._program.tensors[name]
+        buffer = self._contractions.tensors[name]
         if buffer.data is not None:
             return 0, buffer.data.ctypes.data + offset
         if buffer.arena is not None:

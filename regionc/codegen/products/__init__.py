@@ -1,0 +1,1 @@
+"""Contractions on a processor: register tiles, cache blocks and packing."""

@@ -1,0 +1,133 @@
+"""Which of a contraction's loops are rows and which columns, and which operands are packed first.
+
+Every box here has the same affines: the write, the epilogue's reads, and then the `ROWS` and the `PANEL` operand.
+"""
+
+from collections.abc import Iterator, Sequence
+from math import inf, prod
+from typing import NamedTuple
+
+from regionc.codegen.products.tiles import Extents, Tile, choose_tile, step_cycles
+from regionc.ir.target import Target
+from regionc.regions.box import Axis, Box
+
+ROWS, PANEL = -2, -1
+"""The operand whose elements are broadcast, and the one that is loaded in vectors."""
+_FEW_READS = 2
+"""An operand that is read no more often than this is not worth packing at every run."""
+_MAX_GROWTH = 16
+"""Packing windows repeats their elements. It may make an operand at most this many times as large."""
+
+
+class Product(NamedTuple):
+    """A contraction, without its formula or any name."""
+
+    box: Box
+    reduced: int
+    itemsize: int
+    constants: tuple[bool, bool]
+    """Whether each of its last two addresses is in a constant, which is packed only once."""
+
+    def swapped(self) -> "Product":
+        *others, left, right = self.box.affines
+        return self._replace(box=self.box.with_affines((*others, right, left)), constants=self.constants[::-1])
+
+
+class Roles(NamedTuple):
+    product: Product
+    is_swapped: bool
+    outer: tuple[Axis, ...]
+    rows: tuple[Axis, ...]
+    column_axis: int
+    columns: Axis
+    depth: tuple[Axis, ...]
+    """The reduced axes, in the order in which the rows lie."""
+    tile: Tile
+
+    @property
+    def extents(self) -> Extents:
+        return Extents(points(self.rows), self.columns.length, is_lanewise=bool(self.columns.strides[ROWS]))
+
+    @property
+    def panels(self) -> int:
+        return -(-self.columns.length // self.tile.columns)
+
+    @property
+    def row_tiles(self) -> int:
+        return -(-points(self.rows) // self.tile.rows)
+
+    @property
+    def finishes_in_place(self) -> bool:
+        """Whether the epilogue has whole vectors to read and write. Otherwise it is a pass of its own."""
+        write, *reads = self.columns.strides[:ROWS]
+        return write == 1 and all(stride in (0, 1) for stride in reads)
+
+    def elements(self, operand: int) -> int:
+        """How many an operand has, if every point at which it moves is counted."""
+        return points([axis for axis in self.product.box.axes if axis.strides[operand]])
+
+    def span(self, operand: int) -> int:
+        low, high = self.product.box.bounds(operand)
+        return high - low + 1
+
+    def packs_panels(self, target: Target) -> bool:
+        if self.columns.strides[PANEL] != 1:
+            return True
+        if self.elements(PANEL) > self.span(PANEL):
+            return False
+        if self.product.constants[PANEL]:
+            return True
+        reach = sum(axis.length * abs(axis.strides[PANEL]) for axis in self.depth) * self.product.itemsize
+        return self.panels > 1 and self.row_tiles > _FEW_READS and reach > 2 * target.caches.l1
+
+    def packs_rows(self, target: Target) -> bool:
+        """A tile uses little of each line if every step along the depth takes it to another."""
+        is_far = abs(self.depth[-1].strides[ROWS]) * self.product.itemsize > target.caches.line
+        is_large = self.elements(ROWS) * self.product.itemsize > points(self.outer) * target.caches.l1
+        has_windows = self.extents.is_lanewise or self.elements(ROWS) > self.span(ROWS)
+        return is_far and is_large and self.panels > _FEW_READS and not has_windows
+
+    def cycles(self, target: Target) -> float:
+        cycles, lanes = target.cycles, self.tile.lanes
+        total = points(self.outer) * points(self.depth) * step_cycles(self.tile, self.extents, target)
+        passes = [] if self.finishes_in_place else [self.product.box.volume // points(self.depth)]
+        for operand, is_packed in (ROWS, self.packs_rows(target)), (PANEL, self.packs_panels(target)):
+            if is_packed and self.elements(operand) > _MAX_GROWTH * self.span(operand):
+                return inf
+            if is_packed and not self.product.constants[operand]:
+                passes.append(self.elements(operand))
+        return total + sum(elements / lanes * cycles.repacked for elements in passes)
+
+
+def points(axes: Sequence[Axis]) -> int:
+    return prod(axis.length for axis in axes)
+
+
+def choose_roles(product: Product, target: Target) -> Roles | None:
+    """None if it is better taken as any other reduction: no operand has columns, or it is all long dot products."""
+    choices = [*_roles(product, target, is_swapped=False), *_roles(product.swapped(), target, is_swapped=True)]
+    best = min(choices, key=lambda roles: roles.cycles(target), default=None)
+    return best if best and best.cycles(target) < _dot_product_cycles(product, target) else None
+
+
+def _roles(product: Product, target: Target, *, is_swapped: bool) -> Iterator[Roles]:
+    axes = product.box.axes
+    parallel = axes[: -product.reduced]
+    depth = tuple(sorted(axes[-product.reduced :], key=lambda axis: -abs(axis.strides[ROWS])))
+    rows = tuple(axis for axis in parallel if not axis.strides[PANEL])
+    for number, columns in reversed(list(enumerate(parallel))):
+        if columns.strides[PANEL] and columns.strides[ROWS] in (0, 1):
+            outer = tuple(axis for axis in parallel if axis.strides[PANEL] and axis is not columns)
+            extents = Extents(points(rows), columns.length, is_lanewise=bool(columns.strides[ROWS]))
+            tile = choose_tile(extents, product.itemsize, target)
+            yield Roles(product, is_swapped, outer, rows, number, columns, depth, tile)
+
+
+def _dot_product_cycles(product: Product, target: Target) -> float:
+    """With the lanes along a reduced axis on which both operands are contiguous."""
+    depth = product.box.axes[-product.reduced :]
+    run = max((axis.length for axis in depth if axis.strides[ROWS:] == (1, 1)), default=0)
+    if not run:
+        return inf
+    vectors = points(depth) / min(run, target.vectors.move_lanes(product.itemsize))
+    return product.box.volume / points(depth) * (2 * vectors * target.cycles.contiguous + target.cycles.across_lanes)

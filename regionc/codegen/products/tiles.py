@@ -1,0 +1,71 @@
+"""The register tile of a contraction: rows of one operand times a panel of the other's columns."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from regionc.codegen.form.lanes import ceil_power_of_two
+from regionc.ir.target import Target
+
+MAX_ROWS = 8
+"""Each row has an address of its own, and x86 has few registers for those."""
+_MAX_VECTORS = 8
+_WORTH_FEWER_ROWS = 1.03
+"""Every tile is a kernel to compile, so one with spare registers must be this much faster than the usual one."""
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    lanes: int
+
+    @property
+    def starts(self) -> list[int]:
+        """Each vector's first column. The last is moved back to end with the panel."""
+        last = max(0, self.columns - self.lanes)
+        return [min(start, last) for start in range(0, self.columns, self.lanes)]
+
+    @property
+    def vectors(self) -> int:
+        return len(self.starts)
+
+    @property
+    def pitch(self) -> int:
+        """From one row to the next in a packed panel or in scratch, in elements."""
+        return self.vectors * self.lanes
+
+
+class Extents(NamedTuple):
+    rows: int
+    columns: int
+    is_lanewise: bool
+    """Whether the rows too have an element for each column, as in a depthwise convolution."""
+
+
+def choose_tile(extents: Extents, itemsize: int, target: Target) -> Tile:
+    def cycles(tile: Tile) -> float:
+        is_usual = tile.rows == _most_rows(tile.vectors, target)
+        return step_cycles(tile, extents, target) * (1 if is_usual else _WORTH_FEWER_ROWS)
+
+    return min(_tiles(extents, itemsize, target), key=cycles)
+
+
+def step_cycles(tile: Tile, extents: Extents, target: Target) -> float:
+    """What one step along the reduced axes takes, over all the tiles."""
+    cycles, sums = target.cycles, tile.rows * tile.vectors
+    loads = tile.vectors + (sums if extents.is_lanewise else tile.rows)
+    busiest = max(sums * cycles.term, loads * cycles.load, cycles.latency)
+    # Loads are never quite hidden, least of all the panel's, which come from the second-level cache.
+    exposed = cycles.exposed_load * (loads + tile.vectors)
+    return -(-extents.rows // tile.rows) * -(-extents.columns // tile.columns) * (busiest + exposed)
+
+
+def _tiles(extents: Extents, itemsize: int, target: Target) -> Iterator[Tile]:
+    lanes = min(target.vectors.move_lanes(itemsize), ceil_power_of_two(extents.columns))
+    for vectors in range(1, min(_MAX_VECTORS, -(-extents.columns // lanes)) + 1):
+        for rows in range(1, min(extents.rows, _most_rows(vectors, target)) + 1):
+            yield Tile(rows, min(extents.columns, vectors * lanes), lanes)
+
+
+def _most_rows(vectors: int, target: Target) -> int:
+    """Beside the sums, registers hold one row of the panel and one element of the other operand."""
+    return min(MAX_ROWS, (target.vectors.registers - vectors - 1) // vectors)

@@ -1,0 +1,38 @@
+"""Constants in the order in which a kernel reads them. All the plans of a graph share one packed copy."""
+
+from collections.abc import Hashable, Sequence
+from weakref import WeakValueDictionary
+
+import attrs
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from regionc.ir.program import ALIGNMENT
+from regionc.ir.types import Array
+from regionc.regions.box import Affine, Box
+
+
+@attrs.frozen(eq=False)
+class PackedWeights:
+    original: Array
+    """Kept so that no other constant can come to lie at its address."""
+    data: Array
+
+
+_alive: WeakValueDictionary[Hashable, PackedWeights] = WeakValueDictionary()
+
+
+def packed_weights(original: Array, regions: Sequence[Box], size: int) -> PackedWeights:
+    """They are shared for as long as anything holds the result."""
+    key = original.ctypes.data, original.dtype, tuple(regions)
+    if weights := _alive.get(key):
+        return weights
+    block = np.empty(size * original.itemsize + ALIGNMENT, np.uint8)
+    data = np.ndarray(size, original.dtype, block, -block.ctypes.data % ALIGNMENT)
+    for region in regions:
+        _view(data, region, region.dst)[...] = _view(original.reshape(-1), region, region.src)
+    return _alive.setdefault(key, PackedWeights(original, data))
+
+
+def _view(flat: Array, region: Box, side: Affine) -> Array:
+    return as_strided(flat[side.offset :], region.counts, [stride * flat.itemsize for stride in side.strides])
