@@ -10,15 +10,13 @@ from math import gcd, prod
 import attrs
 
 from regionc.ir.nest import Nest, buffers_read
-from regionc.ir.rejoin import rejoin
 from regionc.ir.types import Shape
-from regionc.ir.value import Value, Virtual
+from regionc.ir.value import Value
 from regionc.passes.definition import Definition
-from regionc.passes.effort import budget_for
 from regionc.passes.lowered import Lowered
 from regionc.passes.narrow import NarrowTables
 from regionc.passes.options import Options
-from regionc.passes.substitute import CutAxisError, substitute
+from regionc.passes.substitute import CutAxisError, stored_instead
 from regionc.regions.box import Affine, Box
 from regionc.regions.cut import Budget, OverBudgetError, divide
 
@@ -64,29 +62,15 @@ def _cropped(producer: Definition, readers: Sequence[Definition]) -> list[Defini
         ranges = needed_ranges([nest for nests in narrowed for nest in nests], value)
         if prod(map(len, ranges)) > _WORTH_CROPPING * value.type.size:
             return []
-        crop = value.select(ranges)
-        assert isinstance(crop, Virtual)
-        (region,) = crop.nests
-        # The same box the other way round says where the tensor's needed elements lie in the crop.
-        back = region.box.with_affines((region.box.src, region.box.dst)).canonical()
-        embedded = Definition(value, [Nest.copying(back, crop, value.type.dtype)])
-        replaced = [_through(crop, crop.nests, producer)]
-        replaced += (_through(reader.value, nests, embedded) for reader, nests in zip(readers, narrowed, strict=True))
+        pairs = zip(readers, narrowed, strict=True)
+        consumers = [Definition(reader.value, nests, reader.reason) for reader, nests in pairs]
+        replaced = stored_instead(value.select(ranges), producer, consumers)
     except (OverBudgetError, CutAxisError):
         return []
-    for new, old in zip(replaced, [producer, *readers], strict=True):
-        if len(new.nests) > 2 * len(old.nests):
-            return []
-        new.reason = old.reason
-    return replaced
-
-
-def _through(value: Value, nests: Sequence[Nest[Value]], producer: Definition) -> Definition:
-    budget = budget_for(len(nests), len(producer.nests))
-    parts = []
-    for nest in nests:
-        parts += substitute(nest, producer, budget) if producer.value in nest.formula.buffers else [nest]
-    return Definition(value, rejoin(parts))
+    has_split = any(
+        len(new.nests) > 2 * len(old.nests) for new, old in zip(replaced, [producer, *readers], strict=True)
+    )
+    return [] if has_split else replaced
 
 
 def needed_ranges(nests: Sequence[Nest[Value]], value: Value) -> list[range]:

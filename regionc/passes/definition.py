@@ -14,12 +14,12 @@ _IDENTITIES = (Affine(0, (1,)),) * 2, (Affine(0, ()),) * 2
 
 
 class Definition:
-    def __init__(self, value: Value, nests: Sequence[Nest[Value]]) -> None:
+    def __init__(self, value: Value, nests: Sequence[Nest[Value]], reason: str = "") -> None:
         self.value = value
         self.nests = nests
         self.alias = _reshaped(value, nests)
         """The tensor that holds the same elements in the same order, if there is one."""
-        self.reason = ""
+        self.reason = reason
         """Why it is stored, if a fusion was declined."""
 
     @cached_property

@@ -12,6 +12,7 @@ from regionc.ir.provenance import Provenance
 from regionc.ir.rejoin import rejoin
 from regionc.ir.value import Returned, Value, Virtual
 from regionc.passes import payoff
+from regionc.passes.contractions import contracting
 from regionc.passes.definition import Definition
 from regionc.passes.demand import demand_of
 from regionc.passes.effort import Chain, Patience, budget_for
@@ -137,8 +138,8 @@ class _Fusion:
 
     def _past_expansion(self, readers: Nests, value: Virtual, retreat: int) -> Nests | None:
         """Windows and broadcasts are larger than what they read. Fuse that one step, and store what lies before."""
-        before = buffers_read(self.definitions[value].nests)
-        if value.type.size <= 2 * sum(source.type.size for source in before):
+        nests = self.definitions[value].nests
+        if contracting(nests) or value.type.size <= 2 * sum(source.type.size for source in buffers_read(nests)):
             return None
         stepped = self._one_step_back(readers, value)
         return None if isinstance(stepped, Declined) or not _has_grown(value, retreat) else stepped

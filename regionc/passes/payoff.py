@@ -10,6 +10,7 @@ from regionc.ir.target import Costs, Target
 from regionc.ir.terms import Read
 from regionc.ir.value import Value
 from regionc.passes import estimate
+from regionc.passes.contractions import broken_tiles, computed_operand
 from regionc.passes.definition import Definition
 from regionc.passes.demand import Demand, points_apart_from_broadcasts
 from regionc.passes.effort import MAX_REGIONS
@@ -67,11 +68,13 @@ def _rounded(times: float) -> str:
 
 
 def never_repeated(consumers: Nests, producer: Definition, reads: int) -> Declined | None:
-    """Whether it is a reduction or an interpolation that cannot move into the consumers.
+    """Whether it is a reduction, an interpolation or a contraction's operand that cannot move into the consumers.
 
     `reads` is how many of its elements all its readers read together.
     """
     value, formulas = producer.value, _computing(producer.nests)
+    if reason := computed_operand(consumers, value, producer.nests):
+        return Declined(reason)
     reduces = any(formula.reduces for formula in formulas)
     if not (reduces or any(map(_interpolates, formulas))):
         return None
@@ -88,6 +91,8 @@ def never_repeated(consumers: Nests, producer: Definition, reads: int) -> Declin
 def objection(consumers: Nests, producer: Definition, fused: Nests, target: Target) -> Declined | None:
     """Whether `fused` is worse than storing the producer."""
     formulas = _computing(fused)
+    if reason := broken_tiles([*consumers, *producer.nests], fused):
+        return Declined(reason)
     if len(fused) > _most_nests(len(consumers), len(producer.nests), fused):
         return Declined(
             f"fusing would make {len(fused)} Regions from {len(consumers)} and {len(producer.nests)}",

@@ -5,12 +5,14 @@ from typing import TypeVar
 
 from regionc.graph.graph import Graph
 from regionc.ir.value import Argument
+from regionc.passes.absorb import absorb
 from regionc.passes.arena import place
 from regionc.passes.assemble import Built, assemble
 from regionc.passes.bounds import bounds
 from regionc.passes.dump import Dump, Printable
 from regionc.passes.fit import fit
 from regionc.passes.fuse import fuse
+from regionc.passes.layout import layout
 from regionc.passes.lower import lower
 from regionc.passes.options import Options
 from regionc.passes.partition import partition
@@ -37,7 +39,9 @@ def build(graph: Graph, options: Options) -> Built:
     listing = run(simplify, graph)
     lowered = run(lower, listing)
     lowered = run(fuse, lowered)
+    lowered = run(absorb, lowered)
     lowered = run(bounds, lowered)
+    lowered = run(layout, lowered)
     lowered = run(tile, lowered)
     program, holds = run(assemble, lowered)
     program = run(schedule, program)

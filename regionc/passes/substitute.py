@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from regionc.ir.formula import Formula, FormulaBuilder
 from regionc.ir.nest import Nest, canonical_nest
+from regionc.ir.rejoin import rejoin
 from regionc.ir.terms import IndexTerm, Read
-from regionc.ir.value import Value
+from regionc.ir.value import Value, Virtual
 from regionc.passes.definition import Definition, copies_whole
+from regionc.passes.effort import budget_for
 from regionc.regions.box import Affine, Axis, Box
 from regionc.regions.cut import Budget
 
@@ -54,6 +56,26 @@ def substitute(consumer: Nest[Value], producer: Definition, budget: Budget) -> l
         else:
             pending += _inline(nest, read, producer, budget)
     return done
+
+
+def through(consumer: Definition, producer: Definition) -> Definition:
+    """The same value, which no longer reads the producer."""
+    budget = budget_for(len(consumer.nests), len(producer.nests))
+    parts = []
+    for nest in consumer.nests:
+        parts += substitute(nest, producer, budget) if producer.value in nest.formula.buffers else [nest]
+    return Definition(consumer.value, rejoin(parts), consumer.reason)
+
+
+def stored_instead(view: Value, producer: Definition, readers: Sequence[Definition]) -> list[Definition]:
+    """Store a crop or a permutation of a value in its place. Gives the view's definition, and then the readers'."""
+    assert isinstance(view, Virtual)
+    (region,) = view.nests
+    # The same box the other way round says where the value's elements lie in the view.
+    back = region.box.with_affines((region.box.src, region.box.dst)).canonical()
+    embedded = Definition(producer.value, [Nest.copying(back, view, view.type.dtype)])
+    stored = through(Definition(view, view.nests, producer.reason), producer)
+    return [stored, *(through(reader, embedded) for reader in readers)]
 
 
 def _through_region(region: Nest[Value], producer: Definition, budget: Budget) -> list[Nest[Value]]:

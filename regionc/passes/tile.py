@@ -6,6 +6,7 @@ import attrs
 
 from regionc.ir.nest import computes
 from regionc.ir.value import Value
+from regionc.passes.contractions import contracting
 from regionc.passes.lockstep import pipeline_of
 from regionc.passes.lowered import Lowered, Pipeline
 from regionc.passes.options import Options
@@ -45,7 +46,11 @@ class _Tiler:
                 continue
             chain = {member: definitions[member].nests for member in (producer, *inner)}
             last = [nest for nest in definitions[result].nests if chain.keys() & nest.formula.buffers]
-            if last and (found := pipeline_of(chain, last, self._options.target)):
+            if (
+                last
+                and not contracting([*chain[producer], *last])
+                and (found := pipeline_of(chain, last, self._options.target))
+            ):
                 longest, inner = found, list(chain)
                 frontier.update(self._lowered.operands(producer))
         return longest
