@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ _PACKED = ("int2", "uint2", "int4", "uint4", "float4_", "float6_")
 _SLOW_SECONDS = 0.2
 """A call that took longer last time is made where Ctrl-C can stop it."""
 _OUT_OF_MEMORY = "Failed to allocate memory", "bad_alloc", "bad allocation"
+_HAS_A_GLOBAL_POOL = "use_per_session_threads must be false"
 _sessions: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
@@ -67,6 +68,23 @@ def _share_an_arena() -> None:
         ort.create_and_register_allocator(memory, None)
 
 
+def _start(model: bytes, options: Any) -> Any:
+    """A session with threads of its own, unless the program has given onnxruntime a global pool.
+
+    regionc never makes that pool: onnxruntime then refuses every session that does not ask for it, the program's
+    too, and Python cannot keep its threads from spinning for tens of milliseconds after each run.
+    """
+    ort = import_extra("onnxruntime", "onnx")
+    start = partial(ort.InferenceSession, model, options, ["CPUExecutionProvider"], enable_fallback=0)
+    try:
+        return start()
+    except Exception as error:  # nothing else tells whether there is such a pool
+        if _HAS_A_GLOBAL_POOL not in str(error):
+            raise
+    options.use_per_session_threads, options.intra_op_num_threads = False, 0
+    return start()
+
+
 class Session:
     """An onnxruntime session that reads and writes NumPy's memory in place."""
 
@@ -88,7 +106,7 @@ class Session:
         self._is_slow = True
         with fork_deferred(), _reported(what):
             _share_an_arena()
-            self._session = ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=0)
+            self._session = _start(model, options)
             _sessions.add(self._session)
         self._inferred = {output.name: output.shape for output in self.outputs}
 
