@@ -219,18 +219,22 @@ class Analysis:
 
         node = attrs.evolve(node, is_copy=_only_moves(trial), placement=placement)
         if self._are_known(trial.inputs) and not self._keeps_small(proto):
-            results = cache(lambda: evaluate(trial, {name: self._known(name) for name in trial.inputs}))
-            stored = sum(self.constants[name].nbytes for name in trial.inputs if name in self.constants)
-            size = sum(tensor.nbytes for tensor in trial.outputs.values())
-            if size <= max(2 * stored, FOLD_BYTES):
-                self.constants.update(results())
-            elif size <= MAX_FOLD_BYTES:
-                self._lazy.update(dict.fromkeys(trial.outputs, results))
+            self._fold_lowered(trial, is_costly=placement >= Placement.CONTRACTION)
         elif node.is_copy and _keeps_type(trial) and only_reshapes(trial):
             return attrs.evolve(node, reshaped=next(iter(trial.inputs)))
         if self.policy.only_copies and not node.is_copy:
             return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
         return node
+
+    def _fold_lowered(self, trial: Graph, *, is_costly: bool) -> None:
+        """A result that is much larger than its operands stays virtual, unless it is costly to compute in every run."""
+        results = cache(lambda: evaluate(trial, {name: self._known(name) for name in trial.inputs}))
+        stored = sum(self.constants[name].nbytes for name in trial.inputs if name in self.constants)
+        size = sum(tensor.nbytes for tensor in trial.outputs.values())
+        if size <= max(2 * stored, MAX_FOLD_BYTES if is_costly else FOLD_BYTES):
+            self.constants.update(results())
+        elif size <= MAX_FOLD_BYTES:
+            self._lazy.update(dict.fromkeys(trial.outputs, results))
 
     def _expand(self, node: OnnxNode, schema: onnx.defs.OpSchema) -> Placement:
         """Analyse the body of a function. It is lowered whole or not at all, under the node's own name."""

@@ -81,10 +81,14 @@ class Site:
             raise NotLoweredError(f"regionc does no arithmetic in {tensor.dtype}")
         return tensor
 
+    def is_unrounded(self, position: int) -> bool:
+        """Whether the float32 value of a float16 input is at hand."""
+        return self.inputs[position] in self._unrounded
+
     def widened(self, position: int) -> Tensor:
         """An operand of arithmetic that rounds: float16 comes as float32, and unrounded if that is at hand."""
         tensor = self.arithmetic(position)
-        if self.inputs[position] in self._unrounded:
+        if self.is_unrounded(position):
             return self._unrounded[self.inputs[position]]
         return tensor.astype(np.float32) if tensor.dtype == np.float16 else tensor
 

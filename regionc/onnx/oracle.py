@@ -32,10 +32,11 @@ from regionc.ops.resample import ResizeNearest
 
 Sessions: TypeAlias = Callable[[bytes], Session]
 
-_SLACK = {"Sigmoid": 2e-7}
+_SLACK = {"Selu": 4e-7} | dict.fromkeys(("Sigmoid", "Elu", "Celu", "Softplus", "Mish", "LogSoftmax"), 2e-7)
 """onnxruntime's approximations that have an absolute error, however small the result."""
-_ORDERING = ("MaxPool", "ReduceMax", "ReduceMin", "Max", "Min", "Clip", "Relu", "Sign")
-_THROUGH_FLOATS = ("ReduceProd", "ReduceSum", "Pow")
+_ORDERING = ("MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Max", "Min", "Clip", "Relu", "Sign")
+_THROUGH_FLOATS = ("ReduceProd", "ReduceSum", "ReduceL1", "ReduceSumSquare", "Pow")
+_LOCATING = ("ArgMax", "ArgMin", "Hardmax")
 _POSITION_ERROR = 2**-21
 """As a share of its axis: how far a position that is computed in float32 may be off."""
 _ARRAY = re.compile(r"tensor\((bool|double|b?float(8\w+|16)?|u?int(8|16|32|64))\)")
@@ -252,12 +253,21 @@ def _departure(
         return _past_the_pads(attributes, ours.shape)
     if x is None:
         return None
+    if node.op_type in _LOCATING and x.dtype.kind == "f":
+        return Departure("drops NaN", _in_rows_with_nan(node.op_type, attributes, x, ours))
     with np.errstate(all="ignore"):
         if node.op_type in ("Resize", "Upsample"):
             return _in_a_resize(result.node, x, others, ours, theirs)
         if node.op_type == "GridSample" and others[0] is not None:
             return _in_a_grid(attributes, x, others[0], ours, theirs)
     return None
+
+
+def _in_rows_with_nan(op_type: str, attributes: Mapping[str, Any], x: Array, ours: Array) -> Array:
+    if op_type != "Hardmax":
+        return np.asarray(np.isnan(x).any(attributes.get("axis", 0))).reshape(ours.shape)
+    first = attributes.get("axis", min(1, x.ndim - 1)) % x.ndim  # the axes from here on hold a row of any opset
+    return np.broadcast_to(np.isnan(x).any(tuple(range(first, x.ndim)), keepdims=True), x.shape)
 
 
 def _past_the_pads(attributes: Mapping[str, Any], shape: Shape) -> Departure:

@@ -34,7 +34,7 @@ class Partition(NamedTuple):
 
 def partition(analysis: Analysis, dag: NodeDag) -> Partition:
     """The number of calls is that of the longest path that alternates between the two sides."""
-    quantised = quantised_part(dag) if analysis.policy.delegates else set()
+    quantised = quantised_part(dag, analysis.constants) if analysis.policy.delegates else set()
     preferred = _better_called(analysis, dag, quantised)
     groups = _inseparable_groups(analysis, dag, quantised if quantised <= preferred else set())
     tied = {node for group in groups if len(group) > 1 for node in group}

@@ -5,7 +5,10 @@ quantise its result. It also keeps such a part in a layout of its own, which the
 """
 
 import re
+from collections.abc import Mapping
 
+from regionc.ir.types import Array
+from regionc.onnx import calls
 from regionc.onnx.node import NodeDag, OnnxNode
 
 _QUANTISED = re.compile("Quantize|Dequantize|QLinear|Integer|QGemm|QAttention|NBits")
@@ -14,12 +17,18 @@ _INTEGER_TAIL = ("Cast", "Mul", "Add")
 """What turns the sums of a MatMulInteger into floats and adds a bias. onnxruntime makes one kernel of them all."""
 
 
-def quantised_part(dag: NodeDag) -> set[OnnxNode]:
-    """The quantised ops, those that compute on what they give, and every node on a path between two of these."""
+def quantised_part(dag: NodeDag, constants: Mapping[str, Array]) -> set[OnnxNode]:
+    """The quantised ops and those that compute on what they give. If one call can hold them, all between them too."""
     core = {node for node in dag if _QUANTISED.search(node.kind)}
     if not core:
         return core
     core |= _dequantised_readers(dag) | _integer_tails(dag)
+    whole = _with_paths_between(dag, core)
+    weights = constants.keys() & {name for node in whole for name in node.reads}
+    return whole if sum(constants[name].nbytes for name in weights) <= calls.MAX_MODEL_BYTES else core
+
+
+def _with_paths_between(dag: NodeDag, core: set[OnnxNode]) -> set[OnnxNode]:
     after, before = set(core), set(core)
     for node in dag:
         if not after.isdisjoint(dag.predecessors(node)):

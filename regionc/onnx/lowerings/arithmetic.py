@@ -51,14 +51,16 @@ def where(site: Site) -> Any:
     condition, x, y = site.tensors()
     if x.dtype != y.dtype:
         raise NotLoweredError("its operands differ in dtype")
+    if site.is_unrounded(1) or site.is_unrounded(2):
+        return site.narrowed(np.where(condition, site.widened(1), site.widened(2)), x.dtype)
     return np.where(condition, x, y)
 
 
 @lowers("Cast", "CastLike", placement=Placement.OPTIONAL)
-def cast(site: Site) -> Tensor:
+def cast(site: Site) -> Any:
     target = dtype_of(site.attribute("to")) if site.op_type == "Cast" else site.dtype(1)
     if target is not None and target == site.tensor().dtype:
-        return site.tensor()
+        return site.narrowed(site.widened(0)) if site.is_unrounded(0) else site.tensor()
     if target is None or not is_arithmetic(target):
         raise NotLoweredError("regionc does no arithmetic in the dtype that it gives")
     return site.arithmetic(0).astype(target)

@@ -28,10 +28,18 @@ def softmax(site: Site) -> Any:
     if not x.size:
         return site.tensor()
     shifted = rows - rows.max(axis, keepdims=True)
+    if site.op_type == "LogSoftmax":
+        return site.narrowed((shifted - _log_total(shifted, axis)).reshape(x.shape))
     weights = np.exp(shifted)
-    total = weights.sum(axis, keepdims=True)
-    y = weights * (1 / total) if site.op_type == "Softmax" else shifted - np.log(total)
-    return site.narrowed(y.reshape(x.shape))
+    return site.narrowed((weights * (1 / weights.sum(axis, keepdims=True))).reshape(x.shape))
+
+
+def _log_total(shifted: Any, axis: int) -> Any:
+    """The greatest element's weight is 1. Added to that, the others would lose the digits that a small loss has."""
+    is_greatest = shifted == 0
+    ties = is_greatest.sum(axis, np.int32, keepdims=True) - 1
+    others = np.where(is_greatest, 0, np.exp(shifted)).sum(axis, keepdims=True)
+    return np.log1p(others + ties.astype(others.dtype))
 
 
 @lowers("Hardmax", placement=Placement.OPTIONAL)
@@ -61,7 +69,11 @@ def _last_axes(site: Site, x: Tensor) -> tuple[int, ...]:
 
 
 def _parameter(site: Site, position: int, x: Tensor) -> Any:
-    return broadcastable(site.real(position), x.shape).astype(x.dtype)
+    parameter = site.real(position)
+    row = tuple(x.shape[axis] for axis in _last_axes(site, x))
+    if parameter.size == prod(row) and parameter.ndim == 1:  # onnxruntime also takes a row's parameters flat
+        parameter = parameter.reshape(row)
+    return broadcastable(parameter, x.shape).astype(x.dtype)
 
 
 @lowers("LayerNormalization", placement=Placement.OPTIONAL)

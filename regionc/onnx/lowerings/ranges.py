@@ -17,10 +17,14 @@ _MAX_COUNT = 1 << 24
 """The numbers are a constant of the plan, and a few bytes of a model must not be able to fill memory."""
 
 
-def _counting(site: Site, count: int) -> Tensor:
+def _checked(count: int) -> int:
     if count > _MAX_COUNT:
         raise NotLoweredError(f"it counts beyond {_MAX_COUNT}")
-    return site.graph.constant(np.arange(count, dtype=np.int64))
+    return max(count, 0)
+
+
+def _counting(site: Site, count: int) -> Tensor:
+    return site.graph.constant(np.arange(_checked(count), dtype=np.int64))
 
 
 def _scalar(site: Site, position: int) -> Any:
@@ -40,7 +44,10 @@ def range_(site: Site) -> Any:
     if not delta or not isfinite(steps := (limit - start) / delta):
         raise ShapeError(f"no count of steps of {delta} leads from {start} to {limit}")
     count = ceil(steps) if dtype.kind == "f" else int(-((start - limit) // delta))
-    return (_counting(site, max(count, 0)) * delta + start).astype(dtype)
+    # Each is the last plus delta, with that sum's rounding, as in the standard's function and in onnxruntime.
+    terms = np.full(_checked(count), delta, np.float32 if dtype == np.float16 else dtype)
+    terms[:1] = start
+    return site.graph.constant(terms.cumsum(dtype=terms.dtype).astype(dtype))
 
 
 @lowers("EyeLike", placement=Placement.OPTIONAL)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import identity_of
@@ -14,20 +13,15 @@ from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.shapes import along
 
 
-def _floats(x: Any) -> Any:
-    return x.astype(np.promote_types(x.dtype, np.float32))
-
-
 def norm(x: Any, order: float, **how: Any) -> Any:
     if order == 1:
         return np.sum(np.absolute(x), **how)
     if order == 2:
-        return np.sqrt(np.sum(np.square(_floats(x)), **how))
+        return np.sqrt(np.sum(np.square(x.astype(np.promote_types(x.dtype, np.float32))), **how))
     return np.sum(np.absolute(x) ** order, **how) ** (1 / order)
 
 
 def _log_sum_exp(x: Any, axis: Any, keepdims: bool) -> Any:
-    x = _floats(x)
     greatest = x.max(axis, keepdims=True)
     shift = np.where(np.isfinite(greatest), greatest, 0)
     total = np.log(np.exp(x - shift).sum(axis, keepdims=keepdims))
@@ -52,6 +46,8 @@ _EXTREMES = {"ReduceMin": "min", "ReduceMax": "max"}
 @lowers(*_REDUCTIONS, placement=Placement.OPTIONAL)
 def reduction(site: Site) -> Any:
     x = site.arithmetic(0) if site.op_type in _EXTREMES else site.widened(0)
+    if site.op_type.startswith("ReduceLog") and x.dtype.kind != "f":
+        raise NotLoweredError("the specification does not say how it rounds integers")
     axes, keepdims = site.numbers(1, "axes"), bool(site.attribute("keepdims", 1))
     axis = tuple(axes or ()) if axes or site.attribute("noop_with_empty_axes", 0) else None
     if x.size == 0:
@@ -94,7 +90,7 @@ def place_of_extreme(x: Tensor, axis: int, extreme: str, *, last: bool = False) 
     """Where the `min` or `max` along an axis first lies, or last. The axis is kept. NaN is extreme, as in NumPy."""
     count = x.shape[axis]
     if not count:
-        raise ShapeError(f"axis {axis} is empty, so it has no {extreme}")
+        raise NotLoweredError(f"axis {axis} is empty, so it has no {extreme}")
     found = x == getattr(np, extreme)(x, axis, keepdims=True)
     if x.dtype.kind == "f":
         found = found | np.isnan(x)
