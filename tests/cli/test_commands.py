@@ -125,6 +125,12 @@ def test_an_input_may_have_either_order_of_axes_and_of_bytes(regionc, order, dty
         assert np.array_equal(np.load("out.npz")[name], expected)
 
 
+@pytest.mark.parametrize(("flag", "kinds"), [("", ["compute"]), ("--lower movement", ["raster", "call"])])
+def test_lower_chooses_which_nodes_are_compiled(regionc, flag, kinds):
+    status, out, _ = regionc(f"plan m.onnx --shape x=2,3,3 {flag}")
+    assert (status, [step["kind"] for step in json.loads(out)["steps"]]) == (0, kinds)
+
+
 def save_model(name, *outputs):
     """The input, the nodes and the tensor between them are named after `name`."""
     nodes = [helper.make_node("Softmax", [name], [f"{name}'"], name=name)]
@@ -202,6 +208,7 @@ def test_verify_exits_with_1_for_a_wrong_plan(regionc):
     [
         ("plan m.onnx -o out.json", "--shape x=N,3,3"),
         ("plan m.onnx --shape x=1x3", "integers with commas"),
+        ("plan graphs.py:build --lower movement", "--lower chooses among the nodes of an ONNX model"),
         ("plan absent.onnx", "cannot read absent.onnx"),
         ("plan \x1b[2J.onnx", r"\x1b[2J.onnx"),
         ("plan graphs.py", "file.py:name"),

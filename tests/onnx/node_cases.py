@@ -49,6 +49,10 @@ def in_regionc(model, inputs):
     return backend.prepare(model).run(inputs)
 
 
+def without_calls(model, inputs):
+    return backend.prepare(model, delegate=False).run(inputs)
+
+
 def failure(case, run):
     """Why a case fails by the tolerances of ONNX's own runner, or None if it passes."""
     try:
@@ -72,16 +76,18 @@ def _compare(actual, wanted, case):
 
 def main(word=""):
     cases = [case for case in all_cases() if word in case.name]
-    passes = Counter()
+    passes, alone = Counter(), 0
     for case in filter(is_of_tensors, cases):
         theirs, ours = failure(case, in_onnxruntime), failure(case, in_regionc)
         passes[not theirs, not ours] += 1
+        alone += not failure(case, without_calls)
         if ours and not theirs:
             print(f"{case.name}: {ours}", flush=True)
     print(f"onnx {onnx.__version__}, onnxruntime {onnxruntime.__version__}")
     print(f"{len(cases)} cases, {passes.total()} of tensors of fixed-size elements")
     print(f"pass in both: {passes[True, True]}; only in onnxruntime: {passes[True, False]}")
     print(f"only through regionc: {passes[False, True]}; in neither: {passes[False, False]}")
+    print(f"pass with delegate=False: {alone}")
     return passes[True, False] > 0
 
 

@@ -38,6 +38,26 @@ def test_node_cases_pass_with_no_help_from_onnxruntime(op, executor):
                     np.testing.assert_allclose(actual, expected, case.rtol, case.atol, err_msg=case.name, strict=True)
 
 
+LAYERS = """MatMul Gemm Einsum Conv ConvTranspose MatMulInteger ConvInteger QLinearMatMul QLinearConv QuantizeLinear
+DequantizeLinear DynamicQuantizeLinear LayerNormalization RMSNormalization BatchNormalization InstanceNormalization
+GroupNormalization LpNormalization LRN Softmax LogSoftmax Hardmax ArgMax ArgMin ReduceLogSumExp LpPool CumSum OneHot
+Attention RotaryEmbedding NegativeLogLikelihoodLoss AffineGrid"""
+
+
+@pytest.mark.parametrize("op", LAYERS.split())
+def test_the_cases_of_a_layer_pass_with_no_help_from_onnxruntime(op):
+    """At most 10 of those in NumPy's own dtypes. `python -m tests.onnx.node_cases` runs all."""
+
+    def run(model, inputs):
+        return backend.prepare(model, delegate=False, backend="numpy").run(inputs)
+
+    cases = [case for case in all_cases() if [node.op_type for node in case.model.graph.node] == [op]]
+    cases = [case for case in cases if is_of_tensors(case) and not re.search("bf|e4m3|e5m2|float4|float8", case.name)]
+    chosen = random.Random(0).sample(sorted(cases, key=lambda case: case.name), min(10, len(cases)))
+    assert chosen
+    assert not {case.name: why for case in chosen if (why := failure(case, run))}
+
+
 def test_what_passes_in_onnxruntime_passes_through_regionc():
     """A share of the cases, and those that are hardest on the importer. `python -m tests.onnx.node_cases` runs all."""
     cases = sorted(filter(is_of_tensors, all_cases()), key=lambda case: case.name)

@@ -17,6 +17,7 @@ OPSETS = {schema.name: schema.since_version for schema in SCHEMAS if schema.sinc
 """The last version of each op that every supported onnxruntime has."""
 OPTIONAL = {op for op in OPSETS if PLACEMENTS[op] is Placement.OPTIONAL}
 NUMBERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)] + ["float16", "float32", "float64"]
+ON_FLOATS_ONLY = ("Shrink", "ReduceLogSum", "ReduceLogSumExp")
 STATISTICS = ("LayerNormalization", "DynamicQuantizeLinear")
 """Their later outputs are not of their inputs' dtype."""
 HALVES = np.arange(2**16, dtype="uint16").view("float16")
@@ -98,6 +99,7 @@ def test_no_step_inside_a_float16_op_overflows_or_rounds(op, sample, expected):
     ("body", "expected"),
     [
         ("y = Sub(sum, x)", -0.125),
+        ("same = Cast<to = 10>(sum)  no = IsNaN(x)  one = Where(no, x, same)  y = Sub(one, x)", -0.125),
         ("y = Floor(sum)", 1024),
         ("y = Cast<to = 1>(sum)", 1024),
         ("whole = Floor(sum)  y = Sub(sum, whole)", 0),
@@ -141,10 +143,12 @@ def allowed_dtypes(op):
     return [dtype for dtype in NUMBERS if f"tensor({spelled.get(dtype, dtype)})" in names]
 
 
-@pytest.mark.parametrize("op", sorted(OPTIONAL - {"Erf", "Shrink"}))
+@pytest.mark.parametrize("op", sorted(OPTIONAL - {"Erf"}))
 def test_a_node_beside_a_call_runs_in_every_dtype(op):
     """onnxruntime lacks kernels for many of these, such as a Relu of int16."""
     for dtype in allowed_dtypes(op):
+        if op in ON_FLOATS_ONLY and "int" in dtype:
+            continue
         with np.errstate(invalid="ignore"):
             sample = as_dtype(samples(op)[-1], "uint8" if op.startswith("Bit") else "float32", dtype)
         if op in ("Div", "Mod", "Equal"):
