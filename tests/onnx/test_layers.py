@@ -80,6 +80,11 @@ def test_large_and_tiny_numbers_keep_their_digits(op, function):
     np.testing.assert_allclose(in_regionc(*Sample([x]).model(op, 18))[0], function(x.astype("float64")), 1e-6)
 
 
+def test_log_softmax_counts_every_element_that_ties_for_the_greatest():
+    x = np.float32([2, 2, 1, 2])
+    assert_close(in_regionc(*Sample([x]).model("LogSoftmax", 13))[0], scipy.special.log_softmax(x))
+
+
 @pytest.mark.parametrize("op", ["ArgMax", "ArgMin", "Hardmax"])
 def test_nan_is_the_extreme_and_verifies(op):
     proto, feed = Sample([np.float32([[1, np.nan, 3, 0], [1, 3, 3, 1]])], {"axis": 1, "keepdims": 0}).model(op, 13)

@@ -85,6 +85,12 @@ def test_what_lies_before_and_after_the_quantised_part_is_lowered():
     assert kinds(rc.compile(rc.from_onnx(quantised(body)))) == ["raster", "call", "raster"]
 
 
+def test_the_scaling_after_an_integer_product_does_not_join_the_next_pass(tmp_path):
+    proto = quantised(MODELS["dynamic"].replace("y = Add(v, bias)", "sum = Add(v, bias); y = Transpose(sum)"))
+    call, _ = rc.compile(rc.from_onnx(proto))._program.steps
+    assert kernels(call.extern.model, tmp_path) == {"DynamicQuantizeMatMul": 2, "Transpose": 1}
+
+
 def test_a_product_stays_with_its_dequantised_weights_however_they_are_moved():
     body = "n = DequantizeLinear(m, s, wz); t = Transpose(n); y = MatMul(x, t)"
     assert kinds(rc.compile(rc.from_onnx(quantised(body)))) == ["call"]
