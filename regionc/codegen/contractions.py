@@ -1,39 +1,45 @@
-"""A program's contractions as tasks for a processor, with the tables, packed operands and workspace that they need."""
+"""A program's contractions as tasks for a processor, with the tables and packed operands that they need."""
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from math import prod
+from typing import NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
 
 from regionc.codegen.products.blocks import Blocks, blocks_of
 from regionc.codegen.products.epilogue import epilogue_of, numbered, parted
-from regionc.codegen.products.kernel import Microkernel, Multiplication, settings_of
+from regionc.codegen.products.microkernel import multiplication_of
 from regionc.codegen.products.packing import Packing, packed_panels, packed_rows
 from regionc.codegen.products.roles import PANEL, ROWS, Product, Roles, choose_roles
 from regionc.codegen.products.weights import PackedWeights, packed_weights
 from regionc.codegen.routines import FLAG, Pointer
 from regionc.codegen.tasks import Task, filling, phases_of
-from regionc.ir.buffer import Buffer
+from regionc.codegen.workspace import Workspace
 from regionc.ir.formula import Formula
-from regionc.ir.names import Names
 from regionc.ir.nest import Nest
-from regionc.ir.program import ALIGNMENT, Program
-from regionc.ir.steps import LoopStep, Step
+from regionc.ir.program import Program
+from regionc.ir.steps import LoopStep, Stage, Step
 from regionc.ir.target import Target
-from regionc.ir.types import Array, DType, TensorType
+from regionc.ir.types import DType, TensorType
+from regionc.regions.box import Axis, Box
 
 _BYTES_A_CYCLE = 2
 """Fewer than a copy moves, so that a contraction's chunks are longer and a thread keeps its operands."""
 
+_Work: TypeAlias = Task | Stage
+"""A contraction's task, or nests for the usual kernels."""
 
-class _Phases(NamedTuple):
-    """Those of a step's contractions. The first and the last are often empty."""
 
-    packing: list[Task]
-    multiplying: list[Task]
-    finishing: list[Task]
+class _Parts(NamedTuple):
+    """A nest's work, in the order in which it is done. All but `main` is mostly empty."""
+
+    packing: list[Stage]
+    tile_packing: list[Stage]
+    """Of operands that exist only a tile at a time."""
+    main: list[_Work]
+    finishing: list[Stage]
 
 
 class _Arrangement(NamedTuple):
@@ -47,13 +53,10 @@ class _Arrangement(NamedTuple):
 
 
 class Contractions:
-    """`tensors` has the program's, and those that are added here. The workspace follows the program's arena."""
-
     def __init__(self, program: Program, target: Target) -> None:
         self._program, self._target = program, target
-        self.tensors = dict(program.tensors)
-        self.arena_bytes = self._workspace_end = program.arena_bytes
-        self._names = Names(self.tensors)
+        self.workspace = Workspace(program)
+        self._tensors = self.workspace.tensors
         self._weights: list[PackedWeights] = []
         self._choose_roles = cache(partial(choose_roles, target=target))
         self._arrangements: dict[Roles, _Arrangement] = {}
@@ -62,53 +65,86 @@ class Contractions:
         """As `tasks.phases_of`."""
         if not any(nest.formula.contraction for nest in step.nests) or not isinstance(step, LoopStep):
             return phases_of(step, self._program, self._target)
-        self._workspace_end = self._program.arena_bytes
-        own = _Phases([], [], [])
-        others = tuple(nest for nest in step.fill if not self._take(nest, step.output, own))
-        first, *updates = phases_of(attrs.evolve(step, fill=others), self._program, self._target) or [[]]
-        return [phase for phase in (own.packing, own.multiplying + first, own.finishing, *updates) if phase]
+        self.workspace.next_step()
+        for name in step.scratch:
+            self.workspace.make_private(name)
+        whole = self._parts(Stage(step.output, step.fill))
+        staged = list(map(self._parts, step.tiled))
+        packing = [stage for parts in (whole, *staged) for stage in parts.packing]
+        in_tiles = [work for parts in staged for work in (*parts.tile_packing, *parts.main, *parts.finishing)]
+        updates = phases_of(attrs.evolve(step, fill=(), tiled=()), self._program, self._target) or []
+        phases = [self._tasks(packing), self._tasks(whole.main), self._tasks(whole.finishing)]
+        return [phase for phase in (*phases, self._tile_tasks(in_tiles), *updates) if phase]
 
-    def _take(self, nest: Nest[str], output: str, phases: _Phases) -> bool:
-        """Add a nest's tasks, if it is a contraction that gains from register tiles."""
+    def _tasks(self, work: Sequence[_Work]) -> list[Task]:
+        tasks = [each for each in work if isinstance(each, Task)]
+        steps = (LoopStep(each.output, each.nests) for each in work if isinstance(each, Stage))
+        return tasks + [task for step in steps for task in filling(step, self._tensors, self._target)]
+
+    def _tile_tasks(self, work: list[_Work]) -> list[Task]:
+        """Neighbouring stages share a kernel."""
+        tasks: list[Task] = []
+        stages: list[Stage] = []
+        for each in (*work, None):
+            if isinstance(each, Stage):
+                stages.append(each)
+                continue
+            if stages:
+                (task,) = filling(LoopStep(stages[-1].output, (), tuple(stages)), self._tensors, self._target)
+                tasks.append(task._replace(tiles=stages[0].tiles))
+            tasks += [each] if each else []
+            stages = []
+        return tasks
+
+    def _parts(self, stage: Stage) -> _Parts:
+        parts = _Parts([], [], [], [])
+        others = tuple(nest for nest in stage.nests if not self._take(nest, stage, parts))
+        if others:
+            parts.main.append(stage._replace(nests=others))
+        return parts
+
+    def _take(self, nest: Nest[str], stage: Stage, parts: _Parts) -> bool:
+        """Add one of a stage's nests, if it is a contraction that gains from register tiles."""
         contraction = nest.formula.contraction
         if not (contraction and nest.reduced and _has_vector_products(contraction.left.dtype)):
             return False
         dtype, operands = contraction.left.dtype, [contraction.left, contraction.right]
         epilogue = epilogue_of(nest.formula, contraction)
         box = nest.box.with_affines([nest.dst, *map(nest.address, [*epilogue.reads, *operands])])
-        left, right = (self.tensors[read.buffer].data is not None for read in operands)
-        roles = self._choose_roles(Product(box, nest.reduced, dtype.itemsize, (left, right)))
+        left, right = (self._tensors[read.buffer].data is not None for read in operands)
+        roles = self._choose_roles(Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right)))
         if roles is None:
             return False
         if roles.finishes_in_place:
-            ordered = reversed(operands) if roles.is_swapped else operands
-            self._multiply(roles, epilogue, [output, *(read.buffer for read in (*epilogue.reads, *ordered))], phases)
+            reads = [*epilogue.reads, *(reversed(operands) if roles.is_swapped else operands)]
+            task = self._multiplying(roles, epilogue, [stage.output, *(read.buffer for read in reads)], parts)
+            parts.main.append(task._replace(tiles=stage.tiles))
             return True
-        sums = self._in_workspace(nest.written.volume, dtype)
+        size = prod(nest.counts[axis] for axis in nest.parallel_axes)
+        sums = self.workspace.temporary(TensorType((size,), dtype), is_private=stage.tiles is not None)
         summing, finishing = parted(nest, contraction, roles.column_axis, sums)
-        if not self._take(summing, sums, phases):
-            phases.multiplying.extend(self._filling(sums, [summing]))
-        phases.finishing.extend(self._filling(output, [finishing]))
+        bare = Stage(sums, (summing,), stage.tiles)
+        if not self._take(summing, bare, parts):
+            parts.main.append(bare)
+        parts.finishing.append(stage._replace(nests=(finishing,)))
         return True
 
-    def _multiply(self, roles: Roles, epilogue: Formula[str], names: list[str], phases: _Phases) -> None:
+    def _multiplying(self, roles: Roles, epilogue: Formula[str], names: list[str], parts: _Parts) -> Task:
         """`names` has the tensor of each address."""
         if roles not in self._arrangements:
             self._arrangements[roles] = self._arrange(roles)
         packings, blocks, tables, cycles = self._arrangements[roles]
         for operand, packing in packings.items():
-            names[operand] = self._packed(names[operand], packing, phases)
-        row_step, panel_step = blocks.steps
-        microkernel = Microkernel(
-            numbered(epilogue, self.tensors),
-            epilogue.terms[0].dtype,
-            roles.tile,
-            along_columns=(*roles.columns.strides[:PANEL], 1),
-            along_rows=tuple(any(axis.strides[slot] for axis in roles.rows) for slot in range(len(names))),
-            steps=(1 if row_step == 1 else None, panel_step if panel_step == roles.tile.pitch else None),
-        )
-        recipe = Multiplication(microkernel, settings_of(blocks, microkernel, self._target), len(blocks.units))
-        phases.multiplying.append(Task(recipe, (*map(Pointer, names + tables), FLAG), int(cycles * _BYTES_A_CYCLE)))
+            names[operand] = self._packed(names[operand], packing, parts)
+        are_cached = list(map(self._is_cached, names))
+        recipe = multiplication_of(roles, blocks, numbered(epilogue, self._tensors), are_cached, self._target)
+        return Task(recipe, (*map(Pointer, names + tables), FLAG), int(cycles * _BYTES_A_CYCLE))
+
+    def _is_cached(self, name: str) -> bool:
+        """A model's other weights push a constant out of the cache between runs."""
+        buffer = self._tensors[name]
+        is_recent = buffer.data is None and buffer.extent_bytes <= 2 * self._target.tile_bytes
+        return is_recent or name in self.workspace.private
 
     def _arrange(self, roles: Roles) -> _Arrangement:
         packings, packed, offsets = {}, roles, list(roles.product.box.offsets)
@@ -117,36 +153,30 @@ class Contractions:
                 packings[operand] = pack(packed)
                 packed, offsets[operand] = packings[operand].roles, 0
         blocks = blocks_of(packed, offsets, self._target, is_packed=PANEL in packings)
-        tables = list(map(self._constant, (blocks.units, blocks.rows, blocks.runs)))
+        tables = list(map(self.workspace.constant, (blocks.units, blocks.rows, blocks.runs)))
         return _Arrangement(packings, blocks, tables, roles.cycles(self._target))
 
-    def _packed(self, name: str, packing: Packing, phases: _Phases) -> str:
+    def _packed(self, name: str, packing: Packing, parts: _Parts) -> str:
         """A constant is packed now, and any other operand at every run."""
-        data, dtype = self.tensors[name].data, self.tensors[name].type.dtype
+        data, dtype = self._tensors[name].data, self._tensors[name].type.dtype
         if data is not None:
             self._weights.append(packed_weights(data, packing.regions, packing.size))
-            return self._constant(self._weights[-1].data)
-        packed = self._in_workspace(packing.size, dtype)
+            return self.workspace.constant(self._weights[-1].data)
+        is_private = name in self.workspace.private
+        packed = self.workspace.temporary(TensorType((packing.size,), dtype), is_private=is_private)
         regions = [Nest.copying(region.canonical(), name, dtype) for region in packing.regions]
-        phases.packing.extend(self._filling(packed, regions))
+        if is_private:
+            product = packing.roles.product
+            tiles = prod(product.box.counts[: product.tiled])
+            parts.tile_packing.append(Stage(packed, tuple(_in_each_tile(nest, tiles) for nest in regions), tiles))
+        else:
+            parts.packing.append(Stage(packed, tuple(regions)))
         return packed
 
-    def _filling(self, output: str, nests: Sequence[Nest[str]]) -> list[Task]:
-        return filling(LoopStep(output, tuple(nests)), self.tensors, self._target)
 
-    def _constant(self, data: Array) -> str:
-        return self._declare(Buffer(TensorType.of(data), data=data))
-
-    def _in_workspace(self, size: int, dtype: DType) -> str:
-        start = -(-self._workspace_end // ALIGNMENT) * ALIGNMENT
-        self._workspace_end = start + size * dtype.itemsize
-        self.arena_bytes = max(self.arena_bytes, self._workspace_end)
-        return self._declare(Buffer(TensorType((size,), dtype), arena=start))
-
-    def _declare(self, buffer: Buffer) -> str:
-        name = self._names.numbered("workspace")
-        self.tensors[name] = buffer
-        return name
+def _in_each_tile(region: Nest[str], tiles: int) -> Nest[str]:
+    box = Box.from_axes(region.box.offsets, [Axis(tiles, (0, 0)), *region.box.axes])
+    return region._replace(box=box, tiled=1)
 
 
 def _has_vector_products(dtype: DType) -> bool:

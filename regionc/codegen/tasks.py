@@ -11,7 +11,8 @@ from regionc.codegen.cpu.scatter import Scatter, scattering
 from regionc.codegen.extern import Compiled, ExternKernel
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.patterns import Pattern, copies_of
-from regionc.codegen.products.kernel import Multiplication, multiplying
+from regionc.codegen.products.kernel import multiplying
+from regionc.codegen.products.microkernel import Multiplication
 from regionc.codegen.routines import FLAG, Pointer, Routine, routines_of
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
@@ -32,6 +33,8 @@ class Task(NamedTuple):
     start: float = 0.0
     end: float = 1.0
     """The part of the output that it writes, as fractions of it."""
+    tiles: int | None = None
+    """If its phase runs tile by tile, how many there are. The tasks of one tile then run in order, on one thread."""
 
 
 def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] | None:

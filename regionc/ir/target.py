@@ -111,6 +111,11 @@ class Target:
         return self.caches.l3 // 4
 
     @property
+    def max_contraction_tile_bytes(self) -> int:
+        """The rest of the second-level cache is for the operands."""
+        return self.caches.l2 // 2
+
+    @property
     def block_bytes(self) -> int:
         """What a kernel writes in one unit of work: the first-level cache holds that and its several reads."""
         return self.caches.l1 // 8

@@ -41,6 +41,8 @@ Follow: TypeAlias = Callable[[list[NodeProto]], Iterable[NodeProto]]
 
 FOLD_BYTES = 64 << 10
 """A tiled or broadcast constant above this size stays virtual, unless a node that is folded needs it."""
+COMPUTED_FOLD_BYTES = 4 << 20
+"""The same for one that takes arithmetic or a gather, which every run would repeat."""
 MAX_FOLD_BYTES = 256 << 20
 _SMALL = 1024
 """A constant of up to this many elements may decide a shape."""
@@ -219,19 +221,19 @@ class Analysis:
 
         node = attrs.evolve(node, is_copy=_only_moves(trial), placement=placement)
         if self._are_known(trial.inputs) and not self._keeps_small(proto):
-            self._fold_lowered(trial, is_costly=placement >= Placement.CONTRACTION)
+            self._fold_lowered(trial, _folding_limit(node))
         elif node.is_copy and _keeps_type(trial) and only_reshapes(trial):
             return attrs.evolve(node, reshaped=next(iter(trial.inputs)))
         if self.policy.only_copies and not node.is_copy:
             return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
         return node
 
-    def _fold_lowered(self, trial: Graph, *, is_costly: bool) -> None:
-        """A result that is much larger than its operands stays virtual, unless it is costly to compute in every run."""
+    def _fold_lowered(self, trial: Graph, limit: int) -> None:
+        """A result that is much larger than its operands stays virtual, if it has more than `limit` bytes."""
         results = cache(lambda: evaluate(trial, {name: self._known(name) for name in trial.inputs}))
         stored = sum(self.constants[name].nbytes for name in trial.inputs if name in self.constants)
         size = sum(tensor.nbytes for tensor in trial.outputs.values())
-        if size <= max(2 * stored, MAX_FOLD_BYTES if is_costly else FOLD_BYTES):
+        if size <= max(2 * stored, limit):
             self.constants.update(results())
         elif size <= MAX_FOLD_BYTES:
             self._lazy.update(dict.fromkeys(trial.outputs, results))
@@ -331,6 +333,12 @@ class Analysis:
 def _only_moves(graph: Graph) -> bool:
     nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
     return all(node.op.moves_only for node in nodes if node.operands)
+
+
+def _folding_limit(node: OnnxNode) -> int:
+    if node.placement >= Placement.CONTRACTION:
+        return MAX_FOLD_BYTES
+    return FOLD_BYTES if node.is_copy and not node.kind.startswith("Gather") else COMPUTED_FOLD_BYTES
 
 
 def _keeps_type(graph: Graph) -> bool:

@@ -32,7 +32,8 @@ from regionc.ops.resample import ResizeNearest
 
 Sessions: TypeAlias = Callable[[bytes], Session]
 
-_SLACK = {"Selu": 4e-7} | dict.fromkeys(("Sigmoid", "Elu", "Celu", "Softplus", "Mish", "LogSoftmax"), 2e-7)
+_SLACK = dict.fromkeys(("Sigmoid", "Elu", "Celu", "Softplus", "Mish", "LogSoftmax"), 2e-7)
+_SLACK |= {"Selu": 4e-7, "Softmax": 2e-38}
 """onnxruntime's approximations that have an absolute error, however small the result."""
 _ORDERING = ("MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Max", "Min", "Clip", "Relu", "Sign")
 _THROUGH_FLOATS = ("ReduceProd", "ReduceSum", "ReduceL1", "ReduceSumSquare", "Pow")

@@ -67,10 +67,8 @@ def _cropped(producer: Definition, readers: Sequence[Definition]) -> list[Defini
         replaced = stored_instead(value.select(ranges), producer, consumers)
     except (OverBudgetError, CutAxisError):
         return []
-    has_split = any(
-        len(new.nests) > 2 * len(old.nests) for new, old in zip(replaced, [producer, *readers], strict=True)
-    )
-    return [] if has_split else replaced
+    changes = zip(replaced, [producer, *readers], strict=True)
+    return [] if any(len(new.nests) > 2 * len(old.nests) for new, old in changes) else replaced
 
 
 def needed_ranges(nests: Sequence[Nest[Value]], value: Value) -> list[range]:

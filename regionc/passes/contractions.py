@@ -5,10 +5,13 @@ from math import prod
 from typing import NamedTuple
 
 from regionc.ir.nest import Nest, computes
+from regionc.ir.target import Target
 from regionc.ir.value import Value
 
 _ENOUGH = 64
 """So many rows or columns fill the registers, and repay reading the other operand."""
+_ENOUGH_CACHED, _ENOUGH_UNCACHED = 48, 96
+"""The rows of a tile that repay reading the right operands again: from the cache, and from memory."""
 
 
 class _Reuse(NamedTuple):
@@ -50,6 +53,25 @@ def broken_tiles(apart: Sequence[Nest[Value]], fused: Sequence[Nest[Value]]) -> 
     return ""
 
 
+def keeps_reuse(whole: Sequence[Nest[Value]], tiled: Sequence[Nest[Value]], target: Target) -> bool:
+    """Whether contractions lose nothing by running a tile at a time, each tile reading its right operands anew."""
+    is_cached = sum(map(_reread_bytes, tiled)) <= target.caches.l2 // 2
+    enough = _ENOUGH_CACHED if is_cached else _ENOUGH_UNCACHED
+    return all(
+        _rows(after) >= min(_rows(before), enough) and _reuse(after).columns >= _reuse(before).columns
+        for before, after in zip(whole, tiled, strict=True)
+    )
+
+
+def _reread_bytes(nest: Nest[Value]) -> int:
+    """What a tile reads of the right operand, unless no other tile reads that."""
+    rights = _right_strides(nest)
+    if all(rights[: nest.tiled]):
+        return 0
+    moving = (count for count, stride in zip(nest.counts[nest.tiled :], rights[nest.tiled :], strict=True) if stride)
+    return prod(moving) * nest.formula.dtype.itemsize
+
+
 def column_axes(nest: Nest[Value]) -> list[int]:
     """The axes of a contraction that vectors of its right operand can run along."""
     assert nest.formula.contraction
@@ -59,8 +81,15 @@ def column_axes(nest: Nest[Value]) -> list[int]:
 
 
 def _reuse(nest: Nest[Value]) -> _Reuse:
-    assert nest.formula.contraction
-    rights = nest.address(nest.formula.contraction.right).strides
-    rows = prod(nest.counts[axis] for axis in nest.parallel_axes if not rights[axis])
     columns = max((nest.counts[axis] for axis in column_axes(nest)), default=1)
-    return _Reuse(min(rows, _ENOUGH), min(columns, _ENOUGH))
+    return _Reuse(min(_rows(nest), _ENOUGH), min(columns, _ENOUGH))
+
+
+def _rows(nest: Nest[Value]) -> int:
+    rights = _right_strides(nest)
+    return prod(nest.counts[axis] for axis in nest.parallel_axes if not rights[axis])
+
+
+def _right_strides(nest: Nest[Value]) -> tuple[int, ...]:
+    assert nest.formula.contraction
+    return nest.address(nest.formula.contraction.right).strides

@@ -23,6 +23,7 @@ class Use(NamedTuple):
     """How many of those differ, apart from broadcasts."""
     computes: bool
     """Whether the place is in arithmetic, which needs a kernel, and not only in Regions."""
+    reduces: bool = False
 
 
 class Demand(NamedTuple):
@@ -34,6 +35,8 @@ class Demand(NamedTuple):
     copies: float
     """In how many uses the average one of those is."""
     computes: bool
+    is_reduced: bool
+    """Whether one use is a reduction and another is not, as in a softmax. Such stages meet in scratch."""
 
     @property
     def times(self) -> float:
@@ -67,7 +70,8 @@ def _total(value: Value, uses: list[Use]) -> Demand:
     touched = sum(min(use.elements, value.type.size) for use in uses)
     elements = min(touched, value.type.size)
     evaluations = sum(use.evaluations for use in uses)
-    return Demand(evaluations, elements, touched / elements if elements else 0, any(use.computes for use in uses))
+    copies, is_reduced = touched / elements if elements else 0, len({use.reduces for use in uses}) > 1
+    return Demand(evaluations, elements, copies, any(use.computes for use in uses), is_reduced)
 
 
 def _uses_by(value: Virtual, place: Hashable, demand: Demand) -> dict[tuple[Value, Hashable], Use]:
@@ -82,7 +86,8 @@ def _uses_by(value: Virtual, place: Hashable, demand: Demand) -> dict[tuple[Valu
             elements[key] += points_apart_from_broadcasts(nest, read)
     share = demand.elements / value.type.size if value.nests else 0
     is_arithmetic = demand.computes or computes(value.nests)
-    return {key: Use(share * evaluations[key], share * elements[key], is_arithmetic) for key in evaluations}
+    reduces = any(nest.reduced for nest in value.nests)
+    return {key: Use(share * evaluations[key], share * elements[key], is_arithmetic, reduces) for key in evaluations}
 
 
 def points_apart_from_broadcasts(nest: Nest[Value], read: Read[Value]) -> int:

@@ -25,9 +25,9 @@ def _term_cost(term: Term[Value], costs: Costs) -> int:
     return costs.division if term.op in _DIVISIONS else 1
 
 
-def storing(elements: float, type: TensorType, target: Target) -> float:
+def storing(elements: float, type: TensorType, target: Target, *, in_scratch: bool = False) -> float:
     """A step of its own for so many of a tensor's elements, and their way to memory and back."""
-    is_cached = elements * type.dtype.itemsize <= target.caches.l2 // 2
+    is_cached = in_scratch or elements * type.dtype.itemsize <= target.caches.l2 // 2
     return target.costs.step + elements * (target.costs.cached_store if is_cached else target.costs.store)
 
 

@@ -12,6 +12,7 @@ from regionc.ir.nest import Nest
 from regionc.ir.target import Target
 from regionc.ir.terms import Read, index_bounds
 from regionc.ir.value import Value
+from regionc.passes.contractions import contracting, keeps_reuse
 from regionc.passes.lowered import Pipeline
 from regionc.regions.box import Affine, Box
 from regionc.regions.cut import Budget, OverBudgetError, divide
@@ -46,12 +47,17 @@ def pipeline_of(
     """`inner` holds the intermediates in order, and `last` the nests of the result that read them."""
     nbytes = sum(value.type.nbytes for value in inner)
     points = sum(nest.box.volume for nests in (*inner.values(), last) for nest in nests)
-    for tiles in _tile_counts(gcd(*(value.type.size for value in inner)), nbytes, points, target):
+    whole = contracting(nest for nests in (*inner.values(), last) for nest in nests)
+    largest = target.max_contraction_tile_bytes if whole else target.max_tile_bytes
+    for tiles in _tile_counts(gcd(*(value.type.size for value in inner)), nbytes, points, largest, target):
         sizes = {value: value.type.size // tiles for value in inner}
         try:
             result = [_tiled(nest, None, sizes, tiles) for nest in last]
             stages = {value: [_tiled(nest, value, sizes, tiles) for nest in inner[value]] for value in inner}
         except (OverBudgetError, _OutOfStepError):
+            continue
+        tiled = contracting(nest for nests in (*stages.values(), result) for nest in nests)
+        if not keeps_reuse(whole, tiled, target):
             continue
         # Intermediates that fit the cache whole are not worth cutting across the rows of a large result.
         if nbytes > target.tile_bytes or all(map(_tiles_are_outermost, result)):
@@ -59,10 +65,10 @@ def pipeline_of(
     return None
 
 
-def _tile_counts(multiple: int, nbytes: int, points: int, target: Target) -> list[int]:
+def _tile_counts(multiple: int, nbytes: int, points: int, largest: int, target: Target) -> list[int]:
     """Divisors of `multiple`, best first. Tiles are also what threads share, so large work must not have too few."""
     tasks = points // target.costs.task
-    fewest = max(min(target.threads, tasks), -(-nbytes // target.max_tile_bytes))
+    fewest = max(min(target.threads, tasks), -(-nbytes // largest))
     wanted = max(min(2 * target.threads, tasks), -(-nbytes // target.tile_bytes))
     counts = [tiles for tiles in _divisors(multiple) if tiles >= fewest]
     above = [tiles for tiles in counts if tiles >= wanted]

@@ -38,7 +38,7 @@ def repetition(producer: Definition, demand: Demand, target: Target) -> Declined
     cost = max((estimate.per_element(formula, costs) for formula in formulas), default=0)
     running = max(0, cost - costs.hidden) * (demand.evaluations - demand.elements)
     compiling = _compiling_copies(producer.nests, demand.copies, costs) if formulas or demand.computes else 0
-    storing = estimate.storing(demand.elements, producer.value.type, target)
+    storing = estimate.storing(demand.elements, producer.value.type, target, in_scratch=demand.is_reduced)
     if running + compiling <= storing:
         return None
     if running > compiling:

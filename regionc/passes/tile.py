@@ -1,6 +1,6 @@
 """Join computed tensors that only feed each other into the stages of one step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 
@@ -16,24 +16,38 @@ _MAX_STAGES = 8
 
 def tile(lowered: Lowered, options: Options) -> Lowered:
     tiler = _Tiler(lowered, options)
-    pipelines: dict[Value, Pipeline] = {}
-    staged: set[Value] = set()
-    for value in tiler.readers:
-        if value not in staged and value in lowered.definitions and (found := tiler.longest_pipeline(value)):
-            pipelines[value] = found
-            staged.update(found.inner)
-    return attrs.evolve(lowered, pipelines=pipelines)
+    for value in tiler.results():
+        tiler.end_pipeline_at(value)
+    return attrs.evolve(lowered, pipelines=tiler.pipelines)
 
 
 class _Tiler:
     def __init__(self, lowered: Lowered, options: Options) -> None:
         self._lowered = lowered
         self._options = options
-        self.readers: Mapping[Value, set[Value]] = lowered.readers()
-        self._lateness = {value: -k for k, value in enumerate(self.readers)}
+        self._readers: Mapping[Value, set[Value]] = lowered.readers()
+        self._lateness = {value: -k for k, value in enumerate(self._readers)}
         self._outputs = set(map(lowered.root, lowered.outputs.values()))
+        self._defined = [value for value in self._readers if value in lowered.definitions]
+        self._contractions = {value for value in self._defined if contracting(lowered.definitions[value].nests)}
+        self._taken: set[Value] = set()
+        self.pipelines: dict[Value, Pipeline] = {}
 
-    def longest_pipeline(self, result: Value) -> Pipeline | None:
+    def results(self) -> list[Value]:
+        """Where pipelines may end, latest first. The contractions with the largest operands go before all others."""
+
+        def urgency(value: Value) -> int:
+            operands = self._lowered.operands(value) if value in self._contractions else []
+            return max((each.type.nbytes for each in operands if self._can_be_scratch(each)), default=0)
+
+        return sorted(self._defined, key=urgency, reverse=True)
+
+    def end_pipeline_at(self, result: Value) -> None:
+        if result not in self._taken and (found := self._longest_pipeline(result)):
+            self.pipelines[result] = found
+            self._taken.update([result, *found.inner])
+
+    def _longest_pipeline(self, result: Value) -> Pipeline | None:
         """Take in producers that nothing else reads, latest first, for as long as the tiles stay in step."""
         definitions = self._lowered.definitions
         longest = None
@@ -42,21 +56,25 @@ class _Tiler:
         while frontier and len(inner) < _MAX_STAGES:
             producer = max(frontier, key=self._lateness.__getitem__)
             frontier.remove(producer)
-            if not (self._can_be_scratch(producer) and self.readers[producer] <= {result, *inner}):
+            is_own = self._can_be_scratch(producer) and self._readers[producer] <= {result, *inner}
+            if not (is_own and self._is_worth_taking(producer, inner)):
                 continue
             chain = {member: definitions[member].nests for member in (producer, *inner)}
             last = [nest for nest in definitions[result].nests if chain.keys() & nest.formula.buffers]
-            if (
-                last
-                and not contracting([*chain[producer], *last])
-                and (found := pipeline_of(chain, last, self._options.target))
-            ):
+            if last and (found := pipeline_of(chain, last, self._options.target)):
                 longest, inner = found, list(chain)
                 frontier.update(self._lowered.operands(producer))
         return longest
 
     def _can_be_scratch(self, value: Value) -> bool:
         definition = self._lowered.definitions.get(value)
-        if definition is None or value in self._outputs or not computes(definition.nests):
+        if definition is None or value in self._outputs or value in self._taken or not computes(definition.nests):
             return False
         return self._options.across_ops or value not in self._lowered.results
+
+    def _is_worth_taking(self, value: Value, inner: Sequence[Value]) -> bool:
+        """A contraction chooses its blocks better alone, so it joins only to keep a large tensor out of memory."""
+        if self._contractions.isdisjoint([value, *self._readers[value]]):
+            return True
+        least = max([self._options.target.max_contraction_tile_bytes, *(each.type.nbytes // 2 for each in inner)])
+        return value.type.nbytes > least

@@ -41,6 +41,8 @@ POINTER = ir.PointerType()
 KERNEL = ir.FunctionType(ir.VoidType(), [POINTER, POINTER, I64, I64, POINTER])
 POLL = ir.FunctionType(I1, [POINTER])
 RUN_SLOT, POLL_SLOT = -2, -1
+SCRATCH_SLOT = -1
+"""In a record it stands for the running thread's scratch, as no pointer is based on `poll`."""
 
 
 def render(kernels: Sequence[Kernel], machine: Machine) -> ir.Module:
@@ -78,7 +80,9 @@ class _Renderer:
         self._pointers = []
         for k in range(kernel.pointers):
             slot, offset = (b.load(word_at(b, record, 2 * k + part), typ=I64) for part in (0, 1))
-            self._pointers.append(b.inttoptr(b.add(b.load(word_at(b, bases, slot), typ=I64), offset), POINTER))
+            shared = b.load(word_at(b, bases, slot), typ=I64)
+            base = b.select(b.icmp_signed("==", slot, I64(SCRATCH_SLOT)), b.ptrtoint(scratch, I64), shared)
+            self._pointers.append(b.inttoptr(b.add(base, offset), POINTER))
         self._pointers += [b.gep(scratch, [I64(at)], source_etype=I8) for at in accumulate(kernel.scratch, initial=0)]
         self._values: dict[Var, Any] = {}
         self._has_streamed = False

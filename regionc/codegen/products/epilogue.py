@@ -33,7 +33,10 @@ def numbered(epilogue: Formula[str], tensors: Tensors) -> Formula[Operand]:
 
 
 def parted(nest: Nest[str], contraction: Contraction[str], axis: int, sums: str) -> tuple[Nest[str], Nest[str]]:
-    """A nest that writes the bare sums to the tensor `sums`, with `axis` innermost, and one that finishes them."""
+    """A nest that writes the bare sums to the tensor `sums`, with `axis` innermost, and one that finishes them.
+
+    In a stage, `sums` holds one tile.
+    """
     order = [*(each for each in nest.parallel_axes if each != axis), axis]
     strides = dict(zip(order, dense_strides([nest.counts[each] for each in order]), strict=True))
     dense = Affine(0, tuple(strides.get(each, 0) for each in range(len(nest.counts))))
@@ -41,7 +44,7 @@ def parted(nest: Nest[str], contraction: Contraction[str], axis: int, sums: str)
     bare: Formula[str] = Formula(
         (left, right, Apply(left.dtype, "multiply", (0, 1)), Reduction(left.dtype, "sum", 2, contracts=True))
     )
-    summing = canonical_nest(nest.box.with_affines((dense, *nest.box.affines[1:])), bare)
+    summing = nest.over(nest.box.with_affines((dense, *nest.box.affines[1:]))).computing(bare, nest.ops)
     rest = _with_sum(nest.formula, contraction, Read(left.dtype, sums, len(nest.box.affines)))
-    box = nest.box.with_affines((*nest.box.affines, dense)).only_axes(nest.parallel_axes)
-    return summing, canonical_nest(box, rest)
+    box = nest.box.with_affines((*nest.box.affines, dense)).only_axes(range(nest.reduced_axes.start))
+    return summing, Nest(box, rest, tiled=nest.tiled) if nest.tiled else canonical_nest(box, rest)

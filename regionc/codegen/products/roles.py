@@ -23,6 +23,7 @@ class Product(NamedTuple):
     """A contraction, without its formula or any name."""
 
     box: Box
+    tiled: int
     reduced: int
     itemsize: int
     constants: tuple[bool, bool]
@@ -37,6 +38,7 @@ class Roles(NamedTuple):
     product: Product
     is_swapped: bool
     outer: tuple[Axis, ...]
+    """A stage's tiles first, and then the batch."""
     rows: tuple[Axis, ...]
     column_axis: int
     columns: Axis
@@ -87,6 +89,11 @@ class Roles(NamedTuple):
         has_windows = self.extents.is_lanewise or self.elements(ROWS) > self.span(ROWS)
         return is_far and is_large and self.panels > _FEW_READS and not has_windows
 
+    def _repackings(self, operand: int) -> int:
+        """An operand that lies in one place for every tile of a stage is in scratch, and is new each time."""
+        tiles = self.outer[: self.product.tiled]
+        return 1 if any(axis.strides[operand] for axis in tiles) else points(tiles)
+
     def cycles(self, target: Target) -> float:
         cycles, lanes = target.cycles, self.tile.lanes
         total = points(self.outer) * points(self.depth) * step_cycles(self.tile, self.extents, target)
@@ -95,7 +102,7 @@ class Roles(NamedTuple):
             if is_packed and self.elements(operand) > _MAX_GROWTH * self.span(operand):
                 return inf
             if is_packed and not self.product.constants[operand]:
-                passes.append(self.elements(operand))
+                passes.append(self.elements(operand) * self._repackings(operand))
         return total + sum(elements / lanes * cycles.repacked for elements in passes)
 
 
@@ -114,10 +121,11 @@ def _roles(product: Product, target: Target, *, is_swapped: bool) -> Iterator[Ro
     axes = product.box.axes
     parallel = axes[: -product.reduced]
     depth = tuple(sorted(axes[-product.reduced :], key=lambda axis: -abs(axis.strides[ROWS])))
-    rows = tuple(axis for axis in parallel if not axis.strides[PANEL])
-    for number, columns in reversed(list(enumerate(parallel))):
+    tiles, within = parallel[: product.tiled], parallel[product.tiled :]
+    rows = tuple(axis for axis in within if not axis.strides[PANEL])
+    for number, columns in reversed(list(enumerate(within, product.tiled))):
         if columns.strides[PANEL] and columns.strides[ROWS] in (0, 1):
-            outer = tuple(axis for axis in parallel if axis.strides[PANEL] and axis is not columns)
+            outer = (*tiles, *(axis for axis in within if axis.strides[PANEL] and axis is not columns))
             extents = Extents(points(rows), columns.length, is_lanewise=bool(columns.strides[ROWS]))
             tile = choose_tile(extents, product.itemsize, target)
             yield Roles(product, is_swapped, outer, rows, number, columns, depth, tile)

@@ -56,6 +56,8 @@ def step_cycles(tile: Tile, extents: Extents, target: Target) -> float:
     busiest = max(sums * cycles.term, loads * cycles.load, cycles.latency)
     # Loads are never quite hidden, least of all the panel's, which come from the second-level cache.
     exposed = cycles.exposed_load * (loads + tile.vectors)
+    if extents.is_lanewise:  # it is bound by memory, and starts a stream in each row
+        exposed += tile.rows * cycles.contiguous
     return -(-extents.rows // tile.rows) * -(-extents.columns // tile.columns) * (busiest + exposed)
 
 

@@ -1,6 +1,6 @@
 """ONNX's softmax and normalisations. Each multiplies by one reciprocal for a row, as a division costs far more."""
 
-from math import prod
+from math import ceil, log, prod
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,14 @@ def softmax(site: Site) -> Any:
     shifted = rows - rows.max(axis, keepdims=True)
     if site.op_type == "LogSoftmax":
         return site.narrowed((shifted - _log_total(shifted, axis)).reshape(x.shape))
-    weights = np.exp(shifted)
+    weights = _exp_or_zero(shifted)
     return site.narrowed((weights * (1 / weights.sum(axis, keepdims=True))).reshape(x.shape))
+
+
+def _exp_or_zero(x: Any) -> Any:
+    """Masked scores would give subnormal weights, on which x86 multiplies a hundred times as slowly."""
+    is_negligible = x < ceil(log(np.finfo(x.dtype).tiny))
+    return np.where(is_negligible, 0, np.exp(np.where(is_negligible, 0, x)))
 
 
 def _log_total(shifted: Any, axis: int) -> Any:

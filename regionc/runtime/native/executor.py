@@ -12,9 +12,10 @@ from regionc.codegen.cpu.families import Family, Member, shared, shared_settings
 from regionc.codegen.cpu.sharing import Shareable, share
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.llvm.machine import Code, Machine, host, host_target
-from regionc.codegen.llvm.render import render
+from regionc.codegen.llvm.render import SCRATCH_SLOT, render
 from regionc.codegen.patterns import Pattern
-from regionc.codegen.products.kernel import Microkernel, Multiplication, multiplying
+from regionc.codegen.products.kernel import multiplying
+from regionc.codegen.products.microkernel import Microkernel, Multiplication
 from regionc.codegen.routines import FLAG, Pointer, Routine
 from regionc.codegen.tasks import Recipe, Task, generate
 from regionc.ir.program import ALIGNMENT, Program
@@ -62,9 +63,10 @@ class NativeExecutor:
         self._slots = program.slots
         self._pool = pool()
         self._contractions = Contractions(program, self._target)
+        self._workspace = self._contractions.workspace
 
         segments = list(_segments(program, self._contractions))
-        self._flag = -(-self._contractions.arena_bytes // ALIGNMENT) * ALIGNMENT
+        self._flag = -(-self._workspace.arena_bytes // ALIGNMENT) * ALIGNMENT
         phases = (phase for segment in segments if isinstance(segment, list) for phase in segment)
         self._compile([task for phase in phases for task in phase], machine)
         self._segments = [self._job(each) if isinstance(each, list) else each for each in segments]
@@ -105,17 +107,21 @@ class NativeExecutor:
         kernels.update((family, shared(family, self._target)) for family in families if family not in self._kernels)
         microkernels = dict.fromkeys(t.recipe.microkernel for t in tasks if isinstance(t.recipe, Multiplication))
         kernels.update((microkernel, multiplying(microkernel, self._target)) for microkernel in microkernels)
-        self._scratch_bytes = max((sum(kernel.scratch) for kernel in kernels.values()), default=0)
+        self._private_start = max((sum(kernel.scratch) for kernel in kernels.values()), default=0)
+        self._scratch_bytes = self._private_start + self._workspace.private_bytes
         if kernels:
             self._code = Code(render(list(kernels.values()), machine), machine)
             self._kernels.update((key, self._code.address(f"k{k}")) for k, key in enumerate(kernels))
 
     def _job(self, phases: list[list[Task]]) -> Job:
-        laid_out = [Phase([c for t in tasks for c in self._calls(t)], sum(t.nbytes for t in tasks)) for tasks in phases]
-        return Job(laid_out, self._flag + ALIGNMENT, self._scratch_bytes, self._target)
+        return Job(list(map(self._phase, phases)), self._flag + ALIGNMENT, self._scratch_bytes, self._target)
+
+    def _phase(self, tasks: list[Task]) -> Phase:
+        calls = [call for task in tasks for call in self._calls(task)]
+        return Phase(calls, sum(task.nbytes for task in tasks), tasks[0].tiles if tasks else None)
 
     def _calls(self, task: Task) -> Iterator[KernelCall]:
-        recipe, pointers, _, start, end = task
+        recipe, pointers, _, start, end, _ = task
         if isinstance(recipe, Multiplication):
             yield KernelCall(
                 self._kernels[recipe.microkernel], [*self._record(pointers), *recipe.settings], recipe.units
@@ -137,7 +143,9 @@ class NativeExecutor:
         name, offset = pointer
         if name is None:
             return 1, self._flag
-        buffer = self._contractions.tensors[name]
+        if name in self._workspace.private:
+            return SCRATCH_SLOT, self._private_start + self._workspace.private[name] + offset
+        buffer = self._workspace.tensors[name]
         if buffer.data is not None:
             return 0, buffer.data.ctypes.data + offset
         if buffer.arena is not None:

@@ -39,6 +39,8 @@ class Phase(NamedTuple):
 
     calls: Sequence[KernelCall]
     nbytes: int
+    tiles: int | None = None
+    """If given, each call's units are so many equal shares. The shares of one tile are a chunk, and run in order."""
 
 
 def _chunk_count(nbytes: int, target: Target) -> int:
@@ -55,7 +57,7 @@ class Job:
         tasks: list[tuple[int, int, int, int]] = []
         widest = 0
         for phase in phases:
-            count = _chunk_count(phase.nbytes, target)
+            count = phase.tiles or _chunk_count(phase.nbytes, target)
             cuts: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
             for kernel, record, units, start, end in phase.calls:
                 first = min(count - 1, int(start * count))

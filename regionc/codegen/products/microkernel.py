@@ -1,0 +1,102 @@
+"""What a contraction's kernel knows when it is compiled, and what it is told when it runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from regionc.codegen.products.blocks import Blocks
+from regionc.codegen.products.roles import PANEL, ROWS, Roles
+from regionc.codegen.products.tiles import Tile
+from regionc.codegen.routines import Operand
+from regionc.ir.formula import Formula
+from regionc.ir.target import Target
+
+_TILES_AHEAD = 2
+
+
+class Microkernel(NamedTuple):
+    """What the contractions that share a kernel have in common.
+
+    There is a pointer for each address: the write, the epilogue's reads and the two operands. The tables of units,
+    rows and runs follow, and then the flag for bad indices. The epilogue's first term stands for the sum.
+    """
+
+    epilogue: Formula[Operand]
+    tile: Tile
+    along_columns: tuple[int, ...]
+    """Each address's stride, 0 or 1."""
+    along_rows: tuple[bool, ...]
+    """Whether each address moves."""
+    steps: tuple[int | None, int | None]
+    """Each operand's stride within a run, or None if that is a setting."""
+    has_runs: bool
+    has_blocks: bool
+    """Whether the depth takes several runs, and several blocks of those, between which the sums wait in scratch."""
+    prefetched: tuple[int, ...]
+    """The epilogue's addresses whose lines are asked for when a tile starts."""
+    streamed: int | None
+    """The operand that is prefetched a little at every step."""
+
+
+class Settings(NamedTuple):
+    table_rows: int
+    runs: int
+    runs_a_block: int
+    row_step: int
+    panel_step: int
+    ahead: int
+    """From where a tile starts in the streamed operand to where it starts to prefetch."""
+    ahead_a_tile: int
+    """What each further tile of a unit adds to that."""
+    ahead_a_step: int
+
+
+class Multiplication(NamedTuple):
+    """One contraction, as its kernel runs it."""
+
+    microkernel: Microkernel
+    settings: Settings
+    units: int
+
+
+class _Stream(NamedTuple):
+    operand: int | None = None
+    ahead: int = 0
+    a_tile: int = 0
+    a_step: int = 0
+
+
+def multiplication_of(
+    roles: Roles, blocks: Blocks, epilogue: Formula[Operand], are_cached: Sequence[bool], target: Target
+) -> Multiplication:
+    """`are_cached` tells of each address whether it is sure to be found in the cache."""
+    pitch, (row_step, panel_step) = roles.tile.pitch, blocks.steps
+    along_columns = (*roles.columns.strides[:PANEL], 1)
+    along_rows = tuple(any(axis.strides[slot] for axis in roles.rows) for slot in range(len(along_columns)))
+    blockwise = [slot for slot in range(len(along_columns) + ROWS) if along_rows[slot] and along_columns[slot]]
+    stream = _stream(roles, blocks, are_cached, target)
+    microkernel = Microkernel(
+        epilogue,
+        roles.tile,
+        along_columns,
+        along_rows,
+        steps=(1 if row_step == 1 else None, pitch if panel_step == pitch else None),
+        has_runs=len(blocks.runs) > 1,
+        has_blocks=blocks.runs_a_block < len(blocks.runs),
+        prefetched=tuple(slot for slot in blockwise if not are_cached[slot]),
+        streamed=stream.operand,
+    )
+    settings = Settings(blocks.rows.shape[1], len(blocks.runs), blocks.runs_a_block, row_step, panel_step, *stream[1:])
+    return Multiplication(microkernel, settings, len(blocks.units))
+
+
+def _stream(roles: Roles, blocks: Blocks, are_cached: Sequence[bool], target: Target) -> _Stream:
+    """The tiles of a unit share out the next block of a large panel. Otherwise each asks for a later tile's rows."""
+    tile, itemsize = roles.tile, roles.product.itemsize
+    depth = blocks.runs_a_block * int(blocks.runs[0, -1])
+    if blocks.steps[1] == tile.pitch and not are_cached[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
+        a_step = min(-(-tile.pitch // blocks.block_tiles), target.caches.line // itemsize)
+        return _Stream(PANEL, depth * tile.pitch, depth * a_step, a_step)
+    is_dense = len(blocks.runs) == 1 and roles.rows and roles.rows[-1].strides[ROWS] == depth
+    if is_dense and not are_cached[ROWS]:
+        return _Stream(ROWS, _TILES_AHEAD * tile.rows * depth, 0, tile.rows)
+    return _Stream()
