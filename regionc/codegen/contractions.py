@@ -136,15 +136,10 @@ class Contractions:
         packings, blocks, tables, cycles = self._arrangements[roles]
         for operand, packing in packings.items():
             names[operand] = self._packed(names[operand], packing, parts)
-        are_cached = list(map(self._is_cached, names))
-        recipe = multiplication_of(roles, blocks, numbered(epilogue, self._tensors), are_cached, self._target)
-        return Task(recipe, (*map(Pointer, names + tables), FLAG), int(cycles * _BYTES_A_CYCLE))
-
-    def _is_cached(self, name: str) -> bool:
-        """A model's other weights push a constant out of the cache between runs."""
-        buffer = self._tensors[name]
-        is_recent = buffer.data is None and buffer.extent_bytes <= 2 * self._target.tile_bytes
-        return is_recent or name in self.workspace.private
+        are_private = [name in self.workspace.private for name in names]
+        recipe = multiplication_of(roles, blocks, numbered(epilogue, self._tensors), are_private, self._target)
+        streamed = names[ROWS if recipe.settings.streams_rows else PANEL]
+        return Task(recipe, (*map(Pointer, [*names, *tables, streamed]), FLAG), int(cycles * _BYTES_A_CYCLE))
 
     def _arrange(self, roles: Roles) -> _Arrangement:
         packings, packed, offsets = {}, roles, list(roles.product.box.offsets)

@@ -30,7 +30,7 @@ class _Writer:
         self._micro, self._tile, self._target = microkernel, microkernel.tile, target
         self._dtype = microkernel.epilogue.terms[0].dtype
         self._addresses = range(len(microkernel.along_rows))
-        self._units, self._rows, self._runs, self._flag = (len(self._addresses) + k for k in range(4))
+        self._units, self._rows, self._runs, self._streamed, self._flag = (len(self._addresses) + k for k in range(5))
         self._b = Builder(self._flag + 1)
         held_rows = MAX_BLOCK_ROWS if microkernel.has_blocks else self._tile.rows
         self._held = self._b.scratch(held_rows * self._tile.pitch * self._dtype.itemsize)
@@ -95,20 +95,18 @@ class _Writer:
         zero = b.constant(np.zeros(tile.lanes, self._dtype))
         sums = [[b.variable(zero) for _ in range(tile.vectors)] for _ in range(tile.rows)]
         rows = [self._in_row(ROWS, starts[ROWS], first_row, k) for k in range(tile.rows)]
-        panel, ahead = starts[PANEL], None
-        if (streamed := self._micro.streamed) is not None:
-            _, block, _ = self._entry(self._runs, first_run, 3)
-            start = rows[0] if streamed == ROWS else panel + block
-            ahead = b.variable((start + self._setting("ahead") + number * self._setting("ahead_a_tile")).var)
+        panel, (_, block, first_length) = starts[PANEL], self._entry(self._runs, first_run, 3)
+        start = rows[0].where(self._setting("streams_rows").ne(0), panel + block)
+        ahead = b.variable((start + self._setting("ahead") + number * self._setting("ahead_a_tile")).var)
         if self._micro.has_runs:
             with b.loop(first_run.var, last_run.var) as run:
                 in_rows, in_panel, length = self._entry(self._runs, Number(b, run), 3)
                 self._run(sums, [row + in_rows for row in rows], panel + in_panel, length, ahead)
         else:
-            self._run(sums, rows, panel, self._entry(self._runs, first_run, 3)[-1], ahead)
+            self._run(sums, rows, panel, first_length, ahead)
         return [[Number(b, b.current(total)) for total in row] for row in sums]
 
-    def _run(self, sums: list[list[Var]], rows: list[Number], panel: Number, length: Number, ahead: Var | None) -> None:
+    def _run(self, sums: list[list[Var]], rows: list[Number], panel: Number, length: Number, ahead: Var) -> None:
         b = self._b
         row_step, panel_step = (
             self._setting(name) if known is None else known
@@ -117,10 +115,9 @@ class _Writer:
         with b.loop(0, length.var) as counter:
             step = Number(b, counter)
             self._add_products(sums, [row + step * row_step for row in rows], panel + step * panel_step)
-            if ahead and self._micro.streamed is not None:
-                at = Number(b, b.current(ahead))
-                b.prefetch(Address(self._addresses[self._micro.streamed], at.var), self._dtype)
-                b.assign(ahead, (at + self._setting("ahead_a_step")).var)
+            at = Number(b, b.current(ahead))
+            b.prefetch(Address(self._streamed, at.var), self._dtype)
+            b.assign(ahead, (at + self._setting("ahead_a_step")).var)
 
     def _add_products(self, sums: list[list[Var]], rows: list[Number], panel: Number) -> None:
         b = self._b

@@ -17,7 +17,7 @@ class Microkernel(NamedTuple):
     """What the contractions that share a kernel have in common.
 
     There is a pointer for each address: the write, the epilogue's reads and the two operands. The tables of units,
-    rows and runs follow, and then the flag for bad indices. The epilogue's first term stands for the sum.
+    rows and runs follow, then the operand that is streamed, and the flag for bad indices. The epilogue's first term stands for the sum.
     """
 
     epilogue: Formula[Operand]
@@ -33,8 +33,6 @@ class Microkernel(NamedTuple):
     """Whether the depth takes several runs, and several blocks of those, between which the sums wait in scratch."""
     prefetched: tuple[int, ...]
     """The epilogue's addresses whose lines are asked for when a tile starts."""
-    streamed: int | None
-    """The operand that is prefetched a little at every step."""
 
 
 class Settings(NamedTuple):
@@ -43,6 +41,8 @@ class Settings(NamedTuple):
     runs_a_block: int
     row_step: int
     panel_step: int
+    streams_rows: int
+    """One operand is prefetched a little at every step: with 1 the rows, and with 0 the panel."""
     ahead: int
     """From where a tile starts in the streamed operand to where it starts to prefetch."""
     ahead_a_tile: int
@@ -59,21 +59,21 @@ class Multiplication(NamedTuple):
 
 
 class _Stream(NamedTuple):
-    operand: int | None = None
+    is_of_rows: bool = False
     ahead: int = 0
     a_tile: int = 0
     a_step: int = 0
 
 
 def multiplication_of(
-    roles: Roles, blocks: Blocks, epilogue: Formula[Operand], are_cached: Sequence[bool], target: Target
+    roles: Roles, blocks: Blocks, epilogue: Formula[Operand], are_private: Sequence[bool], target: Target
 ) -> Multiplication:
-    """`are_cached` tells of each address whether it is sure to be found in the cache."""
+    """`are_private` tells of each address whether it is in a thread's scratch, and so in the cache."""
     pitch, (row_step, panel_step) = roles.tile.pitch, blocks.steps
     along_columns = (*roles.columns.strides[:PANEL], 1)
     along_rows = tuple(any(axis.strides[slot] for axis in roles.rows) for slot in range(len(along_columns)))
     blockwise = [slot for slot in range(len(along_columns) + ROWS) if along_rows[slot] and along_columns[slot]]
-    stream = _stream(roles, blocks, are_cached, target)
+    stream = _stream(roles, blocks, are_private, target)
     microkernel = Microkernel(
         epilogue,
         roles.tile,
@@ -82,21 +82,20 @@ def multiplication_of(
         steps=(1 if row_step == 1 else None, pitch if panel_step == pitch else None),
         has_runs=len(blocks.runs) > 1,
         has_blocks=blocks.runs_a_block < len(blocks.runs),
-        prefetched=tuple(slot for slot in blockwise if not are_cached[slot]),
-        streamed=stream.operand,
+        prefetched=tuple(slot for slot in blockwise if not are_private[slot]),
     )
-    settings = Settings(blocks.rows.shape[1], len(blocks.runs), blocks.runs_a_block, row_step, panel_step, *stream[1:])
+    settings = Settings(blocks.rows.shape[1], len(blocks.runs), blocks.runs_a_block, row_step, panel_step, *stream)
     return Multiplication(microkernel, settings, len(blocks.units))
 
 
-def _stream(roles: Roles, blocks: Blocks, are_cached: Sequence[bool], target: Target) -> _Stream:
+def _stream(roles: Roles, blocks: Blocks, are_private: Sequence[bool], target: Target) -> _Stream:
     """The tiles of a unit share out the next block of a large panel. Otherwise each asks for a later tile's rows."""
     tile, itemsize = roles.tile, roles.product.itemsize
     depth = blocks.runs_a_block * int(blocks.runs[0, -1])
-    if blocks.steps[1] == tile.pitch and not are_cached[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
+    if blocks.steps[1] == tile.pitch and not are_private[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
         a_step = min(-(-tile.pitch // blocks.block_tiles), target.caches.line // itemsize)
-        return _Stream(PANEL, depth * tile.pitch, depth * a_step, a_step)
+        return _Stream(False, depth * tile.pitch, depth * a_step, a_step)
     is_dense = len(blocks.runs) == 1 and roles.rows and roles.rows[-1].strides[ROWS] == depth
-    if is_dense and not are_cached[ROWS]:
-        return _Stream(ROWS, _TILES_AHEAD * tile.rows * depth, 0, tile.rows)
+    if is_dense and not are_private[ROWS]:
+        return _Stream(True, _TILES_AHEAD * tile.rows * depth, 0, tile.rows)
     return _Stream()

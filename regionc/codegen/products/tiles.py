@@ -9,8 +9,8 @@ from regionc.ir.target import Target
 MAX_ROWS = 8
 """Each row has an address of its own, and x86 has few registers for those."""
 _MAX_VECTORS = 8
-_WORTH_FEWER_ROWS = 1.03
-"""Every tile is a kernel to compile, so one with spare registers must be this much faster than the usual one."""
+_WORTH_A_KERNEL = 1.02
+"""Each tile is more code to compile. Fewer rows than fit, or an unusual width, must be this much faster."""
 
 
 class Tile(NamedTuple):
@@ -42,9 +42,11 @@ class Extents(NamedTuple):
 
 
 def choose_tile(extents: Extents, itemsize: int, target: Target) -> Tile:
+    usual_vectors = target.vectors.registers // 8
+
     def cycles(tile: Tile) -> float:
-        is_usual = tile.rows == _most_rows(tile.vectors, target)
-        return step_cycles(tile, extents, target) * (1 if is_usual else _WORTH_FEWER_ROWS)
+        oddities = (tile.rows < _most_rows(tile.vectors, target)) + (tile.vectors != usual_vectors)
+        return step_cycles(tile, extents, target) * _WORTH_A_KERNEL**oddities
 
     return min(_tiles(extents, itemsize, target), key=cycles)
 
