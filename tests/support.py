@@ -1,6 +1,9 @@
 """What many tests share."""
 
+import ctypes
 import itertools
+import mmap
+import sys
 from math import prod
 
 import numpy as np
@@ -31,6 +34,28 @@ def phantom(*shape, dtype="uint8"):
 def poisoned(like):
     like = np.asarray(like)
     return np.full(like.nbytes, 0xA5, np.uint8).view(like.dtype).reshape(like.shape)
+
+
+def forbid(address, nbytes):
+    """Make any access to these pages fault."""
+    pages = ctypes.c_void_p(address), ctypes.c_size_t(nbytes)
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.c_uint32()
+        assert ctypes.windll.kernel32.VirtualProtect(*pages, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(*pages, 0) == 0
+
+
+def between_guard_pages(array, at_end):
+    """A copy that lies against a page which faults when touched."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    block = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for start in 0, page + room:
+        forbid(block.ctypes.data + start, page)
+    copy = np.ndarray(array.shape, array.dtype, block, page + (room - array.nbytes) * at_end)
+    copy[...] = array
+    return copy
 
 
 def assert_same_bits(actual, expected):

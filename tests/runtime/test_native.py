@@ -1,9 +1,8 @@
-import ctypes
-import mmap
 import multiprocessing
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from regionc.codegen.patterns import copies_of
 from regionc.ir.target import Target
 from regionc.runtime.native.executor import NativeExecutor
 from tests.chains import Chain
-from tests.support import assert_same_bits, check, graph_of, iota, poisoned
+from tests.support import assert_same_bits, between_guard_pages, check, graph_of, iota, poisoned
 
 DTYPES = ["u1", "u2", "f4", "f8", "S3", "c16"]
 OLDER = {"x86-64": set(), "haswell": {"avx2"}, "skylake-avx512": {"avx2", "avx512f", "avx512bw"}}
@@ -63,32 +62,11 @@ def test_a_transpose_compiles_to_vector_code_for_aarch64():
     assert ".4s" in assembly(render([specialised(copy.pattern, Target(arm.vectors))[0]], arm), arm)
 
 
-def forbid(address, nbytes):
-    """Make any access to these pages fault."""
-    pages = ctypes.c_void_p(address), ctypes.c_size_t(nbytes)
-    if sys.platform == "win32":
-        no_access, before = 1, ctypes.c_uint32()
-        assert ctypes.windll.kernel32.VirtualProtect(*pages, no_access, ctypes.byref(before))
-    else:
-        assert ctypes.CDLL(None).mprotect(*pages, 0) == 0
-
-
 @pytest.mark.parametrize("kernels", ["own", "vector"])
 @pytest.mark.parametrize("at_end", [False, True])
 def test_no_vector_touches_a_byte_outside_its_array(use_kernels, kernels, at_end):
     use_kernels(kernels)
-
-    def fenced(array):
-        """A copy that lies against a page which faults when touched."""
-        page = mmap.PAGESIZE
-        room = -(-array.nbytes // page) * page
-        block = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-        for start in 0, page + room:
-            forbid(block.ctypes.data + start, page)
-        copy = np.ndarray(array.shape, array.dtype, block, page + (room - array.nbytes) * at_end)
-        copy[...] = array
-        return copy
-
+    fenced = partial(between_guard_pages, at_end=at_end)
     for seed in range(60):
         chain = Chain(random.Random(seed), length=2, side=20, limit=50_000, dtype=DTYPES[seed % 4])
         expected = chain(chain.input)

@@ -17,7 +17,8 @@ class Microkernel(NamedTuple):
     """What the contractions that share a kernel have in common.
 
     There is a pointer for each address: the write, the epilogue's reads and the two operands. The tables of units,
-    rows and runs follow, then the operand that is streamed, and the flag for bad indices. The epilogue's first term stands for the sum.
+    rows and runs follow, then the operand that is streamed, and the flag for bad indices.
+    The epilogue's first term stands for the sum.
     """
 
     epilogue: Formula[Operand]

@@ -1,0 +1,126 @@
+"""Contractions in register tiles."""
+
+import gc
+import re
+
+import numpy as np
+import pytest
+
+import regionc as rc
+from regionc.codegen.contractions import Contractions
+from regionc.codegen.llvm.machine import Machine, assembly, host
+from regionc.codegen.llvm.render import render
+from regionc.codegen.products import blocks, weights
+from regionc.codegen.products.kernel import multiplying
+from regionc.codegen.products.microkernel import Multiplication
+from regionc.ir.target import REFERENCE, Target
+from tests.products import check_program
+from tests.support import assert_equal, assert_same_bits, check, graph_of, noise, whole_numbers
+
+MACHINES = {
+    "avx512": Machine("x86_64-unknown-linux-gnu", "skylake-avx512", frozenset({"avx2", "fma", "avx512f", "avx512bw"})),
+    "avx2": Machine("x86_64-unknown-linux-gnu", "haswell", frozenset({"avx2", "fma"})),
+    "neon": Machine("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"})),
+}
+
+
+def phases(function, *arrays, target=REFERENCE):
+    program = rc.compile(graph_of(function, *arrays))._program
+    contractions = Contractions(program, target)
+    return [[task.recipe for task in phase] for step in program.steps for phase in contractions.phases_of(step)]
+
+
+def multiplications(function, *arrays, **options):
+    return [
+        each for phase in phases(function, *arrays, **options) for each in phase if isinstance(each, Multiplication)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(64))
+def test_random_programs_equal_numpy(seed):
+    check_program(seed)
+
+
+@pytest.mark.parametrize("name", MACHINES)
+def test_the_inner_loop_keeps_its_sums_in_registers(name):
+    machine, weight = MACHINES[name], noise(200, 256)
+    target = Target(machine.vectors)
+    (product,) = multiplications(lambda x: np.maximum(x @ weight, 0), noise(240, 200), target=target)
+    listing = assembly(render([multiplying(product.microkernel, target)], machine), machine)
+    (loop,) = (block for block in re.split(r"\.LBB\w+:", listing) if re.search("vfmadd|fmla", block))
+    loop = re.split(r"\t(?:j\w+|b\.\w+)\t", loop)[0]
+    tile = product.microkernel.tile
+    assert len(re.findall("vfmadd|fmla", loop)) == tile.rows * tile.vectors >= 0.7 * machine.vectors.registers
+    assert not re.search(r"%rsp|\[sp", loop)
+
+
+def test_layers_of_different_shapes_share_a_kernel():
+    first, second = noise(70, 128), noise(128, 192)
+    products = multiplications(lambda x: np.maximum(np.maximum(x @ first, 0) @ second, 0), noise(60, 70))
+    assert len(products) == 2
+    assert products[0].microkernel == products[1].microkernel
+
+
+def test_an_operand_is_packed_only_where_that_pays():
+    def kinds(a, b):
+        return [type(phase[0]).__name__ for phase in phases(np.matmul, a, b)]
+
+    assert kinds(noise(512, 512), noise(512, 512)) == ["Pattern", "Multiplication"]
+    assert kinds(noise(1, 512), noise(512, 512)) == ["Multiplication"]
+    assert kinds(noise(100, 16, 16), noise(100, 16, 16)) == ["Multiplication"]
+
+
+def test_plans_of_one_graph_share_their_packed_weights():
+    weight, x = noise(300, 200), noise(50, 300)
+    graph = graph_of(lambda x: x @ weight, x)
+    gc.collect()
+    before = len(weights._alive)
+    plans = [rc.compile(graph), rc.compile(graph)]
+    assert_same_bits(*(plan.run({"x0": x})["y0"] for plan in plans))
+    assert len(weights._alive) == before + 1
+    del plans
+    gc.collect()
+    assert len(weights._alive) == before
+
+
+def test_more_rows_than_a_table_holds(monkeypatch):
+    monkeypatch.setattr(blocks, "_MAX_TABLE_ROWS", 40)
+    weight = whole_numbers(9, 20)
+    for shape in (1001, 9), (7, 13, 9), (3, 5, 47, 9):
+        check(lambda x: x[..., 1:, :] @ weight, whole_numbers(*shape), same=assert_equal)
+
+
+def test_the_result_does_not_depend_on_the_threads():
+    a, b = noise(301, 1500), noise(1500, 203, seed=1)
+    plan = rc.compile(graph_of(np.matmul, a, b))
+    assert_same_bits(*(plan.run({"x0": a, "x1": b}, threads=threads)["y0"] for threads in (1, 2)))
+
+
+def test_a_long_sum_is_taken_in_blocks():
+    """One after another, these float32 products would be off by a thousandth."""
+    a = np.full((8, 300_000), 0.1, np.float32)
+    result = rc.jit(np.matmul)(a, np.ones((300_000, 16), np.float32))
+    np.testing.assert_allclose(result, a[0].sum(dtype=np.float64), rtol=3e-5)
+
+
+def test_a_bad_index_in_an_epilogue_is_reported():
+    weight, table = whole_numbers(20, 32), whole_numbers(5, 32)
+    function = rc.jit(lambda x, rows, table: x @ weight + table[rows])
+    x, rows = whole_numbers(40, 20), np.arange(40) % 5
+    assert_equal(function(x, rows, table), x @ weight + table[rows])
+    with pytest.raises(IndexError, match="index 5 is out of range"):
+        function(x, rows + 1, table)
+
+
+def test_infinities_and_nans_stay_in_their_rows_and_columns():
+    a, b = whole_numbers(13, 21) + 4, whole_numbers(21, 10) + 4
+    a[12, 3], a[2, 20], b[5, 9] = np.inf, np.nan, -np.inf
+    with np.errstate(invalid="ignore"):
+        check(np.matmul, a, b, expected=(a[:, :, None] * b).sum(1), same=assert_equal)
+
+
+def test_the_host_has_a_kernel_for_every_integer_width():
+    for dtype in "int8", "uint16", "int32", "uint64":
+        a, b = (np.random.default_rng(0).integers(0, 2**63, (37, 37)).astype(dtype) for _ in range(2))
+        assert multiplications(np.matmul, a, b, target=Target(host().vectors))
+        check(np.matmul, a, b.T.copy())
