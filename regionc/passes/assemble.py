@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from regionc.errors import RegioncError
-from regionc.graph.node import Result
 from regionc.ir.buffer import Buffer
 from regionc.ir.names import Names
 from regionc.ir.nest import Nest
@@ -14,25 +13,22 @@ from regionc.ir.provenance import Provenance
 from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step
 from regionc.ir.terms import Read, Scalar, Term
 from regionc.ir.value import Argument, Invocation, Literal, Returned, Updated, Value
-from regionc.passes.lowered import Lowered
+from regionc.passes.lowered import Held, Lowered
 from regionc.passes.options import Options
 from regionc.regions.box import Affine, Box
 
 
 class Built(NamedTuple):
     program: Program
-    holds: dict[str, Result]
-    """The first result of a node that each tensor holds, in flat order. A value inside an op is none."""
+    holds: dict[str, Held]
+    """The first result of a node that each tensor holds. What an op computes on the way to its result is none."""
 
 
 def assemble(lowered: Lowered, options: Options) -> Built:
     """The steps are in no particular order, and no tensor has a place in the arena yet."""
     assembler = _Assembler(lowered)
     steps = tuple(assembler.steps())
-    holds: dict[str, Result] = {}
-    for value, result in lowered.results.items():
-        if name := assembler.tensor_names.get(lowered.root(value)):
-            holds.setdefault(name, result)
+    holds = {name: assembler.held[value] for value, name in assembler.tensor_names.items() if value in assembler.held}
     inputs = tuple(op.name for op in lowered.inputs)
     return Built(Program(inputs, tuple(lowered.outputs), assembler.tensors, steps), holds)
 
@@ -48,6 +44,7 @@ class _Assembler:
         self._lowered = lowered
         self.tensors = {op.name: Buffer(op.type, op.layout) for op in lowered.inputs}
         self.tensor_names: dict[Value, str] = {}
+        self.held = lowered.holdings()
         self._names = Names([*self.tensors, *lowered.outputs])
         self._pending: list[Value] = []
         """The values that have a tensor and no step yet."""

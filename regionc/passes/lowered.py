@@ -8,8 +8,9 @@ import attrs
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Input
 from regionc.ir.nest import Nest, buffers_read, computes
-from regionc.ir.value import Updated, Value
+from regionc.ir.value import Literal, Updated, Value, Virtual
 from regionc.passes.definition import Definition
+from regionc.regions.box import Box
 
 
 class Pipeline(NamedTuple):
@@ -20,6 +21,33 @@ class Pipeline(NamedTuple):
     """In order, each with its tiled nests."""
     last: list[Nest[Value]]
     """The result's nests that read them."""
+
+
+class Move(NamedTuple):
+    """A Region into `size` elements, the rest of which are zero."""
+
+    size: int
+    box: Box
+
+
+class Held(NamedTuple):
+    """The result that a tensor holds, and the moves that take it from flat order to the tensor's layout."""
+
+    result: Result
+    moves: tuple[Move, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether none of the result is cropped away."""
+        size = self.result.type.size
+        for move in self.moves:
+            if move.box.volume < size:
+                return False
+            size = move.size
+        return True
+
+    def then(self, move: Move) -> "Held":
+        return Held(self.result, (*self.moves, move))
 
 
 @attrs.frozen
@@ -72,3 +100,45 @@ class Lowered:
                 for operand in self.operands(value):
                     needed.setdefault(operand, set()).add(value)
         return stored
+
+    def holdings(self) -> dict[Value, Held]:
+        """The values that are a result: as it is, or permuted, cropped or inside zeros. Each has the first it is."""
+        held: dict[Value, Held] = {}
+        for value, result in self.results.items():
+            held.setdefault(value, Held(result))
+            held.setdefault(self.root(value), Held(result))
+        # An op may compute in a layout of its own, and then permute that into its result.
+        for value, result in self.results.items():
+            if region := _only_region(value):
+                source, box = self.root(region.source.buffer), region.box
+                if isinstance(source, Virtual) and box.volume == source.type.size == value.type.size:
+                    back = Move(box.volume, box.with_affines((box.src, box.dst)))
+                    held.setdefault(source, Held(result).then(back))
+        for value in self.values:
+            if value not in held and (region := _only_region(value)) and region.source.buffer in held:
+                held[value] = held[region.source.buffer].then(Move(value.type.size, region.box))
+        return held
+
+
+def _only_region(value: Value) -> Nest[Value] | None:
+    """The one nest of its geometry that writes more than zeros, if that copies and reads no element twice."""
+    if not isinstance(value, Virtual) or computes(value.nests):
+        return None
+    regions = [nest for nest in value.nests if not _is_zero(nest.source.buffer)]
+    return regions[0] if len(regions) == 1 and _reads_once(regions[0].box) else None
+
+
+def _is_zero(value: Value) -> bool:
+    """Whether it is one zero, which may be broadcast."""
+    while isinstance(value, Virtual) and len(value.nests) == 1 and not computes(value.nests):
+        (value,) = value.sources
+    return isinstance(value, Literal) and value.type.size == 1 and not any(value.data.tobytes())
+
+
+def _reads_once(box: Box) -> bool:
+    span = 0
+    for stride, count in sorted(zip(map(abs, box.src.strides), box.counts, strict=True)):
+        if count > 1 and stride <= span:
+            return False
+        span += stride * (count - 1)
+    return True

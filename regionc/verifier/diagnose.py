@@ -63,7 +63,8 @@ def _compiler_fault(checker: StepChecker, inputs: Mapping[str, Array], finding: 
     reading = checker.reading
     blame = wrong_alone(reading.graph, inputs, _suspects(checker, finding), "numpy")
     if not blame and finding and finding.tensor in reading.holds:
-        blame = wrong_fusion(reading.graph, inputs, [reading.holds[finding.tensor]], _operands(reading, finding))
+        wrong = reading.holds[finding.tensor].result
+        blame = wrong_fusion(reading.graph, inputs, [wrong], _operands(reading, finding))
     if not blame:
         blame = wrong_alone(reading.graph, inputs, reading.graph._dag, "numpy")
     if blame:
@@ -83,8 +84,9 @@ def _blamed(blame: Blame) -> Iterator[str]:
 
 def _operands(reading: Reading, finding: Finding) -> list[Result]:
     """The results that the wrong step reads."""
-    held = (reading.holds.get(name) for name in reading.program.steps[finding.step].reads)
-    return [result for result in dict.fromkeys(held) if result and result != reading.holds.get(finding.tensor)]
+    holds = reading.holds
+    read = (holds[name].result for name in reading.program.steps[finding.step].reads if name in holds)
+    return [result for result in dict.fromkeys(read) if result != holds[finding.tensor].result]
 
 
 def _step_ops(reading: Reading, finding: Finding | None) -> Iterator[str]:
@@ -95,9 +97,9 @@ def _step_ops(reading: Reading, finding: Finding | None) -> Iterator[str]:
         if finding.ops:
             yield f"first wrong op: {finding.ops[-1]}"
         return
-    result = reading.holds[finding.tensor]
+    result = reading.holds[finding.tensor].result
     earlier = {name for step in reading.program.steps[: finding.step] for name in step.writes}
-    stops = {reading.holds[name] for name in earlier & reading.holds.keys()}
+    stops = {reading.holds[name].result for name in earlier & reading.holds.keys()}
     before = [node.name for node in ancestry([result], stops)[:-1] if node.operands]
     if len(before) > _MAX_OPS:
         before = ["…", *before[-_MAX_OPS:]]

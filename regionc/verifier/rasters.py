@@ -13,6 +13,7 @@ from regionc.progress import track
 from regionc.runtime.frame import laid_out
 from regionc.runtime.numpy.evaluate import view
 from regionc.verifier.addresses import UNKNOWN, Addresses
+from regionc.verifier.layouts import arranged
 from regionc.verifier.reading import Reading
 
 
@@ -48,15 +49,15 @@ class _Prover:
         self._addresses = Addresses(self._graph)
         self._names = {
             result: name
-            for name, result in self._holds.items()
-            if result.node.operands and self._program.tensors[name].type.shape == result.type.shape
+            for name, (result, moves) in self._holds.items()
+            if result.node.operands and not moves and self._program.tensors[name].type.shape == result.type.shape
         }
         # The addresses that the plan's live tensors have, and those that the graph's results should have.
         self._flat: dict[str, Array] = {}
         self._known: dict[Result, Array] = {}
 
         others = [step for step in self._program.steps if not step.only_copies]
-        # These must be in the graph's order. What only raster steps read may be arranged in any way.
+        # These must lie as they should. What only raster steps read may be arranged in any way.
         self._pinned = {*self._program.outputs, *(name for step in others for name in step.reads)}
         # The addresses of these rest on an assumption, so a mismatch that follows from them is only doubtful.
         self._assumed = {name for step in others for name in step.writes}
@@ -104,7 +105,7 @@ class _Prover:
     def _release(self, name: str) -> None:
         self._flat.pop(name, None)
         if name in self._holds:
-            self._known.pop(self._holds[name], None)
+            self._known.pop(self._holds[name].result, None)
 
     def _prove_with_readers(self) -> None:
         """A raster step is right, however it arranges its result, if only proved steps read that."""
@@ -146,9 +147,11 @@ class _Prover:
         return flat
 
     def _expected(self, name: str) -> Array:
-        result = self._holds[name]
-        self._known[result] = self._addresses.of(result, self._known).ravel()
-        return self._known[result]
+        held = self._holds[name]
+        addresses = self._known[held.result] = self._addresses.of(held.result, self._known).ravel()
+        if not held.moves:
+            return addresses
+        return arranged(held, addresses, self._addresses.of_constant(np.zeros(1, held.result.type.dtype)))
 
     def _misplaced(self, number: int, name: str, expected: Array, actual: Array) -> Misplaced | None:
         places = np.flatnonzero(expected != actual)

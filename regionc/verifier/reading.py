@@ -15,6 +15,7 @@ from regionc.ir.program import Program
 from regionc.ir.terms import Read
 from regionc.ir.types import Array
 from regionc.passes.assemble import Built
+from regionc.passes.lowered import Held
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build
 from regionc.plan.dtypes import dtype_name
@@ -30,8 +31,8 @@ class Reading(NamedTuple):
 
     graph: Graph
     program: Program
-    holds: dict[str, Result]
-    """The result that each tensor should hold, in flat order, where that is known."""
+    holds: dict[str, Held]
+    """The result that each tensor should hold, and in what layout, where that is known."""
     edited: list[int] | None
     """The steps that are not as the compiler writes them. None if the plan's steps do not line up with its."""
 
@@ -45,8 +46,12 @@ def read_built(graph: Graph, built: Built) -> Reading:
     """The compiler simplifies a graph into nodes of its own, which have the same names."""
     nodes = {node.name: node for node in graph._dag}
     written = {name for step in built.program.steps for name in step.writes}
-    holds = {name: Result(nodes[node.name], k) for name, (node, k) in built.holds.items() if name in written}
-    return Reading(graph, built.program, holds | outputs_of(graph), edited=[])
+    holds = {
+        name: Held(Result(nodes[result.node.name], result.position), moves)
+        for name, (result, moves) in built.holds.items()
+        if name in written
+    }
+    return Reading(graph, built.program, holds | _flat(outputs_of(graph)), edited=[])
 
 
 def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Reading:
@@ -57,7 +62,11 @@ def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Re
             continue
         if _outline(program) == _outline(own.program):
             return _lined_up(program, own)
-    return Reading(graph, program, recognised(graph, program, inputs) | outputs_of(graph), edited=None)
+    return Reading(graph, program, _flat(recognised(graph, program, inputs) | outputs_of(graph)), edited=None)
+
+
+def _flat(results: Mapping[str, Result]) -> dict[str, Held]:
+    return {name: Held(result) for name, result in results.items()}
 
 
 def _lined_up(program: Program, own: Reading) -> Reading:
@@ -70,7 +79,7 @@ def _lined_up(program: Program, own: Reading) -> Reading:
     }
     contents = zip(_contents(program), _contents(own.program), strict=True)
     edited = [number for number, (content, own_content) in enumerate(contents) if content != own_content]
-    return Reading(own.graph, program, holds | outputs_of(own.graph), edited)
+    return Reading(own.graph, program, holds | _flat(outputs_of(own.graph)), edited)
 
 
 def _outline(program: Program) -> list[Hashable]:

@@ -18,6 +18,7 @@ from regionc.ops.elementwise import Cast, Ufunc, Where
 from regionc.ops.special import Erf
 from regionc.regions.box import Box
 from regionc.verifier.addresses import FIRST, element
+from regionc.verifier.layouts import BORDER, places
 from regionc.verifier.movement import carry, moved_operands
 from regionc.verifier.reading import Reading
 
@@ -81,9 +82,15 @@ def _reads(program: Program, step: Step, nest: Nest[str], output: str, address: 
 
 def meant_sources(reading: Reading, step: Step, name: str, address: int) -> list[str]:
     """The stored elements that one of tensor `name` depends on through movement and elementwise ops alone."""
-    tensors, target = reading.program.tensors, reading.holds[name]
-    stored = {result: other for other, result in reading.holds.items() if result != target}
-    read = {reading.holds[other] for other in step.reads if other in reading.holds}
+    holds, target = reading.holds, reading.holds[name].result
+    operands = [other for other in step.reads if other in holds]
+    # Of two tensors that hold one result, the one that the step reads is named.
+    stored = {holds[other].result: other for other in (*holds, *operands) if holds[other].result != target}
+    read = {holds[other].result for other in operands}
+    if holds[name].moves:
+        address = int(places(holds[name])[address])
+    if address == BORDER:
+        return []
     seen: set[_Element] = set()
     found: list[str] = []
     pending = [_Element(target, address)]
@@ -93,13 +100,21 @@ def meant_sources(reading: Reading, step: Step, name: str, address: int) -> list
         if current in seen or isinstance(op, Constant):
             continue
         seen.add(current)
-        if isinstance(op, Input):
+        is_read_rearranged = result in read and result in stored and holds[stored[result]].moves
+        if isinstance(op, Input) and not is_read_rearranged:
             found.append(element(op.name, Buffer(result.type), current.address))
         elif result not in read and (before := _made_from(current)):
             pending += reversed(before)
         elif result in stored:
-            found.append(element(stored[result], tensors[stored[result]], current.address))
+            found += _holding(reading, stored[result], current.address)
     return [] if pending else found
+
+
+def _holding(reading: Reading, name: str, address: int) -> list[str]:
+    """The element of a tensor that holds this one of its result, unless that is cropped away."""
+    held = reading.holds[name]
+    addresses = np.flatnonzero(places(held) == address).tolist() if held.moves else [address]
+    return [element(name, reading.program.tensors[name], each) for each in addresses]
 
 
 def _made_from(target: _Element) -> list[_Element]:

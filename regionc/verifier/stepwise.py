@@ -10,13 +10,13 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 from regionc.errors import RegioncError
-from regionc.graph.node import Result
 from regionc.ir.types import Array
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build
 from regionc.runtime.executable import Executable
 from regionc.verifier.compare import Allowance, Comparison, Errors, Results, compare, measure
 from regionc.verifier.excerpts import Segment, input_values
+from regionc.verifier.layouts import arranged, restored
 from regionc.verifier.reading import MISCOMPILED, Reading, read_built
 from regionc.verifier.stepping import Stepper
 from regionc.verifier.trials import NO_VERDICT, Trial
@@ -61,15 +61,15 @@ class StepChecker:
 
     @cached_property
     def segments(self) -> dict[str, Segment]:
-        """For each tensor that holds a result: the nodes between it and the results that earlier steps hold."""
+        """For each tensor that holds a result: the nodes between it and the results that earlier steps hold whole."""
         holds = self.reading.holds
         segments: dict[str, Segment] = {}
         known = {tensor._result for tensor in self.reading.graph.inputs.values()}
         for step in self.reading.program.steps:
             held = [name for name in step.writes if name in holds]
             if held:  # they share one, as one call gives them all
-                segments |= dict.fromkeys(held, Segment({name: holds[name] for name in held}, known))
-                known.update(holds[name] for name in held)
+                segments |= dict.fromkeys(held, Segment({name: holds[name].result for name in held}, known))
+                known.update(holds[name].result for name in held if holds[name].is_whole)
         return segments
 
     @cached_property
@@ -122,7 +122,7 @@ class StepChecker:
         for number, step in enumerate(self.reading.program.steps):
             try:
                 results = next(run)
-                written = {name: _shaped(results[name], holds[name]) for name in step.writes if name in holds}
+                written = {name: self._shaped(name, results[name]) for name in step.writes if name in holds}
                 if not written:
                     continue
                 segment = self.segments[next(iter(written))]
@@ -134,15 +134,30 @@ class StepChecker:
                 return
             for name, actual in written.items():
                 yield self._judged(number, name, actual, trial)
-                values[holds[name]] = actual
+                if holds[name].is_whole:
+                    values[holds[name].result] = restored(holds[name], actual, trial.expected[name])
             readers.subtract(segment.operands)
             values = {result: array for result, array in values.items() if readers[result]}
+
+    def _shaped(self, name: str, array: Array) -> Array:
+        """A tensor of the plan in its result's dtype, and in its shape if it is in flat order."""
+        result, moves = self.reading.holds[name]
+        is_flat = result.type.is_static and not moves
+        return array.view(result.type.dtype).reshape(result.type.shape if is_flat else array.shape)
 
     def _judged(self, step: int, name: str, actual: Array, trial: Trial) -> StepResult:
         """`trial` has the step's nodes, on the operands that the step had."""
         is_edited = not self.reading.is_own
-        expected = trial.expected[name]
+        held = self.reading.holds[name]
+
+        def as_stored(results: Results) -> Results:
+            return {name: arranged(held, results[name]).reshape(actual.shape) if held.moves else results[name]}
+
+        expected = as_stored(trial.expected)[name]
         allowance = trial.allowance(name, is_foreign=is_edited, is_edited=is_edited)
+        if allowance:
+            radii = allowance.radii
+            allowance = allowance._replace(radii=lambda: map(as_stored, radii()))
         return StepResult(step, name, compare({name: expected}, {name: actual}, allowance), expected, actual)
 
     def _by_step(self, trial: Trial, outputs: Results, backend: str) -> Outcome:
@@ -195,9 +210,3 @@ class StepChecker:
 
 def _errors(trial: Trial, outputs: Results) -> list[Errors]:
     return [measure({name: array}, outputs, trial.tolerances[name]) for name, array in trial.expected.items()]
-
-
-def _shaped(array: Array, result: Result) -> Array:
-    """A tensor of the plan as the graph has it."""
-    type = result.type
-    return array.view(type.dtype).reshape(type.shape if type.is_static else array.shape)
