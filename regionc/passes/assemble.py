@@ -114,6 +114,9 @@ class _Assembler:
         regions = self._stored(nest for nest in nests if nest.is_region)
         others = tuple(self._computing(nest) for nest in nests if not nest.is_region)
         reason = "" if name in self._lowered.outputs else definition.reason
+        if reason and (held := self.held.get(value)) and held.moved_axis is not None:
+            result = f"{held.result.label} {held.result.type}"
+            reason += f"; layout changed: axis {held.moved_axis} of {result} lies innermost"
         return LoopStep(name, regions + others, tuple(stages), declined=reason)
 
     def _update(self, value: Updated) -> Step:

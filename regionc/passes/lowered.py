@@ -10,7 +10,7 @@ from regionc.graph.op import Input
 from regionc.ir.nest import Nest, buffers_read, computes
 from regionc.ir.value import Literal, Updated, Value, Virtual
 from regionc.passes.definition import Definition
-from regionc.regions.box import Box
+from regionc.regions.box import Box, dense_strides
 
 
 class Pipeline(NamedTuple):
@@ -45,6 +45,16 @@ class Held(NamedTuple):
                 return False
             size = move.size
         return True
+
+    @property
+    def moved_axis(self) -> int | None:
+        """The axis of the result that lies innermost in the tensor, if that is not so in flat order."""
+        stride = 1
+        for _, box in reversed(self.moves):
+            along = (src * stride // dst for length, (dst, src) in box.axes if dst <= stride < dst * length)
+            stride = abs(next(along, 1))
+        steps = dense_strides(self.result.type.shape)
+        return next((axis for axis, step in enumerate(steps) if 1 < step <= stride), None)
 
     def then(self, move: Move) -> "Held":
         return Held(self.result, (*self.moves, move))

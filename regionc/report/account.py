@@ -82,7 +82,7 @@ def account_of(program: Program, outline: Outline | None, backend: str, timing: 
         rows = sorted(_rows(step, program.tensors), key=lambda row: -row.nbytes)
         ops = step.ops if step.is_delegated else tuple(sorted(step.ops, key=lambda name: order.get(name, 0)))
         seconds = timing.seconds[number] if timing else None
-        notes = _notes(step, rows, program, backend)
+        notes = [*_contraction_note(step, seconds), *_notes(step, rows, program, backend)]
         if step.is_fusable and not step.reason:
             notes += [
                 f"stored because {needed_by[name]} needs it in memory" for name in step.writes if name in needed_by
@@ -111,6 +111,14 @@ def _named_by(entries: list[Entry]) -> Outline:
         else:
             sketches += (Sketch(name, "") for name in entry.ops)
     return tuple(dict.fromkeys(sketches))
+
+
+def _contraction_note(step: Step, seconds: float | None) -> Iterator[str]:
+    """A multiply-add counts as two operations, and the epilogue as none."""
+    contractions = [nest for nest in step.nests if nest.formula.contraction]
+    if multiply_adds := sum(nest.box.volume for nest in contractions):
+        rate = f", at {2 * multiply_adds / seconds / 1e9:,.1f} GFLOPS" if seconds else ""
+        yield f"a contraction of {multiply_adds:,} multiply-adds{rate}"
 
 
 def _notes(step: Step, rows: list[Row], program: Program, backend: str) -> list[str]:

@@ -57,8 +57,8 @@ def _step(entry: Entry, account: Account, free: set[str], total: float) -> Itera
     yield from _listed("ops", (f"{name} (free)" if name in free else name for name in entry.ops))
     for label, names in (("reads", reads), ("writes", entry.step.writes)):
         yield from _listed(label, (f"{name} {typed(tensors[name])}" for name in names))
-    if entry.step.reason:
-        yield from _listed("stored", [entry.step.reason])
+    for clause in filter(None, entry.step.reason.split("; ")):
+        yield from _listed("stored", [clause])
     for note in entry.notes:
         yield from _listed("note", [note])
 

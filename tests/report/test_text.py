@@ -209,3 +209,30 @@ def test_no_arithmetic_of_a_real_model_is_called_free(exported_models):
     }
     assert "reshape" in kinds
     assert kinds <= {"reshape", "Identity", "Cast", "Pad", "Slice"}
+
+
+def two_layers():
+    first, second = noise(16, 4, 3, 3), noise(8, 16, 3, 3)
+    return graph_of(lambda x: rc.ops.conv(np.maximum(rc.ops.conv(x, first), 0), second, padding=1), noise(1, 4, 9, 9))
+
+
+def test_a_contraction_has_its_multiply_adds_and_a_changed_layout_is_told(tmp_path):
+    plan = rc.compile(two_layers())
+    for each in plan, reloaded(plan, tmp_path):
+        *_, first, last = steps_of(each.explain())
+        assert f"a contraction of {7 * 7 * 16 * 4 * 9:,} multiply-adds\n" in first
+        assert "layout changed: axis 1 of maximum_0 float32[1, 16, 7, 7] lies innermost" in first
+        assert f"a contraction of {7 * 7 * 8 * 16 * 9:,} multiply-adds\n" in last
+        assert "layout" not in last
+
+
+def test_a_sum_is_no_contraction_and_a_crop_no_change_of_layout():
+    text = explained(lambda x: np.exp(x).sum(0)[::2, ::2] * x[:, ::2, ::2], noise(5, 8, 8))
+    assert "contraction" not in text
+    assert "layout" not in text
+
+
+def test_a_measured_contraction_has_its_gflops(monkeypatch):
+    monkeypatch.setattr(measure, "_seconds", lambda *_: 1e-6)
+    plan = rc.compile(graph_of(np.matmul, noise(10, 20), noise(20, 30)))
+    assert "a contraction of 6,000 multiply-adds, at 12.0 GFLOPS" in str(plan.explain(measure=True, backend="numpy"))
