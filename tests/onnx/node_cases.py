@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import onnx
@@ -45,12 +45,8 @@ def in_onnxruntime(model, inputs):
     return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feed)
 
 
-def in_regionc(model, inputs):
-    return backend.prepare(model).run(inputs)
-
-
-def without_calls(model, inputs):
-    return backend.prepare(model, delegate=False).run(inputs)
+def in_regionc(model, inputs, delegate=True, executor="native"):
+    return backend.prepare(model, delegate=delegate, backend=executor).run(inputs)
 
 
 def failure(case, run):
@@ -80,7 +76,7 @@ def main(word=""):
     for case in filter(is_of_tensors, cases):
         theirs, ours = failure(case, in_onnxruntime), failure(case, in_regionc)
         passes[not theirs, not ours] += 1
-        alone += not failure(case, without_calls)
+        alone += not failure(case, partial(in_regionc, delegate=False))
         if ours and not theirs:
             print(f"{case.name}: {ours}", flush=True)
     print(f"onnx {onnx.__version__}, onnxruntime {onnxruntime.__version__}")

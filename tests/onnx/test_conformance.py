@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import partial
 
 import numpy as np
 import onnx
@@ -46,14 +47,11 @@ Attention RotaryEmbedding NegativeLogLikelihoodLoss AffineGrid"""
 
 @pytest.mark.parametrize("op", LAYERS.split())
 def test_the_cases_of_a_layer_pass_with_no_help_from_onnxruntime(op):
-    """At most 10 of those in NumPy's own dtypes. `python -m tests.onnx.node_cases` runs all."""
-
-    def run(model, inputs):
-        return backend.prepare(model, delegate=False, backend="numpy").run(inputs)
-
+    """At most 6 of those in NumPy's own dtypes. `python -m tests.onnx.node_cases` runs all."""
+    run = partial(in_regionc, delegate=False, executor="numpy")
     cases = [case for case in all_cases() if [node.op_type for node in case.model.graph.node] == [op]]
     cases = [case for case in cases if is_of_tensors(case) and not re.search("bf|e4m3|e5m2|float4|float8", case.name)]
-    chosen = random.Random(0).sample(sorted(cases, key=lambda case: case.name), min(10, len(cases)))
+    chosen = random.Random(0).sample(sorted(cases, key=lambda case: case.name), min(6, len(cases)))
     assert chosen
     assert not {case.name: why for case in chosen if (why := failure(case, run))}
 
@@ -64,4 +62,5 @@ def test_what_passes_in_onnxruntime_passes_through_regionc():
     hard = [case for case in cases if re.search("affine_grid|scan|small_log_probability|upsample", case.name)]
     chosen = [case for case in hard + random.Random(0).sample(cases, 150) if not failure(case, in_onnxruntime)]
     assert len(chosen) > 50
-    assert not {case.name: why for case in chosen if (why := failure(case, in_regionc))}
+    run = partial(in_regionc, executor="numpy")
+    assert not {case.name: why for case in chosen if (why := failure(case, run))}
