@@ -11,17 +11,18 @@ import numpy as np
 from regionc.codegen.products.blocks import Blocks, blocks_of
 from regionc.codegen.products.epilogue import epilogue_of, numbered, parted
 from regionc.codegen.products.microkernel import multiplication_of
-from regionc.codegen.products.packing import Packing, packed_panels, packed_rows
+from regionc.codegen.products.packing import Packing, packed_panels, packed_rows, with_columns_joined
 from regionc.codegen.products.roles import PANEL, ROWS, Product, Roles, choose_roles
 from regionc.codegen.products.weights import PackedWeights, packed_weights
 from regionc.codegen.routines import FLAG, Pointer
 from regionc.codegen.tasks import Task, filling, phases_of
 from regionc.codegen.workspace import Workspace
 from regionc.ir.formula import Formula
-from regionc.ir.nest import Nest
+from regionc.ir.nest import Nest, canonical_nest
 from regionc.ir.program import Program
 from regionc.ir.steps import LoopStep, Stage, Step
 from regionc.ir.target import Target
+from regionc.ir.terms import Read
 from regionc.ir.types import DType, TensorType
 from regionc.regions.box import Axis, Box
 
@@ -35,6 +36,7 @@ _Work: TypeAlias = Task | Stage
 class _Parts(NamedTuple):
     """A nest's work, in the order in which it is done. All but `main` is mostly empty."""
 
+    joining: list[Stage]
     packing: list[Stage]
     tile_packing: list[Stage]
     """Of operands that exist only a tile at a time."""
@@ -73,7 +75,7 @@ class Contractions:
         packing = [stage for parts in (whole, *staged) for stage in parts.packing]
         in_tiles = [work for parts in staged for work in (*parts.tile_packing, *parts.main, *parts.finishing)]
         updates = phases_of(attrs.evolve(step, fill=(), tiled=()), self._program, self._target) or []
-        phases = [self._tasks(packing), self._tasks(whole.main), self._tasks(whole.finishing)]
+        phases = [self._tasks(work) for work in (whole.joining, packing, whole.main, whole.finishing)]
         return [phase for phase in (*phases, self._tile_tasks(in_tiles), *updates) if phase]
 
     def _tasks(self, work: Sequence[_Work]) -> list[Task]:
@@ -97,7 +99,7 @@ class Contractions:
         return tasks
 
     def _parts(self, stage: Stage) -> _Parts:
-        parts = _Parts([], [], [], [])
+        parts = _Parts([], [], [], [], [])
         others = tuple(nest for nest in stage.nests if not self._take(nest, stage, parts))
         if others:
             parts.main.append(stage._replace(nests=others))
@@ -115,6 +117,9 @@ class Contractions:
         roles = self._choose_roles(Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right)))
         if roles is None:
             return False
+        if not parts.joining and (joining := with_columns_joined(roles, self._target)):
+            panel = contraction.left if joining.roles.is_swapped else contraction.right
+            return self._take(self._reading_joined(nest, panel, joining, parts), stage, parts)
         if roles.finishes_in_place:
             reads = [*epilogue.reads, *(reversed(operands) if roles.is_swapped else operands)]
             task = self._multiplying(roles, epilogue, [stage.output, *(read.buffer for read in reads)], parts)
@@ -128,6 +133,16 @@ class Contractions:
             parts.main.append(bare)
         parts.finishing.append(stage._replace(nests=(finishing,)))
         return True
+
+    def _reading_joined(self, nest: Nest[str], panel: Read[str], joining: Packing, parts: _Parts) -> Nest[str]:
+        """The same nest on a copy of its panel operand."""
+        copy = self.workspace.temporary(TensorType((joining.size,), panel.dtype), is_private=False)
+        (region,) = joining.regions
+        parts.joining.append(Stage(copy, (Nest.copying(region.canonical(), panel.buffer, panel.dtype),)))
+        moved = Read(panel.dtype, copy, len(nest.box.affines))
+        formula = nest.formula.with_reads(lambda read: moved if read == panel else read)
+        addresses = [*nest.box.affines, joining.roles.product.box.affines[PANEL]]
+        return canonical_nest(nest.box.with_affines(addresses), formula)
 
     def _multiplying(self, roles: Roles, epilogue: Formula[str], names: list[str], parts: _Parts) -> Task:
         """`names` has the tensor of each address."""

@@ -17,9 +17,9 @@ from regionc.ir.formula import FormulaBuilder
 from regionc.ir.nest import canonical_nest
 from regionc.ir.operators import identity_of, result_dtype
 from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
-from regionc.ir.types import BOOL, INT64, Array, DType, Shape, TensorType
+from regionc.ir.types import BOOL, INT64, Array, DType, Shape, TensorType, dense_layout
 from regionc.ir.value import Value, Virtual, literal
-from regionc.regions.box import Affine, Box, dense_strides
+from regionc.regions.box import Affine, Box
 
 Fixed: TypeAlias = float | np.generic | Array
 """One number."""
@@ -29,11 +29,12 @@ Operand: TypeAlias = "Expr | Fixed"
 class Loops:
     """A box with the result's axes and then the axes that are reduced."""
 
-    def __init__(self, shape: Iterable[int], reduce: Iterable[int] = ()) -> None:
+    def __init__(self, shape: Iterable[int], reduce: Iterable[int] = (), dst: Affine | None = None) -> None:
+        """With `dst`, the nest of its result writes only those elements of a larger tensor."""
         self.shape: Shape = tuple(shape)
         self.counts: Shape = (*self.shape, *reduce)
         self._terms: FormulaBuilder[Value] = FormulaBuilder()
-        self._addresses = [self._affine(0, dense_strides(self.shape))]
+        self._addresses = [self._affine(*(dst or dense_layout(self.shape)))]
 
     def read(
         self, value: Value, strides: Iterable[int] = (), offset: int = 0, at: Sequence[tuple["Expr", int]] = ()

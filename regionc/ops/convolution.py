@@ -1,4 +1,4 @@
-"""Convolution and its transpose. Both work with channels last, on an input that is padded with zeros."""
+"""Convolution and its transpose. Both read an input that is padded with zeros, mostly with its channels last."""
 
 import itertools
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from regionc.ir.loops import Loops
 from regionc.ir.nest import Nest
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array, DType, Shape, TensorType
-from regionc.ir.value import Value, Virtual, literal
+from regionc.ir.value import Value, Virtual, is_computed, literal
 from regionc.ops.meanings import convolution as meaning
 from regionc.ops.pad import pad_with
 from regionc.ops.pool import spatial_axes
@@ -32,6 +32,8 @@ from regionc.ops.products import (
 )
 from regionc.ops.sliding import Slide, padding_of, per_axis, slides, tap_count
 from regionc.regions.box import Affine, dense_strides
+
+_LONG_ROW = 16
 
 
 class _Walk(NamedTuple):
@@ -56,14 +58,6 @@ class _Channels(NamedTuple):
     outputs: int
     input_stride: int
     output_stride: int
-
-
-class _Part(Loops):
-    """Loops that write only some elements of a tensor, at `dst`."""
-
-    def __init__(self, shape: Shape, reduce: Shape, dst: Affine) -> None:
-        super().__init__(shape, reduce)
-        self._addresses[0] = self._affine(*dst)
 
 
 @attrs.frozen
@@ -93,32 +87,39 @@ class _Convolution(Op):
         if type.size == 0:
             return Virtual(type, ())
         result = type.with_shape(type.shape[axis] for axis in order)
-        x = x if order == sorted(order) else x.permute(order)
-        widths = list(map(_borders, walks, x.shape[1:-1]))
-        padded = pad_with(x, ((0, 0), *widths, (0, 0)), literal(np.zeros((), self.dtype)))
+        widths = list(map(_borders, walks, (x.shape[axis] for axis in order[1:-1])))
+        zero = literal(np.zeros((), self.dtype))
+        if order != sorted(order) and _suits_planes(x, channels, walks[-1]):
+            padded = pad_with(x, ((0, 0), (0, 0), *widths), zero)
+            image = Factor(padded, [padded.strides[axis] for axis in order])
+        else:
+            padded = pad_with(x if order == sorted(order) else x.permute(order), ((0, 0), *widths, (0, 0)), zero)
+            image = Factor(padded, padded.strides)
         shifted = [
             [walk._replace(first=walk.first + before) for walk in along]
             for along, (before, _) in zip(walks, widths, strict=True)
         ]
-        nests = (self._nest(padded, weight, channels, choice, result.shape) for choice in itertools.product(*shifted))
+        nests = (self._nest(image, weight, channels, choice, result.shape) for choice in itertools.product(*shifted))
         y = Virtual(result, tuple(nests))
         return y if order == sorted(order) else y.permute(np.argsort(order).tolist())
 
-    def _nest(self, x: Value, weight: Value, channels: _Channels, walks: Sequence[_Walk], result: Shape) -> Nest[Value]:
+    def _nest(
+        self, x: Factor, weight: Value, channels: _Channels, walks: Sequence[_Walk], result: Shape
+    ) -> Nest[Value]:
         """Its loops are batch, places, group and output channel, and then taps and input channel."""
         y_batch, *y_steps, _ = dense_strides(result)
-        x_batch, *x_steps, _ = x.strides
+        x_batch, *x_steps, x_channel = x.strides
         y_axes, x_axes, w_axes = (list(zip(walks, s, strict=True)) for s in (y_steps, x_steps, weight.strides[2:]))
         dst = Affine(
             sum(walk.outputs.start * step for walk, step in y_axes),
             (y_batch, *(walk.outputs.step * step for walk, step in y_axes), channels.outputs, 1),
         )
         shape = (result[0], *(len(walk.outputs) for walk in walks), self.groups, channels.outputs)
-        loops = _Part(shape, (*(len(walk.taps) for walk in walks), channels.inputs), dst)
+        loops = Loops(shape, (*(len(walk.taps) for walk in walks), channels.inputs), dst)
 
-        x_places = [x_batch, *(walk.stride * step for walk, step in x_axes), channels.inputs, 0]
-        x_taps = [*(walk.dilation * step for walk, step in x_axes), 1]
-        seen = Factor(x, x_places + x_taps, sum(walk.first * step for walk, step in x_axes))
+        x_places = [x_batch, *(walk.stride * step for walk, step in x_axes), channels.inputs * x_channel, 0]
+        x_taps = [*(walk.dilation * step for walk, step in x_axes), x_channel]
+        seen = Factor(x.value, x_places + x_taps, sum(walk.first * step for walk, step in x_axes))
 
         w_places = [0, *(0 for _ in walks), weight.type.size // self.groups, channels.output_stride]
         w_taps = [*(walk.taps.step * step for walk, step in w_axes), channels.input_stride]
@@ -127,6 +128,12 @@ class _Convolution(Op):
         part = loops.result(sum_of_products(loops, seen, weights))
         assert isinstance(part, Virtual)
         return part.nests[0]
+
+
+def _suits_planes(x: Value, channels: _Channels, along_rows: Sequence[_Walk]) -> bool:
+    """A depthwise convolution of planes that already lie in memory does too little to repay two transposes."""
+    has_long_rows = all(walk.stride == walk.outputs.step == 1 and len(walk.outputs) >= _LONG_ROW for walk in along_rows)
+    return channels.inputs == 1 and has_long_rows and not is_computed(x)
 
 
 def _borders(walks: Sequence[_Walk], extent: int) -> tuple[int, int]:

@@ -68,7 +68,9 @@ class _Tiler:
 
     def _can_be_scratch(self, value: Value) -> bool:
         definition = self._lowered.definitions.get(value)
-        if definition is None or value in self._outputs or value in self._taken or not computes(definition.nests):
+        if definition is None or value in self._outputs or value in self._taken:
+            return False
+        if not (computes(definition.nests) or self._readers[value] <= self._contractions):
             return False
         return self._options.across_ops or value not in self._lowered.results
 

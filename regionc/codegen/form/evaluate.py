@@ -107,9 +107,13 @@ class Evaluator:
         # A scaled product has work enough between its multiplications, and shares that among a round's vectors.
         totals = Totals(b, fold, lanes, 1 if isinstance(fold, ScaledProduct) else vectors)
 
-        def values(counters: list[Var], along: Var, firsts: Sequence[int]) -> list[Number]:
+        def corner_at(counters: list[Var], along: Var) -> list[Var]:
             corner = [*point.corner[: self._written], *counters]
             corner.insert(axis, along)
+            return corner
+
+        def values(counters: list[Var], along: Var, firsts: Sequence[int]) -> list[Number]:
+            corner = corner_at(counters, along)
             starts = [[first * (k == axis) for k in range(len(corner))] for first in firsts]
             return self.evaluate(term.arg, Points(corner, starts, axis, lanes), axis, lanes)
 
@@ -122,7 +126,9 @@ class Evaluator:
 
         with totals.loops(others, rounds + bool(rest)) as (counters, row):
             with row.loop(rounds) as (turn, run):
-                run.add(values(counters, b.linear([(turn, lanes * vectors)]), range(0, lanes * vectors, lanes)))
+                along = b.linear([(turn, lanes * vectors)])
+                run.add(values(counters, along, range(0, lanes * vectors, lanes)))
+                self.reader.prefetch_along(term.arg, corner_at(counters, along), axis, lanes * vectors)
             row.add([leftover(counters, first) for first in range(count - rest, count, lanes)])
         return self._merged_lanes(fold, reduce(fold.merge, totals.states()))
 

@@ -23,6 +23,7 @@ _Gathers: TypeAlias = dict[Var, list[tuple[int, int]]]
 
 _PREFETCH_EVERY = 2
 """Lanes."""
+_WINDOW_BYTES = 64 << 10
 
 
 class Reader:
@@ -68,6 +69,25 @@ class Reader:
             for at in self._each_lane(address)[::_PREFETCH_EVERY]:
                 self._b.prefetch(Address(pointer, at, first), dtype)
         self.forget()
+
+    def prefetch_along(self, root: int, corner: list[Var], axis: int, length: int) -> None:
+        """While a term's large operands are read along an axis, ask for their next window, `length` points at a time.
+
+        Each line comes from its own part of the window, as memory serves several streams faster than one.
+        """
+        b, formula, target = self._b, self._nest.formula, self._target
+        for term in (formula.terms[position] for position in formula.needed_by([root])):
+            if not isinstance(term, Read) or term.indices or term.buffer.nbytes < 2 * target.prefetch_from:
+                continue
+            offset, strides = self._nest.address(term)
+            window, streams = _WINDOW_BYTES // term.dtype.itemsize, length * term.dtype.itemsize // target.caches.line
+            if strides[axis] == 1 and streams:
+                at = Number(b, b.dot(corner, strides, offset))
+                within = at.op("modulo", window)
+                ahead = (at - within + within.op("quotient", streams)).var
+                for stream in range(streams):
+                    place = Address(term.buffer.pointer, ahead, window + stream * window // streams)
+                    b.prefetch(place, stored_as(term.dtype))
 
     def _addresses(
         self, term: Read[Operand], indices: list[tuple[Number, ...]], points: Points

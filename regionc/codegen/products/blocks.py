@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionc.codegen.products.roles import PANEL, ROWS, Roles, points
+from regionc.codegen.products.roles import MAX_BLOCK_ROWS, PANEL, ROWS, Roles, points
+from regionc.codegen.products.tiles import Tile
 from regionc.ir.target import Target
 from regionc.ir.types import Array
 from regionc.regions.box import Axis
 
-MAX_BLOCK_ROWS = 256
 _MIN_BLOCK_ROWS = 96
 """So many rows repay fetching a panel from memory."""
 _CACHED_BLOCK_TILES = 8
@@ -36,6 +36,8 @@ class Blocks(NamedTuple):
     block_tiles: int
     steps: tuple[int, int]
     """Each operand's stride within a run."""
+    is_packed: bool
+    """Whether the panels have been."""
 
 
 def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed: bool) -> Blocks:
@@ -44,9 +46,11 @@ def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed
     slabs, table = _row_tables(roles.rows, width)
     tiles = -(-len(table) // roles.tile.rows)
     rows = table[np.minimum(np.arange(tiles * roles.tile.rows), len(table) - 1)]
-    outer, panels = _crossed([_offsets(roles.outer, width), slabs]), _panels(roles, is_packed)
+    batch = roles.outer[: len(roles.outer) - len(roles.beside)]
+    outer = _crossed([_offsets(batch, width), slabs])
+    panels = _crossed([_offsets(roles.beside, width), _panels(roles, is_packed)])
 
-    block_tiles = _block_tiles(roles, tiles, len(outer) * len(panels), target)
+    block_tiles = _block_tiles(roles, tiles, len(outer) * len(panels), target, is_packed=is_packed)
     first = np.arange(0, tiles, block_tiles)
     blocks = np.column_stack([np.zeros((len(first), width), np.int64), first * roles.tile.rows, tiles - first])
     blocks[:, -1].clip(max=block_tiles, out=blocks[:, -1])
@@ -55,17 +59,24 @@ def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed
     inner = [panels, blocks] if roles.span(PANEL) > roles.span(ROWS) else [blocks, panels]
 
     *taps, run = _joined(roles.depth)
-    deepest = min(_MAX_DEPTH, target.tile_bytes // (roles.tile.pitch * roles.product.itemsize))
+    deepest = block_depth(roles.tile, roles.product.itemsize, target)
     runs = _runs(taps, run, deepest)
     runs_a_block = _evenly(len(runs), deepest // int(runs[0, -1]))
     steps = run.strides[ROWS], run.strides[PANEL]
-    return Blocks(_crossed([outer, *inner]), rows.T.copy(), runs, runs_a_block, block_tiles, steps)
+    return Blocks(_crossed([outer, *inner]), rows.T.copy(), runs, runs_a_block, block_tiles, steps, is_packed)
 
 
-def _block_tiles(roles: Roles, tiles: int, others: int, target: Target) -> int:
+def block_depth(tile: Tile, itemsize: int, target: Target) -> int:
+    """The most steps in one block."""
+    return min(_MAX_DEPTH, target.tile_bytes // (tile.pitch * itemsize))
+
+
+def _block_tiles(roles: Roles, tiles: int, others: int, target: Target, *, is_packed: bool) -> int:
     """`others` is the number of units for each block of rows."""
     itemsize, room = roles.product.itemsize, target.caches.l2 // 2
-    if roles.columns.length * points(roles.depth) * itemsize <= room:
+    if roles.copies_panels(target) and not is_packed:
+        most = tiles
+    elif points([roles.columns, *roles.beside, *roles.depth]) * itemsize <= room:
         most = _CACHED_BLOCK_TILES
     else:
         row = min(points(roles.depth), -(-roles.span(ROWS) // points(roles.rows))) * itemsize

@@ -10,9 +10,9 @@ from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.lanes import floor_power_of_two, load_vectors, route
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, stored_as
-from regionc.codegen.products.blocks import MAX_BLOCK_ROWS
+from regionc.codegen.products.blocks import block_depth
 from regionc.codegen.products.microkernel import Microkernel, Settings
-from regionc.codegen.products.roles import PANEL, ROWS
+from regionc.codegen.products.roles import MAX_BLOCK_ROWS, PANEL, ROWS
 from regionc.ir.nest import Nest
 from regionc.ir.target import Target
 from regionc.regions.box import Axis, Box
@@ -34,6 +34,11 @@ class _Writer:
         self._b = Builder(self._flag + 1)
         held_rows = MAX_BLOCK_ROWS if microkernel.has_blocks else self._tile.rows
         self._held = self._b.scratch(held_rows * self._tile.pitch * self._dtype.itemsize)
+        self._panel = self._addresses[PANEL]
+        """The pointer behind which the inner loop finds it."""
+        if microkernel.copies_panel:
+            depth = block_depth(self._tile, self._dtype.itemsize, target)
+            self._panel = self._b.scratch(depth * self._tile.pitch * self._dtype.itemsize)
         self._narrow = self._tile._replace(lanes=min(self._tile.lanes, floor_power_of_two(self._tile.columns)))
         """The epilogue's vectors, which never stick out of the panel."""
 
@@ -46,6 +51,7 @@ class _Writer:
 
     def _at_once(self, starts: Sequence[Number], first_row: Number, tiles: Number) -> None:
         b, tile, zero = self._b, self._tile, tiles.like(0)
+        self._copy_panel(starts[PANEL], zero, self._setting("runs"))
         with b.loop(0, tiles.var) as number:
             row = first_row + Number(b, number) * tile.rows
             self._prefetch_rows(starts, row)
@@ -63,6 +69,7 @@ class _Writer:
         with b.loop(0, (runs + runs_a_block - 1).op("quotient", runs_a_block).var) as block:
             first_run = Number(b, block) * runs_a_block
             last_run = (first_run + runs_a_block).op("minimum", runs)
+            self._copy_panel(starts[PANEL], first_run, last_run)
             with b.loop(0, tiles.var) as number:
                 within = Number(b, number) * tile.rows
                 row, held = first_row + within, within * tile.pitch
@@ -87,6 +94,26 @@ class _Writer:
         place = row + self._setting("table_rows") * self._addresses[address]
         return start + Number(self._b, self._b.load(Address(self._rows, place.var, offset), INDEX))
 
+    def _copy_panel(self, start: Number, first_run: Number, last_run: Number) -> None:
+        if not self._micro.copies_panel:
+            return
+        b = self._b
+        with b.loop(first_run.var, last_run.var) as run:
+            _, in_panel, length = self._entry(self._runs, Number(b, run), 3)
+            with b.loop(0, length.var) as counter:
+                step = Number(b, counter)
+                source = start + in_panel + step * self._setting("panel_step")
+                copy = self._in_copy(Number(b, run) - first_run) + step * self._tile.pitch
+                vectors = self._vectors(Address(self._addresses[PANEL], source.var))
+                for column, vector in zip(self._tile.starts, vectors, strict=True):
+                    b.store(Address(self._panel, copy.var, column), vector.var)
+        b.fence(self._panel)
+
+    def _in_copy(self, runs: Number) -> Number:
+        """Where a run starts in the copy of a block, after so many others. None is longer than the very first."""
+        _, _, longest = self._entry(self._runs, runs.like(0), 3)
+        return runs * longest * self._tile.pitch
+
     def _sums(
         self, starts: Sequence[Number], first_row: Number, first_run: Number, last_run: Number, number: Number
     ) -> list[list[Number]]:
@@ -101,9 +128,10 @@ class _Writer:
         if self._micro.has_runs:
             with b.loop(first_run.var, last_run.var) as run:
                 in_rows, in_panel, length = self._entry(self._runs, Number(b, run), 3)
-                self._run(sums, [row + in_rows for row in rows], panel + in_panel, length, ahead)
+                columns = self._in_copy(Number(b, run) - first_run) if self._micro.copies_panel else panel + in_panel
+                self._run(sums, [row + in_rows for row in rows], columns, length, ahead)
         else:
-            self._run(sums, rows, panel, first_length, ahead)
+            self._run(sums, rows, panel.like(0) if self._micro.copies_panel else panel, first_length, ahead)
         return [[Number(b, b.current(total)) for total in row] for row in sums]
 
     def _run(self, sums: list[list[Var]], rows: list[Number], panel: Number, length: Number, ahead: Var) -> None:
@@ -116,24 +144,26 @@ class _Writer:
             step = Number(b, counter)
             self._add_products(sums, [row + step * row_step for row in rows], panel + step * panel_step)
             at = Number(b, b.current(ahead))
-            b.prefetch(Address(self._streamed, at.var), self._dtype)
+            for line in range(self._micro.lines_a_step):
+                b.prefetch(Address(self._streamed, (at + self._setting("ahead_a_line") * line).var), self._dtype)
             b.assign(ahead, (at + self._setting("ahead_a_step")).var)
 
     def _add_products(self, sums: list[list[Var]], rows: list[Number], panel: Number) -> None:
         b = self._b
-        columns = self._vectors(PANEL, panel)
+        columns = self._vectors(Address(self._panel, panel.var))
         for totals, row in zip(sums, rows, strict=True):
-            for total, x, y in zip(totals, self._vectors(ROWS, row), columns, strict=True):
+            at = Address(self._addresses[ROWS], row.var)
+            is_lanewise = self._micro.along_columns[ROWS]
+            factors = self._vectors(at) if is_lanewise else [Number(b, b.load(at, self._dtype))] * len(columns)
+            for total, x, y in zip(totals, factors, columns, strict=True):
                 before = Number(b, b.current(total))
                 b.assign(total, (x.multiply_add(y, before) if self._dtype.kind == "f" else x * y + before).var)
 
-    def _vectors(self, operand: int, at: Number) -> list[Number]:
+    def _vectors(self, at: Address) -> list[Number]:
         """An operand's elements for each vector of a row. Lanes past the last column repeat it."""
-        b, tile, address = self._b, self._tile, Address(self._addresses[operand], at.var)
-        if not self._micro.along_columns[operand]:
-            return [Number(b, b.load(address, self._dtype))] * tile.vectors
+        b, tile = self._b, self._tile
         wanted = [[min(start + lane, tile.columns - 1) for lane in range(tile.lanes)] for start in tile.starts]
-        lanes = load_vectors(b, address, wanted, self._dtype, tile.lanes)
+        lanes = load_vectors(b, at, wanted, self._dtype, tile.lanes)
         return [Number(b, vector) for vector in route(b, lanes, tile.lanes)]
 
     def _prefetch_rows(self, starts: Sequence[Number], first_row: Number) -> None:

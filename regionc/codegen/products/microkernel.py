@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from regionc.codegen.form.lanes import ceil_power_of_two
 from regionc.codegen.products.blocks import Blocks
 from regionc.codegen.products.roles import PANEL, ROWS, Roles
 from regionc.codegen.products.tiles import Tile
@@ -29,11 +30,15 @@ class Microkernel(NamedTuple):
     """Whether each address moves."""
     steps: tuple[int | None, int | None]
     """Each operand's stride within a run, or None if that is a setting."""
+    copies_panel: bool
+    """Whether each block of the panel is first copied to scratch."""
     has_runs: bool
     has_blocks: bool
     """Whether the depth takes several runs, and several blocks of those, between which the sums wait in scratch."""
     prefetched: tuple[int, ...]
     """The epilogue's addresses whose lines are asked for when a tile starts."""
+    lines_a_step: int
+    """Of the operand that is streamed."""
 
 
 class Settings(NamedTuple):
@@ -49,6 +54,7 @@ class Settings(NamedTuple):
     ahead_a_tile: int
     """What each further tile of a unit adds to that."""
     ahead_a_step: int
+    ahead_a_line: int
 
 
 class Multiplication(NamedTuple):
@@ -64,6 +70,8 @@ class _Stream(NamedTuple):
     ahead: int = 0
     a_tile: int = 0
     a_step: int = 0
+    a_line: int = 0
+    lines: int = 1
 
 
 def multiplication_of(
@@ -74,18 +82,21 @@ def multiplication_of(
     along_columns = (*roles.columns.strides[:PANEL], 1)
     along_rows = tuple(any(axis.strides[slot] for axis in roles.rows) for slot in range(len(along_columns)))
     blockwise = [slot for slot in range(len(along_columns) + ROWS) if along_rows[slot] and along_columns[slot]]
+    copies_panel = not blocks.is_packed and roles.copies_panels(target)
     stream = _stream(roles, blocks, are_private, target)
     microkernel = Microkernel(
         epilogue,
         roles.tile,
         along_columns,
         along_rows,
-        steps=(1 if row_step == 1 else None, pitch if panel_step == pitch else None),
+        steps=(1 if row_step == 1 else None, pitch if copies_panel or panel_step == pitch else None),
+        copies_panel=copies_panel,
         has_runs=len(blocks.runs) > 1,
         has_blocks=blocks.runs_a_block < len(blocks.runs),
         prefetched=tuple(slot for slot in blockwise if not are_private[slot]),
+        lines_a_step=stream.lines,
     )
-    settings = Settings(blocks.rows.shape[1], len(blocks.runs), blocks.runs_a_block, row_step, panel_step, *stream)
+    settings = Settings(blocks.rows.shape[1], len(blocks.runs), blocks.runs_a_block, row_step, panel_step, *stream[:-1])
     return Multiplication(microkernel, settings, len(blocks.units))
 
 
@@ -93,9 +104,16 @@ def _stream(roles: Roles, blocks: Blocks, are_private: Sequence[bool], target: T
     """The tiles of a unit share out the next block of a large panel. Otherwise each asks for a later tile's rows."""
     tile, itemsize = roles.tile, roles.product.itemsize
     depth = blocks.runs_a_block * int(blocks.runs[0, -1])
-    if blocks.steps[1] == tile.pitch and not are_private[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
-        a_step = min(-(-tile.pitch // blocks.block_tiles), target.caches.line // itemsize)
-        return _Stream(False, depth * tile.pitch, depth * a_step, a_step)
+    line, panel_step = target.caches.line // itemsize, blocks.steps[1]
+    if not are_private[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
+        share = -(-tile.pitch // blocks.block_tiles)
+        lines = ceil_power_of_two(-(-share // line))
+        if panel_step != tile.pitch:  # it lies in rows, with the next block below this one or the next panel beside it
+            ahead = depth * panel_step if blocks.runs_a_block < len(blocks.runs) else tile.columns
+            return _Stream(False, ahead, share, panel_step, line, lines)
+        # Memory serves several streams faster than one.
+        a_step = -(-share // lines)
+        return _Stream(False, depth * tile.pitch, depth * a_step * lines, a_step, depth * a_step, lines)
     is_dense = len(blocks.runs) == 1 and roles.rows and roles.rows[-1].strides[ROWS] == depth
     if is_dense and not are_private[ROWS]:
         return _Stream(True, _TILES_AHEAD * tile.rows * depth, 0, tile.rows)

@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from regionc.codegen.products.roles import PANEL, ROWS, Roles
+from regionc.codegen.products.roles import PANEL, ROWS, Roles, all_roles
+from regionc.ir.target import Target
 from regionc.regions.box import Axis, Box
+
+_LONG_COLUMNS, _MANY_TILES = 64, 16
+"""Shorter columns fill the registers badly. So many row tiles repay a pass that makes them longer."""
 
 
 class Packing(NamedTuple):
@@ -45,6 +49,31 @@ def packed_rows(roles: Roles) -> Packing:
     axes = _copied([*outer, *rows, *depth], [*roles.outer, *roles.rows, *roles.depth], ROWS)
     region = Box.from_axes([0, roles.product.box.offsets[ROWS]], axes)
     return Packing((region,), size, roles._replace(outer=outer, rows=rows, depth=depth))
+
+
+def with_columns_joined(best: Roles, target: Target) -> Packing | None:
+    """Lay an operand out so that short columns join the axes beside them, if no other address forbids that."""
+    if best.columns.length >= _LONG_COLUMNS or best.product.tiled or any(best.product.constants):
+        return None
+    product = best.product.swapped() if best.is_swapped else best.product
+    choices = (each for each in all_roles(product, target) if each.finishes_in_place and each.row_tiles >= _MANY_TILES)
+    return next(filter(None, map(_joined, choices)), None)
+
+
+def _joined(roles: Roles) -> Packing | None:
+    joined = [roles.columns]
+    for axis in reversed(roles.beside):
+        if axis.strides[:PANEL] == tuple(joined[0].length * stride for stride in joined[0].strides[:PANEL]):
+            joined.insert(0, axis)
+    if len(joined) == 1:
+        return None
+    others = [axis for axis in roles.outer if axis not in joined]
+    original = [*others, *roles.depth, *joined]
+    laid_out, size = _dense(original, PANEL, 1)
+    region = Box.from_axes([0, roles.product.box.offsets[PANEL]], _copied(laid_out, original, PANEL))
+    moved = dict(zip(original, laid_out, strict=True))
+    box = Box.from_axes([*roles.product.box.offsets[:PANEL], 0], [moved.get(a, a) for a in roles.product.box.axes])
+    return Packing((region,), size, roles._replace(product=roles.product._replace(box=box)))
 
 
 def _dense(axes: Sequence[Axis], operand: int, inner: int) -> tuple[tuple[Axis, ...], int]:

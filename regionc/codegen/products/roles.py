@@ -13,8 +13,11 @@ from regionc.regions.box import Axis, Box
 
 ROWS, PANEL = -2, -1
 """The operand whose elements are broadcast, and the one that is loaded in vectors."""
+MAX_BLOCK_ROWS = 256
 _FEW_READS = 2
 """An operand that is read no more often than this is not worth packing at every run."""
+_LONG_RUN = 4
+"""In lines."""
 _MAX_GROWTH = 16
 """Packing windows repeats their elements. It may make an operand at most this many times as large."""
 
@@ -38,7 +41,7 @@ class Roles(NamedTuple):
     product: Product
     is_swapped: bool
     outer: tuple[Axis, ...]
-    """A stage's tiles first, and then the batch."""
+    """A stage's tiles, then the batch, and then those `beside` the columns."""
     rows: tuple[Axis, ...]
     column_axis: int
     columns: Axis
@@ -53,6 +56,11 @@ class Roles(NamedTuple):
     @property
     def panels(self) -> int:
         return -(-self.columns.length // self.tile.columns)
+
+    @property
+    def beside(self) -> tuple[Axis, ...]:
+        """The outer axes that, like the columns, only lead to other panels."""
+        return tuple(axis for axis in self.outer[self.product.tiled :] if not axis.strides[ROWS])
 
     @property
     def row_tiles(self) -> int:
@@ -73,21 +81,32 @@ class Roles(NamedTuple):
         return high - low + 1
 
     def packs_panels(self, target: Target) -> bool:
+        """Whether that operand is laid out anew beforehand."""
         if self.columns.strides[PANEL] != 1:
             return True
         if self.elements(PANEL) > self.span(PANEL):
             return False
-        if self.product.constants[PANEL]:
-            return True
+        return self.product.constants[PANEL] or (self._is_spread(target) and points(self.rows) > MAX_BLOCK_ROWS)
+
+    def copies_panels(self, target: Target) -> bool:
+        """Whether the kernel itself copies each block of a panel to scratch, as only one block of rows will read it."""
+        return self._is_spread(target) and self.elements(PANEL) <= self.span(PANEL) and not self.packs_panels(target)
+
+    def _is_spread(self, target: Target) -> bool:
+        """Whether a panel that is read again and again would cross many pages, or crowd into a few cache sets."""
         reach = sum(axis.length * abs(axis.strides[PANEL]) for axis in self.depth) * self.product.itemsize
-        return self.panels > 1 and self.row_tiles > _FEW_READS and reach > 2 * target.caches.l1
+        is_part = self.panels * points(self.beside) > 1
+        return is_part and self.row_tiles > _FEW_READS and reach > 2 * target.caches.l1
 
     def packs_rows(self, target: Target) -> bool:
-        """A tile uses little of each line if every step along the depth takes it to another."""
-        is_far = abs(self.depth[-1].strides[ROWS]) * self.product.itemsize > target.caches.line
+        """Rows are slow to read if each step along the depth, or each short run of steps, takes them far away."""
+        *outer, (length, strides) = self.depth
+        line = target.caches.line // self.product.itemsize
+        has_short_runs = bool(outer) and length < _LONG_RUN * line and outer[-1].strides[ROWS] != length * strides[ROWS]
+        is_far = abs(strides[ROWS]) > line or has_short_runs
         is_large = self.elements(ROWS) * self.product.itemsize > points(self.outer) * target.caches.l1
         has_windows = self.extents.is_lanewise or self.elements(ROWS) > self.span(ROWS)
-        return is_far and is_large and self.panels > _FEW_READS and not has_windows
+        return is_far and is_large and self.panels * points(self.beside) > _FEW_READS and not has_windows
 
     def _repackings(self, operand: int) -> int:
         """An operand that lies in one place for every tile of a stage is in scratch, and is new each time."""
@@ -112,9 +131,12 @@ def points(axes: Sequence[Axis]) -> int:
 
 def choose_roles(product: Product, target: Target) -> Roles | None:
     """None if it is better taken as any other reduction: no operand has columns, or it is all long dot products."""
-    choices = [*_roles(product, target, is_swapped=False), *_roles(product.swapped(), target, is_swapped=True)]
-    best = min(choices, key=lambda roles: roles.cycles(target), default=None)
+    best = min(all_roles(product, target), key=lambda roles: roles.cycles(target), default=None)
     return best if best and best.cycles(target) < _dot_product_cycles(product, target) else None
+
+
+def all_roles(product: Product, target: Target) -> list[Roles]:
+    return [*_roles(product, target, is_swapped=False), *_roles(product.swapped(), target, is_swapped=True)]
 
 
 def _roles(product: Product, target: Target, *, is_swapped: bool) -> Iterator[Roles]:
@@ -125,7 +147,8 @@ def _roles(product: Product, target: Target, *, is_swapped: bool) -> Iterator[Ro
     rows = tuple(axis for axis in within if not axis.strides[PANEL])
     for number, columns in reversed(list(enumerate(within, product.tiled))):
         if columns.strides[PANEL] and columns.strides[ROWS] in (0, 1):
-            outer = (*tiles, *(axis for axis in within if axis.strides[PANEL] and axis is not columns))
+            others = [axis for axis in within if axis.strides[PANEL] and axis is not columns]
+            outer = (*tiles, *sorted(others, key=lambda axis: not axis.strides[ROWS]))
             extents = Extents(points(rows), columns.length, is_lanewise=bool(columns.strides[ROWS]))
             tile = choose_tile(extents, product.itemsize, target)
             yield Roles(product, is_swapped, outer, rows, number, columns, depth, tile)
