@@ -26,8 +26,8 @@ from regionc.ir.terms import Read
 from regionc.ir.types import DType, TensorType
 from regionc.regions.box import Axis, Box
 
-_BYTES_A_CYCLE = 2
-"""Fewer than a copy moves, so that a contraction's chunks are longer and a thread keeps its operands."""
+_BYTES_A_CYCLE = 8
+"""What a copy moves."""
 
 _Work: TypeAlias = Task | Stage
 """A contraction's task, or nests for the usual kernels."""
@@ -51,7 +51,8 @@ class _Arrangement(NamedTuple):
     """By operand."""
     blocks: Blocks
     tables: list[str]
-    cycles: float
+    effort: int
+    """The bytes that a copy would move in the same time."""
 
 
 class Contractions:
@@ -148,13 +149,13 @@ class Contractions:
         """`names` has the tensor of each address."""
         if roles not in self._arrangements:
             self._arrangements[roles] = self._arrange(roles)
-        packings, blocks, tables, cycles = self._arrangements[roles]
+        packings, blocks, tables, effort = self._arrangements[roles]
         for operand, packing in packings.items():
             names[operand] = self._packed(names[operand], packing, parts)
         are_private = [name in self.workspace.private for name in names]
         recipe = multiplication_of(roles, blocks, numbered(epilogue, self._tensors), are_private, self._target)
         streamed = names[ROWS if recipe.settings.streams_rows else PANEL]
-        return Task(recipe, (*map(Pointer, [*names, *tables, streamed]), FLAG), int(cycles * _BYTES_A_CYCLE))
+        return Task(recipe, (*map(Pointer, [*names, *tables, streamed]), FLAG), effort)
 
     def _arrange(self, roles: Roles) -> _Arrangement:
         packings, packed, offsets = {}, roles, list(roles.product.box.offsets)
@@ -164,7 +165,8 @@ class Contractions:
                 packed, offsets[operand] = packings[operand].roles, 0
         blocks = blocks_of(packed, offsets, self._target, is_packed=PANEL in packings)
         tables = list(map(self.workspace.constant, (blocks.units, blocks.rows, blocks.runs)))
-        return _Arrangement(packings, blocks, tables, roles.cycles(self._target))
+        read = (roles.span(ROWS) + roles.span(PANEL)) * roles.product.itemsize
+        return _Arrangement(packings, blocks, tables, max(read, int(roles.cycles(self._target) * _BYTES_A_CYCLE)))
 
     def _packed(self, name: str, packing: Packing, parts: _Parts) -> str:
         """A constant is packed now, and any other operand at every run."""

@@ -26,6 +26,7 @@ _MAX_DEPTH = 1024
 """At most this many products are added one after another."""
 _MAX_TABLE_ROWS = 1 << 15
 _UNITS_A_THREAD = 4
+_MOSTLY = 4
 
 
 class Blocks(NamedTuple):
@@ -55,8 +56,9 @@ def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed
     blocks = np.column_stack([np.zeros((len(first), width), np.int64), first * roles.tile.rows, tiles - first])
     blocks[:, -1].clip(max=block_tiles, out=blocks[:, -1])
     outer, panels = (np.pad(each, ((0, 0), (0, 2))) for each in (outer + offsets, panels))
-    # Threads share the outermost loop, and each then reads only its part of the larger operand.
-    inner = [panels, blocks] if roles.span(PANEL) > roles.span(ROWS) else [blocks, panels]
+    # Threads share the outermost loop. By rows, each keeps its part of the activations from layer to layer.
+    is_mostly_panels = roles.span(PANEL) > _MOSTLY * (roles.span(ROWS) + roles.span(0))
+    inner = [panels, blocks] if is_mostly_panels else [blocks, panels]
 
     *taps, run = _joined(roles.depth)
     deepest = block_depth(roles.tile, roles.product.itemsize, target)
