@@ -22,7 +22,7 @@ from regionc.runtime.native.executor import NativeExecutor
 from tests.support import assert_equal, between_guard_pages, graph_of, poisoned, whole_numbers
 
 DTYPES = ("float32",) * 4 + ("float64",) * 2 + ("int32", "int64", "uint8", "int16")
-SIDES = 1, 2, 3, 5, 7, 8, 10, 16, 17, 24, 33, 49, 64, 70, 96, 131
+SIDES = 1, 2, 3, 5, 7, 8, 10, 16, 17, 24, 33, 49, 64, 70, 96, 131, 255, 256, 300
 CACHES = Caches(), Caches(l1=1 << 10, l2=16 << 10), Caches(l1=4 << 10, l2=64 << 10)
 VECTORS = [Vectors(size, (size,) * 4, registers=count) for size, count in [(64, 32), (32, 16), (16, 32), (16, 16)]]
 MOST_POINTS = 4_000_000

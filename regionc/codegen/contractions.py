@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import groupby
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -87,16 +88,12 @@ class Contractions:
     def _tile_tasks(self, work: list[_Work]) -> list[Task]:
         """Neighbouring stages share a kernel."""
         tasks: list[Task] = []
-        stages: list[Stage] = []
-        for each in (*work, None):
-            if isinstance(each, Stage):
-                stages.append(each)
-                continue
-            if stages:
-                (task,) = filling(LoopStep(stages[-1].output, (), tuple(stages)), self._tensors, self._target)
+        for _, group in groupby(work, type):
+            neighbours = list(group)
+            tasks += (each for each in neighbours if isinstance(each, Task))
+            if stages := tuple(each for each in neighbours if isinstance(each, Stage)):
+                (task,) = filling(LoopStep(stages[-1].output, (), stages), self._tensors, self._target)
                 tasks.append(task._replace(tiles=stages[0].tiles))
-            tasks += [each] if each else []
-            stages = []
         return tasks
 
     def _parts(self, stage: Stage) -> _Parts:
@@ -118,7 +115,7 @@ class Contractions:
         roles = self._choose_roles(Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right)))
         if roles is None:
             return False
-        if not parts.joining and (joining := with_columns_joined(roles, self._target)):
+        if not (stage.tiles or parts.joining) and (joining := with_columns_joined(roles, self._target)):
             panel = contraction.left if joining.roles.is_swapped else contraction.right
             return self._take(self._reading_joined(nest, panel, joining, parts), stage, parts)
         if roles.finishes_in_place:

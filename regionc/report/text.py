@@ -1,5 +1,6 @@
 """An account as plain text. The totals come last, where a terminal leaves them in view."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -57,7 +58,7 @@ def _step(entry: Entry, account: Account, free: set[str], total: float) -> Itera
     yield from _listed("ops", (f"{name} (free)" if name in free else name for name in entry.ops))
     for label, names in (("reads", reads), ("writes", entry.step.writes)):
         yield from _listed(label, (f"{name} {typed(tensors[name])}" for name in names))
-    for clause in filter(None, entry.step.reason.split("; ")):
+    for clause in filter(None, re.split("; (?=layout changed)", entry.step.reason)):
         yield from _listed("stored", [clause])
     for note in entry.notes:
         yield from _listed("note", [note])

@@ -124,3 +124,8 @@ def test_the_host_has_a_kernel_for_every_integer_width():
         a, b = (np.random.default_rng(0).integers(0, 2**63, (37, 37)).astype(dtype) for _ in range(2))
         assert multiplications(np.matmul, a, b, target=Target(host().vectors))
         check(np.matmul, a, b.T.copy())
+
+
+@pytest.mark.parametrize("rows", [250, 255, 256, 257])
+def test_the_largest_block_of_rows_has_room_for_its_sums(rows):
+    check(np.matmul, whole_numbers(rows, 1100), whole_numbers(1100, 1024, seed=1), same=assert_equal)

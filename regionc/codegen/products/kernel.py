@@ -32,7 +32,7 @@ class _Writer:
         self._addresses = range(len(microkernel.along_rows))
         self._units, self._rows, self._runs, self._streamed, self._flag = (len(self._addresses) + k for k in range(5))
         self._b = Builder(self._flag + 1)
-        held_rows = MAX_BLOCK_ROWS if microkernel.has_blocks else self._tile.rows
+        held_rows = self._tile.rows * (-(-MAX_BLOCK_ROWS // self._tile.rows) if microkernel.has_blocks else 1)
         self._held = self._b.scratch(held_rows * self._tile.pitch * self._dtype.itemsize)
         self._panel = self._addresses[PANEL]
         """The pointer behind which the inner loop finds it."""

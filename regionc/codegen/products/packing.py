@@ -53,7 +53,7 @@ def packed_rows(roles: Roles) -> Packing:
 
 def with_columns_joined(best: Roles, target: Target) -> Packing | None:
     """Lay an operand out so that short columns join the axes beside them, if no other address forbids that."""
-    if best.columns.length >= _LONG_COLUMNS or best.product.tiled or any(best.product.constants):
+    if best.columns.length >= _LONG_COLUMNS or any(best.product.constants):
         return None
     product = best.product.swapped() if best.is_swapped else best.product
     choices = (each for each in all_roles(product, target) if each.finishes_in_place and each.row_tiles >= _MANY_TILES)
