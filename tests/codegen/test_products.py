@@ -129,3 +129,24 @@ def test_the_host_has_a_kernel_for_every_integer_width():
 @pytest.mark.parametrize("rows", [250, 255, 256, 257])
 def test_the_largest_block_of_rows_has_room_for_its_sums(rows):
     check(np.matmul, whole_numbers(rows, 1100), whole_numbers(1100, 1024, seed=1), same=assert_equal)
+
+
+def test_rows_that_lie_across_the_depth_are_packed():
+    def product(a, b):
+        return a[1:, 3:].T @ b[:, 1:]
+
+    a, b = whole_numbers(151, 203), whole_numbers(150, 301, seed=1)
+    packing, _ = phases(product, a, b)
+    assert [pattern.nbytes for pattern in packing] == [a[1:, 3:].nbytes]
+    check(product, a, b, same=assert_equal)
+
+
+def test_short_columns_are_joined_only_where_the_result_has_them_side_by_side():
+    a, b = whole_numbers(150, 11), whole_numbers(9, 12, 11, seed=1)
+    for result, phase_count in ("acd", 2), ("cad", 1):
+
+        def product(a, b, result=result):
+            return np.einsum(f"ak,ckd->{result}", a, b[1:, 1:])
+
+        assert len(phases(product, a, b)) == phase_count
+        check(product, a, b, same=assert_equal)

@@ -93,3 +93,9 @@ def test_stages_are_declined_where_each_tile_would_read_large_weights_for_few_ro
         return rc.compile(graph_of(lambda x: np.maximum(x @ first, 0) @ second, noise(rows, width))).stats.steps
 
     assert (steps(4096, 64), steps(192, 384)) == (1, 2)
+
+
+def test_a_contraction_is_not_cut_to_fit_its_reader():
+    x, residual = whole_numbers(300, 48), whole_numbers(300, 96)
+    plan = check(lambda x, residual: x @ WEIGHT + np.roll(residual, 100, 0), x, residual, same=assert_equal)
+    assert len(contractions(plan)) == 1
