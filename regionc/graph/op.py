@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 import attrs
 
+from regionc.graph.snapshots import Bits
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Argument, Value, literal
@@ -96,15 +97,11 @@ class Input(Movement):
         raise LookupError(f"input {self.name!r} has no value of its own")
 
 
-def _bits(data: Array) -> tuple[object, ...]:
-    return data.shape, data.dtype, data.tobytes()
-
-
 @attrs.frozen(cache_hash=True)
 class Constant(Movement):
     """A read-only array. Constants are equal when their bits are, so 0.0 is not -0.0."""
 
-    data: Array = attrs.field(eq=_bits)
+    data: Array = attrs.field(eq=Bits)
 
     def shape(self) -> TensorType:
         return TensorType.of(self.data)

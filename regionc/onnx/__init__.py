@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from regionc.errors import import_extra
 from regionc.graph.graph import Graph
+from regionc.host.collector import collector_paused
 from regionc.host.forks import fork_deferred
 from regionc.onnx.policy import Policy
 
@@ -35,7 +36,8 @@ def from_onnx(
         from regionc.onnx.importer import import_model
         from regionc.onnx.model import read_model
 
-    return import_model(read_model(model), {} if shapes is None else shapes, {}, policy)
+    with collector_paused():
+        return import_model(read_model(model), {} if shapes is None else shapes, {}, policy)
 
 
 def __getattr__(name: str) -> ModuleType:

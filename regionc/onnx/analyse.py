@@ -5,7 +5,7 @@ Shapes may depend on such values. The walk also finds which nodes regionc can lo
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TypeAlias
 
 import attrs
@@ -17,8 +17,7 @@ from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_he
 from regionc.errors import RegioncError
 from regionc.externs.session import Session
 from regionc.graph.claims import unrecorded
-from regionc.graph.evaluate import evaluate
-from regionc.graph.graph import Graph, live_nodes
+from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.ir.names import Names
 from regionc.ir.steps import describe_nodes
@@ -26,14 +25,14 @@ from regionc.ir.types import UNKNOWN, Array, TensorType
 from regionc.onnx import lowerings  # noqa: F401
 from regionc.onnx.calls import submodel
 from regionc.onnx.functions import body_of, is_function
-from regionc.onnx.lowering import LOWERINGS, PLACEMENTS, NotLoweredError, Placement, Site, lower_node
+from regionc.onnx.lowering import LOWERINGS, PLACEMENTS, NotLoweredError, Placement, Site, Values, lower_node
 from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
 from regionc.onnx.opsets import IR_VERSION, checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.policy import Policy
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
+from regionc.onnx.trials import Trial, Trials
 from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
-from regionc.passes.pipeline import only_reshapes
 from regionc.progress import track
 
 Follow: TypeAlias = Callable[[list[NodeProto]], Iterable[NodeProto]]
@@ -76,6 +75,7 @@ class Analysis:
         """`fixed` gives values to inputs, which then are constants."""
         graph = model.proto.graph
         self.policy = policy
+        self._model = model
         self.opsets = {"": 17, **imports_of(model.proto)}
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
         self.constants: dict[str, Array] = {}
@@ -86,6 +86,7 @@ class Analysis:
         self._outputs = [info.name for info in graph.output]
         self._bodies: dict[str, Analysis] = {}  # of the nodes that are lowered as functions, by their names
         self._node_names = Names()
+        self._trials = Trials(self.types)
         self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
         for name, array in fixed.items():
             self._define(name, array)
@@ -98,13 +99,18 @@ class Analysis:
         return self._lazy[name]()[name] if name in self._lazy else self.constants.get(name)
 
     def lower(
-        self, proto: NodeProto, graph: Graph, tensor: Callable[[str], Tensor], unrounded: dict[str, Tensor]
+        self,
+        proto: NodeProto,
+        graph: Graph,
+        tensor: Callable[[str], Tensor],
+        unrounded: dict[str, Tensor],
+        value: Values | None = None,
     ) -> dict[str, Tensor]:
         """Add a node's ops to a graph, and give its outputs by name."""
         if proto.name in self._bodies:
             return self._bodies[proto.name]._lower_whole(graph, tensor)
         opset = version_of(proto, self.opsets)
-        return lower_node(proto, Site(proto, opset, graph, tensor, self.value, self.types, unrounded))
+        return lower_node(proto, Site(proto, opset, graph, tensor, value or self.value, self.types, unrounded))
 
     def _lower_whole(self, graph: Graph, outer: Callable[[str], Tensor]) -> dict[str, Tensor]:
         """Of a function's body. `outer` gives its inputs."""
@@ -126,7 +132,7 @@ class Analysis:
 
     def _walk(self, graph: GraphProto, follow: Follow = iter) -> None:
         for tensor in graph.initializer:
-            self._define(tensor.name, array_of(tensor, tensor.name))
+            self._define(tensor.name, self._model.array(tensor))
         for original in follow(_in_order(graph.node)):
             proto = NodeProto()
             proto.CopyFrom(original)
@@ -202,41 +208,45 @@ class Analysis:
         proto = node.proto
         if not proto.domain and proto.op_type in LOWERINGS:
             placement = PLACEMENTS[proto.op_type]
+            trial = self._trials.of(proto, version_of(proto, self.opsets), self.value, partial(self._alone, proto))
         elif schema is not None and is_function(schema):
             placement = self._expand(node, schema)
+            trial = Trial(proto, self._alone(proto, self.value))
         else:
             raise NotLoweredError("regionc has no lowering for it")
-        trial = Graph()
+        self.types.update(trial.types(proto))
 
-        @cache
-        def operand(name: str) -> Tensor:
-            type = self._static_type(name)
-            return trial.input(name, type.shape, type.dtype)
-
-        with trial._naming(proto.name), unrecorded():
-            lowered = self.lower(proto, trial, operand, {})
-        for name, tensor in lowered.items():
-            trial.output(name, tensor)
-            self.types[name] = type_proto(tensor._type)
-
-        node = attrs.evolve(node, is_copy=_only_moves(trial), placement=placement)
-        if self._are_known(trial.inputs) and not self._keeps_small(proto):
-            self._fold_lowered(trial, _folding_limit(node))
-        elif node.is_copy and _keeps_type(trial) and only_reshapes(trial):
-            return attrs.evolve(node, reshaped=next(iter(trial.inputs)))
+        node = attrs.evolve(node, is_copy=trial.only_moves, placement=placement)
+        if self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
+            self._fold_lowered(node, trial)
+        elif trial.only_reshapes:
+            return attrs.evolve(node, reshaped=trial.reads(proto)[0])
         if self.policy.only_copies and not node.is_copy:
             return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
         return node
 
-    def _fold_lowered(self, trial: Graph, limit: int) -> None:
-        """A result that is much larger than its operands stays virtual, if it has more than `limit` bytes."""
-        results = cache(lambda: evaluate(trial, {name: self._known(name) for name in trial.inputs}))
-        stored = sum(self.constants[name].nbytes for name in trial.inputs if name in self.constants)
-        size = sum(tensor.nbytes for tensor in trial.outputs.values())
-        if size <= max(2 * stored, limit):
+    def _alone(self, proto: NodeProto, value: Values) -> Graph:
+        graph = Graph()
+
+        @cache
+        def operand(name: str) -> Tensor:
+            type = self._static_type(name)
+            return graph.input(name, type.shape, type.dtype)
+
+        with graph._naming(proto.name), unrecorded():
+            lowered = self.lower(proto, graph, operand, {}, value)
+        for name, tensor in lowered.items():
+            graph.output(name, tensor)
+        return graph
+
+    def _fold_lowered(self, node: OnnxNode, trial: Trial) -> None:
+        """A result that is much larger than its operands stays virtual, if it is above the node's limit."""
+        results = partial(trial.results, node.proto, self._known)
+        stored = sum(self.constants[name].nbytes for name in trial.reads(node.proto) if name in self.constants)
+        if trial.result_bytes <= max(2 * stored, _folding_limit(node)):
             self.constants.update(results())
-        elif size <= MAX_FOLD_BYTES:
-            self._lazy.update(dict.fromkeys(trial.outputs, results))
+        elif trial.result_bytes <= MAX_FOLD_BYTES:
+            self._lazy.update(dict.fromkeys(trial.types(node.proto), cache(results)))
 
     def _expand(self, node: OnnxNode, schema: onnx.defs.OpSchema) -> Placement:
         """Analyse the body of a function. It is lowered whole or not at all, under the node's own name."""
@@ -330,22 +340,10 @@ class Analysis:
             self._define(name, array)
 
 
-def _only_moves(graph: Graph) -> bool:
-    nodes = live_nodes(graph, (tensor._result for tensor in graph.outputs.values()))
-    return all(node.op.moves_only for node in nodes if node.operands)
-
-
 def _folding_limit(node: OnnxNode) -> int:
     if node.placement >= Placement.CONTRACTION:
         return MAX_FOLD_BYTES
     return FOLD_BYTES if node.is_copy and not node.kind.startswith("Gather") else COMPUTED_FOLD_BYTES
-
-
-def _keeps_type(graph: Graph) -> bool:
-    """Whether it has one input and one output, of one size and dtype."""
-    if not len(graph.inputs) == len(graph.outputs) == 1:
-        return False
-    return len({(tensor.size, tensor.dtype) for tensor in (*graph.inputs.values(), *graph.outputs.values())}) == 1
 
 
 def _is_inferred_otherwise(proto: NodeProto, known: Mapping[str, Array]) -> bool:

@@ -10,6 +10,7 @@ from regionc.errors import RegioncError, import_extra
 from regionc.externs.onnx_call import OnnxCall
 from regionc.externs.session import Session
 from regionc.graph.op import Op
+from regionc.host.mappings import evict
 from regionc.ir.steps import describe_nodes
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Invocation, Value
@@ -40,6 +41,8 @@ def submodel(
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [numpy_helper.from_array(array, name) for name, array in constants.items()],
     )
+    for array in constants.values():
+        evict(array)
     opsets = [helper.make_opsetid(*entry) for entry in _opsets(nodes, imports).items()]
     model: bytes = ModelProto(ir_version=IR_VERSION, graph=graph, opset_import=opsets).SerializeToString(
         deterministic=True

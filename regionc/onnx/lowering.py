@@ -13,6 +13,9 @@ from regionc.ir.operators import is_arithmetic
 from regionc.ir.types import Array, DType
 from regionc.onnx.types import tensor_type
 
+Values: TypeAlias = Callable[[str], Array | None]
+"""Gives a tensor's value by its name, if that is known when the model is planned."""
+
 
 class NotLoweredError(Exception):
     """This node stays with onnxruntime. `operand` names an input whose value would have to be known, if any."""
@@ -43,7 +46,7 @@ class Site:
         opset: int,
         graph: Graph,
         tensor: Callable[[str], Tensor],
-        value: Callable[[str], Array | None],
+        value: Values,
         types: Mapping[str, TypeProto],
         unrounded: dict[str, Tensor],
     ) -> None:

@@ -2,24 +2,23 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from functools import partial
 
 import attrs
-import onnx
-from onnx import FunctionProto, ModelProto, ValueInfoProto, helper, inliner
+from onnx import FunctionProto, ModelProto, TensorProto, ValueInfoProto, helper, inliner
 
-from regionc.errors import PlanError, RegioncError
-from regionc.externs.onnx_checks import check_model, external_tensors
+from regionc.errors import RegioncError
+from regionc.externs.onnx_checks import check_model
 from regionc.graph.arguments import extents
-from regionc.ir.ceilings import check_growth
 from regionc.ir.names import Names
-from regionc.ir.types import TensorType
+from regionc.ir.types import Array, TensorType
+from regionc.onnx.files import load
 from regionc.onnx.legacy import OLDEST_OPSET, is_legacy, upgrade
 from regionc.onnx.opsets import imports_of, set_version, version_of
-from regionc.onnx.protos import all_names, nodes_within, one_line
+from regionc.onnx.protos import all_names, array_of, nodes_within, one_line
 from regionc.onnx.sparse import densify, has_sparse
 from regionc.onnx.types import tensor_type
-from regionc.plan.files import file_within
+from regionc.onnx.weights import LARGE_BYTES, RawData, hold_weights, plain_bytes
 
 
 @attrs.frozen(eq=False)
@@ -28,6 +27,12 @@ class Model:
 
     original: ModelProto
     proto: ModelProto
+    weights: Mapping[str, Array] = attrs.field(factory=dict)
+    """The large initializers, whose data neither proto holds."""
+
+    def array(self, initializer: TensorProto) -> Array:
+        name = initializer.name
+        return self.weights[name] if name in self.weights else array_of(initializer, name)
 
     @property
     def inputs(self) -> list[ValueInfoProto]:
@@ -37,7 +42,7 @@ class Model:
 
 
 def read_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
-    original = source if isinstance(source, ModelProto) else _load(source)
+    original, weights = _hollowed(source) if isinstance(source, ModelProto) else load(source)
     if not (original.graph.output and original.opset_import):
         name = "the model" if isinstance(source, ModelProto) else os.fspath(source)
         raise RegioncError(f"{name} has no outputs or no opset, so it is cut short or no ONNX model; export it again")
@@ -51,7 +56,7 @@ def read_model(source: "str | os.PathLike[str] | ModelProto") -> Model:
         proto = _copy(proto)
         upgrade(proto.graph, imports, Names(all_names(proto.graph)))
         _set_imports(proto, {**imports, "": max(imports.get("", 0), OLDEST_OPSET)})
-    return Model(original, proto)
+    return Model(original, proto, weights)
 
 
 def opset_of(model: ModelProto) -> int:
@@ -87,48 +92,21 @@ def _inlined(original: ModelProto) -> ModelProto:
         raise RegioncError(f"ONNX cannot inline the model's functions ({one_line(error)}); export it again") from None
 
 
-def _load(path: "str | os.PathLike[str]") -> ModelProto:
-    if not isinstance(path, str | os.PathLike):
-        raise RegioncError(f"expected the path of an ONNX model or a ModelProto, got {type(path).__name__}")
-    path = os.fspath(path)
-    try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-    except OSError as error:
-        raise RegioncError(f"cannot read {path}: {error.strerror}") from None
-    except Exception as error:
-        raise RegioncError(
-            f"{path} is cut short or no ONNX model ({one_line(error)}); export or fetch it again"
-        ) from None
-    try:
-        _load_external_data(model, Path(os.path.abspath(path)).parent)
-    except PlanError as error:
-        raise RegioncError(f"{path}: {error}") from None
-    except Exception as error:
-        raise RegioncError(
-            f"cannot read the external data of {path} ({one_line(error)}); keep the whole data file beside the model"
-        ) from None
-    return model
+def _hollowed(given: ModelProto) -> tuple[ModelProto, dict[str, Array]]:
+    """As `load` gives them. The user's proto is left as it is."""
+    lacking = {}
+    for position, tensor in enumerate(given.graph.initializer):
+        if plain_bytes(tensor) >= LARGE_BYTES and tensor.HasField("raw_data"):
+            lacking[position] = RawData(len(tensor.raw_data), partial(_raw_data, tensor))
+    if not lacking:
+        return given, {}
+    hollow = _copy(given)
+    weights = hold_weights(hollow.graph, lacking)
+    return _copy(hollow), weights  # protobuf keeps the memory of a field that is cleared
 
 
-def _load_external_data(model: ModelProto, folder: Path) -> None:
-    """As ONNX's own loader, which skips some tensors and refuses links that stay inside the folder."""
-    spans = []
-    for tensor in external_tensors(model):
-        entries = {entry.key: entry.value for entry in tensor.external_data}
-        file = file_within(folder, entries.get("location", ""))
-        offset, size = int(entries.get("offset", 0)), file.stat().st_size
-        length = int(entries.get("length", size - offset))
-        if not 0 <= offset <= offset + length <= size:
-            raise ValueError(f"{tensor.name!r} needs bytes {offset} to {offset + length} of {file}, which has {size}")
-        spans.append((tensor, file, offset, length))
-    stored = sum(file.stat().st_size for file in {file for _, file, _, _ in spans})
-    check_growth("its external data", stored, sum(length for *_, length in spans))
-    for tensor, file, offset, length in spans:
-        with file.open("rb") as data:
-            data.seek(offset)
-            tensor.raw_data = data.read(length)
-        tensor.ClearField("data_location")
-        tensor.ClearField("external_data")
+def _raw_data(tensor: TensorProto) -> list[bytes]:
+    return [tensor.raw_data]
 
 
 def bind_inputs(model: Model, shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:

@@ -25,8 +25,9 @@ from regionc.onnx.calls import MAX_MODEL_BYTES, Call, submodel
 from regionc.onnx.legacy import OLDEST_OPSET
 from regionc.onnx.model import Model, opset_of
 from regionc.onnx.opsets import IR_VERSION
-from regionc.onnx.protos import array_of, reads_of, renamed
+from regionc.onnx.protos import reads_of, renamed
 from regionc.onnx.types import static_type
+from regionc.onnx.weights import restore_weights
 from regionc.ops.meanings.resize import nearest
 from regionc.ops.resample import ResizeNearest
 
@@ -51,8 +52,10 @@ def run_whole(
     proto = ModelProto()
     proto.CopyFrom(model.original if opset_of(model.original) >= OLDEST_OPSET else model.proto)
     proto.ir_version = min(proto.ir_version, IR_VERSION)
-    if sum(len(tensor.raw_data) for tensor in proto.graph.initializer) > MAX_MODEL_BYTES:
+    inline = sum(len(tensor.raw_data) for tensor in proto.graph.initializer)
+    if inline + sum(array.nbytes for array in model.weights.values()) > MAX_MODEL_BYTES:
         raise RegioncError("the model is above 2 GB, too large to hand over whole")
+    restore_weights(proto.graph, model.weights)
     results = Session(proto.SerializeToString(), "the whole model").run({**inputs, **fixed}, {}, outputs)
     return dict(zip(outputs, results, strict=True))
 
@@ -65,6 +68,7 @@ class NodeByNode:
     """
 
     def __init__(self, model: Model, analysis: Analysis, graph: Graph, tensors: Mapping[str, Tensor]) -> None:
+        self._model = model
         self._nodes = list(model.proto.graph.node)
         self._opsets = analysis.opsets
         self._types = analysis.types
@@ -128,7 +132,7 @@ class NodeByNode:
                 return inner[name]
             if name in self._results:
                 return values[self._results[name]]
-            return self._folded[name] if name in self._folded else array_of(self._weights[name], name)
+            return self._folded[name] if name in self._folded else self._model.array(self._weights[name])
 
         for node in nodes:
             names = [name for name in node.output if name in inner or name in self._results or name in self._folded]

@@ -1,12 +1,14 @@
 """Constants in the order in which a kernel reads them. All the plans of a graph share one packed copy."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 from weakref import WeakValueDictionary
 
 import attrs
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from regionc.host.mappings import PIECE_BYTES, evict
 from regionc.ir.program import ALIGNMENT
 from regionc.ir.types import Array
 from regionc.regions.box import Affine, Box
@@ -30,8 +32,22 @@ def packed_weights(original: Array, regions: Sequence[Box], size: int) -> Packed
     block = np.empty(size * original.itemsize + ALIGNMENT, np.uint8)
     data = np.ndarray(size, original.dtype, block, -block.ctypes.data % ALIGNMENT)
     for region in regions:
-        _view(data, region, region.dst)[...] = _view(original.reshape(-1), region, region.src)
+        dst, src = _view(data, region, region.dst), _view(original.reshape(-1), region, region.src)
+        for piece in _pieces(src):
+            dst[piece] = src[piece]
+            evict(original)
     return _alive.setdefault(key, PackedWeights(original, data))
+
+
+def _pieces(src: Array) -> Iterator[Any]:
+    """Indices that cut it where its elements lie furthest apart, so that each piece reads pages of its own."""
+    if src.nbytes <= PIECE_BYTES:
+        yield ...
+        return
+    axis = max(range(src.ndim), key=lambda axis: abs(src.strides[axis]) if src.shape[axis] > 1 else -1)
+    step = max(1, src.shape[axis] * PIECE_BYTES // src.nbytes)
+    for start in range(0, src.shape[axis], step):
+        yield *[slice(None)] * axis, slice(start, start + step)
 
 
 def _view(flat: Array, region: Box, side: Affine) -> Array:
