@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -23,6 +23,7 @@ _PACKED = ("int2", "uint2", "int4", "uint4", "float4_", "float6_")
 """How the names of the dtypes begin that onnxruntime stores several to a byte."""
 _SLOW_SECONDS = 0.2
 """A call that took longer last time is made where Ctrl-C can stop it."""
+_MAX_IDLE_BINDINGS = 8
 _OUT_OF_MEMORY = "Failed to allocate memory", "bad_alloc", "bad allocation"
 _HAS_A_GLOBAL_POOL = "use_per_session_threads must be false"
 _sessions: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -45,9 +46,13 @@ def _reported(what: str) -> Iterator[None]:
     except RegioncError:
         raise
     except Exception as error:  # onnxruntime's exceptions have no base class of their own
-        cause = " ".join(str(error).split())
-        kind = OutOfMemoryError if any(words in cause for words in _OUT_OF_MEMORY) else RegioncError
-        raise kind(f"onnxruntime failed on {what}: {cause}") from None
+        raise _failure(what, error) from None
+
+
+def _failure(what: str, error: Exception) -> RegioncError:
+    cause = " ".join(str(error).split())
+    kind = OutOfMemoryError if any(words in cause for words in _OUT_OF_MEMORY) else RegioncError
+    return kind(f"onnxruntime failed on {what}: {cause}")
 
 
 def _handles_signals() -> bool:
@@ -55,6 +60,7 @@ def _handles_signals() -> bool:
     return threading.current_thread() is threading.main_thread() and threading.main_thread().is_alive()
 
 
+@cache
 def _element_type(dtype: DType) -> int:
     return int(import_extra("onnx", "onnx").helper.np_dtype_to_tensor_dtype(dtype))
 
@@ -104,6 +110,8 @@ class Session:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._what = what
         self._is_slow = True
+        self._idle: dict[Hashable, Any] = {}
+        """Bindings by the places of their arrays, which runs tend to repeat. A run takes out the one that it uses."""
         with fork_deferred(), _reported(what):
             _share_an_arena()
             self._session = _start(model, options)
@@ -117,20 +125,31 @@ class Session:
 
     def run(self, inputs: Mapping[str, Array], into: Mapping[str, Array], fresh: Sequence[str]) -> list[Array]:
         """Write the outputs in `into` to those contiguous arrays, and return those in `fresh`."""
-        inputs = {name: np.require(array, requirements=("C", "A")) for name, array in inputs.items()}
-        # onnxruntime refuses a buffer whose shape is not the one it inferred, even where it computes that shape.
-        copied = [name for name, array in into.items() if _conflicts(self._inferred.get(name, ()), array.shape)]
-        direct = {name: array for name, array in into.items() if name not in copied}
+        inputs = {name: a if a.flags.c_contiguous and a.flags.aligned else a.copy() for name, a in inputs.items()}
+        places = _places(inputs), _places(into)
         with fork_deferred():
+            if not fresh and (binding := self._idle.pop(places, None)):
+                self._run_bound(binding, (inputs, into))
+                self._keep(places, binding)
+                return []
+            # onnxruntime refuses a buffer whose shape is not the one it inferred, even where it computes that shape.
+            copied = [name for name, array in into.items() if _conflicts(self._inferred.get(name, ()), array.shape)]
+            direct = {name: array for name, array in into.items() if name not in copied}
             binding = self._bind(inputs, direct, [*fresh, *copied])
             self._run_bound(binding, (inputs, direct))
             if not (fresh or copied):
+                self._keep(places, binding)
                 return []
             with _reported(self._what):
                 results = list(map(_copy_out, binding.get_outputs()[: len(fresh) + len(copied)]))
                 for name, result in zip(copied, results[len(fresh) :], strict=True):
                     into[name][...] = result.reshape(into[name].shape)
         return results[: len(fresh)]
+
+    def _keep(self, places: Hashable, binding: Any) -> None:
+        if len(self._idle) >= _MAX_IDLE_BINDINGS:
+            self._idle.clear()
+        self._idle[places] = binding
 
     def _bind(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array], allocated: Sequence[str]) -> Any:
         with _reported(self._what):
@@ -151,8 +170,10 @@ class Session:
         self._is_slow = time.monotonic() - start > _SLOW_SECONDS
 
     def _run_here(self, binding: Any, options: Any = None) -> None:
-        with _reported(self._what):
+        try:
             self._session.run_with_iobinding(binding, options)
+        except Exception as error:  # `_reported` would show in the time of a small model
+            raise _failure(self._what, error) from None
 
     def _run_interruptibly(self, binding: Any, arrays: object) -> None:
         """On another thread, while this one waits for signals. onnxruntime stops at the end of a node."""
@@ -167,6 +188,11 @@ class Session:
             finally:
                 options.terminate = True
         run.result()
+
+
+def _places(arrays: Mapping[str, Array]) -> Hashable:
+    """All that a binding knows of them."""
+    return tuple([(name, a.dtype, a.shape, a.ctypes.data) for name, a in arrays.items()])
 
 
 def _conflicts(inferred: Sequence[int | str | None], shape: Sequence[int]) -> bool:

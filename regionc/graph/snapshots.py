@@ -57,8 +57,8 @@ def _fingerprint(array: Array) -> Hashable:
 def _same_bits(a: Array, b: Array) -> bool:
     if not _is_large(a):
         return a.tobytes() == b.tobytes()
-    flags = ("external_loop", "buffered")
-    for left, right in np.nditer([_opaque(a), _opaque(b)], flags, buffersize=max(1, PIECE_BYTES // a.itemsize)):
+    size = max(1, PIECE_BYTES // a.itemsize)
+    for left, right in np.nditer([_opaque(a), _opaque(b)], ["external_loop", "buffered"], buffersize=size):
         is_same = left.tobytes() == right.tobytes()
         evict(a)
         evict(b)

@@ -49,6 +49,8 @@ class Executable:
     def __init__(self, program: Program) -> None:
         validate(program)
         self._program = program
+        self._inputs = {name: program.tensors[name] for name in program.inputs}
+        self._passed_on = [name for name in program.outputs if name in program.inputs]
         self._results = {
             name: _allocator(program.tensors[name].type) for name in program.outputs if name not in program.inputs
         }
@@ -68,10 +70,10 @@ class Executable:
         out: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """The outputs by name. They are C-contiguous and alias no input; those named in `out` are written there."""
-        program = self._program
-        buffers = {name: program.tensors[name] for name in program.inputs}
-        out = {} if out is None else out
-        if not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
+        program, buffers = self._program, self._inputs
+        if out is None:
+            out = {}
+        elif not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
             raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
         if backend == "cuda":
             _check_names(buffers, inputs)
@@ -83,11 +85,14 @@ class Executable:
                 with calls.stream_of(lead):
                     return self._run_on_gpu(key, inputs, out, thread_count(threads), lead)
         given = checked_inputs(buffers, inputs)
-        held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
-        self._check_out(out, [*held, *given.items()])
+        if out:
+            held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
+            self._check_out(out, [*held, *given.items()])
         results = self._execute(list(given.values()), check_backend(backend), thread_count(threads), out)
         named = dict(zip(self._results, results, strict=True))
-        for name in given.keys() & program.outputs:
+        if not self._passed_on:
+            return named
+        for name in self._passed_on:
             named[name] = out[name] if name in out else np.empty(given[name].shape, given[name].dtype)
             named[name][...] = given[name]
         return {name: named[name] for name in program.outputs}
@@ -171,7 +176,7 @@ def checked_inputs(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> 
 
 
 def _check_names(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> None:
-    if not isinstance(inputs, Mapping):
+    if not isinstance(inputs, (dict, Mapping)):  # asking the abstract class takes longer
         problem = f"inputs must be a dict from names to arrays, got {type(inputs).__name__}"
     elif inputs.keys() == buffers.keys():
         return

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from regionc.errors import RegioncError
 from regionc.ir.extern import ExternArguments
 from regionc.ir.steps import Binding, ExternStep, describe_nodes
-from regionc.ir.types import UNKNOWN, Array
+from regionc.ir.types import UNKNOWN
 from regionc.runtime.frame import Frame
 
 
@@ -14,15 +14,19 @@ class ExternRunner:
         self._step = step
         self._run = step.extern.prepare(step.ops)
         self._dynamic = {name: tensor for name, tensor, shape in step.outputs if UNKNOWN in shape}
+        self._inputs, self._outputs = _static(step.inputs), _static(step.outputs)
 
     def __call__(self, frame: Frame, threads: int) -> None:
-        step = self._step
-        arguments = ExternArguments(_bound(step.inputs, frame), _bound(step.outputs, frame), [*self._dynamic], threads)
-        for tensor, result in zip(self._dynamic.values(), self._run(arguments), strict=True):
+        operands = {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in self._inputs}
+        results = {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in self._outputs}
+        returned = self._run(ExternArguments(operands, results, [*self._dynamic], threads))
+        if not self._dynamic:
+            return
+        for tensor, result in zip(self._dynamic.values(), returned, strict=True):
             if result.dtype != (dtype := frame.flat(tensor).dtype):
-                raise RegioncError(f"{describe_nodes(step.ops)} gave {result.dtype} for {tensor!r}, not {dtype}")
+                raise RegioncError(f"{describe_nodes(self._step.ops)} gave {result.dtype} for {tensor!r}, not {dtype}")
             frame.replace(tensor, result)
 
 
-def _bound(bindings: Iterable[Binding], frame: Frame) -> dict[str, Array]:
-    return {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in bindings if UNKNOWN not in shape}
+def _static(bindings: Iterable[Binding]) -> list[Binding]:
+    return [binding for binding in bindings if UNKNOWN not in binding.shape]
