@@ -6,6 +6,7 @@ from functools import cached_property
 
 from onnx import NodeProto, TypeProto
 
+from regionc.errors import RangeError
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph, live_nodes
 from regionc.graph.snapshots import Bits
@@ -21,6 +22,7 @@ class Trial:
     def __init__(self, proto: NodeProto, graph: Graph) -> None:
         """The graph's inputs and outputs have the names of the node's."""
         self._graph = graph
+        self._name = proto.name
         self._inputs = {name: list(proto.input).index(name) for name in graph.inputs}
         self._outputs = {name: list(proto.output).index(name) for name in graph.outputs}
         self._types = {self._outputs[name]: type_proto(tensor._type) for name, tensor in graph.outputs.items()}
@@ -35,7 +37,11 @@ class Trial:
 
     def results(self, proto: NodeProto, value: Callable[[str], Array]) -> dict[str, Array]:
         operands = dict(zip(self._inputs, map(value, self.reads(proto)), strict=True))
-        return {proto.output[self._outputs[name]]: array for name, array in evaluate(self._graph, operands).items()}
+        try:
+            results = evaluate(self._graph, operands)
+        except RangeError as error:  # it names the node that the graph was made for
+            raise RangeError(str(error).replace(self._name, proto.name, 1)) from None
+        return {proto.output[self._outputs[name]]: array for name, array in results.items()}
 
     @cached_property
     def only_moves(self) -> bool:

@@ -63,3 +63,12 @@ def test_an_input_can_be_added_to_a_model(proto):
     results = rc.compile(graph).run({"x": noise(4, 6), "b": (b := noise(4, 6, seed=1))})
     assert_close(results["z"], results["y"] - b)
     assert rc.verify(graph)
+
+
+def test_a_call_reads_each_run_s_own_arrays():
+    plan = rc.compile(rc.from_onnx(model("g (float[4] x) => (y) { y = Neg(x) }"), lower="movement"))
+    pairs = [(np.empty(4, "f4"), np.empty(4, "f4")) for _ in range(3)]
+    for number, (x, y) in enumerate(pairs * 3):
+        x[:] = number
+        plan.run({"x": x}, out={"y": y})
+        assert y.tolist() == [-number] * 4
