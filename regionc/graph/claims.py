@@ -29,6 +29,8 @@ class Departure(NamedTuple):
 
     reason: str
     places: Array
+    position: int = 0
+    """Which of the results has those places."""
 
 
 class Expectation(NamedTuple):
@@ -45,7 +47,7 @@ class Expectation(NamedTuple):
     slack: float = 0
     """An absolute error that the oracle itself is known to make."""
     departure: Callable[[], Departure | None] = lambda: None
-    """Asked only if the first result is not as the oracle says."""
+    """Asked only if a result is not as the oracle says."""
 
 
 class LocalOracle(Protocol):

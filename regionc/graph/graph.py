@@ -58,6 +58,8 @@ class Graph(Dag):
         self._local_oracles: Callable[[], Iterable[LocalOracle]] = tuple
         # And what compares the nodes within any call with the model's, given its extern and its operands.
         self._call_oracle: Callable[[object, Mapping[str, Array]], Iterable[Expectation]] | None = None
+        # The constants that the importer computed in floats, which another implementation may round otherwise.
+        self._rounded: frozenset[Node] = frozenset()
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
         self._oracles: dict[str, Oracle] = {}
 

@@ -60,6 +60,16 @@ def run_whole(
     return dict(zip(outputs, results, strict=True))
 
 
+def rounded_constants(analysis: Analysis) -> set[str]:
+    """The floats that were folded by more than copying."""
+    rounded: set[str] = set()
+    for node in analysis.nodes:
+        computes = node.reads and not node.is_copy
+        if node.is_folded and (computes or not rounded.isdisjoint(node.reads)):
+            rounded.update(name for name in node.writes if "float" in analysis.constants[name].dtype.name)
+    return rounded
+
+
 class NodeByNode:
     """Runs each node of a model alone, on the values that regionc has for its operands.
 
@@ -157,6 +167,9 @@ class NodeByNode:
             )
             if results and answers:
                 departure = partial(_departure, node, results[0], inputs, actual[names[0]], answers[0][0])
+                expectation = expectation._replace(departure=departure)
+            if answers and node.op_type == "Attention" and names[-1] in node.output[3:]:
+                departure = partial(_in_masked_scores, len(names) - 1, actual[names[-1]], answers[0][-1])
                 expectation = expectation._replace(departure=departure)
             yield expectation
 
@@ -266,6 +279,14 @@ def _departure(
         if node.op_type == "GridSample" and others[0] is not None:
             return _in_a_grid(attributes, x, others[0], ours, theirs)
     return None
+
+
+def _in_masked_scores(position: int, ours: Array, theirs: Array) -> Departure | None:
+    """The specification adds −inf to a masked score, and onnxruntime the lowest number, which the score may raise."""
+    if TensorType.of(ours) != TensorType.of(theirs) or ours.dtype.kind != "f":
+        return None
+    is_lowest = theirs <= np.finfo(theirs.dtype).min / 2
+    return Departure("masks scores with the lowest number", np.isneginf(ours) & is_lowest, position)
 
 
 def _in_rows_with_nan(op_type: str, attributes: Mapping[str, Any], x: Array, ours: Array) -> Array:

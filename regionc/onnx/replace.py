@@ -10,7 +10,7 @@ from regionc.onnx.analyse import Analysis, is_random
 from regionc.onnx.calls import Call, submodel
 from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode, dependencies
-from regionc.onnx.oracle import NodeByNode
+from regionc.onnx.oracle import NodeByNode, rounded_constants
 from regionc.onnx.partition import partition
 
 
@@ -32,6 +32,8 @@ def replace_nodes(imported: Graph, model: Model, analysis: Analysis) -> Partitio
     for name in imported.outputs:
         graph.output(name, builder.tensor(name))
     graph._oracles = imported._oracles
+    rounded = rounded_constants(analysis)
+    graph._rounded = frozenset(tensor._result.node for name, tensor in builder.tensors.items() if name in rounded)
     oracle = NodeByNode(model, analysis, graph, builder.tensors)
     graph._local_oracles, graph._call_oracle = oracle.oracles, oracle.within_call
 

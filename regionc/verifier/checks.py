@@ -18,6 +18,8 @@ from regionc.verifier.compare import Allowance, Results, compare
 from regionc.verifier.diagnose import diagnose
 from regionc.verifier.excerpts import simplified
 from regionc.verifier.given_calls import check_given_calls
+from regionc.verifier.given_constants import check_given_constants
+from regionc.verifier.given_terms import check_given_terms
 from regionc.verifier.graph_checks import check_calls, check_model, check_simplified
 from regionc.verifier.rasters import prove_rasters
 from regionc.verifier.reading import read_plan
@@ -77,7 +79,7 @@ class Checker:
         if not provable:
             groups.append(self._raster_steps())
         if not is_exact:
-            groups += [self._resampled(given, rng), self._on_special_values(given, rng)]
+            groups += [self._resampled(given, rng), self._on_special_values(given, rng), self._within_steps()]
         checks: list[Check] = []
         for group in groups:
             checks += group
@@ -152,6 +154,16 @@ class Checker:
             count += 1
         if count:
             yield self._agreed("on special values", count)
+
+    def _within_steps(self) -> Iterator[Check]:
+        reading = self._steps.reading
+        if reading.is_own:
+            return
+        if reading.original:
+            yield from check_given_constants(reading, reading.original)
+            yield from check_given_terms(reading, reading.original)
+        elif self._steps.own:
+            yield from check_given_terms(reading, self._steps.own.reading)
 
     def _agreed(self, where: str, count: int) -> Check:
         return Check(True, f"{self._executors} {where}", f"{count} of {count} samples agree")

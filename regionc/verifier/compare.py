@@ -15,6 +15,8 @@ _TOLERANCE = {"float16": 4e-3, "float32": 1e-4, "complex64": 1e-4, "float64": 1e
 """What another order of operations may change, as a share of an element's magnitude plus a typical one."""
 _OTHER_FLOATS = {1: 1e-1, 2: 1e-2}
 """The same for floats that NumPy lacks, such as bfloat16, by their bytes."""
+NEAR_MISS = 0.1
+"""A tensor whose largest error is below this share of its largest value is wrong, and not merely arranged otherwise."""
 _LEAST_PERCENTAGE, _GREATEST_PERCENTAGE = 1e-3, 10
 """The shares that read well as a percentage with one decimal."""
 

@@ -74,7 +74,8 @@ def _whole_model(
     except RegioncError as error:
         yield Check(None, f"the whole model in {oracle}", str(error))
         return
-    allowance = None if trial.is_exact else _model_allowance(trial)
+    is_exact = trial.is_exact and trial.graph._rounded.isdisjoint(needed_nodes(trial.graph))
+    allowance = None if is_exact else _model_allowance(trial)
     blame = [f"at fault: {oracle} or the import; the plan does what its graph means"]
     for backend, actual in outputs.items():
         title = f"{backend} executor against {oracle}"

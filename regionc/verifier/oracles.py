@@ -57,7 +57,9 @@ def _departure(expectation: Expectation, values: Mapping[Result, Array]) -> str:
     departure = expectation.departure()
     if departure is None:
         return ""
-    answers = [[np.ma.MaskedArray(first, departure.places), *rest] for first, *rest in expectation.answers]
+    answers = [list(answer) for answer in expectation.answers]
+    for answer in answers:
+        answer[departure.position] = np.ma.MaskedArray(answer[departure.position], departure.places)
     comparison = _compared(expectation._replace(answers=answers), values)
     return departure.reason if comparison and comparison.ok else ""
 

@@ -12,7 +12,8 @@ from regionc.graph.graph import Graph
 from regionc.graph.node import Result
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
-from regionc.ir.terms import Read
+from regionc.ir.steps import Step
+from regionc.ir.terms import Read, Scalar
 from regionc.ir.types import Array
 from regionc.passes.assemble import Built
 from regionc.passes.lowered import Held
@@ -35,6 +36,8 @@ class Reading(NamedTuple):
     """The result that each tensor should hold, and in what layout, where that is known."""
     edited: list[int] | None
     """The steps that are not as the compiler writes them. None if the plan's steps do not line up with its."""
+    original: "Reading | None" = None
+    """The compiler's plan that this one lines up with."""
 
     @property
     def is_own(self) -> bool:
@@ -77,9 +80,9 @@ def _lined_up(program: Program, own: Reading) -> Reading:
         for name, own_name in zip(step.writes, own_step.writes, strict=True)
         if own_name in own.holds
     }
-    contents = zip(_contents(program), _contents(own.program), strict=True)
-    edited = [number for number, (content, own_content) in enumerate(contents) if content != own_content]
-    return Reading(own.graph, program, holds | _flat(outputs_of(own.graph)), edited)
+    pairs = zip(contents(program), contents(own.program), strict=True)
+    edited = [number for number, (content, own_content) in enumerate(pairs) if content != own_content]
+    return Reading(own.graph, program, holds | _flat(outputs_of(own.graph)), edited, own)
 
 
 def _outline(program: Program) -> list[Hashable]:
@@ -92,19 +95,36 @@ def _outline(program: Program) -> list[Hashable]:
     return [(step.kind, *map(written, step.writes)) for step in program.steps]
 
 
-def _contents(program: Program) -> Iterator[object]:
-    """What each step does, with its tensors identified by their writers or their data."""
+def contents(program: Program, *, with_numbers: bool = True) -> Iterator[object]:
+    """What each step does, with its tensors identified by their writers or their data.
+
+    Without numbers, a constant is identified by its size, its dtype and its place among the step's reads.
+    """
     keys: dict[str, object] = {name: (name, program.tensors[name].layout) for name in program.inputs}
     keys |= {name: b.data.tobytes() for name, b in program.tensors.items() if b.data is not None}
 
     for number, step in enumerate(program.steps):
         keys |= {name: (number, k) for k, name in enumerate([*step.writes, *step.scratch])}
+        if not with_numbers:
+            keys |= _constants_by_place(step, program)
         bindings = [(name, keys[tensor], shape) for name, tensor, shape in step.bindings]
-        stages = [(stage.tiles, [_nest_content(nest, keys) for nest in stage.nests]) for stage in step.stages]
+        stages = [
+            (stage.tiles, [_nest_content(nest, keys, with_numbers=with_numbers) for nest in stage.nests])
+            for stage in step.stages
+        ]
         yield step.settings, bindings, stages
 
 
-def _nest_content(nest: Nest[str], keys: Mapping[str, object]) -> object:
+def _constants_by_place(step: Step, program: Program) -> dict[str, object]:
+    buffers = {name: program.tensors[name] for name in step.reads}
+    return {
+        name: (place, buffer.type.size, dtype_name(buffer.type.dtype))
+        for place, (name, buffer) in enumerate(buffers.items())
+        if buffer.data is not None
+    }
+
+
+def _nest_content(nest: Nest[str], keys: Mapping[str, object], *, with_numbers: bool) -> object:
     if nest.is_region:  # a plan file gives it three axes at least
         nest = nest.over(nest.box.squeezed())
     terms: list[object] = []
@@ -112,6 +132,8 @@ def _nest_content(nest: Nest[str], keys: Mapping[str, object]) -> object:
         dtype = dtype_name(term.dtype)
         if isinstance(term, Read):
             terms.append((dtype, keys[term.buffer], nest.address(term), term.indices))
+        elif isinstance(term, Scalar) and not with_numbers:
+            terms.append(dtype)
         else:
             _, *fields = term  # every term starts with its dtype
             terms.append((dtype, *fields))

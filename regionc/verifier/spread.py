@@ -1,6 +1,6 @@
 """How far rounding can move a graph's outputs, found by running its meanings again with other right answers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
 from operator import attrgetter
 
@@ -58,7 +58,7 @@ def jitter_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results) -
     rng = np.random.default_rng(0)
     for _ in range(_JITTERS):
         jittered = {name: _jittered(array, rng) for name, array in inputs.items()}
-        if moved := distances(graph, jittered, expected, partial(_jittering, rng)):
+        if moved := distances(graph, jittered, expected, partial(_jittering, rng, graph._rounded)):
             yield {name: _JITTER_MARGIN * by.max(initial=0, where=np.isfinite(by)) for name, by in moved.items()}
 
 
@@ -73,9 +73,13 @@ def distances(graph: Graph, inputs: Mapping[str, Array], expected: Results, eval
     return {name: distance(array, outputs[name]) for name, array in expected.items()}
 
 
-def _jittering(rng: np.random.Generator, node: Node, operands: list[Array]) -> tuple[Array, ...]:
+def _jittering(
+    rng: np.random.Generator, rounded: Container[Node], node: Node, operands: list[Array]
+) -> tuple[Array, ...]:
     results = evaluate_node(node, operands)
-    return results if node.op.moves_only else tuple(_jittered(result, rng) for result in results)
+    if node.op.moves_only and node not in rounded:
+        return results
+    return tuple(_jittered(result, rng) for result in results)
 
 
 def _jittered(array: Array, rng: np.random.Generator) -> Array:

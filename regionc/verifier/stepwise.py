@@ -14,7 +14,7 @@ from regionc.ir.types import Array
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build
 from regionc.runtime.executable import Executable
-from regionc.verifier.compare import Allowance, Comparison, Errors, Results, compare, measure
+from regionc.verifier.compare import NEAR_MISS, Allowance, Comparison, Errors, Results, compare, measure
 from regionc.verifier.excerpts import Segment, input_values
 from regionc.verifier.layouts import arranged, restored
 from regionc.verifier.reading import MISCOMPILED, Reading, read_built
@@ -23,8 +23,6 @@ from regionc.verifier.trials import NO_VERDICT, Trial
 
 _FEW_EXCUSED = 0.1
 """Where a greater share of a tensor's elements is excused, the comparison says little."""
-_NEAR_MISS = 0.1
-"""A tensor whose largest error is below this share of its largest value is wrong, and not merely arranged otherwise."""
 
 
 class StepResult(NamedTuple):
@@ -168,7 +166,7 @@ class StepChecker:
             name, comparison = result.tensor, result.comparison
             if result.actual is None or not comparison.ok:
                 detail = comparison.detail if name in outputs else f"{comparison.detail}; outputs: {overall.size}"
-                return Outcome(False, detail, outputs, is_near_miss=0 < comparison.errors.share < _NEAR_MISS)
+                return Outcome(False, detail, outputs, is_near_miss=0 < comparison.errors.share < NEAR_MISS)
             within = within.join(comparison.errors)
             if comparison.errors.excused_share > _FEW_EXCUSED:
                 sensitive.append(result.step)
@@ -192,8 +190,10 @@ class StepChecker:
 
     def _as_a_whole(self, trial: Trial, outputs: Results, backend: str, by_step: Outcome) -> Outcome:
         """Someone's plan may take another route. Its outputs must then be right with next to nothing excused."""
+        if by_step.is_near_miss:
+            return by_step
         errors = _errors(trial, outputs)
-        if not by_step.is_near_miss and all(each.excused_share <= _FEW_EXCUSED for each in errors):
+        if all(each.excused_share <= _FEW_EXCUSED for each in errors):
             is_foreign = self.reading.edited is None
             allowances = {name: trial.allowance(name, is_foreign=is_foreign, is_edited=True) for name in outputs}
             if all(compare({name: trial.expected[name]}, outputs, allowed).ok for name, allowed in allowances.items()):

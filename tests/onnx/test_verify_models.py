@@ -138,7 +138,7 @@ MODEL = """g (float[1, 4, 6, 6] x, int64[3] i) => (float[?, ?, ?, ?] y)
 
 
 FAINT = {
-    "inside a call": ("a = MatMul(x, w)  b = Sigmoid(a)  c = Mul(b, tiny)  d = Add(c, x)  y = Softmax(d)", "b"),
+    "inside a step": ("a = MatMul(x, w)  b = Sigmoid(a)  c = Mul(b, tiny)  d = Add(c, x)  y = Softmax(d)", "b"),
     "in a stored tensor": (
         "a = MatMul(x, w)  t = Transpose(a)  b = MatMul(t, tiny_w)  d = Add(b, x)  y = Softmax(d)",
         "t",
@@ -146,15 +146,69 @@ FAINT = {
 }
 
 
+@pytest.mark.parametrize("product", ["MatMul", "com.microsoft.FusedMatMul"], ids=["lowered", "in a call"])
 @pytest.mark.parametrize("place", FAINT)
-def test_an_error_of_one_percent_is_found_in_a_plan_though_it_hardly_reaches_the_outputs(place):
+def test_an_error_of_one_percent_is_found_in_a_plan_though_it_hardly_reaches_the_outputs(place, product):
     text, name = FAINT[place]
-    text = text.replace("MatMul", "com.microsoft.FusedMatMul")
+    text = text.replace("MatMul", product)
     weights = {"w": noise(8, 8), "tiny": np.array(1e-5, "f4"), "tiny_w": noise(8, 8) * np.float32(1e-6)}
     proto = with_weights(f"g (float[8, 8] x) => (float[8, 8] y) {{ {text} }}", **weights)
     graph = rc.from_onnx(proto)
     assert rc.verify(graph, rc.compile(graph, limits=rc.Limits(size=3)), backend="numpy")
     assert finds_error(proto, graph, name) == (True, True)
+
+
+COPIES_OF_FOLDED = {
+    "joined": "t = Tanh(c)  y = Concat<axis = 0>(x, t)",
+    "moved, then joined": "t = Tanh(c)  u = Concat<axis = 0>(t, c)  y = Concat<axis = 0>(x, u)",
+    "alone": "y = Tanh(c)",
+    "amplified": "t = Tanh(c)  big = Constant<value_float = 1e4>()  s = Add(t, x)  m = Mul(s, big)  y = Sin(m)",
+}
+
+
+def with_folded(body):
+    return rc.from_onnx(with_weights(f"g (float[50] x) => (float[?] y) {{ {body} }}", c=noise(50)))
+
+
+@pytest.mark.parametrize("name", COPIES_OF_FOLDED)
+def test_onnxruntime_may_round_a_folded_constant_otherwise(name):
+    report = rc.verify(with_folded(COPIES_OF_FOLDED[name]), None, {"x": np.zeros(50, "f4")}, backend="numpy")
+    assert report.ok, report
+
+
+@pytest.mark.parametrize(("op", "factor"), [("Tanh", 1.01), ("Identity", 1 + 2**-22)])
+def test_a_folded_constant_excuses_no_error_and_a_copied_one_no_rounding(op, factor):
+    graph = with_folded(f"t = {op}(c)  y = Concat<axis = 0>(x, t)")
+    right = graph._oracles["onnxruntime"]
+    graph._oracles["onnxruntime"] = lambda inputs: {"y": right(inputs)["y"] * np.float32(factor)}
+    assert "FAILED  numpy executor against onnxruntime" in str(rc.verify(graph, backend="numpy"))
+
+
+def masked_attention(type, is_causal):
+    x = f"{type}[1, 2, 4, 8]"
+    text = f"""g ({x} q, {x} k, {x} v, bool[4, 4] mask) => ({x} y, {type}[1, 2, 4, 4] scores) {{
+        y, "", "", scores = Attention<is_causal = {is_causal}, qk_matmul_output_mode = 2>(q, k, v, mask) }}"""
+    return rc.from_onnx(model(text, 23))
+
+
+@pytest.mark.parametrize(("type", "is_causal"), [("float", 0), ("float", 1), ("float16", 0)])
+def test_scores_that_onnxruntime_masks_with_the_lowest_number_are_no_failure(type, is_causal):
+    mask = np.tri(4, k=-1, dtype=bool)  # its first row masks every key
+    report = rc.verify(masked_attention(type, is_causal), None, {"mask": mask}, backend="numpy")
+    assert report.ok, report
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_the_other_scores_and_results_are_still_compared(position, monkeypatch):
+    run = oracle._run
+
+    def spoilt(*arguments):
+        (answer,) = run(*arguments)
+        answer[position] = answer[position] * np.float32(0.99)
+        return [answer]
+
+    monkeypatch.setattr(oracle, "_run", spoilt)
+    assert blamed(masked_attention("float", 0), backend="numpy")[:2] == ("Attention_0", IMPORT)
 
 
 def attribute_read_as(name, value):

@@ -166,7 +166,8 @@ def test_an_edit_that_shows_only_on_large_integers_is_found(dtype):
 
 def test_an_edit_that_shows_only_on_large_floats_is_found_even_with_no_samples_to_spare(monkeypatch):
     monkeypatch.setattr("regionc.verifier.checks._OTHER_WORK", 0)
-    right, wrong, beyond = (graph_of(lambda x, n=n: np.minimum(x, n), noise(50)) for n in (1e30, 6e4, 2e30))
+    right, wrong = (graph_of(lambda x, n=n: np.minimum(x, n), noise(50)) for n in (1e30, 6e4))
+    beyond = graph_of(lambda x: np.minimum(x, 1e30).clip(-1e30), noise(50))
     assert "first wrong op: minimum_0" in str(rc.verify(right, rc.compile(wrong)))
     assert "not as regionc writes it, and only compared: step 0" in str(rc.verify(right, rc.compile(beyond)))
 
