@@ -85,6 +85,8 @@ class Cycles:
     load: float = 1 / 2
     exposed_load: float = 1 / 16
     """A load in a contraction's inner loop, and how much of it the arithmetic does not hide."""
+    cached_byte: float = 1 / 32
+    """Fetching a byte from the second-level cache."""
     latency: float = 4
     """From one multiply-add to the next on the same sum."""
     repacked: float = 12

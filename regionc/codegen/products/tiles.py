@@ -54,8 +54,9 @@ def choose_tile(extents: Extents, itemsize: int, target: Target) -> Tile:
 def step_cycles(tile: Tile, extents: Extents, target: Target) -> float:
     """What one step along the reduced axes takes, over all the tiles."""
     cycles, sums = target.cycles, tile.rows * tile.vectors
+    panel_load = target.vectors.move_bytes * cycles.cached_byte
     loads = tile.vectors + (sums if extents.is_lanewise else tile.rows)
-    busiest = max(sums * cycles.term, loads * cycles.load, cycles.latency)
+    busiest = max(sums * cycles.term, loads * cycles.load, tile.vectors * panel_load, cycles.latency)
     # Loads are never quite hidden, least of all the panel's, which come from the second-level cache.
     exposed = cycles.exposed_load * (loads + tile.vectors)
     if extents.is_lanewise:  # it is bound by memory, and starts a stream in each row
