@@ -25,6 +25,7 @@ import regionc as rc
 from regionc.codegen.c.file import emit_c
 from regionc.codegen.cuda.launches import Source
 from regionc.codegen.cuda.memory import Memory
+from regionc.codegen.llvm import compiled
 from regionc.codegen.llvm.machine import Machine, host
 from regionc.ir.target import Target
 from regionc.runtime.native import executor
@@ -87,11 +88,11 @@ def digest(text):
 
 
 def llvm_of(program, machine):
-    """The module that the native executor would compile, with the reference caches."""
-    with mock.patch.object(executor, "Code") as code:
+    """The modules that the native executor would compile, with the reference caches."""
+    with mock.patch.object(compiled, "Code") as code:
         code.return_value.address.return_value = 0
         executor.NativeExecutor(program, machine, Target(machine.vectors))
-    return str(code.call_args.args[0]) if code.called else ""
+    return "".join(str(call.args[0]) for call in code.call_args_list)
 
 
 def texts_of(plan, *, with_code):

@@ -10,7 +10,7 @@ import pytest
 from llvmlite import ir
 
 import regionc as rc
-from regionc.codegen.llvm import library
+from regionc.codegen.llvm import compiled, library
 from regionc.codegen.llvm.machine import Code, Machine, host
 from regionc.codegen.llvm.operations import call
 from regionc.errors import UnavailableError
@@ -60,7 +60,7 @@ def test_machine_code_calls_nothing_but_its_imports(name, monkeypatch):
             return 0
 
     add_runtime(modules[0], machine)
-    monkeypatch.setattr(executor, "Code", Kept)
+    monkeypatch.setattr(compiled, "Code", Kept)
     monkeypatch.setattr(library, "_address", lambda name: 0)
     dtypes = ["f4", "f8", "u8", *(["f2"] if machine.converts_float16 else [])]
     graph = graph_of(everything, *(noise(4, dtype=dtype) for dtype in dtypes))

@@ -11,8 +11,9 @@ from regionc.codegen.contractions import Contractions
 from regionc.codegen.cpu.families import Family, Member, shared, shared_settings
 from regionc.codegen.cpu.sharing import Shareable, share
 from regionc.codegen.form.kernel import Kernel
-from regionc.codegen.llvm.machine import Code, Machine, host, host_target
-from regionc.codegen.llvm.render import SCRATCH_SLOT, render
+from regionc.codegen.llvm.compiled import CompiledKernels
+from regionc.codegen.llvm.machine import Machine, host, host_target
+from regionc.codegen.llvm.render import SCRATCH_SLOT
 from regionc.codegen.patterns import Pattern
 from regionc.codegen.products.kernel import multiplying
 from regionc.codegen.products.microkernel import Microkernel, Multiplication
@@ -109,9 +110,8 @@ class NativeExecutor:
         kernels.update((microkernel, multiplying(microkernel, self._target)) for microkernel in microkernels)
         self._private_start = max((sum(kernel.scratch) for kernel in kernels.values()), default=0)
         self._scratch_bytes = self._private_start + self._workspace.private_bytes
-        if kernels:
-            self._code = Code(render(list(kernels.values()), machine), machine)
-            self._kernels.update((key, self._code.address(f"k{k}")) for k, key in enumerate(kernels))
+        self._code = CompiledKernels(list(kernels.values()), machine)
+        self._kernels.update(zip(kernels, self._code.addresses, strict=True))
 
     def _job(self, phases: list[list[Task]]) -> Job:
         return Job(list(map(self._phase, phases)), self._flag + ALIGNMENT, self._scratch_bytes, self._target)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
+from regionc.codegen.llvm import compiled
 from regionc.codegen.llvm.machine import Machine, assembly, host
 from regionc.render import blend_splats, rasterize, setup_splats, texture, texture_grad
 from regionc.runtime.native import executor
@@ -40,7 +41,7 @@ def test_a_scene_compiles_to_vector_code_for_aarch64(monkeypatch):
         def address(self, function):
             return 0
 
-    monkeypatch.setattr(executor, "Code", Listing)
+    monkeypatch.setattr(compiled, "Code", Listing)
     executor.NativeExecutor(rc.compile(graph_of(scene, *OPERANDS))._program, arm)
-    assert ".4s" in listings[0]
-    assert ".2d" in listings[0]
+    assert ".4s" in "".join(listings)
+    assert ".2d" in "".join(listings)
