@@ -196,7 +196,9 @@ def _places(arrays: Mapping[str, Array]) -> Hashable:
 
 
 def _conflicts(inferred: Sequence[int | str | None], shape: Sequence[int]) -> bool:
-    return any(isinstance(guess, int) and guess != n for guess, n in zip(inferred, shape, strict=False))
+    if len(inferred) != len(shape):
+        return bool(inferred)  # an unknown rank is given as no axes
+    return any(isinstance(guess, int) and guess != n for guess, n in zip(inferred, shape, strict=True))
 
 
 def _copy_out(value: Any) -> Array:

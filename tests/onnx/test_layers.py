@@ -66,6 +66,13 @@ def test_a_transposed_convolution_is_cropped_as_in_onnxruntime(given, auto_pad, 
     assert_close(in_regionc(proto, feed)[0], in_onnxruntime(proto, feed)[0])
 
 
+def test_a_call_gives_a_result_whose_rank_onnx_infers_wrongly():
+    """Its inference stops at an axis whose `output_shape` is shorter than the input."""
+    proto, feed = Sample([noise(2, 3, 8), noise(3, 3, 1, seed=1)], {"output_shape": [6]}).model("ConvTranspose", 11)
+    (y,) = rc.compile(rc.from_onnx(proto, lower="movement")).run(feed).values()
+    assert_close(y, np.einsum("nci,cok->noi", *feed.values())[..., 1:7])
+
+
 @pytest.mark.parametrize(
     ("op", "function"),
     [
