@@ -40,7 +40,9 @@ def sum_of_products(loops: Loops, left: Factor, right: Factor) -> Expr:
     if 0 in summed:
         return loops.constant(0, dtype)
     if prod(summed) <= WRITTEN_OUT:
-        products = (_at(loops, left, point) * _at(loops, right, point) for point in np.ndindex(summed))
+        products = [_at(loops, left, point) * _at(loops, right, point) for point in np.ndindex(summed)]
+        if summed and dtype.kind == "f":  # as in NumPy, the sum starts at 0, and so is never −0
+            products.insert(0, loops.constant(0, dtype))
         return reduce(Expr.__add__, products)
     x, y = loops.read(*left), loops.read(*right)
     return (x * y).reduce("sum") if dtype == BOOL else x.contract(y)

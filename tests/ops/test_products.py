@@ -233,3 +233,11 @@ def test_a_saved_plan_keeps_its_contractions(tmp_path):
 def test_what_does_not_fit_is_refused(function, message):
     with pytest.raises(rc.RegioncError, match=message):
         graph_of(function, noise(2, 3))
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("depth", [1, 2, 4, 5])
+def test_a_sum_of_negative_zeros_is_positive(backend, depth):
+    origin, turn = np.zeros((3, depth), "f4"), np.full((depth, 2), -0.5, "f4")
+    angles = rc.jit(lambda a, b: np.arctan2(0, a @ b), backend=backend)(origin, turn)
+    assert angles.tolist() == [[0, 0]] * 3
