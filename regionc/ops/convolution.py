@@ -33,6 +33,8 @@ from regionc.ops.products import (
 from regionc.ops.sliding import Slide, padding_of, per_axis, slides, tap_count
 from regionc.regions.box import Affine, dense_strides
 
+MAX_PHASES = 1 << 14
+"""Of a transposed convolution, which takes a nest for each."""
 _LONG_ROW = 16
 
 
@@ -186,6 +188,8 @@ class ConvTranspose(_Convolution):
             )
         if inputs % self.groups:
             raise ShapeError(f"{self.groups} groups do not divide the {inputs} input channels")
+        if prod(min(slide.stride, slide.extent) for slide in self.window) > MAX_PHASES:
+            raise ShapeError(f"the product of the strides is above the limit of {MAX_PHASES:,}")
         return self._result(x, [slide.extent for slide in self.window], outputs * self.groups)
 
     def geometry(self, x: Value, weight: Value) -> Value:

@@ -150,3 +150,15 @@ def test_short_columns_are_joined_only_where_the_result_has_them_side_by_side():
 
         assert len(phases(product, a, b)) == phase_count
         check(product, a, b, same=assert_equal)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 11])
+def test_a_large_matrix_that_meets_few_rows_is_read_in_the_order_of_memory(rows):
+    def layer(a, b, bias):
+        return np.maximum(a @ b + bias, 0)
+
+    operands = whole_numbers(rows, 603), whole_numbers(603, 1501, seed=1), whole_numbers(1501, seed=2)
+    (product,) = multiplications(layer, *operands)
+    assert product.microkernel.along_rows[-1]
+    assert product.settings.runs == 76
+    check(layer, *operands, same=assert_equal)

@@ -163,3 +163,8 @@ def test_a_transposed_convolution_multiplies_no_inserted_zero():
 def test_what_does_not_fit_is_refused(op, weight, options, message):
     with pytest.raises(rc.RegioncError, match=message):
         op(noise(1, 4, 7), noise(*weight), **options)
+
+
+def test_too_many_phases_are_refused():
+    with pytest.raises(rc.RegioncError, match="limit of 16,384"):
+        conv_transpose(noise(1, 2, 4, 4), noise(2, 1, 3, 3), strides=10**6)

@@ -24,6 +24,8 @@ _MIN_BLOCK_ROWS = 96
 _CACHED_BLOCK_TILES = 8
 _MAX_DEPTH = 1024
 """At most this many products are added one after another."""
+_SWEPT_DEPTH = 8
+"""So many rows of a matrix stream from memory side by side."""
 _MAX_TABLE_ROWS = 1 << 15
 _UNITS_A_THREAD = 4
 _MOSTLY = 4
@@ -39,6 +41,8 @@ class Blocks(NamedTuple):
     """Each operand's stride within a run."""
     is_packed: bool
     """Whether the panels have been."""
+    sweeps: bool
+    """Whether the table of rows goes through the panels too."""
 
 
 def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed: bool) -> Blocks:
@@ -50,8 +54,14 @@ def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed
     batch = roles.outer[: len(roles.outer) - len(roles.beside)]
     outer = _crossed([_offsets(batch, width), slabs])
     panels = _crossed([_offsets(roles.beside, width), _panels(roles, is_packed)])
+    deepest = block_depth(roles.tile, roles.product.itemsize, target)
+    if sweeps := not is_packed and roles.sweeps_panels(target):
+        rows, tiles, panels = _crossed([panels, rows]), tiles * len(panels), _offsets([], width)
+        deepest = min(deepest, max(_SWEPT_DEPTH, -(-points(roles.depth) // _MAX_DEPTH)))
+        block_tiles = _swept_tiles(roles, tiles, len(outer), target)
+    else:
+        block_tiles = _block_tiles(roles, tiles, len(outer) * len(panels), target, is_packed=is_packed)
 
-    block_tiles = _block_tiles(roles, tiles, len(outer) * len(panels), target, is_packed=is_packed)
     first = np.arange(0, tiles, block_tiles)
     blocks = np.column_stack([np.zeros((len(first), width), np.int64), first * roles.tile.rows, tiles - first])
     blocks[:, -1].clip(max=block_tiles, out=blocks[:, -1])
@@ -61,11 +71,10 @@ def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed
     inner = [panels, blocks] if is_mostly_panels else [blocks, panels]
 
     *taps, run = _joined(roles.depth)
-    deepest = block_depth(roles.tile, roles.product.itemsize, target)
     runs = _runs(taps, run, deepest)
     runs_a_block = _evenly(len(runs), deepest // int(runs[0, -1]))
     steps = run.strides[ROWS], run.strides[PANEL]
-    return Blocks(_crossed([outer, *inner]), rows.T.copy(), runs, runs_a_block, block_tiles, steps, is_packed)
+    return Blocks(_crossed([outer, *inner]), rows.T.copy(), runs, runs_a_block, block_tiles, steps, is_packed, sweeps)
 
 
 def block_depth(tile: Tile, itemsize: int, target: Target) -> int:
@@ -85,6 +94,12 @@ def _block_tiles(roles: Roles, tiles: int, others: int, target: Target, *, is_pa
         most = min(max(room // row, _MIN_BLOCK_ROWS), MAX_BLOCK_ROWS) // roles.tile.rows
     blocks = -(-_UNITS_A_THREAD * target.threads // others)
     return _evenly(tiles, min(most, -(-tiles // blocks)))
+
+
+def _swept_tiles(roles: Roles, tiles: int, others: int, target: Target) -> int:
+    """Each unit reads stretches as long as its sums, which wait in scratch, allow."""
+    blocks = -(-target.threads // others)
+    return _evenly(tiles, min(MAX_BLOCK_ROWS // roles.tile.rows, -(-tiles // blocks)))
 
 
 def _evenly(length: int, most: int) -> int:

@@ -122,7 +122,8 @@ class _Writer:
         zero = b.constant(np.zeros(tile.lanes, self._dtype))
         sums = [[b.variable(zero) for _ in range(tile.vectors)] for _ in range(tile.rows)]
         rows = [self._in_row(ROWS, starts[ROWS], first_row, k) for k in range(tile.rows)]
-        panel, (_, block, first_length) = starts[PANEL], self._entry(self._runs, first_run, 3)
+        panel = self._in_row(PANEL, starts[PANEL], first_row)
+        _, block, first_length = self._entry(self._runs, first_run, 3)
         start = rows[0].where(self._setting("streams_rows").ne(0), panel + block)
         ahead = b.variable((start + self._setting("ahead") + number * self._setting("ahead_a_tile")).var)
         if self._micro.has_runs:

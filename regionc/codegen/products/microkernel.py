@@ -80,7 +80,8 @@ def multiplication_of(
     """`are_private` tells of each address whether it is in a thread's scratch, and so in the cache."""
     pitch, (row_step, panel_step) = roles.tile.pitch, blocks.steps
     along_columns = (*roles.columns.strides[:PANEL], 1)
-    along_rows = tuple(any(axis.strides[slot] for axis in roles.rows) for slot in range(len(along_columns)))
+    tabled = [*roles.rows, *roles.beside, roles.columns] if blocks.sweeps else roles.rows
+    along_rows = tuple(any(axis.strides[slot] for axis in tabled) for slot in range(len(along_columns)))
     blockwise = [slot for slot in range(len(along_columns) + ROWS) if along_rows[slot] and along_columns[slot]]
     copies_panel = not blocks.is_packed and roles.copies_panels(target)
     stream = _stream(roles, blocks, are_private, target)
@@ -105,6 +106,8 @@ def _stream(roles: Roles, blocks: Blocks, are_private: Sequence[bool], target: T
     tile, itemsize = roles.tile, roles.product.itemsize
     depth = blocks.runs_a_block * int(blocks.runs[0, -1])
     line, panel_step = target.caches.line // itemsize, blocks.steps[1]
+    if blocks.sweeps:  # the processor sees those streams itself
+        return _Stream()
     if not are_private[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
         share = -(-tile.pitch // blocks.block_tiles)
         lines = ceil_power_of_two(-(-share // line))

@@ -92,11 +92,20 @@ class Roles(NamedTuple):
         """Whether the kernel itself copies each block of a panel to scratch, as only one block of rows will read it."""
         return self._is_spread(target) and self.elements(PANEL) <= self.span(PANEL) and not self.packs_panels(target)
 
+    def sweeps_panels(self, target: Target) -> bool:
+        """Whether a unit takes a few steps of many panels at a time. A matrix that is read once then streams."""
+        is_long = self.panels > _FEW_READS and self._panel_reach > target.caches.l2
+        return is_long and self.row_tiles <= _FEW_READS and not self.packs_panels(target)
+
+    @property
+    def _panel_reach(self) -> int:
+        """In bytes."""
+        return sum(axis.length * abs(axis.strides[PANEL]) for axis in self.depth) * self.product.itemsize
+
     def _is_spread(self, target: Target) -> bool:
         """Whether a panel that is read again and again would cross many pages, or crowd into a few cache sets."""
-        reach = sum(axis.length * abs(axis.strides[PANEL]) for axis in self.depth) * self.product.itemsize
         is_part = self.panels * points(self.beside) > 1
-        return is_part and self.row_tiles > _FEW_READS and reach > 2 * target.caches.l1
+        return is_part and self.row_tiles > _FEW_READS and self._panel_reach > 2 * target.caches.l1
 
     def packs_rows(self, target: Target) -> bool:
         """Rows are slow to read if each step along the depth, or each short run of steps, takes them far away."""

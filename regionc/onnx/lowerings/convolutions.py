@@ -1,5 +1,6 @@
 """ONNX's Conv and ConvTranspose."""
 
+from math import prod
 from typing import Any
 
 from regionc import ops
@@ -7,6 +8,7 @@ from regionc.errors import ShapeError
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.windows import padding_of, per_axis
+from regionc.ops.convolution import MAX_PHASES
 
 
 def _spatial_axes(site: Site, x: Tensor, weight: Tensor) -> int:
@@ -44,6 +46,8 @@ def conv_transpose(site: Site) -> Any:
     x, weight, *bias = site.all_widened()
     axes = _spatial_axes(site, x, weight)
     strides, dilations = per_axis(site, "strides", 1, axes), per_axis(site, "dilations", 1, axes)
+    if prod(strides) > MAX_PHASES:
+        raise NotLoweredError(f"the product of its strides is above {MAX_PHASES:,}")
     output_padding = per_axis(site, "output_padding", 0, axes)
     uncropped = [
         (x.shape[2 + k] - 1) * strides[k] + (weight.shape[2 + k] - 1) * dilations[k] + 1 + output_padding[k]
