@@ -20,6 +20,10 @@ class TraceError(RegioncError, TypeError):
     """Python code asked a Tensor for something that a graph cannot express."""
 
 
+class NoDataError(TraceError):
+    """It was asked for its data, as NumPy does in the calls that it does not dispatch."""
+
+
 class RangeError(RegioncError, IndexError):
     """An index that came with the data is out of range."""
 

@@ -25,6 +25,13 @@ def backwards(x):
     return rc.ops.raster([rc.Region(x, (1, 5, 7), rc.View(34, (0, -7, -1)), rc.View(1, (0, 8, 1)))], (5, 8))
 
 
+def framed(x, view=lambda y: y):
+    y = np.zeros_like(x)
+    result = view(y)
+    y[1:-1, 1:-1] = x[:-2, 2:]
+    return result
+
+
 def drawn(positions, colours):
     return rc.render.rasterize(positions, iota(3, 3), (9, 11), [colours])
 
@@ -45,6 +52,8 @@ SAMPLES = {
     "take": (lambda x: x[[3, 0, 0, 4]], X),
     "gather": (lambda x, i: x[i], X, iota(4)),
     "raster": (backwards, X),
+    "assign": (framed, X),
+    "view": (lambda x: framed(x, lambda y: y[::2].T), X),
     "tanh": (np.tanh, X),
     "cast": (lambda x: x.astype("f2"), X),
     "where": (lambda x, y: np.where(y, x, 2), X, noise(5, 7, dtype="bool")),

@@ -83,6 +83,29 @@ def check(function, *arrays, expected=None, same=assert_same_bits, **options):
     return plan
 
 
+def check_in_place(function, *arrays, same=assert_same_bits):
+    """As `check`, but under jit and on copies of the arrays, which are compared too. Gives the jitted function."""
+
+    def effects(run):
+        arguments = [array.copy("K") for array in arrays]
+        with np.errstate(all="ignore"):
+            returned = run(*arguments)
+        results = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
+        return [*map(np.asarray, results), *arguments]
+
+    for backend in BACKENDS:
+        jitted = rc.jit(function, backend=backend)
+        for actual, expected in zip(effects(jitted), effects(function), strict=True):
+            same(actual, expected)
+    return jitted
+
+
+def program(text):
+    """A function of x and y, from statements."""
+    exec(f"def program(x, y):\n    {text}", names := {"np": np, "__name__": "program"})
+    return names["program"]
+
+
 def points(box):
     """The values of a box's forms at each of its points, by enumeration."""
     return [

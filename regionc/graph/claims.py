@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import attrs
@@ -67,6 +68,8 @@ class Claim(NamedTuple):
     kwargs: Mapping[str, Any]
     operands: tuple[Result, ...]
     results: tuple[Result, ...]
+    is_of_a_write: bool = False
+    """It may then matter to the outputs through a base, though they need none of its results."""
 
     @property
     def needs(self) -> set[Result]:
@@ -80,7 +83,7 @@ class Claim(NamedTuple):
 
         args, kwargs = _mapped(leaf_moved, self.args), _mapped(leaf_moved, self.kwargs)
         operands, results = (tuple(new[result] for result in side) for side in (self.operands, self.results))
-        return Claim(self.name, self.meaning, args, kwargs, operands, results)
+        return self._replace(args=args, kwargs=kwargs, operands=operands, results=results)
 
     def expectations(self, values: Mapping[Result, Array]) -> Iterator[Expectation]:
         name = self.results[0].node.name
@@ -107,6 +110,10 @@ class Claim(NamedTuple):
         return list(map(np.asanyarray, _leaves(returned)))
 
 
+def is_inside_a_call() -> bool:
+    return _is_inside_a_call.get()
+
+
 @contextmanager
 def unrecorded() -> Iterator[None]:
     token = _is_inside_a_call.set(True)
@@ -127,6 +134,24 @@ def claimed(name: str, meaning: Callable[..., Any] | None, call: Callable[[], An
         results = tuple(tensor._result for tensor in tensors)
         tensors[0]._graph._claims.append(_claim(name, meaning, tuple(args), dict(kwargs), results))
     return returned
+
+
+def claimed_write(name: str, function: Callable[..., Any], call: Callable[[], Any], args: Any, kwargs: Any) -> None:
+    """Make a call that changes its first argument, and record that it does to it what `function` does to an array."""
+    if _is_inside_a_call.get():
+        call()
+        return
+    claim = _claim(name, partial(_changed_copy, function), tuple(args), dict(kwargs), ())
+    with unrecorded():
+        call()
+    target = args[0]
+    if target._result != claim.operands[0]:
+        target._graph._claims.append(claim._replace(results=(target._result,), is_of_a_write=True))
+
+
+def _changed_copy(function: Callable[..., Any], target: Array, *args: Any, **kwargs: Any) -> Array:
+    function(copy := np.array(target), *args, **kwargs)
+    return copy
 
 
 def _claim(name: str, meaning: Callable[..., Any], args: Any, kwargs: Any, results: tuple[Result, ...]) -> Claim:

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 
 import networkx as nx
 
+from regionc.errors import ShapeError
 from regionc.graph.claims import Claim
-from regionc.graph.node import Node
+from regionc.graph.node import Node, Result
+from regionc.graph.op import Op, each
+from regionc.ir.names import Names
 
 
 class Dag:
@@ -14,6 +17,30 @@ class Dag:
     def __init__(self) -> None:
         self._dag: nx.DiGraph[Node] = nx.DiGraph()
         self._claims: list[Claim] = []
+        self._names = Names()
+        self._scope = ""
+
+    def _node_for(self, op: Op, sources: tuple[Result, ...], name: str | None = None) -> Node:
+        """Run the op's shape computer."""
+        name = self._names.fresh(name) if (name := name or self._scope) else self._names.numbered(op.kind)
+        try:
+            for source in sources:
+                if not source.type.is_static:
+                    raise ShapeError(f"the shape of {source.node.name!r} depends on data")
+            types = each(op.shape(*(source.type for source in sources)))
+        except ShapeError as error:
+            given = ", ".join(str(source.type) for source in sources[:8])
+            raise ShapeError(f"{error} (node {name!r}, {op.kind} of {given})") from None
+        return Node(name, op, sources, types)
+
+    def _insert(self, node: Node) -> None:
+        self._dag.add_node(node)
+        self._dag.add_edges_from((operand.node, node) for operand in node.operands)
+
+    def _derive(self, op: Op, *sources: Result) -> Result:
+        """Add a node with one result."""
+        self._insert(node := self._node_for(op, sources))
+        return Result(node, 0)
 
     def _descends(self, node: Node, ancestors: Iterable[Node]) -> bool:
         return any(other in self._dag and nx.has_path(self._dag, other, node) for other in ancestors)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from regionc.errors import RegioncError, ShapeError, TraceError
-from regionc.graph.claims import claimed
+from regionc.graph.claims import claimed, claimed_write
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,9 +20,11 @@ class _Traced(NamedTuple):
     implementation: Callable[..., Any]
     signature: inspect.Signature
     meaning: Callable[..., Any] | None
+    writes: bool = False
 
 
 _TABLE: dict[Callable[..., Any], _Traced] = {}
+_OPERATORS: dict[Callable[..., Any], str] = {operator.getitem: "indexing", operator.setitem: "assignment"}
 _calling: ContextVar[bool] = ContextVar("calling", default=False)
 
 
@@ -40,20 +42,43 @@ def implements(*functions: Callable[..., Any], meaning: Callable[..., Any] | Non
     return register
 
 
-def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Trace one call of a NumPy function or an operator."""
+def writes(function: Callable[..., Any]) -> Callable[[F], F]:
+    """As `implements`, for a function that changes its first argument and returns nothing."""
+
+    def register(implementation: F) -> F:
+        _TABLE[function] = _Traced(implementation, inspect.signature(implementation), None, writes=True)
+        return implementation
+
+    return register
+
+
+def changes_first_argument(function: Callable[..., Any]) -> bool:
+    return function in _TABLE and _TABLE[function].writes
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    if function in _OPERATORS:
+        return _OPERATORS[function]
     ufunc = getattr(function, "__self__", None)
     name = f"{ufunc.__name__}.{function.__name__}" if isinstance(ufunc, np.ufunc) else function.__name__
-    name = "indexing" if function is operator.getitem else f"{getattr(function, '__module__', None) or 'numpy'}.{name}"
+    return f"{getattr(function, '__module__', None) or 'numpy'}.{name}"
+
+
+def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Trace one call of a NumPy function or an operator."""
+    name = name_of(function)
     if function not in _TABLE:
         raise TraceError(f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out")
-    implementation, signature, meaning = _TABLE[function]
+    implementation, signature, meaning, is_write = _TABLE[function]
     with called_as(name):
         try:
-            signature.bind(*args, **kwargs)
+            bound = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TraceError(f"{error}; the traced parameters are {', '.join(signature.parameters)}") from None
-        return claimed(name, meaning or function, partial(implementation, *args, **kwargs), args, kwargs)
+        trace = partial(implementation, *args, **kwargs)
+        if is_write:
+            return claimed_write(name, function, trace, args or bound.args, kwargs if args else bound.kwargs)
+        return claimed(name, meaning or function, trace, args, kwargs)
 
 
 @contextmanager

@@ -8,9 +8,12 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from regionc.errors import RegioncError
+from regionc.graph.aliasing import aliased
+from regionc.graph.calls import deciding
 from regionc.graph.claims import claimed
 from regionc.graph.dispatch import called_as
 from regionc.graph.graph import graph_of
+from regionc.graph.sharing import Sharing
 from regionc.graph.tensor import Tensor
 
 P = ParamSpec("P")
@@ -41,6 +44,8 @@ def operation(
 
         @wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> Any:
+            if (decider := deciding((*args, *kwargs.values()))) is not None:
+                return decider._takes_call(call, args, kwargs)
             with called_as(function.__name__.lstrip("_")):
                 try:
                     bound = signature.bind(*args, **kwargs)
@@ -63,7 +68,8 @@ def operation(
                     elif isinstance(value, np.ndarray):  # floats keep their precision
                         given[name] = list(value) if value.ndim == 1 and value.dtype.kind == "f" else value.tolist()
                 run = partial(function if traced else jitted(), *bound.args, **bound.kwargs)
-                return claimed(function.__name__.lstrip("_"), meaning if traced else None, run, (), defaults | given)
+                result = claimed(function.__name__.lstrip("_"), meaning if traced else None, run, (), defaults | given)
+                return aliased(result, Sharing.C_ORDER, ()) if traced else result
 
         return call
 

@@ -60,8 +60,7 @@ def is_torch_tensor(value: Any) -> bool:
 
 
 def warn_if_from_torch(graph: Dag, node: Node, method: str) -> None:
-    """For a method of Tensor to call, when torch's method of that name would give another result."""
-    inputs, caller = from_torch.get(), sys._getframe(2).f_globals.get("__name__", "")
+    inputs, caller = from_torch.get(), sys._getframe(3).f_globals.get("__name__", "")
     if inputs and caller.partition(".")[0] not in ("regionc", "numpy", "einops") and graph._descends(node, inputs):
         message = f"under jit, {method} has NumPy's meaning, and torch's differs: {_IN_TORCH[method]}"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)

@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.arguments import extents
+from regionc.graph.cell import Memory
 from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.dag import Dag
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
 from regionc.graph.node import Node, Result
-from regionc.graph.op import Constant, Input, Op, each
+from regionc.graph.op import Constant, Input, Op
 from regionc.graph.snapshots import snapshot
 from regionc.graph.tensor import Tensor
-from regionc.ir.names import Names
 from regionc.ir.types import Array, TensorType, movable_dtype, without_repeats
 
 Oracle: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
@@ -49,10 +49,10 @@ class Graph(Dag):
         register_with_einops()
         self._inputs: dict[str, Tensor] = {}
         self._outputs: dict[str, Tensor] = {}
-        self._names = Names()
-        self._scope = ""
-        # What NumPy would have changed in place, with the remedy. Nothing may read it afterwards.
-        self._overwritten: dict[Result, str] = {}
+        # The Tensors that the user holds for those. They may change, and the two above never do.
+        self._handles: dict[str, Tensor] = {}
+        # For each input that a run overwrites, the output that holds its new value.
+        self._changes: dict[str, str] = {}
         self._importer: Importer | None = None
         # For an imported model: gives what compares each of its nodes with another implementation.
         self._local_oracles: Callable[[], Iterable[LocalOracle]] = tuple
@@ -65,11 +65,11 @@ class Graph(Dag):
 
     @property
     def inputs(self) -> dict[str, Tensor]:
-        return dict(self._inputs)
+        return {name: self._handle(name, tensor) for name, tensor in self._inputs.items()}
 
     @property
     def outputs(self) -> dict[str, Tensor]:
-        return dict(self._outputs)
+        return {name: self._handle(name, tensor) for name, tensor in self._outputs.items()}
 
     def input(self, name: str, shape: int | Iterable[int], dtype: DTypeLike = "float32") -> Tensor:
         """Declare an input."""
@@ -90,10 +90,11 @@ class Graph(Dag):
         return tensor if stored.shape == data.shape else tensor._call(np.broadcast_to, data.shape)
 
     def output(self, name: str, tensor: Tensor | ArrayLike) -> None:
-        """Name a result."""
-        if not (isinstance(name, str) and self._inputs.get(name) is tensor):
+        """Name a result. Later writes to the Tensor do not reach it."""
+        if not (isinstance(name, str) and name in self._inputs and self._is_input(name, tensor)):
             self._check_name(name, "output")
-        self._outputs[name] = self._own(tensor)
+        self._handles[name] = tensor = self._own(tensor)
+        self._outputs[name] = Tensor(self, tensor._result)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -105,7 +106,19 @@ class Graph(Dag):
     def _declare(self, op: Input) -> Tensor:
         self._check_name(op.name, "input")
         (self._inputs[op.name],) = self._add(op, (), op.name)
-        return self._inputs[op.name]
+        memory = Memory(op.layout.strides if op.layout else None)
+        self._handles[op.name] = Tensor(self, self._inputs[op.name]._result, memory)
+        return self._handles[op.name]
+
+    def _is_input(self, name: str, tensor: Any) -> bool:
+        return isinstance(tensor, Tensor) and tensor._result == self._inputs[name]._result
+
+    def _handle(self, name: str, fixed: Tensor) -> Tensor:
+        """The user's own Tensor, unless that has changed since."""
+        handle = self._handles.get(name)
+        if handle is not None and handle._graph is self and handle._holds(fixed._result):
+            return handle
+        return Tensor(self, fixed._result)
 
     def _check_name(self, name: str, role: str) -> None:
         if not isinstance(name, str) or not name:
@@ -118,27 +131,15 @@ class Graph(Dag):
             return self.constant(operand)
         if operand._graph is not self:
             raise TraceError(f"{operand!r} belongs to another graph; a Tensor works only in the one that made it")
-        if operand._result in self._overwritten:
-            raise TraceError(f"{operand!r} was changed in place; {self._overwritten[operand._result]}")
         return operand
 
     def _add(self, op: Op, operands: Sequence[Any], name: str | None = None) -> tuple[Tensor, ...]:
         """Run the op's shape computer and append its node."""
         sources = tuple(self._own(operand)._result for operand in operands)
-        name = self._names.fresh(name) if (name := name or self._scope) else self._names.numbered(op.kind)
-        try:
-            for source in sources:
-                if not source.type.is_static:
-                    raise ShapeError(f"the shape of {source.node.name!r} depends on data")
-            types = each(op.shape(*(source.type for source in sources)))
-        except ShapeError as error:
-            given = ", ".join(str(source.type) for source in sources[:8])
-            raise ShapeError(f"{error} (node {name!r}, {op.kind} of {given})") from None
-        return self._append(Node(name, op, sources, types))
+        return self._append(self._node_for(op, sources, name))
 
     def _append(self, node: Node) -> tuple[Tensor, ...]:
-        self._dag.add_node(node)
-        self._dag.add_edges_from((operand.node, node) for operand in node.operands)
+        self._insert(node)
         return tuple(Tensor(self, Result(node, position)) for position in range(len(node.types)))
 
     @contextmanager
@@ -154,6 +155,7 @@ class Graph(Dag):
         """A graph with the same nodes, to which others can be added without changing this one."""
         other = copy(self)
         other._dag, other._names, other._claims = self._dag.copy(), self._names.copy(), list(self._claims)
+        other._handles, other._changes = {}, dict(self._changes)
         other._inputs = {name: Tensor(other, tensor._result) for name, tensor in self._inputs.items()}
         other._outputs = {name: Tensor(other, tensor._result) for name, tensor in self._outputs.items()}
         return other

@@ -34,3 +34,16 @@ class Node:
     op: Op
     operands: tuple[Result, ...] = attrs.field(repr=False)
     types: tuple[TensorType, ...]
+
+
+def are_alike(first: Result, second: Result) -> bool:
+    """Whether equal ops make them from the same inputs."""
+    pending, seen = [(first, second)], set()
+    while pending:
+        a, b = pair = pending.pop()
+        if a != b and pair not in seen:
+            if a.position != b.position or a.node.op != b.node.op or len(a.node.operands) != len(b.node.operands):
+                return False
+            seen.add(pair)
+            pending += zip(a.node.operands, b.node.operands, strict=True)
+    return True

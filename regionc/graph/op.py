@@ -23,6 +23,8 @@ class Op(ABC):
 
     moves_only: ClassVar[bool] = False
     """Whether the op claims to be a `Movement`. Verification tests the claim before it proves anything by it."""
+    is_view: ClassVar[bool] = False
+    """Whether it only changes strides. Its geometry then uses nothing of its operand but `view` and `reshape`."""
 
     @property
     def is_approximate(self) -> bool:
@@ -69,6 +71,12 @@ class Movement(Op):
     """An op whose every result element is a copy of an operand element, chosen without looking at any value."""
 
     moves_only: ClassVar[bool] = True
+
+
+class Strides(Movement):
+    """An op of which NumPy can give a view."""
+
+    is_view: ClassVar[bool] = True
 
 
 def each(results: T | tuple[T, ...]) -> tuple[T, ...]:

@@ -4,6 +4,7 @@ Importing the package also teaches Tensors the NumPy functions that its modules 
 """
 
 from regionc.ops import (  # noqa: F401
+    assign,
     einsum,
     elementwise,
     indexing,

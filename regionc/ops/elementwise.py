@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from regionc.errors import ShapeError, TraceError
+from regionc.errors import ShapeError
 from regionc.graph.arguments import integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply, graph_of, known_value
@@ -168,12 +168,12 @@ def _compare_across_signs(name: str, x: Expr, y: Expr) -> Expr:
 
 
 def _traced(ufunc: np.ufunc) -> Callable[..., Tensor]:
-    def trace(*operands: Any, dtype: Any = None) -> Tensor:
+    def trace(*operands: Any, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
         given = list(map(operand_of, operands))
         kinds: Any = (*(type(x) if is_weak(x) else x.dtype for x in given), None)
         signature: Any = (*[None] * len(given), None if dtype is None else movable_dtype(dtype))
         try:
-            loop = ufunc.resolve_dtypes(kinds, signature=signature)
+            loop = ufunc.resolve_dtypes(kinds, signature=signature, casting=casting)
         except TypeError as error:
             raise ShapeError(str(error)) from None
         if ufunc.__name__ in COMPARISONS and (settled := _settled_comparison(ufunc, given)) is not None:
@@ -313,16 +313,8 @@ def nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None,
     if result.shape != x.shape:
         raise ShapeError(f"the replacements do not broadcast to shape {x.shape}")
     if not copy:
-        _overwrite(x)
+        x._write(result._result)
     return result
-
-
-def _overwrite(x: Tensor) -> None:
-    """Changing a tensor in place makes no difference if it is a temporary, without views, that is not read again."""
-    node, graph = x._result.node, graph_of([x])
-    if node.op.moves_only or any(consumer.op.moves_only for consumer in graph._dag.successors(node)):
-        raise TraceError("copy=False cannot be traced on an argument, or where views would change too; drop it")
-    graph._overwritten[x._result] = "write x = np.nan_to_num(x)"
 
 
 def _triangle(upper: bool) -> Callable[..., Tensor]:

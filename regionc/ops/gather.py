@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
@@ -200,7 +200,19 @@ def scatter_at(x: Any, sources: Sources, indices: Sequence[Any], updates: Any, r
     return (total / count if x.dtype.kind == "f" else total // count).astype(x.dtype)
 
 
+class Selected(NamedTuple):
+    """Elements of a tensor, as `gather` and `scatter_at` take them."""
+
+    sources: Sources
+    extents: Shape
+    indices: Sequence[Any]
+
+
 def select(x: Any, picks: dict[int, Any], at: int) -> Tensor:
+    return gather(x, *selected(x, picks, at))
+
+
+def selected(x: Any, picks: dict[int, Any], at: int) -> Selected:
     """Index some axes together. The indices' common shape goes to axis `at`, among the axes that remain."""
     joint = broadcast_shape(*(index.shape for index in picks.values()))
     kept = [axis for axis in range(x.ndim) if axis not in picks]
@@ -208,7 +220,7 @@ def select(x: Any, picks: dict[int, Any], at: int) -> Tensor:
     extents = (*(x.shape[axis] for axis in kept[:at]), *joint, *(x.shape[axis] for axis in kept[at:]))
     after = (1,) * (len(kept) - at)
     indices = [picks[axis].reshape((*picks[axis].shape, *after)) if after else picks[axis] for axis in sorted(picks)]
-    return gather(x, tuple(map(places.get, range(x.ndim))), extents, indices)
+    return Selected(tuple(map(places.get, range(x.ndim))), extents, indices)
 
 
 def _numpy_take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:

@@ -1,25 +1,29 @@
 """NumPy's indexing, and the flips, turns and diagonals that are slices too."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from regionc.errors import ShapeError, TraceError
+from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, integer
 from regionc.graph.dispatch import implements
-from regionc.graph.graph import apply, known_value
-from regionc.graph.op import Movement
+from regionc.graph.graph import apply
+from regionc.graph.op import Strides
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value
-from regionc.ops.gather import as_indices, select
+from regionc.ops.gather import select
+from regionc.ops.keys import expanded, has_arrays, one_item_per_axis, picks_of
+from regionc.ops.masks import masked_by
+from regionc.ops.selection import Selection
 from regionc.ops.transpose import swapaxes
 
 
 @attrs.frozen
-class Slice(Movement):
+class Slice(Strides):
     """Take `ranges[axis]` along each axis."""
 
     ranges: tuple[range, ...]
@@ -39,7 +43,7 @@ class Slice(Movement):
 
 
 @attrs.frozen
-class Diagonal(Movement):
+class Diagonal(Strides):
     """The elements with `index[second] == index[first] + offset`, along a new last axis."""
 
     offset: int
@@ -68,13 +72,21 @@ def slice_axes(a: Tensor, ranges: dict[int, range]) -> Tensor:
 
 
 @implements(operator.getitem)
-def getitem(a: Tensor, key: Any) -> Tensor:
-    items = [part for item in (key if isinstance(key, tuple) else (key,)) for part in _expanded(item)]
-    if any(isinstance(item, _Mask | Tensor) or getattr(item, "ndim", 0) for item in items):
-        return _advanced(a, items)
+def getitem(a: Tensor, key: Any) -> Any:
+    if masked := masked_by(key, a.ndim):
+        return Selection.of(sliced(a, masked.key), masked)
+    items = expanded(key)
+    if not has_arrays(items):
+        return sliced(a, items)
+    picks = picks_of(items, a.shape)
+    return select(sliced(a, picks.key), picks.indices, picks.at)
+
+
+def sliced(a: Tensor, items: Sequence[Any]) -> Tensor:
+    """By slices, integers, None and an ellipsis."""
     ranges: dict[int, range] = {}
     shape = []
-    for item in _one_item_per_axis(items, a.ndim):
+    for item in one_item_per_axis(list(items), a.ndim):
         axis = len(ranges)
         if item is None:
             shape.append(1)
@@ -87,57 +99,8 @@ def getitem(a: Tensor, key: Any) -> Tensor:
                 raise ShapeError(f"index {index} is out of range for axis {axis} of shape {a.shape}")
             ranges[axis] = range(index % n, index % n + 1)
     whole = all(ranges[axis] == range(n) for axis, n in enumerate(a.shape))
-    sliced = a if whole else slice_axes(a, ranges)
-    return sliced if sliced.shape == tuple(shape) else sliced.reshape(shape)
-
-
-@attrs.frozen(eq=False)
-class _Mask:
-    """One axis of a boolean index: where it is true, and the extent that the axis must have."""
-
-    indices: Array
-    extent: int
-
-
-def _expanded(item: Any) -> list[Any]:
-    """An item of a key, as one item for each axis that it takes."""
-    if _is_basic(item):
-        return [item]
-    known = known_value(item)
-    if (item if known is None else known).dtype != np.bool_:
-        return [item if known is None or type(item) is int else as_indices(known)]
-    if known is None or known.ndim == 0:
-        raise TraceError("a boolean index decides the shape, so it must be a constant array; use np.where")
-    return list(map(_Mask, known.nonzero(), known.shape))
-
-
-def _advanced(a: Tensor, items: list[Any]) -> Tensor:
-    """Integers and arrays index together. Their shape takes their place if they are adjacent, and else goes first."""
-    places = [k for k, item in enumerate(items) if not _is_basic(item)]
-    adjacent = places[-1] - places[0] == len(places) - 1
-    items = _one_item_per_axis(items, a.ndim)
-    a = getitem(a, tuple(item if _is_basic(item) else slice(None) for item in items))
-    picks = {}
-    for axis, item in enumerate(items):
-        if isinstance(item, _Mask) and item.extent != a.shape[axis]:
-            raise ShapeError(f"a boolean index of extent {item.extent} does not fit an axis of extent {a.shape[axis]}")
-        if not _is_basic(item):
-            picks[axis] = item.indices if isinstance(item, _Mask) else as_indices(item)
-    return select(a, picks, min(picks) if adjacent else 0)
-
-
-def _is_basic(item: Any) -> bool:
-    return item is None or item is Ellipsis or isinstance(item, slice)
-
-
-def _one_item_per_axis(items: list[Any], rank: int) -> list[Any]:
-    """The items with whole slices for their ellipsis, or at their end. A None takes no axis."""
-    ellipses = [k for k, item in enumerate(items) if item is Ellipsis]
-    used = sum(item is not None for item in items) - len(ellipses)
-    if len(ellipses) > 1 or used > rank:
-        raise ShapeError(f"expected at most {rank} indices and one ellipsis, got {used} and {len(ellipses)}")
-    at = ellipses[0] if ellipses else len(items)
-    return [*items[:at], *[slice(None)] * (rank - used), *items[at + 1 :]]
+    part = a if whole else slice_axes(a, ranges)
+    return part if part.shape == tuple(shape) else part.reshape(shape)
 
 
 def _range_of(item: slice, extent: int) -> range:

@@ -162,10 +162,10 @@ def multi_dot(arrays: Any) -> Tensor:
 
 
 @implements(np.trace)
-def trace(a: Tensor, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Tensor:
+def trace(a: Tensor, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
     return a.diagonal(offset, axis1, axis2).sum(-1, dtype)
 
 
 @implements(np.linalg.trace)
-def trace_of_matrices(x: Tensor, *, offset: Any = 0, dtype: Any = None) -> Tensor:
+def trace_of_matrices(x: Tensor, *, offset: Any = 0, dtype: Any = None) -> Any:
     return trace(x, offset, -2, -1, dtype)

@@ -10,7 +10,7 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of, extents
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply, graph_of
-from regionc.graph.op import Movement
+from regionc.graph.op import Movement, Strides
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value, concatenate
@@ -68,7 +68,7 @@ class Repeat(Movement):
 
 
 @attrs.frozen
-class Broadcast(Movement):
+class Broadcast(Strides):
     """Stretch axes of extent 1, and add axes in front, to reach a shape."""
 
     target: Shape
@@ -130,19 +130,26 @@ def resize(a: Tensor, new_shape: Any) -> Tensor:
 
 
 @implements(np.full_like)
-def full_like(a: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
-    value = graph_of([a]).constant(fill_array(fill_value, a.dtype if dtype is None else dtype))
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None
+) -> Tensor:
+    np.copy(0, order)  # every order gives the same values, but it has to be one
+    dtype = a.dtype if dtype is None else dtype
+    if isinstance(fill_value, Tensor):
+        value = fill_value.astype(dtype)
+    else:
+        value = graph_of([a]).constant(fill_array(fill_value, dtype))
     return broadcast_to(value, a.shape if shape is None else shape)
 
 
-@implements(np.zeros_like)
-def zeros_like(a: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
-    return full_like(a, np.zeros((), a.dtype if dtype is None else dtype), dtype, shape=shape)
+@implements(np.zeros_like, np.empty_like, meaning=np.zeros_like)
+def zeros_like(a: Tensor, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tensor:
+    return full_like(a, np.zeros((), a.dtype if dtype is None else dtype), dtype, order, shape=shape)
 
 
 @implements(np.ones_like)
-def ones_like(a: Tensor, dtype: Any = None, *, shape: Any = None) -> Tensor:
-    return full_like(a, 1, dtype, shape=shape)
+def ones_like(a: Tensor, dtype: Any = None, order: Any = "K", subok: bool = True, shape: Any = None) -> Tensor:
+    return full_like(a, 1, dtype, order, shape=shape)
 
 
 def fill_array(value: Any, dtype: Any) -> Array:

@@ -11,14 +11,14 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, integers, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
-from regionc.graph.op import Movement
+from regionc.graph.op import Strides
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
 
 
 @attrs.frozen
-class Reshape(Movement):
+class Reshape(Strides):
     """Give a tensor another shape. One extent may be -1, for whatever is left."""
 
     extents: Shape

@@ -30,6 +30,23 @@ def boxes_of(indices: Array, period: int = 0) -> list[Box] | None:
     return best if best and len(best) <= MAX_BOXES else None
 
 
+def as_slices(indices: Array, extent: int, most: int) -> list[tuple[slice, slice]] | None:
+    """Slices of a list of distinct indices, each with the slice of the axis that it names. None if there are more."""
+    if indices.dtype.kind not in "iu" or not indices.size or not -extent <= indices.min() <= indices.max() < extent:
+        return None
+    indices = indices.astype(np.int64) % extent
+    boxes = _runs(indices) if len(np.unique(indices)) == len(indices) else None
+    if boxes is None or len(boxes) > most or any(len(box.counts) > 1 for box in boxes):
+        return None
+    return [(_slice_of(box.dst, box.volume), _slice_of(box.src, box.volume)) for box in boxes]
+
+
+def _slice_of(side: Affine, count: int) -> slice:
+    step = side.strides[0] if count > 1 else 1
+    stop = side.offset + count * step
+    return slice(side.offset, stop if stop >= 0 else None, step)
+
+
 def _runs(indices: Array) -> list[Box] | None:
     """Cut greedily into arithmetic progressions, and rejoin those."""
     steps = np.diff(indices)

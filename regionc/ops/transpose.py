@@ -9,14 +9,14 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, axis_of, integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
-from regionc.graph.op import Movement
+from regionc.graph.op import Strides
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value
 
 
 @attrs.frozen
-class Transpose(Movement):
+class Transpose(Strides):
     """Result axis `k` is operand axis `axes[k]`."""
 
     axes: tuple[int, ...]

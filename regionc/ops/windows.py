@@ -9,14 +9,14 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of, extents, integers
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
-from regionc.graph.op import Movement
+from regionc.graph.op import Strides
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
 
 
 @attrs.frozen
-class Windows(Movement):
+class Windows(Strides):
     """Every window of extent `window[k]` along `axes[k]`. The axes within a window come last."""
 
     window: Shape

@@ -118,9 +118,12 @@ def check_out(out: Any, name: str, type: TensorType, others: Iterable[tuple[str,
     if not (out.flags.c_contiguous and out.flags.writeable):
         raise RegioncError(f"{what} must be C-contiguous and writable; allocate it with np.empty")
     for other, array in others:
-        try:
-            overlaps = np.shares_memory(out, array, max_work=_OVERLAP_WORK)
-        except np.exceptions.TooHardError:
-            overlaps = True
-        if overlaps:
-            raise RegioncError(f"{what} overlaps {other!r}; plans do not work in place, so pass a separate array")
+        if may_overlap(out, array):
+            raise RegioncError(f"{what} overlaps {other!r}; to work in place, assign within the function")
+
+
+def may_overlap(first: Array, second: Array) -> bool:
+    try:
+        return np.shares_memory(first, second, max_work=_OVERLAP_WORK)
+    except np.exceptions.TooHardError:
+        return True

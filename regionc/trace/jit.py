@@ -1,8 +1,7 @@
 """Tracing ordinary NumPy code into plans."""
 
-import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial, update_wrapper
 from itertools import repeat
 from operator import attrgetter
@@ -15,24 +14,25 @@ import numpy as np
 from regionc.api import Plan, plan_of
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
-from regionc.graph.foreign import from_torch, is_torch_tensor, require_plain
+from regionc.graph.foreign import is_torch_tensor, require_plain
 from regionc.graph.graph import Graph
-from regionc.graph.node import Node
-from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
 from regionc.host.float_mode import float_mode
-from regionc.ir.names import Names
-from regionc.ir.types import Array, TensorType, layout_of
+from regionc.ir.types import Array
+from regionc.ops.selection import Selection
 from regionc.passes.options import Options
 from regionc.runtime.arrays import as_array, is_on_gpu
 from regionc.runtime.cache import Cache
 from regionc.runtime.cuda import calls
 from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, thread_count
+from regionc.trace.changes import run_changing
+from regionc.trace.known import Promoted
 from regionc.trace.randomness import without_draws
 from regionc.trace.reach import package_of
 from regionc.trace.signature import MANY_ARRAYS, Signature
-from regionc.trace.trees import LEAF, Tree, are_plain_arrays, flatten, leaf_names, matching, rebuild
+from regionc.trace.tracing import Arguments, Traced, call_traced, parameters_of, trace_call
+from regionc.trace.trees import LEAF, Tree, are_plain_arrays, flatten, matching, rebuild
 
 CACHE_SIZE = 128
 """How many traces one function keeps. The least recently used goes first."""
@@ -40,31 +40,23 @@ CACHE_SIZE = 128
 
 @attrs.define(eq=False)
 class _Trace:
-    """A function's graph for one signature, and how its outputs nest."""
+    """What is kept for one signature."""
 
-    graph: Graph
-    result: Tree
+    traced: Traced
     signature: Signature | None = None
     """It gets one when it is used again, if it has many inputs."""
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_of(self.graph, Options())
+        return plan_of(self.traced.graph, Options())
 
-    def is_like(self, other: "_Trace") -> bool:
-        return self.result == other.result and _listing(self.graph) == _listing(other.graph)
+    @cached_property
+    def result(self) -> Tree:
+        return self.traced.result
 
-
-def _listing(graph: Graph) -> list[Any]:
-    """The outputs and the nodes, in a form that is equal for two graphs that were built alike."""
-
-    def entry(node: Node) -> Any:
-        is_comparable = type(node.op).__eq__ is not object.__eq__
-        operands = [(operand.node.name, operand.position) for operand in node.operands]
-        return node.op if is_comparable else node.op.kind, operands
-
-    outputs = [(tensor._result.node.name, tensor._result.position) for tensor in graph._outputs.values()]
-    return [outputs, *map(entry, graph._dag)]
+    @cached_property
+    def changes(self) -> bool:
+        return bool(self.traced.graph._changes)
 
 
 def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> Tree:
@@ -86,13 +78,6 @@ def _key(tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> H
     return key
 
 
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except ValueError:  # some functions written in C have no signature
-        return []
-
-
 def _innermost(function: Any) -> Any:
     while isinstance(function, partial | Jitted):
         function = function.func if isinstance(function, partial) else function._function
@@ -106,7 +91,7 @@ def _has_own_out(function: Callable[..., Any]) -> bool:
         return False
     if isinstance(getattr(inner, "__self__", None), np.ufunc):
         return False
-    return any(p.name == "out" and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in _parameters(function))
+    return any(p.name == "out" and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters_of(function))
 
 
 class Jitted:
@@ -135,6 +120,8 @@ class Jitted:
         if out is None and not kwargs:  # the common call, on plain arrays, skips all that it can
             key = tuple([(a.shape, a.dtype, a.strides) if type(a) is np.ndarray else None for a in args])
             if None not in key and (trace := self._traces.peek(key) or self._trace_in_this_mode(key)):
+                if trace.changes:
+                    return run_changing(trace.traced, trace.plan, args, [*args], self._backend, self._threads)
                 results = trace.plan._execute([*args], self._backend, self._threads, {})
                 return results[0] if trace.result is LEAF else rebuild(trace.result, iter(results))
         alike = None
@@ -148,15 +135,19 @@ class Jitted:
         latest = self._latest
         if out is None and latest and latest.signature and latest.signature.matches(tree, leaves):
             return rebuild(latest.result, iter(latest.plan._execute(leaves, self._backend, self._threads, {})))
-        if Tensor in map(type, leaves):
+        if not {Tensor, Promoted, Selection}.isdisjoint(map(type, leaves)):
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
-            return self._function(*args, **kwargs)
+            return call_traced(self._function, args, kwargs)
         if self._backend == "cuda":
             flatten(out, outs := [])
             if (lead := calls.first_on_gpu([*leaves, *outs])) is not None:
                 return self._call_on_gpu(alike, tree, leaves, out, lead)
         arrays, trace = self._lookup(tree, leaves)
+        if trace.changes:
+            if out is not None:
+                raise RegioncError("out= cannot be used with a function that changes an argument")
+            return run_changing(trace.traced, trace.plan, leaves, arrays, self._backend, self._threads)
         if arrays is leaves and len(arrays) >= MANY_ARRAYS and self._backend == "native":
             trace.signature = trace.signature or Signature(tree, arrays)
             self._latest = trace
@@ -178,7 +169,7 @@ class Jitted:
         """A fresh graph of a call with these arguments."""
         leaves: list[Any] = []
         tree = _flattened(args, kwargs, leaves)
-        return self._trace(tree, list(map(self._array, leaves)), self._torch_positions(leaves)).graph
+        return self._trace(tree, list(map(self._array, leaves)), self._torch_positions(leaves)).traced.graph
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -194,6 +185,8 @@ class Jitted:
         """`alike` is the call's signature, if it has one, by which the next such call finds its trace."""
         with calls.stream_of(lead):
             arrays, trace = self._lookup(tree, leaves)
+            if trace.changes:
+                raise RegioncError("the cuda back end cannot change an argument on the GPU; return the new value")
             program = trace.plan._program
             inputs = dict(zip(program.inputs, arrays, strict=True))
             targets = {} if out is None else dict(zip(program.outputs, matching(trace.result, out), strict=True))
@@ -225,38 +218,10 @@ class Jitted:
         return arrays, self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
 
     def _trace(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
-        run = partial(self._trace_once, tree, arrays, torch_positions)
+        run = partial(trace_call, self._function, Arguments(tree, arrays, torch_positions))
         if not self._is_users:
-            return run()
-        return without_draws(run, _Trace.is_like, [self._function, rebuild(tree, repeat(None))])
-
-    def _trace_once(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
-        graph, names = Graph(), Names()
-        tensors = [
-            graph._declare(Input(names.fresh(name), TensorType.of(array), layout_of(array)))
-            for name, array in zip(self._argument_names(tree), arrays, strict=True)
-        ]
-        args, kwargs = rebuild(tree, iter(tensors))
-        token = from_torch.set(frozenset(tensors[k]._result.node for k in torch_positions))
-        try:
-            returned = self._function(*args, **kwargs)
-        finally:
-            from_torch.reset(token)
-        results: list[Any] = []
-        result = flatten(returned, results)
-        if not results and returned != ():
-            raise TraceError(f"a jitted function must return an array or a tuple of them, got {returned!r}")
-        for name, tensor in zip(leaf_names(result, "y"), results, strict=True):
-            graph.output(names.fresh(name), tensor)
-        return _Trace(graph, result)
-
-    def _argument_names(self, tree: Tree) -> Iterator[str]:
-        positional, keywords = tree.children
-        named = [p.name for p in _parameters(self._function) if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        for k, child in enumerate(positional.children):
-            yield from leaf_names(child, named[k] if k < len(named) else f"x{k}")
-        for name, child in zip(keywords.keys or (), keywords.children, strict=True):
-            yield from leaf_names(child, name)
+            return _Trace(run())
+        return _Trace(without_draws(run, Traced.is_like, [self._function, rebuild(tree, repeat(None))]))
 
 
 @overload

@@ -12,7 +12,7 @@ _MAX_OBJECTS = 5000
 _AT_ONCE = 64
 """An object's further neighbours count as a step further away, so that one long list does not use up the search."""
 _DATA = frozenset({bool, int, float, complex, str, bytes, type(None)})
-_CLOSED = frozenset({"regionc", "numpy", "einops", "torch", *sys.stdlib_module_names}) - {"__main__"}
+CLOSED_PACKAGES = frozenset({"regionc", "numpy", "einops", "torch", *sys.stdlib_module_names}) - {"__main__"}
 """Packages whose code reaches an object of the user's only if it is handed one."""
 
 
@@ -51,14 +51,14 @@ class Reach:
             self._modules.append(value)
             return _members(vars(value), self.names)
         if issubclass(kind, type):
-            return [] if package_of(value) in _CLOSED else [*vars(value).values(), *value.__bases__]
+            return [] if package_of(value) in CLOSED_PACKAGES else [*vars(value).values(), *value.__bases__]
         if package_of(kind) == "regionc":  # a jitted function, or else nothing of the user's
             return _members(getattr(value, "__dict__", {}), ["__wrapped__"])
         return gc.get_referents(value)
 
     def _used_by(self, function: FunctionType) -> list[Any]:
         used = [*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__, vars(function)]
-        if str(function.__globals__.get("__name__")).partition(".")[0] in _CLOSED:
+        if str(function.__globals__.get("__name__")).partition(".")[0] in CLOSED_PACKAGES:
             return used
         names = list(_names_in(function.__code__))
         fresh = [name for name in names if name not in self.names]

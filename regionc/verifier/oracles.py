@@ -29,7 +29,7 @@ class Agreement(NamedTuple):
 
 def live_claims(graph: Graph) -> list[LocalOracle]:
     live = set(needed_nodes(graph))
-    return [claim for claim in graph._claims if any(result.node in live for result in claim.results)]
+    return [claim for claim in graph._claims if claim.is_of_a_write or any(r.node in live for r in claim.results)]
 
 
 def consult(graph: Graph, inputs: Mapping[str, Array], oracles: Iterable[LocalOracle]) -> Agreement:

@@ -106,8 +106,7 @@ def test_chains_that_other_engines_fused_wrongly(function, x, values):
         ("np.asarray(x)", "has no data"),
         ("x.tolist()", "ndarray.tolist cannot be traced"),
         ("bool(x)", "has no data"),
-        ("x.__setitem__(0, 1)", "assigning"),
-        ("np.concatenate([x, x], out=x)", "cannot be traced in place"),
+        ("np.concatenate([x, x], out=x)", r"out has shape \(2, 3, 5\)"),
     ],
 )
 def test_what_does_not_fit_is_refused_by_name(text, message):

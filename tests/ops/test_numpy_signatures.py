@@ -28,6 +28,8 @@ BOUNDS = [1, None, 2.5, 300, np.float64(2), np.array([0, 2], "i2")]
 FILLS = [3, -1.5, None, 300, np.float64(0.1), [1, 2], 1j]
 VALUES = {
     **{name: [DATA] for name in ("a", "A", "x", "m", "arr", "ary", "array", "arys", "args", "arrays_and_dtypes")},
+    **{name: [DATA] for name in ("prototype", "dst", "mask")},
+    **{name: [DATA, 3, [1, 2]] for name in ("src", "v", "val", "vals", "value")},
     **{name: [DATA, 3, 2.5] for name in ("x1", "x2", "y", "values", "b", "other")},
     **{name: [[DATA, DATA], [DATA, FLOATS.astype("f8")]] for name in ("arrays", "tup")},
     **dict.fromkeys(("axis", "axis1", "source"), AXES),
@@ -46,6 +48,8 @@ VALUES = {
     "device": [None, "cpu", "moon"],
     "dtype": ["f8", "f2", "i4", "u1", bool, None],
     "indices": [np.array([[[1], [0]], [[0], [1]]]), [-1], [5], [True], [0.5]],
+    "ind": [[1, -1], [9], 3],
+    "wrap": FLAGS,
     "mean": [np.ones((1, 1, 1), "f4")],
     "mode": ["constant", "edge", "reflect", "symmetric", "wrap", "mean", "clip", "raise"],
     "obj": [0, [0, 1], slice(1)],
@@ -69,17 +73,23 @@ NO_LIMIT_HERE = [
     "Unable to avoid creating a copy",
     "too large to convert to C long",
     "int too big to convert",  # the same, on Windows
+    "Cannot cast ufunc 'divide' output",  # round keeps its floats in `out`
     "tuple indices must be integers",
 ]
 """NumPy's errors that come from how it stores arrays and integers, or that its later versions have dropped."""
 
-METHODS = [getattr(np.ndarray, name, None) for name in vars(rc.Tensor) if not name.startswith("_")]
-CALLABLES = [*filter(callable, METHODS), *(function for function in _TABLE if function is not operator.getitem)]
+OPERATORS = operator.getitem, operator.setitem
+METHODS = [getattr(np.ndarray, name, None) for name in dir(rc.Tensor) if not name.startswith("_")]
+CALLABLES = [*filter(callable, METHODS), *(function for function in _TABLE if function not in OPERATORS)]
 
 
 def name_of(function):
     owner = getattr(function, "__self__", None)
-    return f"{owner.__name__}.reduce" if isinstance(owner, np.ufunc) else getattr(function, "__qualname__", "")
+    return (
+        f"{owner.__name__}.{function.__name__}"
+        if isinstance(owner, np.ufunc)
+        else getattr(function, "__qualname__", "")
+    )
 
 
 def calls_of(function):
@@ -111,7 +121,8 @@ def bound(function, args, kwargs):
             return list(map(filled, value)) if type(value) is list else x if value is DATA else value
 
         callee = getattr(x, function.__name__) if function in METHODS else function
-        return callee(*map(filled, args), **{name: filled(value) for name, value in kwargs.items()})
+        returned = callee(*map(filled, args), **{name: filled(value) for name, value in kwargs.items()})
+        return x if returned is None else np.shape(returned) if function is np.empty_like else returned
 
     return call
 
@@ -193,13 +204,14 @@ def cleaned_under_a_view(x):
     return view
 
 
+@pytest.mark.parametrize("function", [lambda x: cleaned_in_place(x * 2), cleaned_through_a_view, cleaned_under_a_view])
+def test_nan_to_num_works_in_place(function):
+    check(function, np.float32([[np.nan, 1], [np.inf, np.nan]]))
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (cleaned_in_place, "copy=False cannot be traced"),
-        (cleaned_through_a_view, "copy=False cannot be traced"),
-        (cleaned_under_a_view, "copy=False cannot be traced"),
-        (lambda x: cleaned_in_place(x * 2), r"changed in place; write x = np.nan_to_num\(x\)"),
         (lambda x: np.nan_to_num(x._graph.constant([1j])), "got complex128"),
         (lambda x: np.concatenate([x, x], dtype="i4"), "does not allow float32 as int32"),
         (lambda x: np.clip(x, 0, 1, max=2), "both a_min and a_max"),

@@ -215,10 +215,11 @@ def test_a_functions_own_out_is_an_argument_like_any_other():
         lambda x, out=None: np.concatenate([x], out=out),
     ],
 )
-def test_writing_to_a_functions_own_out_is_refused(function):
+def test_a_function_can_write_to_its_own_out(function):
     assert_same_bits(jit(function)(X), function(X))
-    with pytest.raises(rc.RegioncError, match="in place"):
-        jit(function)(X, out=np.empty_like(X))
+    out = np.empty_like(X)
+    assert jit(function)(X, out=out) is out
+    assert_same_bits(out, function(X))
 
 
 @pytest.mark.parametrize(

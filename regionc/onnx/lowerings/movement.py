@@ -52,7 +52,7 @@ def flatten(site: Site) -> Tensor:
 
 
 @lowers("Squeeze")
-def squeeze(site: Site) -> Tensor:
+def squeeze(site: Site) -> Any:
     return site.tensor().squeeze(site.numbers(1, "axes") or None)  # as in onnxruntime, no axes means all
 
 

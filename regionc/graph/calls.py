@@ -1,0 +1,98 @@
+"""One call of a NumPy function on Tensors: its stand-ins, its `out` and `where`, and what its results alias."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from regionc.errors import NoDataError, ShapeError
+from regionc.graph.aliasing import aliased, arrays_in
+from regionc.graph.arguments import are_numbers
+from regionc.graph.cell import Cell
+from regionc.graph.claims import is_inside_a_call
+from regionc.graph.dispatch import called_as, dispatch, name_of
+from regionc.graph.foreign import require_plain
+from regionc.graph.sharing import sharing_of
+
+_LEFT_OUT = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's mark for a keyword that was not given, which wrappers of its functions pass on."""
+
+
+class StandIn:
+    """Takes the place of an array, and decides what each call that has it among its arguments means."""
+
+    __slots__ = ()
+    _precedence = 0
+    """Of several kinds, the highest decides."""
+
+    def _takes_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def stand_ins(values: Sequence[Any]) -> list[StandIn]:
+    found: list[StandIn] = []
+    for value in values:
+        if isinstance(value, StandIn):
+            found.append(value)
+        elif isinstance(value, tuple | list) and not are_numbers(value):
+            found += stand_ins(value)
+    return found
+
+
+def deciding(values: Sequence[Any]) -> StandIn | None:
+    return max(stand_ins(values), key=lambda each: each._precedence, default=None)
+
+
+def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Inside another call, Tensors are plain values, and nothing aliases."""
+    arguments = (*args, *kwargs.values())
+    is_users = not is_inside_a_call()
+    if is_users and (decider := deciding(arguments)) is not None:
+        return decider._takes_call(function, args, kwargs)
+    require_plain(arguments, "an operand")
+    given = {name: value for name, value in kwargs.items() if value is not _LEFT_OUT}
+    args, out = split_out(function, args, given)
+    if out is not None:
+        return _into(out, function, args, given)
+    returned = dispatch(function, args, given)
+    return aliased(returned, sharing_of(function, args, given), (*args, *given.values())) if is_users else returned
+
+
+def split_out(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], Any]:
+    """The other positional arguments, and `out`, which may be the last of them or else is taken from `kwargs`."""
+    if _positional_names(function)[len(args) - 1 : len(args)] == ["out"]:
+        return args[:-1], args[-1]
+    return args, kwargs.pop("out", None)
+
+
+@lru_cache(maxsize=1024)
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    with suppress(ValueError):  # some functions written in C have no signature
+        parameters = inspect.signature(function).parameters.values()
+        return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return []
+
+
+def _into(out: Any, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Every operand is read before anything is written, which is also what NumPy's results amount to."""
+    targets = out if isinstance(out, tuple) else (out,)
+    if not all(target is None or isinstance(target, Cell) for target in targets):
+        raise NoDataError("a traced value cannot be written into this array; pass the array in as an argument")
+    is_elementwise = isinstance(function, np.ufunc) and function.signature is None
+    writing = {"casting": kwargs.get("casting", "same_kind")}
+    if is_elementwise:
+        writing["where"] = kwargs.pop("where", True)
+    is_traced = any(isinstance(array, Cell) for array in arrays_in((*args, *kwargs.values())))
+    returned = call(function, args, kwargs) if is_traced else function(*args, **kwargs)
+    results = list(returned) if isinstance(returned, tuple) else [returned]
+    with called_as(name_of(function)):
+        for number, (target, result) in enumerate(zip(targets, results, strict=True)):
+            if target is not None:
+                if result.shape != target.shape and not (is_elementwise and result.ndim <= target.ndim):
+                    raise ShapeError(f"out has shape {target.shape}, and the result {result.shape}")
+                np.copyto(target, result, **writing)
+                results[number] = target
+    return tuple(results) if isinstance(returned, tuple) else results[0]

@@ -1,0 +1,118 @@
+"""Where a view lies in its base, and the two ops that read and write there."""
+
+from collections.abc import Iterable
+from math import prod
+
+import attrs
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.op import Movement
+from regionc.ir.types import Array, Shape, TensorType, dense_layout
+from regionc.ir.value import Value, virtual
+from regionc.regions.box import Affine, Box
+from regionc.regions.cover import complement
+
+
+class NeedsCopyError(Exception):
+    """No strides give this reshape."""
+
+
+@attrs.frozen(eq=False)
+class Placed(Value):
+    """A tensor at `place` in some memory. A view's geometry, given one, says where the view lies in that memory."""
+
+    place: Affine
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.place.strides
+
+    def view(self, shape: Iterable[int], strides: Iterable[int], offset: int = 0) -> "Placed":
+        return Placed(self.type.with_shape(shape), Affine(self.place.offset + offset, tuple(strides)))
+
+    def reshape(self, shape: Iterable[int]) -> "Placed":
+        """Axes can be split at will, but joined only where one continues the next."""
+        shape = tuple(shape)
+        if not prod(shape):
+            return self.view(shape, [0] * len(shape))
+        runs = _runs(self.shape, self.strides)
+        strides, left, stride = [], 1, 1
+        for extent in reversed(shape):
+            if extent > 1 and left == 1:
+                left, stride = runs.pop()
+            if left % extent:
+                raise NeedsCopyError
+            strides.append(stride)
+            left, stride = left // extent, stride * extent
+        return self.view(shape, reversed(strides))
+
+
+def _runs(shape: Shape, strides: tuple[int, ...]) -> list[tuple[int, int]]:
+    """The length and stride of each stretch of axes that can be walked as one."""
+    runs: list[tuple[int, int]] = []
+    for length, stride in zip(shape, strides, strict=True):
+        if length > 1:
+            continues = runs and runs[-1][1] == length * stride
+            runs.append((runs.pop()[0] * length if continues else length, stride))
+    return runs
+
+
+def dense(type: TensorType) -> Placed:
+    return Placed(type, dense_layout(type.shape))
+
+
+def _addresses(shape: Shape, place: Affine) -> Array:
+    steps = (index * stride for index, stride in zip(np.indices(shape, sparse=True), place.strides, strict=True))
+    return np.asarray(sum(steps, start=np.full(shape, place.offset)))
+
+
+def _check_within(shape: Shape, place: Affine, base: TensorType) -> None:
+    low, high = place.bounds(shape)
+    if prod(shape) and not 0 <= low <= high < base.size:
+        raise ShapeError(f"elements {low} to {high} do not lie in {base}")
+
+
+@attrs.frozen
+class View(Movement):
+    """The elements at `place` in the operand's flat order."""
+
+    extents: Shape
+    place: Affine
+
+    def shape(self, base: TensorType) -> TensorType:
+        _check_within(self.extents, self.place, base)
+        return base.with_shape(self.extents)
+
+    def geometry(self, base: Value) -> Value:
+        return base.view(self.extents, self.place.strides, self.place.offset)
+
+    def reference(self, base: Array) -> Array:
+        return np.asarray(base.reshape(-1)[_addresses(self.extents, self.place)])
+
+
+@attrs.frozen
+class Assign(Movement):
+    """The first operand, with the second at `place` in its flat order."""
+
+    place: Affine
+
+    def shape(self, base: TensorType, part: TensorType) -> TensorType:
+        _check_within(part.shape, self.place, base)
+        if part.dtype != base.dtype:
+            raise ShapeError(f"expected {base.dtype} elements, got {part.dtype}")
+        if part.size and not Box(part.shape, (self.place,)).is_nested():
+            raise ShapeError("its elements overlap or interleave, so it cannot be written; write to a copy")
+        return base
+
+    def geometry(self, base: Value, part: Value) -> Value:
+        if not part.type.size:
+            return base
+        written = Box(part.shape, (self.place, dense_layout(part.shape))).canonical()
+        kept = complement([written], base.type.size)
+        return virtual(base.type, [(written, part), *((box, base) for box in kept)])
+
+    def reference(self, base: Array, part: Array) -> Array:
+        result = base.flatten()
+        result[_addresses(part.shape, self.place)] = part
+        return result.reshape(base.shape)

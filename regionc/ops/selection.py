@@ -1,0 +1,170 @@
+"""`a[mask]`, where the mask is data. What is done to the selected elements is done to all, and masked in the end."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from regionc.errors import TraceError
+from regionc.graph.arguments import axes_of
+from regionc.graph.calls import StandIn, stand_ins
+from regionc.graph.dispatch import name_of
+from regionc.graph.methods import ArrayMethods
+from regionc.graph.node import are_alike
+from regionc.graph.tensor import Tensor
+from regionc.ir.types import BOOL, DType
+from regionc.ops.keys import is_range, items_of, one_item_per_axis
+from regionc.ops.masked_reductions import MASKED_REDUCTIONS
+from regionc.ops.masks import Masked, masked_by
+
+_ELEMENTWISE = np.where, np.clip, np.astype, np.round, np.around, np.nan_to_num, np.copy, np.isclose, np.real, np.imag
+_LIKE = np.zeros_like, np.ones_like, np.full_like, np.empty_like
+_ALONG_OTHER_AXES = np.linalg.norm, np.argmax, np.argmin
+
+
+def refuse(what: str) -> NoReturn:
+    raise TraceError(
+        f"{what} needs the length of a[mask], which depends on data; keep the shape, as in np.where(mask, a, 0), "
+        "or select outside the jitted function"
+    )
+
+
+class Selection(ArrayMethods, StandIn):
+    """The elements of `spread` at which the flat `mask` is true, along `axis`."""
+
+    __slots__ = ("_axis", "_mask", "_spread")
+
+    def __init__(self, spread: Any, mask: Tensor, axis: int) -> None:
+        self._spread, self._mask, self._axis = spread, mask, axis
+
+    @staticmethod
+    def of(part: Tensor, masked: Masked) -> "Selection":
+        spread, mask = (Tensor(part._graph, each._result) for each in (masked.spread(part), masked.mask))
+        return Selection(spread, mask, masked.at)
+
+    @property
+    def dtype(self) -> DType:
+        dtype: DType = self._spread.dtype
+        return dtype
+
+    @property
+    def ndim(self) -> int:
+        return int(self._spread.ndim)
+
+    @property
+    def size(self) -> Any:
+        return self._mask.sum() * (self._spread.size // max(1, self._mask.size))
+
+    @property
+    def shape(self) -> NoReturn:
+        refuse("its shape")
+
+    def __len__(self) -> NoReturn:
+        refuse("len, for which mask.sum() can stand,")
+
+    def __iter__(self) -> NoReturn:
+        refuse("a loop")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        refuse("an array")
+
+    def __repr__(self) -> str:
+        return f"<selection from {self._spread!r}>"
+
+    def _takes_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        for other in stand_ins((*args, *kwargs.values())):
+            assert isinstance(other, Selection)
+            self._check_mask(other._mask)
+        if function is operator.setitem and isinstance(args[0], Tensor) and args[2] is self:
+            return self._assign(args[0], args[1])
+        if function is operator.getitem:
+            return args[0]._indexed(args[1]) if isinstance(args[0], Selection) else self._looked_up(*args)
+        if function in _ELEMENTWISE + _LIKE or (isinstance(function, np.ufunc) and function.signature is None):
+            return self._elementwise(function, args, kwargs)
+        if args and args[0] is self and len(stand_ins(args)) == 1:
+            if function in MASKED_REDUCTIONS or function in _ALONG_OTHER_AXES:
+                return self._reduced(function, args[1:], dict(kwargs))
+            if function in (np.matmul, np.dot) and (self.ndim, self._axis) == (2, 0) and np.ndim(args[1]) <= 2:
+                return self._with(function(self._spread, args[1]), 0)
+            if function is np.size and len(args) == 1 and not kwargs:
+                return self.size
+        refuse("this assignment" if function is operator.setitem else name_of(function))
+
+    def _with(self, spread: Any, axis: int) -> "Selection":
+        return Selection(spread, self._mask, axis)
+
+    def _check_mask(self, mask: Tensor) -> None:
+        if not are_alike(self._mask._result, mask._result):
+            refuse("combining what two different masks select")
+
+    def _aligned_mask(self) -> Tensor:
+        """It broadcasts against the elements."""
+        return self._mask.reshape(self._mask.size, *[1] * (self.ndim - self._axis - 1))
+
+    def _assign(self, a: Tensor, key: Any) -> None:
+        masked = masked_by(key, a.ndim)
+        if masked is None:
+            refuse("this assignment")
+        self._check_mask(masked.mask)
+        part = a[masked.key]
+        if part.ndim - masked.mask.ndim - masked.at != self.ndim - self._axis - 1:
+            refuse("assigning it along another axis")
+        part[...] = masked.assigned(part, self._spread.astype(a.dtype), is_spread=True)
+
+    def _elementwise(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        from_end = self._axis - self.ndim
+
+        def spread(value: Any) -> Any:
+            if isinstance(value, Selection) and value._axis - value.ndim == from_end:
+                return value._spread
+            if isinstance(value, Selection) or (np.ndim(value) >= -from_end and np.shape(value)[from_end] != 1):
+                refuse("an operand with a length of its own")
+            return value
+
+        options = {name: spread(value) for name, value in kwargs.items() if name != "out"}
+        if (out := kwargs.get("out")) is not None:
+            (target,) = items_of(out)
+            if not isinstance(target, Selection):
+                refuse("writing it into an array")
+            function(*map(spread, args), **options, out=spread(target))
+            return target
+        returned = function(*map(spread, args), **options)
+        results = tuple(self._with(result, result.ndim + from_end) for result in items_of(returned))
+        return results if isinstance(returned, tuple) else results[0]
+
+    def _reduced(self, function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> Any:
+        if function is not np.linalg.norm:
+            options.update(zip(("axis", "dtype"), args[:2], strict=False))
+            args = args[2:]
+        axis = options.pop("axis", None)
+        axes = axes_of(range(self.ndim) if axis is None else axis, self.ndim)
+        if options.get("out") is not None or (self._axis in axes and function not in MASKED_REDUCTIONS):
+            refuse(name_of(function))
+        if self._axis in axes:
+            return MASKED_REDUCTIONS[function](self._spread, self._aligned_mask(), axes, *args, **options)
+        result = function(self._spread, *args, axis=axis, **options)
+        dropped = 0 if result.ndim == self.ndim else sum(each < self._axis for each in axes)
+        return self._with(result, self._axis - dropped)
+
+    def _indexed(self, key: Any) -> Any:
+        if isinstance(key, Selection) and key.dtype == BOOL and (key.ndim, self._axis) == (1, 0):
+            return Selection(np.copy(self._spread), self._mask.ravel() & key._spread, 0)
+        if not all(is_range(item) or type(item) is int for item in items_of(key)):
+            refuse("this index")
+        items = one_item_per_axis(list(items_of(key)), self.ndim)
+        place = [k for k, item in enumerate(items) if item is not None][self._axis]
+        if items[place] != slice(None):
+            refuse("this index")
+        return self._with(self._spread[key], sum(map(is_range, items[:place])))
+
+    def _looked_up(self, table: Any, key: Any) -> "Selection":
+        """Index 0 stands in where the mask is false, as the index there may be out of range."""
+        items = items_of(key)
+        leading = [item for item in items if isinstance(item, Selection) or type(item) is int]
+        kinds = {(each.ndim, each._axis, each.dtype == BOOL) for each in items if isinstance(each, Selection)}
+        if kinds != {(self.ndim, self._axis, False)} or not all(map(is_range, items[len(leading) :])):
+            refuse("this index")
+        mask = self._aligned_mask()
+        key = tuple(np.where(mask, item._spread, 0) if isinstance(item, Selection) else item for item in items)
+        return self._with(table[key], self._axis)

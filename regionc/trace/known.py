@@ -1,0 +1,267 @@
+"""Arrays that depend on no input. They are ndarrays, but a Tensor can index them or be written into them.
+
+Such a write *promotes* the memory: from then on, every array over it stands for a view of one Tensor.
+"""
+
+import operator
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regionc.errors import TraceError
+from regionc.graph.arguments import are_numbers
+from regionc.graph.calls import StandIn, split_out
+from regionc.graph.cell import Link, Memory
+from regionc.graph.dispatch import changes_first_argument
+from regionc.graph.graph import Graph
+from regionc.graph.methods import ArrayMethods
+from regionc.graph.places import View
+from regionc.graph.tensor import Tensor
+from regionc.ir.types import Array, TensorType, dense_layout
+from regionc.regions.box import Affine
+
+
+class _Scope(NamedTuple):
+    graph: Graph
+    stores: "weakref.WeakValueDictionary[int, _Store]"
+    """By the address of the object that owns the memory."""
+
+
+_scope: ContextVar[_Scope | None] = ContextVar("known_arrays", default=None)
+
+
+@contextmanager
+def known_arrays(graph: Graph) -> Iterator[None]:
+    token = _scope.set(_Scope(graph, weakref.WeakValueDictionary()))
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+class _Store:
+    """One block of memory, and the arrays over it."""
+
+    def __init__(self, owner: Any, graph: Graph, *, is_new: bool) -> None:
+        self.owner, self.graph = owner, graph
+        self.is_new = is_new and isinstance(owner, np.ndarray)
+        """Whether the traced function made it. Nobody else can see a write to it then."""
+        self.arrays: list[weakref.ref[Known]] = []
+
+    def promote(self) -> None:
+        order = np.argsort([-stride for stride in self.owner.strides], kind="stable")
+        base = Tensor(self.graph, self.graph.constant(_compact(self.owner.transpose(order)))._result)
+        for reference in self.arrays:
+            if (array := reference()) is not None:
+                Promoted.replace(array, base, self.owner.ctypes.data)
+
+
+def _compact(array: Array) -> Array:
+    """One value, broadcast, if that is all it holds."""
+    flat = array.reshape(-1)
+    if flat.dtype.hasobject or not flat.size:
+        return array
+    bits = flat.view(np.uint8).reshape(flat.size, -1)
+    is_uniform = not bits.any() or np.array_equal(bits[1:].reshape(-1), bits[:-1].reshape(-1))
+    return np.broadcast_to(flat[:1].reshape(()), array.shape) if is_uniform else array
+
+
+def _store_of(array: Array, scope: _Scope, *, is_new: bool) -> _Store:
+    owner: Any = array
+    while getattr(owner, "base", None) is not None:
+        owner = owner.base
+    return scope.stores.setdefault(id(owner), _Store(owner, scope.graph, is_new=is_new))
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """Through tuples and lists. One in which nothing changes is kept."""
+    if not isinstance(value, tuple | list) or are_numbers(value):
+        return function(value)
+    items = [mapped(function, item) for item in value]
+    if all(map(operator.is_, items, value)):
+        return value
+    return value._make(items) if hasattr(value, "_make") else type(value)(items)
+
+
+def known(value: Any, *, is_new: bool = False) -> Any:
+    """With each plain array as a Known. `is_new` says that those over memory not seen yet were just made."""
+
+    def wrapped(leaf: Any) -> Any:
+        if type(leaf) is not np.ndarray or (scope := _scope.get()) is None:
+            return leaf
+        _alive = _store_of(leaf, scope, is_new=is_new)
+        return leaf.view(Known)
+
+    return mapped(wrapped, value)
+
+
+def resolved(value: Any) -> Any:
+    """With a plain array for each Known, and the Tensor for each that has been promoted."""
+    return mapped(lambda leaf: leaf._resolved() if isinstance(leaf, Known) else leaf, value)
+
+
+def is_traced(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return not are_numbers(value) and any(map(is_traced, value))
+    return isinstance(value, ArrayMethods | Promoted)
+
+
+def call_with_known(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call it on plain arrays and Tensors, and make the arrays that it returns Known."""
+    if is_traced([args, *kwargs.values()]):
+        for target in _written_by(function, args, kwargs):
+            if isinstance(target, Known):
+                target._promote()
+    given = known([args, *kwargs.values()])  # memory that an argument brings in is not new
+    originals: dict[int, Any] = {}
+
+    def resolve(leaf: Any) -> Any:
+        originals[id(plain := resolved(leaf))] = leaf
+        return plain
+
+    args, *values = mapped(resolve, given)
+    if function is operator.getitem and isinstance(args[0], np.ndarray) and is_traced(args[1]):
+        args = _graph().constant(args[0]), args[1]
+    returned = function(*args, **dict(zip(kwargs, values, strict=True)))
+    return mapped(lambda leaf: originals[id(leaf)] if id(leaf) in originals else known(leaf, is_new=True), returned)
+
+
+def _written_by(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    _, out = split_out(function, args, dict(kwargs))
+    targets = list(out) if isinstance(out, tuple) else [out]
+    return [*targets, *args[:1]] if changes_first_argument(function) else targets
+
+
+def _graph() -> Graph:
+    if (scope := _scope.get()) is None:
+        raise TraceError("this array was made in a trace that has ended; make it anew in each call")
+    return scope.graph
+
+
+class Known(np.ndarray[Any, Any], StandIn):
+    """Whatever is done with it is done with a plain array over the same memory."""
+
+    _precedence = 1
+    _store: _Store | None
+
+    def __array_finalize__(self, original: Any) -> None:
+        scope, is_view = _scope.get(), np.ndarray.__getattribute__(self, "base") is not None
+        self._store = _store_of(self._resolved(), scope, is_new=False) if scope and is_view else None
+        if self._store:
+            self._store.arrays.append(weakref.ref(self))
+
+    def _resolved(self) -> Any:
+        return np.ndarray.view(self, np.ndarray)
+
+    def _promote(self) -> None:
+        if not (self._store and self._store.is_new and self._store.graph is _graph()):
+            raise TraceError(
+                "a traced value is written into an array from outside the function, which later calls would not "
+                "change; pass that array in as an argument, or write to a copy of it"
+            )
+        self._store.promote()
+
+    def _takes_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return call_with_known(function, *args, **kwargs)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            return super().__getattribute__(name)
+        if callable(getattr(np.ndarray, name)):
+            return partial(_call_method, name, self)
+        return known(getattr(self._resolved(), name))
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
+        return call_with_known(function, *args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call_with_known(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call_with_known(operator.getitem, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        call_with_known(operator.setitem, self, key, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __copy__(self) -> Any:
+        return self.copy("K")
+
+    def __repr__(self) -> str:
+        return repr(self._resolved())
+
+    def __str__(self) -> str:
+        return str(self._resolved())
+
+
+def _call_method(name: str, array: Known, /, *args: Any, **kwargs: Any) -> Any:
+    def method(receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(receiver, np.ndarray) and is_traced([args, *kwargs.values()]):
+            receiver = _graph().constant(receiver)
+        return getattr(receiver, name)(*args, **kwargs)
+
+    if name in ("fill", "put") and is_traced([args, *kwargs.values()]):
+        array._promote()
+    return call_with_known(method, array, *args, **kwargs)
+
+
+class _Stale:
+    """What code finds that reads a promoted array's own memory."""
+
+    def _refuse(self, *args: Any) -> Any:
+        raise TraceError("an array that holds traced values was given to a function that cannot be traced")
+
+    __float__ = __int__ = __complex__ = __bool__ = __eq__ = __ne__ = _refuse
+    __hash__ = object.__hash__
+
+
+def _forwarded(operation: Callable[[Any], Any]) -> Any:
+    return lambda array: operation(array._resolved())
+
+
+class Promoted(Known):
+    """Whatever is done with it is done with a Tensor."""
+
+    _base: Tensor
+    _view_type: TensorType
+    _place: Affine | None
+    _is_writeable: bool
+
+    @staticmethod
+    def replace(array: Any, base: Tensor, address: int) -> None:
+        """`base` has the elements that lie from `address` on."""
+        plain = array._resolved()
+        offset, *strides = (step / plain.itemsize for step in (plain.ctypes.data - address, *plain.strides))
+        is_whole = plain.dtype == base.dtype and all(step.is_integer() for step in (offset, *strides))
+        array._place = Affine(int(offset), tuple(map(int, strides))) if is_whole else None
+        array._base, array._view_type, array._is_writeable = base, TensorType.of(plain), plain.flags.writeable
+        array.__class__ = Promoted
+        # Compiled code reads an ndarray without asking. It must fail, and not get the values from before.
+        array.__setstate__((1, (), np.dtype(object), False, [_Stale()]))
+
+    @cached_property
+    def _tensor(self) -> Tensor:
+        base, place, shape = self._base, self._place, self._view_type.shape
+        if place is None:
+            raise TraceError("a traced value was written under this view of another dtype; take the view afterwards")
+        if (shape, place) == (base.shape, dense_layout(shape)) and self._is_writeable:
+            return base
+        value = base._graph._derive(View(shape, place), base._result)
+        memory = Memory(place.strides, is_writeable=self._is_writeable)
+        return Tensor(base._graph, value, memory, Link(base, place, base._result))
+
+    def _resolved(self) -> Tensor:
+        return self._tensor
+
+    def _promote(self) -> None:
+        pass
+
+    __len__, __bool__, __index__ = _forwarded(len), _forwarded(bool), _forwarded(operator.index)
+    __int__, __float__, __complex__ = _forwarded(int), _forwarded(float), _forwarded(complex)

@@ -1,0 +1,162 @@
+"""What NumPy does not dispatch: making arrays, converting to them, and indexing a table."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import scipy.ndimage
+from numpy import float32, zeros
+
+import regionc as rc
+from tests.support import assert_close, assert_same_bits, check_in_place, noise, program
+
+X, Y = noise(6, 8), noise(6, 8, seed=1)
+TABLE = noise(2, 3)
+calls = 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.asarray(x)[0] = 1; np.array(y)[0] = 1; np.asarray(y, 'f8')[0] = 1",
+        "np.ascontiguousarray(x)[0] = 1; np.ascontiguousarray(y.T)[0] = 1; np.asfortranarray(y.T)[1] = 2",
+        "return np.array([x[0], y[0]]), np.array([[x[0, 0], 1], [2, y[0, 0]]]), np.array([x[0, 0], 1], 'i2', ndmin=2)",
+        "return np.max([x, y], axis=0), np.concatenate([x[0], y[0, :2]])",
+        "z = np.zeros((8, 8)); v = z[1:].T; z[2:] = x; v[0] += 1; return z, v, z.shape[0] * len(v) * x",
+        "z = np.empty((2, 6, 8), np.float32); z[0], z[1] = x, y; return z",
+        "z = np.ones((8, 6), order='F').T; z *= x; return z",
+        "z = np.eye(6, 8); z[0] = 3; z[1] = x[1]; return z",
+        "z = np.zeros(8); np.add(x[0], 1, out=z); np.add.at(z, (y[0] > 0) * 1, 1); return z",
+        "z = np.zeros(8); w = z.copy(); z.fill(x[0, 0]); w[1] = 1; return z, w",
+        "z = np.zeros((6, 8)); z[x > 0] = y[x > 0]; return z",
+        "z = np.zeros(8); before = x + z; z[:] = y[0]; return before, z",
+        "return np.full((2, 8), x[0]), np.full(3, x[0, 0], np.int32)",
+        "return np.arange(10, 20)[(x > 0) * 1], (np.eye(2) * 2).astype('u1')[(x > 0) * 1, :1]",
+        "return np.linspace(0, 1, 3).take((x > 0) * 2)",
+        "j, i = np.mgrid[:6, :8].astype('f4'); i += x; return i, j",
+        "return np.r_[0, x[0], 1:3], np.c_[x, y[:, 0]]",
+        "return np.uint8(abs(x) * 9), np.float64(x[0, 0]), np.asarray(x).astype(np.int16)",
+        "x = np.asarray(x); return x * isinstance(x, np.ndarray) * (x.dtype == np.float32) * np.finfo(np.float32).eps",
+        "x = np.asarray(x); return x * np.issubdtype(np.float32, np.floating) * np.isscalar(x[0, 0])",
+        "import numpy; from numpy import asarray; return asarray(x) + numpy.array(y)",
+        "return x / max(x.max(), 1e-8), min(y[0]), min(3, 4) * x",
+        "k = np.arange(4); return np.asarray(x)[k[1] : int(k.sum())] * float(k.mean()) * len(k.tolist())",
+        "z = np.zeros((1, 1, 6, 8), 'f4'); z[0, 0] = x; return z[0, 0, ::2, ::2]",
+    ],
+)
+def test_a_function_runs_unchanged(text):
+    check_in_place(program(text), X, Y, same=assert_close)
+
+
+def framed(x):
+    result = zeros((len(x) + 2, x.shape[1]), float32)
+    result[1:-1] = x
+    return result
+
+
+@functools.cache
+def cached_table():
+    return np.arange(2.0)
+
+
+@dataclass
+class Palette:
+    colours: np.ndarray
+
+    @property
+    def doubled(self):
+        return np.array(self.colours) * 2
+
+    def frame(self, x):
+        return framed(np.asarray(x))
+
+    def __call__(self, x):
+        index = (self.frame(x) > 0) * 1
+        return self.colours[index] + self.doubled[index]
+
+
+def recursive():
+    table = TABLE * 2
+
+    def look_up(x, depth=2, default=TABLE):
+        return table[(x > 0) * 1] + default[(x > 1) * 1] if depth == 0 else look_up(x, depth - 1)
+
+    return look_up
+
+
+PALETTE, JITTED = Palette(TABLE), rc.jit(framed)
+REACHED = {
+    "a global function": lambda x: framed(framed(x)),
+    "a global table": lambda x: TABLE[(x > 0) * 1],
+    "a closure and a default": recursive(),
+    "a cached table": lambda x: cached_table()[(x > 0) * 1],
+    "a partial": functools.partial(lambda table, x: table[(x > 0) * 1], TABLE),
+    "an object": lambda x: PALETTE(x) + 1,
+    "a method": PALETTE.frame,
+    "a jitted function": lambda x: np.asarray(JITTED(x)) + 1,
+    "an op of regionc's": lambda x: rc.ops.max_pool(framed(x)[None, None], 2),
+    "a library on known arrays": lambda x: np.asarray(x) * scipy.ndimage.gaussian_filter(np.eye(6, 8), 1),
+}
+
+
+@pytest.mark.parametrize("name", REACHED)
+def test_stand_ins_reach(name):
+    check_in_place(REACHED[name], X)
+
+
+def test_a_function_that_needs_no_stand_in_runs_once_and_sees_none():
+    seen = []
+    rc.jit(lambda x: seen.append((np, type(np.zeros(1)))) or x + 1)(X)
+    assert seen == [(np, np.ndarray)]
+
+
+def test_the_copy_assigns_to_real_globals_and_closures_but_patches_nothing():
+    real_globals, real_zeros, seen, kept, before = globals(), [np.zeros], [], TABLE, calls
+
+    def function(x):
+        global calls
+        nonlocal kept
+        x, calls, kept = np.asarray(x), calls + 1, kept + 1
+        seen.append((real_globals["np"].zeros, type(real_globals["TABLE"])))
+        return x + TABLE[0, 0]
+
+    rc.jit(function)(X)
+    assert seen == [(real_zeros[0], np.ndarray)]
+    assert (calls, type(kept)) == (before + 1, np.ndarray)
+    assert_same_bits(kept, TABLE + 1)
+
+
+def test_a_traced_value_is_not_written_into_an_array_from_outside():
+    def function(x):
+        np.asarray(TABLE)[0] = x[0, :3]
+        return x
+
+    before = TABLE.copy()
+    with pytest.raises(rc.RegioncError, match="from outside the function"):
+        rc.jit(function)(X)
+    assert_same_bits(TABLE, before)
+
+
+def test_compiled_code_never_reads_what_an_array_held_before_a_traced_write():
+    def function(x):
+        z = np.zeros(8)
+        z[:] = x[0]
+        return x + np.random.default_rng(0).normal(z)
+
+    with pytest.raises(TypeError, match=r"cannot be traced|Cannot cast"):
+        rc.jit(function)(X)
+
+
+def test_an_array_of_one_value_is_not_stored():
+    def function(x):
+        z = np.full((3000, 8), 7, np.float32)
+        z[5] = x[0]
+        return z
+
+    assert len(rc.jit(function).plan(X).to_json()) < 2000
+
+
+def test_the_function_s_own_error_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        rc.jit(lambda x: np.asarray(x) * (1 // 0))(X)
