@@ -24,9 +24,10 @@ from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step, Tensors
 from regionc.ir.types import INT64, UNKNOWN, TensorType
 from regionc.plan.decode_nests import decode_nest, decode_region
 from regionc.plan.dtypes import decode_dtype
-from regionc.plan.encode import FORMAT, VERSION
+from regionc.plan.encode import FORMAT
 from regionc.plan.fields import Fields, flag, hexadecimal, items, members, text, whole
 from regionc.plan.validate import buffer_named
+from regionc.plan.versions import VERSIONS, version_of
 from regionc.regions.box import Affine
 from regionc.regions.region import box_of
 
@@ -44,11 +45,14 @@ def decode(document: bytes, archive: Archive) -> Program:
     if not isinstance(parsed, dict) or parsed.get("format") != FORMAT:
         raise PlanError(f'not a plan: expected a JSON object with "format": "{FORMAT}"')
     top = Fields(parsed)
-    if (version := top.get("version", whole)) != VERSION:
-        raise PlanError(f"format version {version} is unknown; this regionc reads {VERSION}, so upgrade it")
+    if (version := top.get("version", whole)) not in VERSIONS:
+        raise PlanError(f"format version {version} is unknown; this regionc reads up to {VERSIONS[-1]}, so upgrade it")
     inputs, outputs = top.get("inputs", items(text)), top.get("outputs", items(text))
     tensors = top.get("tensors", members(partial(_buffer, archive)))
-    return Program(inputs, outputs, tensors, top.get("steps", items(_StepReader(tensors, archive).step)))
+    program = Program(inputs, outputs, tensors, top.get("steps", items(_StepReader(tensors, archive).step)))
+    if version < version_of(program):
+        raise PlanError(f"it says version {version}, but uses what came with version {version_of(program)}")
+    return program
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

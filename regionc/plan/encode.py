@@ -18,18 +18,18 @@ from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step
 from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
 from regionc.ir.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
+from regionc.plan.versions import version_of
 from regionc.regions.box import Affine
 from regionc.regions.region import region_of
 
 FORMAT = "regionc.plan"
-VERSION = 1
 INLINE_BYTES = 256
 """Constants up to this size are written in hexadecimal."""
 
 
 def encode(program: Program, archive: dict[str, bytes] | None = None) -> str:
     """Large constants and models go into `archive` under their SHA-256, or without one, inline as base64."""
-    head = {"format": FORMAT, "version": VERSION, "inputs": program.inputs, "outputs": program.outputs}
+    head = {"format": FORMAT, "version": version_of(program), "inputs": program.inputs, "outputs": program.outputs}
     tensors = (f"{json.dumps(name)}: {json.dumps(_buffer(program.tensors[name], archive))}" for name in _order(program))
     steps = (_step(step, archive) for step in program.steps)
     return f'{json.dumps(head)[:-1]},\n "tensors": {{{_lines(tensors, 2)}}},\n "steps": [{_lines(steps, 2)}]}}\n'

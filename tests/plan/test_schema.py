@@ -60,7 +60,7 @@ def test_fresh_plans_of_every_kind_of_step_satisfy_it(tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        "plan['version'] = 2",
+        "plan['version'] = 3",
         "del plan['tensors']",
         "plan['inputs'] *= 2",
         "tensors['x']['shape'] = [-1, 2]",

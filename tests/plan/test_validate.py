@@ -37,7 +37,7 @@ GOOD = rc.compile(graph_of(lambda x: np.roll(x.T[::-1], 1, 1), iota(3, 4)), fuse
         ("tensors['x0'].update(strides=[1, 1])", "reads 'x0' at 0 to 11, but it has 6"),
         ("tensors['x0'].update(strides=[4, 1], offset=100)", "lowest element at address 0"),
         ("tensors['x0']['shape'] = [None, 4]", "unknown extent"),
-        ("plan['version'] = 2", "format version 2 is unknown"),
+        ("plan['version'] = 3", "format version 3 is unknown"),
         ("plan['format'] = 'other'", "not a plan"),
     ],
 )
