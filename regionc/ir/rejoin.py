@@ -17,7 +17,7 @@ def rejoin(nests: Iterable[Nest[B]]) -> list[Nest[B]]:
     Nests that continue each other along an axis are joined first. Equal nests that differ by a constant
     step then become one nest with another axis.
     """
-    current = sorted((nest.over(nest.box.canonical()) for nest in nests), key=_destination)
+    current = sorted([nest.over(nest.box.canonical()) for nest in nests], key=_destination)
     while len(current) > 1:
         joined = _extend(current)
         if len(joined) == len(current):
@@ -29,7 +29,7 @@ def rejoin(nests: Iterable[Nest[B]]) -> list[Nest[B]]:
 
 
 def _destination(nest: Nest[B]) -> int:
-    return nest.box.dst.offset
+    return nest.box.affines[0].offset
 
 
 def _extend(nests: list[Nest[B]]) -> list[Nest[B]]:
@@ -53,8 +53,9 @@ def _extend(nests: list[Nest[B]]) -> list[Nest[B]]:
 
 
 def _absorb_neighbour(nest: Nest[B], waiting: dict[int, Nest[B]]) -> Nest[B] | None:
-    for axis, (length, strides) in enumerate(nest.box.axes):
-        other = waiting.get(_destination(nest) + length * strides[0]) if strides[0] else None
+    start, strides = nest.box.dst
+    for axis, (length, stride) in enumerate(zip(nest.box.counts, strides, strict=True)):
+        other = waiting.get(start + length * stride) if stride else None
         if other is not None and (longer := _joined(nest, other, axis, before=False)):
             del waiting[_destination(other)]
             return longer
@@ -62,8 +63,9 @@ def _absorb_neighbour(nest: Nest[B], waiting: dict[int, Nest[B]]) -> Nest[B] | N
 
 
 def _absorb_slab_before(nest: Nest[B], others: dict[int, Nest[B]]) -> Nest[B] | None:
-    for axis, stride in enumerate(nest.box.dst.strides):
-        other = others.get(_destination(nest) - stride) if stride else None
+    start, strides = nest.box.dst
+    for axis, stride in enumerate(strides):
+        other = others.get(start - stride) if stride else None
         if other is not None and (longer := _joined(nest, other, axis, before=True)):
             return longer
     return None
@@ -84,9 +86,11 @@ def _joined(nest: Nest[B], other: Nest[B], axis: int, *, before: bool) -> Nest[B
 
 
 def _stack(nests: list[Nest[B]]) -> list[Nest[B]]:
+    if len({nest.box.counts for nest in nests}) == len(nests):
+        return nests
     alike = defaultdict(list)
     for nest in nests:
-        alike[nest.formula, tuple(nest.box.axes)].append(nest)
+        alike[nest.formula, nest.box.counts, *(affine.strides for affine in nest.box.affines)].append(nest)
     return [stacked for group in alike.values() for stacked in _stack_progressions(group)]
 
 

@@ -119,7 +119,7 @@ class Lowered:
             held.setdefault(self.root(value), Held(result))
         # An op may compute in a layout of its own, and then permute that into its result.
         for value, result in self.results.items():
-            if region := _only_region(value):
+            if not all(source in held for source in value.sources) and (region := _only_region(value)):
                 source, box = self.root(region.source.buffer), region.box
                 if isinstance(source, Virtual) and box.volume == source.type.size == value.type.size:
                     back = Move(box.volume, box.with_affines((box.src, box.dst)))
