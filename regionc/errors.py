@@ -28,6 +28,10 @@ class RangeError(RegioncError, IndexError):
     """An index that came with the data is out of range."""
 
 
+class DataError(RegioncError, ValueError):
+    """A function refuses the values that came with the data, as `solve` does a singular matrix."""
+
+
 class OutOfMemoryError(RegioncError):
     """A tensor does not fit in memory."""
 

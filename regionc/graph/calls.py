@@ -63,13 +63,13 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
 
 def split_out(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], Any]:
     """The other positional arguments, and `out`, which may be the last of them or else is taken from `kwargs`."""
-    if _positional_names(function)[len(args) - 1 : len(args)] == ["out"]:
+    if positional_names(function)[len(args) - 1 : len(args)] == ["out"]:
         return args[:-1], args[-1]
     return args, kwargs.pop("out", None)
 
 
 @lru_cache(maxsize=1024)
-def _positional_names(function: Callable[..., Any]) -> list[str]:
+def positional_names(function: Callable[..., Any]) -> list[str]:
     with suppress(ValueError):  # some functions written in C have no signature
         parameters = inspect.signature(function).parameters.values()
         return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

@@ -12,6 +12,7 @@ import numpy as np
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.claims import claimed, claimed_write
+from regionc.graph.rewrites import REWRITES, shape_depends_on_data
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -52,6 +53,10 @@ def writes(function: Callable[..., Any]) -> Callable[[F], F]:
     return register
 
 
+def is_traced(function: Callable[..., Any]) -> bool:
+    return function in _TABLE
+
+
 def changes_first_argument(function: Callable[..., Any]) -> bool:
     return function in _TABLE and _TABLE[function].writes
 
@@ -67,6 +72,8 @@ def name_of(function: Callable[..., Any]) -> str:
 def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Trace one call of a NumPy function or an operator."""
     name = name_of(function)
+    if function not in _TABLE and function in REWRITES:
+        raise TraceError(f"{name}: {shape_depends_on_data(REWRITES[function])}")
     if function not in _TABLE:
         raise TraceError(f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out")
     implementation, signature, meaning, is_write = _TABLE[function]

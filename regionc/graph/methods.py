@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from regionc.errors import NoDataError, TraceError
+from regionc.graph.arguments import integer
 from regionc.graph.calls import call
 
 
@@ -86,18 +87,32 @@ class ArrayMethods(NDArrayOperatorsMixin):
             raise TraceError(f"fill takes one value, got shape {np.shape(value)}")
         self[...] = value
 
+    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+        """As `ndarray.sort`."""
+        self[...] = self._call(np.sort, integer(axis, "axis"), *args, **options)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+        """As `ndarray.partition`."""
+        self[...] = self._call(np.partition, kth, integer(axis, "axis"), *args, **options)
+
     all = _method(np.all)
     any = _method(np.any)
+    argmax = _method(np.argmax)
+    argmin = _method(np.argmin)
+    argpartition = _method(np.argpartition)
+    argsort = _method(np.argsort)
     diagonal = _method(np.diagonal)
     dot = _method(np.dot)
     max = _method(np.max, _has_axis)
     mean = _method(np.mean)
     min = _method(np.min, _has_axis)
+    nonzero = _method(np.nonzero)
     prod = _method(np.prod)
     put = _method(np.put)
     ravel = _method(np.ravel)
     repeat = _method(np.repeat, _lacks("axis"))
     round = _method(np.round)
+    searchsorted = _method(np.searchsorted)
     squeeze = _method(np.squeeze)
     std = _method(np.std, _lacks("ddof"))
     sum = _method(np.sum)

@@ -91,6 +91,7 @@ _RULES: dict[Callable[..., Any], Sharing | Callable[..., Sharing]] = {
     np.astype: _of_astype,
     np.einsum: _of_einsum,
     np.copy: lambda a, order="K", subok=False: _of_order(order),
+    np.linalg.matrix_power: lambda a, n: Sharing.ITSELF if n == 1 else Sharing.UNKNOWN,
     np.nan_to_num: lambda x, copy=True, *args, **options: Sharing.SAME_ORDER if copy else Sharing.ITSELF,
 }
 

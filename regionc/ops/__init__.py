@@ -7,6 +7,7 @@ from regionc.ops import (  # noqa: F401
     assign,
     einsum,
     elementwise,
+    in_numpy,
     indexing,
     join,
     matmul,

@@ -7,11 +7,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from regionc.errors import ShapeError
+from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply, graph_of, known_value
 from regionc.graph.op import Op
+from regionc.graph.rewrites import REWRITES, shape_depends_on_data
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.operators import COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
@@ -257,7 +258,9 @@ class Where(Op):
 
 
 @implements(np.where)
-def where(condition: Any, x: Any, y: Any) -> Tensor:
+def where(condition: Any, x: Any = ..., y: Any = ...) -> Tensor:
+    if x is ... or y is ...:
+        raise TraceError(f"without both x and y, {shape_depends_on_data(REWRITES[np.nonzero])}")
     dtype = result_type(operand_of(x), operand_of(y))
 
     def converted(operand: Any, dtype: DType) -> Any:

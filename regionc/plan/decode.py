@@ -11,6 +11,7 @@ import numpy as np
 
 from regionc.errors import PlanError, ShapeError
 from regionc.externs.algorithm import ALGORITHMS, Algorithm
+from regionc.externs.numpy_call import NumpyCall
 from regionc.externs.onnx_call import OnnxCall
 from regionc.ir.buffer import Buffer
 from regionc.ir.ceilings import MAX_REGIONS
@@ -99,7 +100,7 @@ class _StepReader:
         entry = Fields(value)
         kind = entry.get("kind", text)
         ops, reason = entry.get("ops", items(text), ()), entry.get("reason", text, "")
-        if kind in (Algorithm.kind, OnnxCall.kind):
+        if kind in (Algorithm.kind, NumpyCall.kind, OnnxCall.kind):
             inputs, outputs = (entry.get(side, items(_binding)) for side in ("inputs", "outputs"))
             return ExternStep(self._extern(kind, entry), inputs, outputs, ops)
         if kind not in ("raster", "compute", "scatter"):
@@ -118,6 +119,9 @@ class _StepReader:
     def _extern(self, kind: str, entry: Fields) -> Extern:
         if kind == OnnxCall.kind:
             return OnnxCall(entry.get("model", partial(_blob, self._archive)))
+        if kind == NumpyCall.kind:
+            arguments = entry.get("arguments", members(lambda value: value))
+            return NumpyCall.of(entry.get("function", text), arguments, entry.get("results", items(whole)))
         if (name := entry.get("algorithm", text)) not in ALGORITHMS:
             raise PlanError(f"unknown algorithm {name!r}; import its module, or if a later regionc wrote it, upgrade")
         return ALGORITHMS[name](entry.get("parameters", items(whole)))

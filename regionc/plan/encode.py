@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from regionc.externs.algorithm import Algorithm
+from regionc.externs.numpy_call import NumpyCall
 from regionc.externs.onnx_call import OnnxCall
 from regionc.ir.buffer import Buffer
 from regionc.ir.nest import Nest
@@ -102,6 +103,9 @@ def _extern_step(step: ExternStep, archive: dict[str, bytes] | None) -> dict[str
     bound = {"inputs": list(map(_binding, step.inputs)), "outputs": list(map(_binding, step.outputs)), "ops": step.ops}
     if isinstance(extern, OnnxCall):
         return {"kind": step.kind, **bound, "model": _blob(extern.model, archive)}
+    if isinstance(extern, NumpyCall):
+        call = {"function": extern.function, "arguments": json.loads(extern.arguments), "results": extern.results}
+        return {"kind": step.kind, **call, **bound}
     assert isinstance(extern, Algorithm)
     return {"kind": step.kind, "algorithm": extern.name, "parameters": extern.parameters, **bound}
 

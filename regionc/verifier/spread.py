@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from regionc.errors import RangeError
+from regionc.errors import DataError, RangeError
 from regionc.graph.evaluate import Evaluator, choosing, evaluate, evaluate_node
 from regionc.graph.graph import Graph
 from regionc.graph.node import Node
@@ -66,7 +66,7 @@ def distances(graph: Graph, inputs: Mapping[str, Array], expected: Results, eval
     """How far each element moves under `evaluator`. None if that changes a shape, or puts an index out of range."""
     try:
         outputs = evaluate(graph, inputs, evaluator)
-    except RangeError:
+    except (RangeError, DataError):
         return None
     if any(outputs[name].shape != array.shape for name, array in expected.items()):
         return None

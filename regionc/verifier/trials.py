@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from regionc.errors import OutOfMemoryError, RangeError, RegioncError, UnavailableError
+from regionc.errors import DataError, OutOfMemoryError, RangeError, RegioncError, UnavailableError
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph, input_ops, live_nodes
 from regionc.graph.node import Node
@@ -79,7 +79,7 @@ def first_trial(graph: Graph, given: Mapping[str, Any], rng: np.random.Generator
         }
         try:
             return Trial(graph, checked_inputs(buffers, {**given, **drawn}))
-        except RangeError as error:
+        except (RangeError, DataError) as error:
             if not missing:
                 raise
             refusal = str(error)

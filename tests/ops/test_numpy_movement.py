@@ -102,7 +102,7 @@ def test_chains_that_other_engines_fused_wrongly(function, x, values):
         ("np.pad(x, 1, 'median')", "mode must be one of"),
         ("np.pad(x[:0], 1, 'edge')", "empty axis 0"),
         ("windows(x, 4, 1)", "a window of 4 does not fit"),
-        ("np.sort(x)", "numpy.sort cannot be traced"),
+        ("np.array2string(x)", "numpy.array2string cannot be traced"),
         ("np.asarray(x)", "has no data"),
         ("x.tolist()", "ndarray.tolist cannot be traced"),
         ("bool(x)", "has no data"),

@@ -11,7 +11,11 @@ import numpy as np
 import pytest
 
 import regionc as rc
+from regionc.errors import DataError
 from regionc.graph.dispatch import _TABLE
+from regionc.graph.graph import live_nodes
+from regionc.graph.node import Result
+from regionc.graph.op import each
 from tests.support import assert_close, check, graph_of, iota
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -41,6 +45,19 @@ VALUES = {
     **{name: [1, -1, 0, 2, np.int8(1), 0.5] for name in ("k", "offset", "start", "decimals", "shift")},
     **{name: [1, 0.5, np.int64(1), np.float64(1), np.uint8(9), -1] for name in ("ddof", "correction")},
     **{name: [2, [1, 2], 0, -1] for name in ("reps", "repeats", "indices_or_sections", "pad_width", "stat_length")},
+    **{name: [DATA, 1, [0.5, 1]] for name in ("q", "weights", "w", "xp", "fp", "a1", "a2", "test_elements")},
+    **{name: [DATA, [DATA, DATA]] for name in ("keys", "element", "p")},
+    **{name: [1, None, 3, -1] for name in ("n", "kth", "deg", "ord", "left", "right", "period", "discont", "sorter")},
+    **{name: [None, 0.5] for name in ("rcond", "rtol", "tol")},
+    **dict.fromkeys(("overwrite_input", "stable", "upper", "hermitian", "full_matrices", "compute_uv"), FLAGS),
+    **dict.fromkeys(("assume_unique", "invert", "cov", "full"), FLAGS),
+    "UPLO": ["L", "U", "X"],
+    "bins": [[0, 1, 3], 3, DATA, "auto"],
+    "kind": [None, "stable", "introselect"],
+    "method": ["linear", "nearest", "inverted_cdf"],
+    "norm": [None, "ortho"],
+    "s": [None, (3, 2)],
+    "side": ["left", "right", "top"],
     "axes": [(1, 0, 2), (2, 1), None],
     "casting": ["no", "safe", "same_kind", "unsafe", "careless"],
     "condition": [DATA, True],
@@ -137,7 +154,7 @@ def disagreement(function, *arrays):
         return None if isinstance(outcome(function, arrays), type(error)) else f"raised {error!r}"
     expected = outcome(function, arrays)
     if isinstance(expected, Exception):
-        is_excused = any(text in str(expected) for text in NO_LIMIT_HERE)
+        is_excused = any(text in str(expected) for text in NO_LIMIT_HERE) or refuses_data(graph, arrays)
         return None if is_excused else f"answered where NumPy raises {expected!r}"
     for actual, wanted in zip(meanings(graph, arrays), expected, strict=True):
         try:
@@ -167,12 +184,21 @@ def as_arrays(results):
 
 
 def meanings(graph, arrays):
-    values = {tensor._result.node: array for tensor, array in zip(graph.inputs.values(), arrays, strict=True)}
-    for node in graph._dag:
-        if node not in values:
-            values[node] = np.asarray(node.op.reference(*(values[operand.node] for operand in node.operands)))
-            assert (values[node].shape, values[node].dtype) == (node.types[0].shape, node.types[0].dtype)
-    return [values[tensor._result.node] for tensor in graph.outputs.values()]
+    values = {tensor._result: array for tensor, array in zip(graph.inputs.values(), arrays, strict=True)}
+    for node in live_nodes(graph, [tensor._result for tensor in graph.outputs.values()]):
+        if Result(node, 0) not in values:
+            results = list(map(np.asarray, each(node.op.reference(*(values[operand] for operand in node.operands)))))
+            assert [(x.shape, x.dtype) for x in results] == [(type.shape, type.dtype) for type in node.types]
+            values.update((Result(node, position), result) for position, result in enumerate(results))
+    return [values[tensor._result] for tensor in graph.outputs.values()]
+
+
+def refuses_data(graph, arrays):
+    try:
+        meanings(graph, arrays)
+    except DataError:
+        return True
+    return False
 
 
 @pytest.mark.parametrize("function", CALLABLES, ids=lambda function: name_of(function) or function.__name__)

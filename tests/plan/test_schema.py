@@ -28,6 +28,7 @@ def computing(x, indices):
 def fresh_plans():
     yield rc.compile(graph_of(computing, noise(6, 9, 4), np.array([[0, 1, 2], [2, 3, 1]])))
     yield rc.compile(rc.from_onnx(model("g (float[3] x) => (int64[?, ?] y) { y = NonZero(x) }")))
+    yield rc.jit(lambda x: np.nextafter(np.fft.irfft(x), np.inf)).plan(noise(4, 6))
     yield rc.jit(np.transpose).plan(iota(4, 6)[::-2, 1::2])
     for dtype in ml_dtypes.bfloat16, [("a", "u1"), ("b", "f8", (2,))]:
         yield rc.compile(graph_of(lambda x: np.append(x, np.zeros(200, x.dtype)), np.zeros(1, dtype)))

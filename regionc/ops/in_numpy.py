@@ -1,0 +1,171 @@
+"""Functions that have no lowering run in NumPy, each as one step. `in_numpy` is also a lowering's way out."""
+
+import cmath
+import operator
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from math import isfinite
+from typing import Any
+
+import attrs
+import numpy as np
+
+from regionc.errors import PlanError, ShapeError, TraceError
+from regionc.externs.numpy_call import REFUSALS, NumpyCall, arrays_of
+from regionc.externs.numpy_functions import FUNCTIONS
+from regionc.graph.arguments import are_numbers, axis_of, integers
+from regionc.graph.calls import positional_names
+from regionc.graph.dispatch import implements, is_traced, name_of
+from regionc.graph.graph import graph_of, known_value
+from regionc.graph.op import Op
+from regionc.graph.tensor import Tensor
+from regionc.ir.types import Array, TensorType, movable_dtype
+from regionc.ir.value import Invocation, Value
+
+_NAMES = {operator.attrgetter(name)(np): name for name in FUNCTIONS}
+_LONG_LIST = 16
+"""A longer list of numbers is stored as a constant."""
+
+
+@attrs.frozen
+class InNumpy(Op):
+    call: NumpyCall
+    types: tuple[TensorType, ...]
+
+    @property
+    def kind(self) -> str:
+        return self.call.function.removeprefix("fft.").removeprefix("linalg.").replace(".", "_")
+
+    def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
+        return self.types
+
+    def geometry(self, *operands: Value) -> tuple[Value, ...]:
+        named = {f"operand{k}": x for k, x in enumerate(operands)}
+        return Invocation(self.call, named, {f"{self.kind}{k}": type for k, type in enumerate(self.types)}).returned()
+
+    def reference(self, *operands: Array) -> tuple[Array, ...]:
+        return self.call.computed([np.asarray(x, order="C") for x in operands], self.types)
+
+
+def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Trace a call of a function in `externs.numpy_functions` as a step that NumPy runs.
+
+    The results' types are those that NumPy gives on stand-in data, so it must be that no data changes them.
+    """
+    if function not in _NAMES:
+        raise TraceError(f"{name_of(function)} cannot be traced with these operands; call it outside the graph")
+    name, operands = _NAMES[function], list[Any]()
+    given = _by_name(function, args, kwargs)
+    arguments = {key: _plain(value, operands, is_fixed=key in FUNCTIONS[name].fixed) for key, value in given.items()}
+    try:
+        call = NumpyCall.of(name, arguments)
+    except PlanError as error:
+        raise TraceError(str(error)) from None
+    returned = _tried(call, operands)
+    types = [TensorType(array.shape, movable_dtype(array.dtype)) for array in arrays_of(returned)]
+    results: dict[int, Tensor] = {}
+    # lstsq has no residuals if the rank falls short. That is an error only where they are used.
+    for kept in [(0, 2, 3), (1,)] if name == "linalg.lstsq" else [tuple(range(len(types)))]:
+        op = InNumpy(attrs.evolve(call, results=kept), tuple(types[k] for k in kept))
+        results.update(zip(kept, graph_of(operands)._add(op, operands), strict=True))
+    return _arranged(returned, (results[k] for k in range(len(types))))
+
+
+def _by_name(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = FUNCTIONS[_NAMES[function]]
+    names = [*parameters.positional, *(positional_names(function) or parameters.names)[len(parameters.positional) :]]
+    given = dict(zip(names, args, strict=False))
+    if len(args) > len(names) or given.keys() & kwargs.keys():
+        raise TraceError(f"too many arguments; the traced parameters are {', '.join(parameters.names)}")
+    given |= kwargs
+    given.pop("overwrite_input", None)  # it allows, and does not ask
+    if given.get("out") is None:
+        given.pop("out", None)
+    if given.get("dtype") is not None:
+        given["dtype"] = movable_dtype(given["dtype"]).name
+    return given
+
+
+def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
+    """An argument as a plan stores it. Its arrays are added to `operands`."""
+    if is_fixed and isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, tuple | list | range) and (is_fixed or len(value) <= _LONG_LIST or not are_numbers(value)):
+        return [_plain(item, operands, is_fixed=is_fixed) for item in value]
+    if type(value) is float and not isfinite(value):
+        return {"float": str(value)}
+    if type(value) is complex and cmath.isfinite(value):
+        return {"complex": [value.real, value.imag]}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    operands.append(value if isinstance(value, Tensor) else np.asarray(value))
+    return {"input": len(operands) - 1}
+
+
+def _tried(call: NumpyCall, operands: Sequence[Any]) -> Any:
+    """What NumPy returns for the first kind of stand-in data that it takes. Constants stand for themselves."""
+    known, refusals = list(map(known_value, operands)), []
+    for make in _identity, np.ones, _noise, np.zeros:
+        samples = [make(x.shape, x.dtype) if data is None else data for x, data in zip(operands, known, strict=True)]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return call.returned(samples)
+        except REFUSALS as error:
+            refusals.append(error)
+    raise ShapeError(str(refusals[0]))
+
+
+def _identity(shape: Any, dtype: Any) -> Array:
+    if len(shape) < 2 or dtype.kind not in "biufc":
+        return np.ones(shape, dtype)
+    return np.broadcast_to(np.eye(*shape[-2:], dtype=dtype), shape)
+
+
+def _noise(shape: Any, dtype: Any) -> Array:
+    return np.asarray(np.random.default_rng(0).integers(0, 100, shape)).astype(dtype)
+
+
+def _arranged(like: Any, results: Iterator[Tensor]) -> Any:
+    if not isinstance(like, tuple | list):
+        return next(results)
+    items = [_arranged(item, results) for item in like]
+    return like._make(items) if hasattr(like, "_make") else type(like)(items)
+
+
+def _on_a_copy(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -> Any:
+    """Whatever `overwrite_input` says."""
+    return function(np.copy(a), *args, **kwargs)
+
+
+def _of_complex_matrices(function: Callable[..., Any], a: Tensor) -> Any:
+    if a.dtype.kind != "c":
+        raise TraceError(
+            "whether a real matrix has real eigenvalues depends on data, and so does their dtype; "
+            "use np.linalg.eigh or eigvalsh if it is symmetric, and otherwise pass a.astype(complex)"
+        )
+    return in_numpy(function, a)
+
+
+for _function, _name in _NAMES.items():
+    if _name in ("linalg.eig", "linalg.eigvals"):
+        implements(_function)(partial(_of_complex_matrices, _function))
+    elif not is_traced(_function) and not _name.startswith("histogram"):  # a lowering that comes later replaces it
+        _may_overwrite = "overwrite_input" in positional_names(_function)
+        _meaning = partial(_on_a_copy, _function) if _may_overwrite else None
+        implements(_function, meaning=_meaning)(partial(in_numpy, _function))
+
+
+@implements(np.fft.fftshift)
+def fftshift(x: Tensor, axes: Any = None) -> Any:
+    return _shifted(x, axes, 1)
+
+
+@implements(np.fft.ifftshift)
+def ifftshift(x: Tensor, axes: Any = None) -> Any:
+    return _shifted(x, axes, -1)
+
+
+def _shifted(x: Tensor, axes: Any, direction: int) -> Any:
+    rolled = [axis_of(axis, x.ndim) for axis in integers(range(x.ndim) if axes is None else axes, "axes")]
+    return np.roll(x, [direction * (x.shape[axis] // 2) for axis in rolled], rolled)
