@@ -123,6 +123,16 @@ def unrecorded() -> Iterator[None]:
         _is_inside_a_call.reset(token)
 
 
+@contextmanager
+def as_the_user() -> Iterator[None]:
+    """For a call that calls the user's own function, in which views alias and masks select."""
+    token = _is_inside_a_call.set(False)
+    try:
+        yield
+    finally:
+        _is_inside_a_call.reset(token)
+
+
 def claimed(name: str, meaning: Callable[..., Any] | None, call: Callable[[], Any], args: Any, kwargs: Any) -> Any:
     """Make a call, and record what it means, unless it is only a part of another call."""
     if _is_inside_a_call.get():

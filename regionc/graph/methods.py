@@ -95,6 +95,32 @@ class ArrayMethods(NDArrayOperatorsMixin):
         """As `ndarray.partition`."""
         self[...] = self._call(np.partition, kth, integer(axis, "axis"), *args, **options)
 
+    def compress(self, condition: Any, *args: Any, **options: Any) -> Any:
+        """As `ndarray.compress`."""
+        return call(np.compress, (condition, self, *args), options)
+
+    def conjugate(self) -> Self:
+        """As `ndarray.conjugate`, which gives real numbers themselves."""
+        return self._call(np.conjugate) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
+    @property
+    def real(self) -> Self:
+        return self._call(np.real)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Self:
+        return self._call(np.imag)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self.imag[...] = value
+
     all = _method(np.all)
     any = _method(np.any)
     argmax = _method(np.argmax)

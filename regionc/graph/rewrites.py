@@ -10,13 +10,11 @@ _DISTINCT = (
     "count with np.bincount(x, minlength=n), or take s = np.sort(x) and mark the new values with s[1:] != s[:-1]"
 )
 _SETS = "mark the elements with np.isin(a, b)"
-_KEPT = "keep the shape, as in np.where(mask, a, 0), or reduce a[mask]"
 
 REWRITES: dict[Callable[..., Any], str] = {
     **dict.fromkeys([np.nonzero, np.flatnonzero, np.argwhere], _POSITIONS),
     **dict.fromkeys([np.unique, np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values], _DISTINCT),
     **dict.fromkeys([np.intersect1d, np.setdiff1d, np.setxor1d, np.union1d], _SETS),
-    **dict.fromkeys([np.compress, np.extract], _KEPT),
     np.trim_zeros: "find the first element that is not zero with np.argmax(a != 0)",
     np.roots: "take np.linalg.eigvals of the companion matrix, as complex numbers",
     np.polymul: "np.convolve gives the same product, with any leading zeros",

@@ -168,15 +168,20 @@ def _compare_across_signs(name: str, x: Expr, y: Expr) -> Expr:
     return x.astype(np.uint64).apply(name, y.astype(np.uint64)).where(signed >= 0, if_negative)
 
 
+def loop_of(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: Any) -> tuple[DType, ...]:
+    """The dtype that NumPy converts each operand to, and then that of each result."""
+    kinds: Any = (*(type(x) if is_weak(x) else x.dtype for x in operands), *[None] * ufunc.nout)
+    signature: Any = (*[None] * len(operands), *[None if dtype is None else movable_dtype(dtype)] * ufunc.nout)
+    try:
+        return ufunc.resolve_dtypes(kinds, signature=signature, casting=casting)
+    except TypeError as error:
+        raise ShapeError(str(error)) from None
+
+
 def _traced(ufunc: np.ufunc) -> Callable[..., Tensor]:
     def trace(*operands: Any, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
         given = list(map(operand_of, operands))
-        kinds: Any = (*(type(x) if is_weak(x) else x.dtype for x in given), None)
-        signature: Any = (*[None] * len(given), None if dtype is None else movable_dtype(dtype))
-        try:
-            loop = ufunc.resolve_dtypes(kinds, signature=signature, casting=casting)
-        except TypeError as error:
-            raise ShapeError(str(error)) from None
+        loop = loop_of(ufunc, given, dtype, casting)
         if ufunc.__name__ in COMPARISONS and (settled := _settled_comparison(ufunc, given)) is not None:
             return settled
         given = [_weak_as(x, dtype) if is_weak(x) else x for x, dtype in zip(given, loop, strict=False)]

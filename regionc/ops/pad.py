@@ -13,6 +13,7 @@ from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value, concatenate
+from regionc.ops.computed_pads import STATISTICS, with_odd_reflections, with_ramps, with_statistic
 
 Widths: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -22,6 +23,9 @@ _OPTIONS = {
     "reflect": ["reflect_type"],
     "symmetric": ["reflect_type"],
     "wrap": [],
+    "empty": [],
+    "linear_ramp": ["end_values"],
+    **{mode: ["stat_length"] for mode in STATISTICS},
 }
 """The keywords of each mode."""
 
@@ -104,7 +108,12 @@ class Extend(Movement):
         return cycle.tile([copies if k == axis else 1 for k in range(x.type.rank)]).along(axis, range(first, last))
 
 
-@implements(np.pad)
+def _numpy_pad(array: Array, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:
+    """Here the borders of the mode `empty` hold zeros."""
+    return np.pad(array, pad_width, "constant" if mode == "empty" else mode, **options)
+
+
+@implements(np.pad, meaning=_numpy_pad)
 def pad(array: Tensor, pad_width: Any, mode: str = "constant", **options: Any) -> Tensor:
     one_of(mode, "mode", _OPTIONS)
     for name in options:
@@ -115,8 +124,10 @@ def pad(array: Tensor, pad_width: Any, mode: str = "constant", **options: Any) -
         pad_width = [given.get(axis, (0, 0)) for axis in range(array.ndim)]
     sides = extents(_per_side(pad_width, array.ndim, "pad_width").ravel(), "the pad widths")
     widths = tuple(zip(sides[::2], sides[1::2], strict=True))
-    if mode != "constant":
-        one_of(options.get("reflect_type", "even"), "reflect_type", ["even"])
+    is_odd = one_of(options.get("reflect_type", "even"), "reflect_type", ["even", "odd"]) == "odd"
+    if is_odd or mode in (*STATISTICS, "linear_ramp"):
+        return _computed(array, widths, mode, options)
+    if mode not in ("constant", "empty"):
         return apply(Extend(widths, mode), array)
     constant_values = options.get("constant_values", 0)
     if isinstance(constant_values, Tensor):
@@ -130,6 +141,22 @@ def pad(array: Tensor, pad_width: Any, mode: str = "constant", **options: Any) -
         if any(pair):
             one_side = tuple(pair if k == axis else (0, 0) for k in range(array.ndim))
             array = apply(Pad(one_side), array, fills[axis, side, ...])
+    return array
+
+
+def _computed(array: Tensor, widths: Widths, mode: str, options: dict[str, Any]) -> Tensor:
+    Extend(widths, mode).shape(array._type)  # an empty axis has nothing to compute from
+    ends = _per_side(options.get("end_values", 0), array.ndim, "end_values")
+    lengths = _per_side(options.get("stat_length"), array.ndim, "stat_length")
+    for axis, pair in enumerate(widths):
+        if not any(pair):
+            continue
+        if mode in STATISTICS:
+            array = with_statistic(array, axis, pair, mode, lengths[axis])
+        elif mode == "linear_ramp":
+            array = with_ramps(array, axis, pair, ends[axis])
+        else:
+            array = with_odd_reflections(array, axis, pair, mode)
     return array
 
 

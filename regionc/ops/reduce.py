@@ -1,22 +1,15 @@
-"""Reductions along axes."""
+"""The op that reduces along axes."""
 
-from collections.abc import Callable
 from math import prod
-from typing import Any
 
 import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axes_of, integer
-from regionc.graph.dispatch import implements
-from regionc.graph.graph import apply
 from regionc.graph.op import Op
-from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Expr, Loops
-from regionc.ir.operators import REDUCTIONS
 from regionc.ir.rounding import Bounds, around, last_place, unless_overflowing
-from regionc.ir.types import BOOL, Array, DType, TensorType, movable_dtype
+from regionc.ir.types import Array, DType, TensorType
 from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.partials import blocks_for, partials
@@ -129,53 +122,3 @@ def _product_bounds(rows: Array) -> Bounds:
     is_lost = np.isnan(in_order) & ~np.isnan(exact)
     low, high = np.minimum(bounds.low, in_order), np.maximum(bounds.high, in_order)
     return Bounds(np.where(is_lost, -np.inf, low), np.where(is_lost, np.inf, high))
-
-
-def _reduce(name: str, a: Tensor, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
-    require_arithmetic(a.dtype)
-    if a.ndim == 0 and name != "mean" and axis is not None and np.ndim(axis) == 0:
-        axis = None if integer(axis, "axis") in (0, -1) else axis  # a ufunc's `reduce` lets a scalar have that axis
-    axes = tuple(sorted(axes_of(range(a.ndim) if axis is None else axis, a.ndim)))
-    result = getattr(np, name)(np.ones(1, a.dtype)).dtype if dtype is None else movable_dtype(dtype)
-    reduced = apply(Reduce(name, axes, result), a)
-    return reduced.reshape([1 if k in axes else n for k, n in enumerate(a.shape)]) if keepdims else reduced
-
-
-def _with_dtype(name: str, default_axis: int | None) -> Callable[..., Tensor]:
-    return lambda a, axis=default_axis, dtype=None, *, keepdims=False: _reduce(name, a, axis, dtype, keepdims)
-
-
-def _extreme(name: str, default_axis: int | None, dtype: DType | None = None) -> Callable[..., Tensor]:
-    def extreme(a: Tensor, axis: Any = default_axis, *, keepdims: bool = False) -> Tensor:
-        return _reduce(name, a if dtype is None else a.astype(dtype), axis, dtype, keepdims)
-
-    return extreme
-
-
-for _name in ("sum", "prod", "mean"):
-    implements(getattr(np, _name))(_with_dtype(_name, None))
-for _name in ("sum", "prod"):
-    implements(getattr(np, REDUCTIONS[_name]).reduce)(_with_dtype(_name, 0))
-for _name in ("min", "max"):
-    implements(getattr(np, _name), getattr(np, f"a{_name}"))(_extreme(_name, None))
-    implements(getattr(np, REDUCTIONS[_name]).reduce)(_extreme(_name, 0))
-implements(np.any)(_extreme("sum", None, BOOL))
-implements(np.all)(_extreme("prod", None, BOOL))
-
-
-@implements(np.var)
-def var(a: Tensor, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    deviation = a - a.mean(axis, keepdims=True)
-    count = a.size if axis is None else prod(a.shape[k] for k in axes_of(axis, a.ndim))
-    if np.ndim(ddof) or np.asarray(ddof).dtype.kind not in "biuf":
-        raise ShapeError(f"ddof must be a number that is fixed in the trace, got {ddof!r}")
-    ddof = float(ddof)  # a NumPy scalar would take part in promotion
-    if count == 0:
-        return deviation.sum(axis, keepdims=keepdims) / max(-ddof, 0)
-    variance = (deviation * deviation).mean(axis, keepdims=keepdims)
-    return variance * (count / (count - ddof) if count > ddof else np.inf) if ddof else variance
-
-
-@implements(np.std)
-def std(a: Tensor, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))

@@ -99,7 +99,7 @@ def test_chains_that_other_engines_fused_wrongly(function, x, values):
         ("np.concatenate([x, x.T])", "operand 1 is"),
         ("np.split(x, 2, 1)", "does not split into 2 equal parts"),
         ("np.pad(x, -1)", "must not be negative"),
-        ("np.pad(x, 1, 'median')", "mode must be one of"),
+        ("np.pad(x, 1, 'mirror')", "mode must be one of"),
         ("np.pad(x[:0], 1, 'edge')", "empty axis 0"),
         ("windows(x, 4, 1)", "a window of 4 does not fit"),
         ("np.array2string(x)", "numpy.array2string cannot be traced"),

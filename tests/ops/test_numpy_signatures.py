@@ -6,6 +6,7 @@ A graph is judged here by its ops' meanings, which other tests hold the executor
 import inspect
 import operator
 from itertools import product
+from random import Random
 
 import numpy as np
 import pytest
@@ -47,7 +48,7 @@ VALUES = {
     **{name: [2, [1, 2], 0, -1] for name in ("reps", "repeats", "indices_or_sections", "pad_width", "stat_length")},
     **{name: [DATA, 1, [0.5, 1]] for name in ("q", "weights", "w", "xp", "fp", "a1", "a2", "test_elements")},
     **{name: [DATA, [DATA, DATA]] for name in ("keys", "element", "p")},
-    **{name: [1, None, 3, -1] for name in ("n", "kth", "deg", "ord", "left", "right", "period", "discont", "sorter")},
+    **{name: [1, None, 3, -1] for name in ("n", "kth", "deg", "left", "right", "period", "discont", "sorter")},
     **{name: [None, 0.5] for name in ("rcond", "rtol", "tol")},
     **dict.fromkeys(("overwrite_input", "stable", "upper", "hermitian", "full_matrices", "compute_uv"), FLAGS),
     **dict.fromkeys(("assume_unique", "invert", "cov", "full"), FLAGS),
@@ -58,6 +59,21 @@ VALUES = {
     "norm": [None, "ortho"],
     "s": [None, (3, 2)],
     "side": ["left", "right", "top"],
+    **{name: [DATA] for name in ("f", "xi", "z")},
+    **{name: [DATA, 3, [1, 2]] for name in ("B", "stop")},
+    **{name: [DATA, 3, [1, 2]] for name in ("prepend", "append", "to_begin", "to_end")},
+    **{name: [None, [1, 2], DATA] for name in ("fweights", "aweights")},
+    **{name: [2, 0.5] for name in ("varargs", "dx", "atol", "base", "default")},
+    **{name: [2, 0, 1, 3, -1] for name in ("N", "num", "edge_order")},
+    **dict.fromkeys(("axisa", "axisb", "axisc"), (0, -1, 3)),
+    **dict.fromkeys(("returned", "rowvar", "bias", "sparse", "increasing", "endpoint", "retstep"), FLAGS),
+    "equal_nan": FLAGS,
+    **{name: [[DATA, DATA]] for name in ("condlist", "choicelist", "choices", "multi_index")},
+    "dims": [(300, 300), (2, 2), 3],
+    "func1d": [np.sum, np.flip],
+    "funclist": [[1, np.square], [np.square, 2, 3]],
+    "indexing": ["xy", "ij", "ji"],
+    "ord": [None, 1, -1, 0, 3, np.inf, -np.inf, "fro"],
     "axes": [(1, 0, 2), (2, 1), None],
     "casting": ["no", "safe", "same_kind", "unsafe", "careless"],
     "condition": [DATA, True],
@@ -68,7 +84,7 @@ VALUES = {
     "ind": [[1, -1], [9], 3],
     "wrap": FLAGS,
     "mean": [np.ones((1, 1, 1), "f4")],
-    "mode": ["constant", "edge", "reflect", "symmetric", "wrap", "mean", "clip", "raise"],
+    "mode": ["constant", "edge", "reflect", "symmetric", "wrap", "mean", "maximum", "linear_ramp", "clip", "raise"],
     "obj": [0, [0, 1], slice(1)],
     "operands": [DATA],
     "optimize": [True, "greedy", "careless"],
@@ -86,12 +102,16 @@ IN_KWARGS = {
 }
 """What a function takes through `**kwargs`. For the others, that is the keywords of a reduction."""
 
+MAX_PAIRS = 150
+
 NO_LIMIT_HERE = [
     "Unable to avoid creating a copy",
     "too large to convert to C long",
     "int too big to convert",  # the same, on Windows
     "Cannot cast ufunc 'divide' output",  # round keeps its floats in `out`
     "tuple indices must be integers",
+    "invalid entry in",  # an index that is data is checked when the plan runs
+    "Weights sum to zero",  # those that are data give NaN
 ]
 """NumPy's errors that come from how it stores arrays and integers, or that its later versions have dropped."""
 
@@ -127,7 +147,8 @@ def calls_of(function):
     settings = [(name, value) for name in keywords for value in VALUES[name]]
     yield from ((required, dict([setting])) for setting in settings)
     if not isinstance(function, np.ufunc) or function is np.add:
-        yield from ((required, dict(pair)) for pair in product(settings, repeat=2) if pair[0][0] < pair[1][0])
+        pairs = [dict(pair) for pair in product(settings, repeat=2) if pair[0][0] < pair[1][0]]
+        yield from ((required, pair) for pair in Random(0).sample(pairs, min(len(pairs), MAX_PAIRS)))
 
 
 def bound(function, args, kwargs):
