@@ -7,10 +7,13 @@ import random
 import sys
 from collections import Counter
 from math import prod
+from unittest import mock
 
 import numpy as np
 
 import regionc as rc
+from regionc.passes import writes
+from regionc.plan.decode import decode
 from tests.support import assert_same_bits, whole_numbers
 
 DTYPES = "int32", "int32", "int64", "float32", "float64", "uint8", "int16"
@@ -169,8 +172,21 @@ class Program:
         )
 
 
+class LargeProgram(Program):
+    """Its rows have several vectors and a tail, and its tensors several blocks."""
+
+    def shape(self):
+        return self.rng.choice([(20_011,), (3, 9001), (131, 67), (67, 131), (131, 67), (9, 37, 41)])
+
+
 def outcome(seed, **options):
-    program = Program(seed)
+    """One program in five is large, and one in three stores each write, as a long loop does."""
+    program = (LargeProgram if seed % 5 == 4 else Program)(seed)
+    with mock.patch.object(writes, "MAX_FUSED_WRITES", 0 if seed % 3 == 2 else writes.MAX_FUSED_WRITES):
+        return _outcome(program, seed, options)
+
+
+def _outcome(program, seed, options):
     theirs, ours = program.arguments(), program.arguments()
     with np.errstate(all="ignore"):
         expected = program.function(*theirs)
@@ -183,10 +199,27 @@ def outcome(seed, **options):
             return "refused, as only NumPy knows the memory order"
         for mine, numpys in zip([*actual, *map(memory_of, ours)], [*expected, *map(memory_of, theirs)], strict=True):
             assert_same_bits(mine, np.asarray(numpys))
+        if seed % 7 == 0:
+            check_plan(program, options.get("backend", "native"))
     except Exception as error:
         error.add_note(f"seed {seed}, on {[(x.shape, x.strides) for x in ours]} of {program.dtype}:\n{program.text}")
         raise
     return "equal"
+
+
+def check_plan(program, backend):
+    """A plan that went through its text changes its inputs as the function does, and verifies."""
+    function, theirs, ours = rc.jit(program.function), program.arguments(), program.arguments()
+    plan = function.plan(*ours)
+    loaded = rc.Plan(decode(plan.to_json().encode(), {}.get))
+    assert loaded.to_json() == plan.to_json()
+    report = rc.verify(function.graph(*ours), loaded, dict(zip(program.parameters, ours, strict=True)), backend=backend)
+    assert report, str(report)
+    loaded.run(dict(zip(program.parameters, ours, strict=True)), backend=backend)
+    with np.errstate(all="ignore"):
+        program.function(*theirs)
+    for mine, numpys in zip(ours, theirs, strict=True):
+        assert_same_bits(memory_of(mine), memory_of(numpys))
 
 
 def memory_of(argument):

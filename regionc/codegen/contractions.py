@@ -15,7 +15,7 @@ from regionc.codegen.products.microkernel import multiplication_of
 from regionc.codegen.products.packing import Packing, packed_panels, packed_rows, with_columns_joined
 from regionc.codegen.products.roles import PANEL, ROWS, Product, Roles, choose_roles
 from regionc.codegen.products.weights import PackedWeights, packed_weights
-from regionc.codegen.routines import FLAG, Pointer
+from regionc.codegen.routines import FLAG, Pointer, overwrites
 from regionc.codegen.tasks import Task, filling, phases_of
 from regionc.codegen.workspace import Workspace
 from regionc.ir.formula import Formula
@@ -118,7 +118,7 @@ class Contractions:
         if not (stage.tiles or parts.joining) and (joining := with_columns_joined(roles, self._target)):
             panel = contraction.left if joining.roles.is_swapped else contraction.right
             return self._take(self._reading_joined(nest, panel, joining, parts), stage, parts)
-        if roles.finishes_in_place:
+        if roles.finishes_in_place and not overwrites(nest, stage.output):
             reads = [*epilogue.reads, *(reversed(operands) if roles.is_swapped else operands)]
             task = self._multiplying(roles, epilogue, [stage.output, *(read.buffer for read in reads)], parts)
             parts.main.append(task._replace(tiles=stage.tiles))

@@ -13,7 +13,7 @@ from regionc.ir.nest import Nest
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.provenance import Provenance
 from regionc.ir.steps import LoopStep, Stage
-from regionc.ir.terms import Read, Term
+from regionc.ir.terms import B, Read, Term
 from regionc.regions.box import Affine, Box
 
 _MAX_BUNDLE = 4
@@ -42,6 +42,11 @@ class Operand(NamedTuple):
     """For a constant table of integers that are not negative, its greatest."""
 
 
+def overwrites(nest: Nest[B], output: B) -> bool:
+    """Whether it reads the element that it writes. Any other read of the output is of what the step leaves alone."""
+    return any(read.buffer == output and nest.address(read) == nest.dst for read in nest.formula.reads)
+
+
 class Bundle(NamedTuple):
     """Nests with the same loops and destination strides."""
 
@@ -52,6 +57,11 @@ class Bundle(NamedTuple):
     def offset(self) -> int:
         """The least destination offset."""
         return min(nest.dst.offset for nest in self.nests)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether it reads elements that it overwrites, so that no point may be done twice."""
+        return any(overwrites(nest, self.output) for nest in self.nests)
 
     @property
     def width(self) -> int:

@@ -42,7 +42,8 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
     match step:
         case LoopStep():
             updates = [nest for nest in step.updates if nest.box.volume]
-            return [filling(step, program.tensors, target), *([_updating(step.output, nest)] for nest in updates)]
+            updating = ([_updating(step.output, nest, step.output in program.inputs)] for nest in updates)
+            return [filling(step, program.tensors, target), *updating]
         case ExternStep(extern=Compiled() as extern):
             recipe = ExternKernel(extern, tuple(bound_types(step.inputs, program.tensors).values()))
             names = [binding.tensor for binding in (*step.outputs, *step.inputs)]
@@ -52,24 +53,30 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
 
 
 def filling(step: LoopStep, tensors: Tensors, target: Target) -> list[Task]:
-    output = tensors[step.output].type
-    read = sum(min(tensors[name].type.nbytes, output.nbytes) for name in step.reads)
-    streamed = target.vectors.streams and output.nbytes + read >= target.stream_from
+    output = tensors[step.output]
+    itemsize = output.type.dtype.itemsize
+    written = itemsize * sum(nest.written.volume for nest in step.filling)
+    read = sum(min(tensors[name].type.nbytes, written) for name in step.reads)
+    # The lines that a step reads are in the cache already.
+    streamed = target.vectors.streams and written + read >= target.stream_from and step.output not in step.reads
+    # Threads share out the output, unless only a part of it is written.
+    whole = output.extent_bytes if written == output.type.nbytes else 0
     tasks = []
-    for pattern, pointers in copies_of(step.output, step.regions, output.dtype.itemsize, streamed):
+    for pattern, pointers in copies_of(step.output, step.regions, itemsize, streamed):
         start = pointers[0].offset
         end = start + pattern.word * (Affine(0, pattern.dst_strides).bounds(pattern.counts)[1] + 1)
-        tasks.append(Task(pattern, pointers, pattern.nbytes, start / output.nbytes, end / output.nbytes))
+        task = Task(pattern, pointers, pattern.nbytes)
+        tasks.append(task._replace(start=start / whole, end=end / whole) if whole else task)
     for routine, names in routines_of(step, tensors):
         tasks.append(Task(routine._replace(streamed=streamed), (*map(Pointer, names), FLAG), routine.effort))
     return tasks
 
 
-def _updating(output: str, nest: Nest[str]) -> Task:
+def _updating(output: str, nest: Nest[str], is_input: bool) -> Task:
     update = RowUpdate.of(nest)
     dtype = np.dtype(f"u{gcd(update.dtype.itemsize, 8)}") if update.combine == "set" else update.dtype
     width = update.width * update.dtype.itemsize // dtype.itemsize
-    scatter = Scatter(dtype, update.output_rows, update.length, width, update.combine)
+    scatter = Scatter(dtype, update.output_rows, update.length, width, update.combine, checks_first=is_input)
     return Task(scatter, (Pointer(output), Pointer(update.rows), Pointer(update.updates), FLAG), 0)
 
 

@@ -92,6 +92,7 @@ class Cell:
                 f"loops are unrolled, and this one has passed the budget of {MAX_NODES:,} ops; "
                 "work on whole rows and not on single elements, or keep the outer loop outside the jitted function"
             )
+        self._graph._has_writes = True
         if link := self._link:
             self._link = self._written_through(link, value)
         self._value = value

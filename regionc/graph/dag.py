@@ -19,6 +19,7 @@ class Dag:
         self._claims: list[Claim] = []
         self._names = Names()
         self._scope = ""
+        self._has_writes = False
 
     def _node_for(self, op: Op, sources: tuple[Result, ...], name: str | None = None) -> Node:
         """Run the op's shape computer."""

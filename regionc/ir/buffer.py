@@ -11,7 +11,8 @@ class Buffer:
     """A stored tensor: an input or output, a constant with `data`, bytes of the arena from `arena` on, or one
     tile's `scratch` within a step.
 
-    An input that is not C-contiguous has a `layout`, counted from its lowest element.
+    An input that is not C-contiguous has a `layout`, counted from its lowest element, and so has its changed value.
+    A tensor that `reuses` another lies in its place.
     """
 
     type: TensorType
@@ -19,6 +20,7 @@ class Buffer:
     data: Array | None = None
     arena: int | None = None
     scratch: bool = False
+    reuses: str | None = None
 
     @property
     def extent(self) -> int:

@@ -106,6 +106,10 @@ class Nest(NamedTuple, Generic[B]):
         (read,) = self.formula.reads
         return self.access(read)
 
+    def keeps(self, buffer: B | None) -> bool:
+        """Whether it is a Region that copies elements of that buffer to the same addresses."""
+        return self.is_region and self.formula.buffers[0] == buffer and self.source.address == self.dst
+
     def over(self, box: Box) -> "Nest[B]":
         """The same nest over other points."""
         return Nest(box, self.formula, self.ops, self.reduced, self.tiled, self.update)

@@ -1,6 +1,8 @@
 """A plan's data: tensors, where they lie, and the steps in order."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import attrs
 
@@ -45,6 +47,22 @@ class Program:
         """Where each input and output is in an executor's list. An output that is an input has no place of its own."""
         return {name: slot for slot, name in enumerate(dict.fromkeys((*self.inputs, *self.outputs)))}
 
+    @cached_property
+    def homes(self) -> dict[str, str]:
+        """For each tensor that lies in another's memory, the owner: an input, or else an output, or else the first."""
+        first: dict[str, str] = {}
+        for name in (name for step in self.steps for name in step.writes):
+            if (old := self.tensors[name].reuses) is not None:
+                first[name] = first.get(old, old)
+        moved = {first[name]: name for name in self.outputs if name in first and first[name] not in self.inputs}
+        homes = {name: moved.get(start, start) for name, start in first.items()} | moved
+        return {name: home for name, home in homes.items() if name != home}
+
+    @cached_property
+    def changes(self) -> dict[str, str]:
+        """For each input that a run overwrites, the output that it then holds."""
+        return {self.homes[name]: name for name in self.outputs if name in self.homes}
+
     @property
     def stats(self) -> Stats:
         moved = sum(step.bytes_moved(self.tensors) for step in self.steps)
@@ -57,8 +75,21 @@ def last_uses(steps: Iterable[Step]) -> dict[str, int]:
     return {name: number for number, step in enumerate(steps) for name in (*step.reads, *step.writes)}
 
 
+def deaths(program: Program) -> dict[int, list[str]]:
+    """By the number of a step, the tensors whose memory it is the last to use."""
+    homes = program.homes
+    ends: dict[str, int] = {}
+    for name, number in last_uses(program.steps).items():
+        home = homes.get(name, name)
+        ends[home] = max(number, ends.get(home, 0))
+    dying: dict[int, list[str]] = defaultdict(list)
+    for name, number in ends.items():
+        dying[number].append(name)
+    return dying
+
+
 def isolated(step: Step, program: Program) -> Program:
     """The program that runs one step alone: what the step reads is an input, unless it is a constant."""
     names = (*step.reads, *step.writes, *step.scratch)
-    tensors: dict[str, Buffer] = {name: attrs.evolve(program.tensors[name], arena=None) for name in names}
+    tensors = {name: attrs.evolve(program.tensors[name], arena=None, reuses=None) for name in names}
     return Program(tuple(name for name in step.reads if tensors[name].data is None), step.writes, tensors, (step,))

@@ -119,6 +119,13 @@ class Step(ABC):
         """The same step, with each Region replaced by its parts."""
         return self
 
+    def with_nests(self, change: Callable[[Nest[str]], Nest[str]]) -> "Step":
+        return self
+
+    @abstractmethod
+    def with_names(self, new_name: Callable[[str], str]) -> "Step":
+        """The same step, with other names for what it writes and binds."""
+
 
 @attrs.frozen
 class LoopStep(Step):
@@ -161,10 +168,11 @@ class LoopStep(Step):
 
     def bytes_moved(self, tensors: Tensors) -> int:
         """Overlapping windows and broadcasts stay in the cache, so no formula reads more of a tensor than its size."""
-        copied = sum(nest.box.volume for nest in self.regions)
-        updated = sum(nest.box.volume for nest in self.updates)
         output = tensors[self.output]
-        moved = (output.extent + copied + updated) * output.type.dtype.itemsize
+        kept = sum(nest.box.volume for nest in self.kept(output.reuses))
+        copied = sum(nest.box.volume for nest in self.regions) - kept
+        updated = sum(nest.box.volume for nest in self.updates)
+        moved = (output.type.size - kept + copied + updated) * output.type.dtype.itemsize
 
         computing = [nest for nest in self.fill if not nest.is_region]
         computing += [nest for stage in self.tiled for nest in stage.nests]
@@ -179,6 +187,9 @@ class LoopStep(Step):
 
     def notes(self, tensors: Tensors) -> list[str]:
         notes = []
+        if old := tensors[self.output].reuses:
+            kept = sum(nest.box.volume for nest in self.kept(old))
+            notes.append(f"overwrites {old} in place" + (f", and leaves {kept:,} elements as they are" if kept else ""))
         if self.tiled:
             notes.append(f"{len(self.tiled)} stages meet in scratch, tile by tile (tiles: {self.tiled[0].tiles:,})")
         for update in map(RowUpdate.of, self.updates):
@@ -196,6 +207,18 @@ class LoopStep(Step):
     @property
     def regions(self) -> list[Nest[str]]:
         return [nest for nest in self.fill if nest.is_region]
+
+    @property
+    def filling(self) -> tuple[Nest[str], ...]:
+        """The nests that write each element once."""
+        return self.fill + (self.tiled[-1].nests if self.tiled else ())
+
+    def kept(self, old: str | None) -> list[Nest[str]]:
+        """The Regions that copy elements of `old` to the same addresses."""
+        return [nest for nest in self.fill if nest.keeps(old)] if old else []
+
+    def without_kept(self, old: str | None) -> "LoopStep":
+        return attrs.evolve(self, fill=tuple([nest for nest in self.fill if not nest.keeps(old)])) if old else self
 
     @property
     def scratch(self) -> tuple[str, ...]:
@@ -216,6 +239,15 @@ class LoopStep(Step):
     def with_regions(self, split: Callable[[Nest[str]], Iterable[Nest[str]]]) -> Step:
         fill = (part for nest in self.fill for part in (split(nest) if nest.is_region else [nest]))
         return attrs.evolve(self, fill=tuple(fill))
+
+    def with_nests(self, change: Callable[[Nest[str]], Nest[str]]) -> Step:
+        fill, updates = (tuple(map(change, nests)) for nests in (self.fill, self.updates))
+        tiled = tuple(stage._replace(nests=tuple(map(change, stage.nests))) for stage in self.tiled)
+        return attrs.evolve(self, fill=fill, tiled=tiled, updates=updates)
+
+    def with_names(self, new_name: Callable[[str], str]) -> Step:
+        tiled = tuple(stage._replace(output=new_name(stage.output)) for stage in self.tiled)
+        return attrs.evolve(self, output=new_name(self.output), tiled=tiled)
 
 
 @attrs.frozen
@@ -263,6 +295,13 @@ class ExternStep(Step):
 
     def check(self, tensors: Tensors) -> None:
         self.extern.check(bound_types(self.inputs, tensors), bound_types(self.outputs, tensors))
+
+    def with_names(self, new_name: Callable[[str], str]) -> Step:
+        inputs, outputs = (
+            tuple(binding._replace(tensor=new_name(binding.tensor)) for binding in side)
+            for side in (self.inputs, self.outputs)
+        )
+        return attrs.evolve(self, inputs=inputs, outputs=outputs)
 
 
 def bound_types(bindings: tuple[Binding, ...], tensors: Tensors) -> dict[str, TensorType]:

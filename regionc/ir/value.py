@@ -89,6 +89,11 @@ class Virtual(Value):
 
 
 @attrs.frozen(eq=False)
+class Assigned(Virtual):
+    """Another tensor with a part replaced. If it is stored, it may take that tensor's place."""
+
+
+@attrs.frozen(eq=False)
 class Argument(Value):
     """The buffer of a graph input. With a `layout`, Regions address it as it lies in memory."""
 
@@ -152,10 +157,10 @@ def is_computed(value: Value, depth: int = 8) -> bool:
     return False
 
 
-def virtual(type: TensorType, copies: Iterable[tuple[Box, Value]]) -> Value:
+def virtual(type: TensorType, copies: Iterable[tuple[Box, Value]], kind: "type[Virtual]" = Virtual) -> Value:
     """The tensor that these boxes fill, each from its value."""
     nests = (Nest.copying(box.canonical(), source, type.dtype) for box, source in copies if box.volume)
-    return Virtual(type, tuple(nests))
+    return kind(type, tuple(nests))
 
 
 def scattered(base: Value, rows: Value, updates: Value, width: int, combine: str) -> Value:

@@ -19,9 +19,9 @@ def absorb(lowered: Lowered, options: Options) -> Lowered:
     definitions = dict(lowered.definitions)
     if not (options.across_ops and any(contracting(each.nests) for each in definitions.values())):
         return lowered
-    outputs = set(map(lowered.root, lowered.outputs.values()))
+    pinned = lowered.pinned
     for value, readers in reversed(lowered.readers().items()):
-        if value in outputs or len(readers) > 1 or not definitions.keys() >= {value, *readers}:
+        if value in pinned or len(readers) > 1 or not definitions.keys() >= {value, *readers}:
             continue
         (reader,) = readers
         if contracting(definitions[value].nests) and (joined := _joined(definitions[value], definitions[reader])):

@@ -1,12 +1,11 @@
 """Place the intermediates in one block of memory, reusing it by lifetime."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import attrs
 
-from regionc.ir.program import ALIGNMENT, Program, last_uses
-from regionc.ir.steps import Step
+from regionc.ir.program import ALIGNMENT, Program, deaths
 from regionc.passes.options import Options
 
 
@@ -14,25 +13,26 @@ def place(program: Program, options: Options) -> Program:
     """Tensors are listed by first use, and those that no step uses are dropped."""
     interface = dict.fromkeys((*program.inputs, *program.outputs))
     used = interface | dict.fromkeys(name for step in program.steps for name in (*step.reads, *step.writes))
-    intermediates = [name for name in used if name not in interface and program.tensors[name].data is None]
-    offsets = _offsets(program.steps, {name: program.tensors[name].type.nbytes for name in intermediates})
+    owners = (name for name in used if name not in interface and name not in program.homes)
+    intermediates = [name for name in owners if program.tensors[name].data is None]
+    offsets = _offsets(program, {name: program.tensors[name].type.nbytes for name in intermediates})
     tensors = {name: attrs.evolve(program.tensors[name], arena=offsets.get(name)) for name in used}
     scratch = {name: buffer for name, buffer in program.tensors.items() if buffer.scratch}
     return attrs.evolve(program, tensors=tensors | scratch)
 
 
-def _offsets(steps: Sequence[Step], sizes: Mapping[str, int]) -> dict[str, int]:
+def _offsets(program: Program, sizes: Mapping[str, int]) -> dict[str, int]:
     """A byte offset for each tensor in `sizes`, such that tensors that are live together are disjoint."""
-    last = last_uses(steps)
+    dying = deaths(program)
     arena = _Arena()
     offsets: dict[str, int] = {}
     padded = {name: -(-size // ALIGNMENT) * ALIGNMENT for name, size in sizes.items()}
-    for number, step in enumerate(steps):
+    for number, step in enumerate(program.steps):
         for name in step.writes:
             if name in padded:
                 offsets[name] = arena.take(padded[name]) if padded[name] else 0
-        for name in (*step.reads, *step.writes):
-            if padded.get(name) and last[name] == number:
+        for name in dying[number]:
+            if padded.get(name):
                 arena.release(offsets[name], offsets[name] + padded[name])
     return offsets
 

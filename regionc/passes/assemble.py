@@ -1,6 +1,7 @@
 """Name the tensors that are stored, and write the step that fills each."""
 
 from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple
 
 from regionc.errors import RegioncError
@@ -25,9 +26,12 @@ class Built(NamedTuple):
 
 
 def assemble(lowered: Lowered, options: Options) -> Built:
-    """The steps are in no particular order, and no tensor has a place in the arena yet."""
+    """No tensor has a place in the arena yet. The steps are in no order, or with writes, in that of their nodes."""
     assembler = _Assembler(lowered)
     steps = tuple(assembler.steps())
+    if lowered.has_writes:
+        positions = {assembler.tensor_names.get(value): k for k, value in enumerate(lowered.values)}
+        steps = tuple(sorted(steps, key=lambda step: min(positions.get(name, inf) for name in step.writes)))
     holds = {name: assembler.held[value] for value, name in assembler.tensor_names.items() if value in assembler.held}
     inputs = tuple(op.name for op in lowered.inputs)
     return Built(Program(inputs, tuple(lowered.outputs), assembler.tensors, steps), holds)
@@ -70,9 +74,10 @@ class _Assembler:
         for name, value in self._lowered.outputs.items():
             if name in self.tensors:  # an input that is passed through under its own name
                 continue
-            self.tensors[name] = Buffer(value.type)
+            layout = op.layout if (op := self._lowered.changed.get(name)) else None
+            self.tensors[name] = Buffer(value.type, layout)
             root = self._lowered.root(value)
-            if isinstance(root, Argument | Literal) or root in self.tensor_names:
+            if isinstance(root, Argument | Literal) or root in self.tensor_names or (layout and root is not value):
                 copies.append((name, value))
             else:
                 self.tensor_names[root] = name

@@ -30,7 +30,7 @@ def bounds(lowered: Lowered, options: Options) -> Lowered:
         return lowered
     definitions, maker = dict(lowered.definitions), dict(lowered.maker)
     bounded = attrs.evolve(lowered, definitions=definitions, maker=maker)
-    outputs = set(map(lowered.root, lowered.outputs.values()))
+    outputs, pinned = set(map(lowered.root, lowered.outputs.values())), lowered.pinned
     readers: dict[Value, list[Value]] = {value: [] for value in outputs}
     values: list[Value] = []
     for value in reversed(lowered.values):
@@ -38,7 +38,7 @@ def bounds(lowered: Lowered, options: Options) -> Lowered:
         if value not in readers:
             continue
         stored = value
-        if value not in outputs and all(each in definitions for each in (value, *readers[value])):
+        if value not in pinned and all(each in definitions for each in (value, *readers[value])):
             replaced = _cropped(definitions[value], [definitions[reader] for reader in readers[value]])
             definitions.update((definition.value, definition) for definition in replaced)
             if replaced:

@@ -45,7 +45,7 @@ class _Fusion:
         self._across_ops = options.across_ops
         self._patience = Patience(options.target)
         self._node_names = [node.name for node in lowered.nodes]
-        self._stored = set(lowered.outputs.values())
+        self._stored = {*lowered.outputs.values(), *lowered.stored_writes}
         self._demands = demand_of(lowered)
         self._repeated: dict[Value, Declined] = {}
         """The values that are not worth repeating in their uses, and why."""
@@ -95,6 +95,9 @@ class _Fusion:
     def _read(self, readers: Nests, value: Virtual, consumer: Value, retreat: int) -> Nests:
         """The readers of `value`, fused with it if that pays."""
         producer = self.definitions[value]
+        if value in self._lowered.stored_writes:
+            producer.reason = "it is one of many writes in a row"
+            return readers
         is_inside_an_op = value not in self._lowered.results
         if not (self._across_ops or producer.alias or is_inside_an_op):
             return readers

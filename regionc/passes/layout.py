@@ -25,7 +25,7 @@ def layout(lowered: Lowered, options: Options) -> Lowered:
     definitions, maker = dict(lowered.definitions), dict(lowered.maker)
     if not (options.across_ops and any(contracting(each.nests) for each in definitions.values())):
         return lowered
-    outputs, readers = set(map(lowered.root, lowered.outputs.values())), lowered.readers()
+    pinned, readers = lowered.pinned, lowered.readers()
     downstream: set[Value] = set()
     values = []
     for value in lowered.values:
@@ -35,7 +35,7 @@ def layout(lowered: Lowered, options: Options) -> Lowered:
         nests = definitions[value].nests
         if not contracting(nests) and downstream.isdisjoint(buffers_read(nests)):
             continue
-        if value not in outputs and readers[value] <= definitions.keys():
+        if value not in pinned and readers[value] <= definitions.keys():
             replaced = _rearranged(definitions[value], [definitions[reader] for reader in readers[value]])
             definitions.update((definition.value, definition) for definition in replaced)
             if replaced:

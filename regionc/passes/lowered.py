@@ -75,6 +75,16 @@ class Lowered:
     """For each virtual value. One that another's nests read has to be stored."""
     pipelines: Mapping[Value, Pipeline] = attrs.field(factory=dict)
     """By the value that the last stage writes."""
+    has_writes: bool = False
+    changed: Mapping[str, Input] = attrs.field(factory=dict)
+    """The outputs that go where an input lies."""
+    stored_writes: frozenset[Value] = frozenset()
+    """They are stored whole and in C order, so that each can take the place of the one before."""
+
+    @property
+    def pinned(self) -> set[Value]:
+        """The values that must be stored as they are."""
+        return {*map(self.root, self.outputs.values()), *self.stored_writes}
 
     def node_of(self, value: Value) -> Node:
         return self.nodes[self.maker[value]]
@@ -87,7 +97,7 @@ class Lowered:
 
     def base_regions(self, value: Updated) -> Sequence[Nest[Value]] | None:
         """The nests of the tensor that is updated, if they only copy."""
-        definition = self.definitions.get(value.base)
+        definition = None if value.base in self.stored_writes else self.definitions.get(value.base)
         return None if definition is None or computes(definition.nests) else definition.nests
 
     def operands(self, value: Value) -> list[Value]:

@@ -16,6 +16,7 @@ from regionc.passes.layout import layout
 from regionc.passes.lower import lower
 from regionc.passes.options import Options
 from regionc.passes.partition import partition
+from regionc.passes.reuse import Writing, reuse
 from regionc.passes.schedule import schedule
 from regionc.passes.simplify import simplify
 from regionc.passes.tile import tile
@@ -44,6 +45,8 @@ def build(graph: Graph, options: Options) -> Built:
     lowered = run(layout, lowered)
     lowered = run(tile, lowered)
     program, holds = run(assemble, lowered)
+    if graph._has_writes:
+        program = run(reuse, Writing(program, graph._changes))
     program = run(schedule, program)
     program = run(place, program)
     program = run(fit, program)

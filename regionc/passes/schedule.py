@@ -13,6 +13,8 @@ def schedule(program: Program, options: Options) -> Program:
     Of a step's operands, the one whose computation peaks highest above its own size goes first, while the
     others hold no memory yet. On a tree that is the best depth-first order (Sethi and Ullman).
     """
+    if program.homes:  # the order is what makes it safe to work in place
+        return program
     steps, tensors = program.steps, program.tensors
     writer = {name: number for number, step in enumerate(steps) for name in step.writes}
     end = len(steps)

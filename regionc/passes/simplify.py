@@ -1,5 +1,6 @@
 """Drop dead nodes, merge equal ones, and fold constants."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from regionc.graph.evaluate import evaluate_node
@@ -18,6 +19,8 @@ class Listing(NamedTuple):
     inputs: list[Input]
     nodes: list[Node]
     outputs: dict[str, Result]
+    changes: Mapping[str, str] | None = None
+    """If the graph has writes: for each input that it changes, the output that holds the new value."""
 
 
 def simplify(graph: Graph, options: Options) -> Listing:
@@ -38,7 +41,8 @@ def simplify(graph: Graph, options: Options) -> Listing:
         else:
             results = [Result(intern(node), position) for position in range(len(node.types))]
         replaced.update((Result(old, position), result) for position, result in enumerate(results))
-    return Listing(input_ops(graph), list(known.values()), {name: replaced[old] for name, old in outputs.items()})
+    outputs = {name: replaced[old] for name, old in outputs.items()}
+    return Listing(input_ops(graph), list(known.values()), outputs, graph._changes if graph._has_writes else None)
 
 
 def _is_worth_folding(node: Node) -> bool:

@@ -15,9 +15,14 @@ _MAX_STAGES = 8
 
 
 def tile(lowered: Lowered, options: Options) -> Lowered:
+    if lowered.stored_writes:  # each turn of a loop would need a kernel of its own, as stages share none
+        return lowered
     tiler = _Tiler(lowered, options)
+    # Only a step without stages can read the elements that it overwrites.
+    changed = {lowered.root(lowered.outputs[name]) for name in lowered.changed}
     for value in tiler.results():
-        tiler.end_pipeline_at(value)
+        if value not in changed:
+            tiler.end_pipeline_at(value)
     return attrs.evolve(lowered, pipelines=tiler.pipelines)
 
 

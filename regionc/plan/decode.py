@@ -50,6 +50,9 @@ def decode(document: bytes, archive: Archive) -> Program:
         raise PlanError(f"format version {version} is unknown; this regionc reads up to {VERSIONS[-1]}, so upgrade it")
     inputs, outputs = top.get("inputs", items(text)), top.get("outputs", items(text))
     tensors = top.get("tensors", members(partial(_buffer, archive)))
+    for name in outputs:
+        if name in tensors and tensors[name].layout and name not in inputs and tensors[name].reuses is None:
+            raise PlanError(f"tensor {name!r}: only an input has strides, and an output that reuses it")
     program = Program(inputs, outputs, tensors, top.get("steps", items(_StepReader(tensors, archive).step)))
     if version < version_of(program):
         raise PlanError(f"it says version {version}, but uses what came with version {version_of(program)}")
@@ -87,7 +90,8 @@ def _buffer(archive: Archive, value: Any) -> Buffer:
             raise PlanError(f"{len(raw)} bytes of data do not make {type}")
         data = np.frombuffer(raw, type.dtype).reshape(type.shape)
     arena = entry.get("arena", whole) if "arena" in entry else None
-    return Buffer(type, layout, data, arena, entry.get("scratch", flag, False))
+    reuses = entry.get("reuses", text) if "reuses" in entry else None
+    return Buffer(type, layout, data, arena, entry.get("scratch", flag, False), reuses)
 
 
 class _StepReader:

@@ -72,6 +72,8 @@ def _buffer(buffer: Buffer, archive: dict[str, bytes] | None) -> dict[str, Any]:
         entry.update(strides=buffer.layout.strides, offset=buffer.layout.offset)
     if buffer.arena is not None:
         entry["arena"] = buffer.arena
+    if buffer.reuses is not None:
+        entry["reuses"] = buffer.reuses
     if buffer.scratch:
         entry["scratch"] = True
     if buffer.data is not None:

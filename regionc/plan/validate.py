@@ -8,10 +8,12 @@ from bisect import bisect_left
 from regionc.errors import PlanError, within
 from regionc.ir.buffer import Buffer
 from regionc.ir.ceilings import MAX_REGIONS
-from regionc.ir.program import ALIGNMENT, Program, last_uses
+from regionc.ir.program import ALIGNMENT, Program, deaths
 from regionc.ir.steps import Tensors
 from regionc.ir.types import MAX_BYTES, UNKNOWN
+from regionc.plan.validate_reuse import check_reuse
 from regionc.plan.validate_steps import check_step
+from regionc.regions.box import Box
 
 
 def validate(program: Program) -> None:
@@ -26,9 +28,10 @@ def validate(program: Program) -> None:
             for name in names:
                 buffer_named(name, program.tensors)
     inputs, outputs = set(program.inputs), set(program.outputs)
+    reused = {buffer.reuses for buffer in program.tensors.values() if buffer.reuses is not None}
     for name, buffer in program.tensors.items():
         with within(f"tensor {name!r}"):
-            _check_buffer(buffer, name in inputs, name in outputs)
+            _check_buffer(buffer, name in inputs, name in outputs, name in reused)
 
     written = inputs | {name for name, buffer in program.tensors.items() if buffer.data is not None}
     for number, step in enumerate(program.steps):
@@ -48,6 +51,8 @@ def validate(program: Program) -> None:
     for name in program.tensors:
         if name not in written:
             raise PlanError(f"no step writes tensor {name!r}")
+    if reused:
+        check_reuse(program)
     _check_arena(program)
 
 
@@ -57,25 +62,30 @@ def buffer_named(name: str, tensors: Tensors) -> Buffer:
     return tensors[name]
 
 
-def _check_buffer(buffer: Buffer, is_input: bool, is_output: bool) -> None:
+def _check_buffer(buffer: Buffer, is_input: bool, is_output: bool, is_reused: bool) -> None:
     shape = buffer.type.shape
-    if (is_input or is_output) + (buffer.data is not None) + (buffer.arena is not None) + buffer.scratch != 1:
+    places = (is_input or is_output) + (buffer.data is not None) + (buffer.arena is not None) + buffer.scratch
+    if places > 1 or not (places or is_reused or buffer.reuses is not None):
         raise PlanError("expected exactly one of: an input or output, a constant's data, an arena offset, scratch")
+    if buffer.reuses is not None and (is_input or buffer.data is not None or buffer.scratch):
+        raise PlanError("only the result of a step can reuse another tensor")
     if any(n < (UNKNOWN if is_output and not is_input else 0) for n in shape):
         raise PlanError(f"shape {shape} has a negative or unknown extent")
     if buffer.arena is not None and (buffer.arena % ALIGNMENT or not 0 <= buffer.arena <= MAX_BYTES):
         raise PlanError(f"expected an arena offset that is a multiple of {ALIGNMENT}, got {buffer.arena}")
     if buffer.layout is not None:
-        if not is_input or len(buffer.layout.strides) != len(shape):
+        if not (is_input or is_output) or len(buffer.layout.strides) != len(shape):
             raise PlanError("only an input has strides, one for each axis")
         if buffer.type.size and buffer.layout.bounds(shape)[0] != 0:
             raise PlanError(f"offset {buffer.layout.offset} does not put the lowest element at address 0")
         if buffer.extent_bytes > MAX_BYTES:
             raise PlanError("the strides span more than 2**60 bytes")
+        if not (is_input or Box(shape, (buffer.layout,)).is_nested()):
+            raise PlanError("it is written, so each of its strides must exceed the reach of the smaller ones")
 
 
 def _check_arena(program: Program) -> None:
-    last = last_uses(program.steps)
+    dying = deaths(program)
     live: list[tuple[int, int, str]] = []  # start, end and name, in address order
 
     def span(name: str) -> tuple[int, int, str] | None:
@@ -91,5 +101,5 @@ def _check_arena(program: Program) -> None:
                 if start < new[1] and new[0] < end:
                     raise PlanError(f"step {number}: {new[2]!r} overlaps {other!r} in the arena while both are live")
             live.insert(at, new)
-        for old in filter(None, (span(name) for name in (*step.reads, *step.writes) if last[name] == number)):
+        for old in filter(None, map(span, dying[number])):
             del live[bisect_left(live, old)]

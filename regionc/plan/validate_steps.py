@@ -48,7 +48,7 @@ def _check_binding(binding: Binding, buffer: Buffer) -> None:
 
 def _check_cover(boxes: list[Box], name: str, output: Buffer) -> None:
     volume = sum(box.volume for box in boxes)
-    if volume != output.extent:
-        raise PlanError(f"writes {volume} elements, but {name!r} has {output.extent}")
-    if not covers_once(boxes, output.extent):
+    if volume != output.type.size:
+        raise PlanError(f"writes {volume} elements, but {name!r} has {output.type.size}")
+    if not covers_once(boxes, Box(output.type.shape, (output.layout,)) if output.layout and volume else volume):
         raise PlanError(f"Regions overlap, and leave other elements of {name!r} unwritten")

@@ -8,4 +8,6 @@ _FIRST_KINDS = frozenset({"raster", "compute", "scatter", "kernel", "call"})
 
 
 def version_of(program: Program) -> int:
+    if any(buffer.reuses is not None for buffer in program.tensors.values()):
+        return 2
     return 1 if all(step.kind in _FIRST_KINDS for step in program.steps) else 2

@@ -1,6 +1,6 @@
 """A validated program, and running it on checked arrays."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -12,13 +12,15 @@ from regionc.host.forks import fork_deferred
 from regionc.host.processors import processors
 from regionc.ir.buffer import Buffer
 from regionc.ir.program import Program, Stats
-from regionc.ir.types import Array, TensorType
+from regionc.ir.reuse import resolved, unshared
+from regionc.ir.types import Array
 from regionc.plan.validate import validate
 from regionc.runtime.arrays import check_out, checked_input
 from regionc.runtime.cache import Cache
+from regionc.runtime.changes import check_changeable, memory_of, write_back
 from regionc.runtime.cuda import calls
 from regionc.runtime.cuda.replay import Replay, signature
-from regionc.runtime.frame import Executor
+from regionc.runtime.frame import Executor, copy_of, empty_like
 from regionc.runtime.memory import aligned_empty, release_idle_memory
 from regionc.runtime.numpy.executor import NumpyExecutor
 
@@ -34,6 +36,11 @@ def check_backend(backend: str) -> str:
     if backend not in BACKENDS:
         raise RegioncError(f"unknown backend {backend!r}; expected one of {', '.join(map(repr, BACKENDS))}")
     return backend
+
+
+def refuse_changes_on_gpu(changed: Iterable[str]) -> None:
+    for name in changed:
+        raise RegioncError(f"the cuda back end cannot change an argument, here {name!r}; return the new value")
 
 
 def thread_count(threads: int | None) -> int:
@@ -52,8 +59,11 @@ class Executable:
         self._inputs = {name: program.tensors[name] for name in program.inputs}
         self._passed_on = [name for name in program.outputs if name in program.inputs]
         self._results = {
-            name: _allocator(program.tensors[name].type) for name in program.outputs if name not in program.inputs
+            name: _allocator(program.tensors[name])
+            for name in program.outputs
+            if name not in program.inputs and name not in program.homes
         }
+        self._changes = program.changes
         self._executors: dict[str, Executor] = {}
         self._replays: Cache[Replay] = Cache(16)
 
@@ -69,13 +79,17 @@ class Executable:
         threads: int | None = None,
         out: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
-        """The outputs by name. They are C-contiguous and alias no input; those named in `out` are written there."""
+        """The outputs by name. They are C-contiguous and alias no input; those named in `out` are written there.
+
+        The exception is an input that the plan changes, whose output is that input.
+        """
         program, buffers = self._program, self._inputs
         if out is None:
             out = {}
         elif not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
             raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
         if backend == "cuda":
+            refuse_changes_on_gpu(self._changes)
             _check_names(buffers, inputs)
             arrays, outs = [inputs[name] for name in buffers], [out[name] for name in program.outputs if name in out]
             key = signature(arrays, outs) if len(outs) in (0, len(program.outputs)) else None
@@ -88,19 +102,35 @@ class Executable:
         if out:
             held = [(name, value) for name, value in inputs.items() if isinstance(value, np.ndarray)]
             self._check_out(out, [*held, *given.items()])
+        if self._changes:
+            memory = {name: memory_of(inputs[name], array) for name, array in given.items()}
+            check_changeable(self._changes, memory, "the plan changes its input")
         results = self._execute(list(given.values()), check_backend(backend), thread_count(threads), out)
         named = dict(zip(self._results, results, strict=True))
-        if not self._passed_on:
+        if not (self._passed_on or self._changes):
             return named
+        for name, output in self._changes.items():
+            write_back(memory[name], given[name])
+            named[output] = memory[name]
         for name in self._passed_on:
             named[name] = out[name] if name in out else np.empty(given[name].shape, given[name].dtype)
             named[name][...] = given[name]
         return {name: named[name] for name in program.outputs}
 
+    def _run_on_copies(self, inputs: Mapping[str, Any], backend: str, threads: int | None = None) -> dict[str, Any]:
+        """The caller's arrays stay as they are."""
+        if self._changes:
+            given = checked_inputs(self._inputs, inputs)
+            inputs = given | {name: copy_of(given[name], self._inputs[name]) for name in self._changes}
+        return self.run(inputs, backend=backend, threads=threads)
+
     def _executor(self, backend: str) -> Executor:
         if backend not in self._executors:
+            if backend == "cuda":
+                refuse_changes_on_gpu(self._changes)
             with collector_paused():
-                self._executors.setdefault(backend, _executor_type(backend)(self._program))
+                program = (unshared if backend == "cuda" else resolved)(self._program)
+                self._executors.setdefault(backend, _executor_type(backend)(program))
         return self._executors[backend]
 
     def _replayed(self, key: Hashable, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
@@ -119,6 +149,8 @@ class Executable:
 
     def _check_out(self, out: Mapping[str, Array], others: list[tuple[str, Array]]) -> None:
         for name, array in out.items():
+            if name in self._changes.values():
+                raise RegioncError(f"out for {name!r} cannot be used, as that output is the changed input itself")
             check_out(array, name, self._program.tensors[name].type, others)
             others.append((name, array))
 
@@ -130,7 +162,7 @@ class Executable:
             arrays = inputs + [np.asarray(out[name]) if name in out else new() for name, new in self._results.items()]
             (self._executors.get(backend) or self._executor(backend))(arrays, threads)
         except (MemoryError, OutOfMemoryError) as error:
-            if is_retry:
+            if is_retry or self._changes:  # an input may have been changed already
                 raise _out_of_memory(error) from None
         else:
             results = arrays[len(inputs) :]
@@ -162,7 +194,10 @@ def _executor_type(backend: str) -> Callable[[Program], Executor]:
         return NativeExecutor
 
 
-def _allocator(type: TensorType) -> Callable[[], Array]:
+def _allocator(buffer: Buffer) -> Callable[[], Array]:
+    type = buffer.type
+    if buffer.layout is not None:
+        return partial(empty_like, buffer)
     if not type.is_static:
         return partial(np.empty, 0, type.dtype)
     if type.nbytes < _ALIGN_FROM:

@@ -28,7 +28,18 @@ def flattened(array: Array, buffer: Buffer) -> Array:
         return array.reshape(-1)
     ascending = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
     bits = ascending.view(bits_dtype(array.itemsize))
-    return as_strided(bits, (buffer.extent,), (array.itemsize,), writeable=False).view(array.dtype)
+    return as_strided(bits, (buffer.extent,), (array.itemsize,), writeable=array.flags.writeable).view(array.dtype)
+
+
+def empty_like(buffer: Buffer) -> Array:
+    return laid_out(np.empty(buffer.extent, buffer.type.dtype), buffer)
+
+
+def copy_of(array: Array, buffer: Buffer) -> Array:
+    """With the buffer's layout."""
+    copy = empty_like(buffer)
+    copy[...] = array
+    return copy
 
 
 def laid_out(flat: Array, buffer: Buffer) -> Array:

@@ -1,7 +1,7 @@
 """Tracing ordinary NumPy code into plans."""
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial, update_wrapper
 from itertools import repeat
 from operator import attrgetter
@@ -25,7 +25,7 @@ from regionc.runtime.arrays import as_array, is_on_gpu
 from regionc.runtime.cache import Cache
 from regionc.runtime.cuda import calls
 from regionc.runtime.cuda.replay import signature
-from regionc.runtime.executable import check_backend, thread_count
+from regionc.runtime.executable import check_backend, refuse_changes_on_gpu, thread_count
 from regionc.trace.changes import run_changing
 from regionc.trace.known import Promoted
 from regionc.trace.randomness import without_draws
@@ -57,6 +57,9 @@ class _Trace:
     @cached_property
     def changes(self) -> bool:
         return bool(self.traced.graph._changes)
+
+    def run_changing(self, leaves: Sequence[Any], arrays: list[Array], backend: str, threads: int) -> Any:
+        return run_changing(self.traced, lambda: self.plan, leaves, arrays, backend, threads)
 
 
 def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> Tree:
@@ -121,7 +124,7 @@ class Jitted:
             key = tuple([(a.shape, a.dtype, a.strides) if type(a) is np.ndarray else None for a in args])
             if None not in key and (trace := self._traces.peek(key) or self._trace_in_this_mode(key)):
                 if trace.changes:
-                    return run_changing(trace.traced, trace.plan, args, [*args], self._backend, self._threads)
+                    return trace.run_changing(args, [*args], self._backend, self._threads)
                 results = trace.plan._execute([*args], self._backend, self._threads, {})
                 return results[0] if trace.result is LEAF else rebuild(trace.result, iter(results))
         alike = None
@@ -147,7 +150,7 @@ class Jitted:
         if trace.changes:
             if out is not None:
                 raise RegioncError("out= cannot be used with a function that changes an argument")
-            return run_changing(trace.traced, trace.plan, leaves, arrays, self._backend, self._threads)
+            return trace.run_changing(leaves, arrays, self._backend, self._threads)
         if arrays is leaves and len(arrays) >= MANY_ARRAYS and self._backend == "native":
             trace.signature = trace.signature or Signature(tree, arrays)
             self._latest = trace
@@ -186,7 +189,7 @@ class Jitted:
         with calls.stream_of(lead):
             arrays, trace = self._lookup(tree, leaves)
             if trace.changes:
-                raise RegioncError("the cuda back end cannot change an argument on the GPU; return the new value")
+                refuse_changes_on_gpu(trace.traced.graph._changes)
             program = trace.plan._program
             inputs = dict(zip(program.inputs, arrays, strict=True))
             targets = {} if out is None else dict(zip(program.outputs, matching(trace.result, out), strict=True))

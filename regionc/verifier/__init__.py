@@ -80,4 +80,6 @@ def _interface_mismatch(graph: Graph, plan: Plan) -> str:
             type = program.tensors[name].type
             if (type.shape, dtype_name(type.dtype)) != (tensor.shape, dtype_name(tensor.dtype)):
                 return f"{role} {name!r} is {type} in the plan, and {tensor._type} in the graph"
+    if program.changes != graph._changes:
+        return f"the plan changes the inputs {program.changes}, and the graph {graph._changes}"
     return ""

@@ -211,8 +211,8 @@ def _disagree(plan: Executable, other: Executable, backend: str, inputs: Mapping
     """Whether `plan` differs from `other`, on inputs that `other` accepts."""
     expected = None
     try:
-        expected = other.run(inputs, backend=backend)
-        return not compare(expected, plan.run(inputs, backend=backend), Allowance(is_foreign=True)).ok
+        expected = other._run_on_copies(inputs, backend)
+        return not compare(expected, plan._run_on_copies(inputs, backend), Allowance(is_foreign=True)).ok
     except NO_VERDICT:
         raise
     except RegioncError:

@@ -15,10 +15,12 @@ from regionc.passes.simplify import simplify
 
 def simplified(graph: Graph) -> Graph:
     """The graph with equal nodes merged and constants folded, whose results are those that a plan can store."""
-    _, nodes, outputs = simplify(graph, Options())
+    _, nodes, outputs, _ = simplify(graph, Options())
     used = {node.op.name for node in nodes if isinstance(node.op, Input)}
     unused = [tensor._result.node for name, tensor in graph.inputs.items() if name not in used]
-    return _graph([*unused, *nodes], outputs)
+    simple = _graph([*unused, *nodes], outputs)
+    simple._has_writes, simple._changes = graph._has_writes, graph._changes
+    return simple
 
 
 class Excerpt(NamedTuple):

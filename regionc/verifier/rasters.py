@@ -132,7 +132,7 @@ class _Prover:
         for region in step.nests:
             source = view(self._flat[region.source.buffer], region.counts, region.source.address)
             view(output, region.counts, region.dst)[...] = source
-        return output
+        return laid_out(output, self._program.tensors[written]).ravel()
 
     def _source(self, name: str) -> Array:
         """The addresses in a tensor that no raster step wrote."""

@@ -12,7 +12,12 @@ class Stepper:
         """`whole` saves compiling a program of one step twice."""
         self._last = last_uses(program.steps)
         self.executables = [Executable(isolated(step, program)) for step in program.steps]
-        if whole and len(program.steps) == 1 and set(program.steps[0].writes) == set(program.outputs):
+        if (
+            whole
+            and not program.changes
+            and len(program.steps) == 1
+            and set(program.steps[0].writes) == set(program.outputs)
+        ):
             self.executables = [whole]
 
     def run(self, inputs: Mapping[str, Array], backend: str) -> Iterator[dict[str, Array]]:

@@ -87,7 +87,7 @@ class StepChecker:
 
     def run(self, trial: Trial, backend: str) -> Outcome:
         try:
-            outputs = self.plan.run(trial.inputs, backend=backend)
+            outputs = self.plan._run_on_copies(trial.inputs, backend)
         except NO_VERDICT:
             raise
         except RegioncError as error:
@@ -105,7 +105,7 @@ class StepChecker:
     def gives(self, outputs: Results, trial: Trial, backend: str) -> bool:
         """Whether this plan gives these outputs too."""
         try:
-            return compare(self.plan.run(trial.inputs, backend=backend), outputs, Allowance()).ok
+            return compare(self.plan._run_on_copies(trial.inputs, backend), outputs, Allowance()).ok
         except NO_VERDICT:
             raise
         except RegioncError:

@@ -14,6 +14,7 @@ from regionc.errors import RegioncError
 from regionc.ir.names import Names
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.program import Program
+from regionc.ir.reuse import can_fail, resolved
 from regionc.ir.steps import Step, describe_nodes
 from regionc.ir.target import Target, Vectors
 from regionc.progress import track
@@ -35,7 +36,7 @@ def emit_c(program: Program, prefix: str) -> str:
     """Source that defines `int <prefix>_run(inputs…, outputs…)` and no other external name."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
         raise RegioncError(f"a C name is a letter followed by letters, digits and underscores, got {prefix!r}")
-    return _File(program).source(f"{prefix}_run")
+    return _File(resolved(program)).source(f"{prefix}_run")
 
 
 class _File:
@@ -49,6 +50,7 @@ class _File:
         self._can_fail = False
         self._arena_bytes = self._scratch_bytes = 0
         self._parameters = _parameter_names(program)
+        self._changed = {name for step in program.steps for name in step.writes}.intersection(program.inputs)
 
     def source(self, function: str) -> str:
         body = Code()
@@ -87,7 +89,12 @@ class _File:
         for name, parameter in self._parameters.items():
             if name not in self._used:
                 body.line(f"(void){parameter};")
+        may_have_failed = False
         for number, (step, calls) in enumerate(steps):
+            if may_have_failed and self._can_fail and self._changed.intersection(step.writes):
+                body.line("if (failed[0] | failed[7]) return 1;")
+                may_have_failed = False
+            may_have_failed = may_have_failed or can_fail(step.nests)
             body.comment(f"Step {number}, {step.kind}: {', '.join(step.writes)} from {_origin_of(step)}")
             for call in calls:
                 body.line(call)
@@ -151,7 +158,7 @@ class _File:
         return f"{self._pointer_to(type, name)}{self._parameters[name]}"
 
     def _pointer_to(self, type: str, name: str) -> str:
-        return f"const {type} *" if name in self._program.inputs else f"{type} *"
+        return f"const {type} *" if name in self._program.inputs and name not in self._changed else f"{type} *"
 
     def _manual(self, function: str) -> list[str]:
         program = self._program
@@ -163,6 +170,8 @@ class _File:
                 line += f", with strides {list(buffer.layout.strides)} from element {buffer.layout.offset}"
             if name in program.inputs and name in program.outputs:
                 line += ", which is also an output"
+            if name in self._changed:
+                line += ", which is changed in place, and may overlap no other"
             lines.append(line)
         lines += ["", "They are in C order unless strides are given. It returns 0, or 1 if an index was out of range."]
         if static := self._arena_bytes + self._scratch_bytes:

@@ -10,6 +10,7 @@ blocks of a nest have one size. The settings are
 """
 
 from collections.abc import Sequence
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -46,6 +47,8 @@ class Family(NamedTuple):
     """If the lanes run along a row, each address's stride along it. Otherwise those are settings too."""
     across: int | None = None
     """If the lanes run along one of the `reduced` axes, its position among them."""
+    is_in_place: bool = False
+    """Whether it reads what it overwrites. Blocks then never overlap, and a row's last vector is computed first."""
 
     @property
     def addresses(self) -> int:
@@ -92,12 +95,21 @@ def shared(family: Family, target: Target) -> Kernel:
         block = _block_starts(b, family, unit, [b.setting(place) for place in places])
         with b.loop(0, rows) as row:
             starts = [b.linear([(row, b.setting(place + 1))], at) for place, at in zip(places, block, strict=True)]
-            with b.loop(0, vectors) as turn:
+            steps: Sequence[Var | int] = family.steps or [b.setting(place + 2) for place in places]
+            if holds_last := family.is_in_place and family.row_lanes > 1:
+                end = _along(b, starts, steps, last)
+                held = _evaluate(b, family, end, target, flag)
+            with b.loop(0, b.arithmetic("subtract", vectors, 1) if holds_last else vectors) as turn:
                 along = b.arithmetic("minimum", b.linear([(turn, family.lanes)]), last) if family.steps else turn
-                steps: Sequence[Var | int] = family.steps or [b.setting(place + 2) for place in places]
-                at = [b.linear([(along, step)], start) for step, start in zip(steps, starts, strict=True)]
+                at = _along(b, starts, steps, along)
                 _store(b, family, at[0], _evaluate(b, family, at, target, flag))
+            if holds_last:
+                _store(b, family, end[0], held)
     return b.finish()
+
+
+def _along(b: Builder, starts: list[Var], steps: Sequence[Var | int], index: Var) -> list[Var]:
+    return [b.linear([(index, step)], start) for step, start in zip(steps, starts, strict=True)]
 
 
 def _block_starts(b: Builder, family: Family, unit: Var, offsets: list[Var]) -> list[Var]:
@@ -151,14 +163,22 @@ class _OuterLoop(NamedTuple):
     def step(self) -> int:
         return -(-self.axis.length // self.turns)
 
+    def exact_parts(self) -> list[tuple[int, "_OuterLoop"]]:
+        """Loops whose steps divide their lengths, each with its first index: the longer turns, and the shorter."""
+        (length, strides), turns = self
+        step, longer = divmod(length, turns)
+        cut = longer * (step + 1)
+        rest = cut, _OuterLoop(Axis(length - cut, strides), turns - longer)
+        return [(0, _OuterLoop(Axis(cut, strides), longer)), rest] if longer else [rest]
+
 
 def inner_axis(axes: list[Axis]) -> int:
     """The position of the one that is written most densely, unless that is short and another is longer."""
     return max(range(len(axes)), key=lambda k: (min(axes[k].length, _LONG_ENOUGH), -abs(axes[k].strides[0])))
 
 
-def shared_settings(member: Member, target: Target) -> tuple[list[int], int]:
-    """A nest's settings and its number of units."""
+def shared_settings(member: Member, target: Target) -> list[tuple[list[int], int]]:
+    """The settings and the number of units of each call that a nest takes."""
     family, box = member.family, member.box
     others = [Axis(1, (0,) * family.addresses), *box.axes]
     along = others.pop(1 + member.axis)
@@ -166,11 +186,25 @@ def shared_settings(member: Member, target: Target) -> tuple[list[int], int]:
     points = max(family.row_lanes, target.block_bytes // prod(each.length for each in family.reduced))
     row = _OuterLoop(along, max(1, along.length // points))
     rows = _OuterLoop(down, max(1, down.length // max(1, points // row.step)))
+    if not family.is_in_place:
+        return [_settings(member, box.offsets, others, rows, row)]
+    calls = []
+    for (top, rows_part), (left, row_part) in product(rows.exact_parts(), row.exact_parts()):
+        moves = zip(box.offsets, down.strides, along.strides, strict=True)
+        offsets = [offset + top * downwards + left * sideways for offset, downwards, sideways in moves]
+        calls.append(_settings(member, offsets, others, rows_part, row_part))
+    return calls
+
+
+def _settings(
+    member: Member, offsets: Sequence[int], others: list[Axis], rows: _OuterLoop, row: _OuterLoop
+) -> tuple[list[int], int]:
+    family = member.family
     loops = [loop for loop in (*(_OuterLoop(each, each.length) for each in others), rows, row) if loop.turns > 1]
     loops = loops or [row]
 
     settings = [len(loops), rows.step, -(-row.step // family.row_lanes), row.step - family.row_lanes]
-    for address in zip(box.offsets, down.strides, along.strides, strict=True):
+    for address in zip(offsets, rows.axis.strides, row.axis.strides, strict=True):
         settings += address
     settings += member.coefficients
     units = inner = prod(loop.turns for loop in loops)

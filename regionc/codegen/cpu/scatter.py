@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.kernel import INDEX, Address, Kernel
+from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import stored_as
 from regionc.ir.operators import REDUCTIONS
@@ -23,6 +23,8 @@ class Scatter(NamedTuple):
     updates: int
     width: int
     reduction: str
+    checks_first: bool = False
+    """Whether a row that is out of range leaves the output as it was."""
 
 
 def checked_row(b: Builder, address: Address, rows: int, flag: int) -> Number:
@@ -34,12 +36,24 @@ def checked_row(b: Builder, address: Address, rows: int, flag: int) -> Number:
     return row.where(inside, 0)
 
 
+def _updates_to_make(b: Builder, scatter: Scatter) -> Var | int:
+    if not scatter.checks_first:
+        return scatter.updates
+    count = b.variable(b.index(scatter.updates))
+    with b.loop(0, scatter.updates) as i:
+        row = Number(b, b.load(Address(1, i), INDEX))
+        inside = (row >= -scatter.rows) & (row < scatter.rows)
+        inside.require(3)
+        b.assign(count, Number(b, b.current(count)).where(inside, 0).var)
+    return b.current(count)
+
+
 def scattering(scatter: Scatter, target: Target) -> tuple[Kernel, int]:
     """One unit: rows may repeat, so they are done in order."""
-    dtype, rows, updates, width, reduction = scatter
+    dtype, rows, _, width, reduction, _ = scatter
     lanes = min(target.vectors.move_lanes(dtype.itemsize), width & -width)
     b = Builder(4)
-    with b.loop(0, updates) as i:
+    with b.loop(0, _updates_to_make(b, scatter)) as i:
         row = checked_row(b, Address(1, i), rows, 3)
         with b.loop(0, width // lanes) as j:
             place = Address(0, b.linear([(row.var, width), (j, lanes)]))

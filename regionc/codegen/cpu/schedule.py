@@ -46,6 +46,12 @@ class Schedule(NamedTuple):
     early_terms: list[int]
     """Those that are evaluated for a whole block before the rest, so that its gathers can be prefetched."""
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether no tile overlaps another."""
+        tiling = self.traversal.tiling
+        return not any(count % extent for count, extent in zip(tiling.counts, tiling.tile, strict=True))
+
 
 class RowSchedule(NamedTuple):
     """A shared kernel's, which evaluates one vector at a time along a parallel axis, and its estimates."""
@@ -80,7 +86,15 @@ def _moves_rows(pattern: Pattern) -> bool:
 
 
 def schedule_bundle(bundle: Bundle, target: Target, *, streamed: bool) -> Schedule:
-    return _Scheduler(bundle, target).schedule(streamed)
+    """In place, a tile must divide the loops, as one that is moved back would do some points twice."""
+    scheduler = _Scheduler(bundle, target)
+    schedule = scheduler.schedule(streamed)
+    return scheduler.point_by_point(schedule) if bundle.is_in_place and not schedule.is_exact else schedule
+
+
+def needs_tail(bundle: Bundle, target: Target) -> bool:
+    """Whether its own kernel would have to go point by point."""
+    return bundle.is_in_place and not _Scheduler(bundle, target).schedule(streamed=False).is_exact
 
 
 def schedule_rows(nest: Nest[Operand], scalar_axis: int, target: Target) -> tuple[RowSchedule, RowSchedule]:
@@ -182,6 +196,12 @@ class _Scheduler:
         )
         is_plain = lanes > 1 and len(self._nests) == 1 and not first.reduced and rolled is None
         return Schedule(axis, lanes, traversal, rolled, early if is_plain and traversal.tiling.block_tiles > 1 else [])
+
+    def point_by_point(self, schedule: Schedule) -> Schedule:
+        write, *reads = (self._in_parallel(traffic.walk) for traffic in (self._write, *self._reads))
+        tile = [1] * len(self._parallel)
+        traversal = choose_traversal(self._extents, write, reads, tile, self._target, streamed=False)
+        return Schedule(schedule.axis, 1 if schedule.axis in self._parallel else schedule.lanes, traversal, None, [])
 
     def code(self) -> int:
         schedule = self.schedule(streamed=False)

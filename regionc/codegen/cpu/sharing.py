@@ -6,14 +6,15 @@ Both ways give the same bits, so the choice is one of estimated time, in the uni
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from math import inf
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from regionc.codegen.cpu.families import GENERAL_COPIES, Family, Member, inner_axis
-from regionc.codegen.cpu.schedule import RowSchedule, bundle_code, copy_code, schedule_bundle, schedule_rows
+from regionc.codegen.cpu.schedule import RowSchedule, bundle_code, copy_code, needs_tail, schedule_bundle, schedule_rows
 from regionc.codegen.patterns import Pattern
-from regionc.codegen.routines import Bundle, Operand, Routine
+from regionc.codegen.routines import Bundle, Operand, Routine, overwrites
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.target import Costs, Target
@@ -74,6 +75,8 @@ def _worth_specialising(
     for recipe in sorted(uses, key=lambda recipe: compilations[recipe] / times[recipe]):
         if isinstance(recipe, Pattern) and recipe.nbytes * uses[recipe] < SPECIALISE_BYTES:
             continue
+        if compilations[recipe] == inf:
+            continue
         is_free = spent + compilations[recipe] <= costs.free_compilation
         if is_free or _repays(times[recipe], compilations[recipe], spent, costs):
             own.add(recipe)
@@ -126,6 +129,8 @@ def _cheaper_shared(
 
 
 def _compilation(recipe: Shareable, target: Target) -> float:
+    if isinstance(recipe, Routine) and needs_tail(recipe.bundles[0], target):
+        return inf
     terms = copy_code(recipe, target) if isinstance(recipe, Pattern) else bundle_code(recipe.bundles[0], target)
     return target.costs.kernel + target.costs.kernel_term * terms
 
@@ -146,6 +151,7 @@ def _ways(recipe: Shareable, target: Target) -> Iterator[_Ways]:
 def _scalar_member(nest: Nest[Operand], bundle: Bundle, target: Target) -> Member:
     formula, coefficients = _generalised(nest.formula)
     family = Family(formula, tuple(coefficients), tuple(nest.box.axes[nest.reduced_axes.start :]))
+    family = family._replace(is_in_place=overwrites(nest, bundle.output))
     if nest.reduced:
         # Lanes along a reduced axis decide the order of a sum, so they stay as the bundle's own kernel has them.
         schedule = schedule_bundle(bundle, target, streamed=False)

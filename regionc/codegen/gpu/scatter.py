@@ -33,7 +33,7 @@ def keying(scatter: Scatter) -> tuple[Kernel, int]:
 
 def applying(scatter: Scatter) -> tuple[Kernel, int]:
     """The pointers are the output, the sorted keys, and the updates."""
-    dtype, _, updates, width, reduction = scatter
+    dtype, _, updates, width, reduction, _ = scatter
     b = Builder(3)
     number = _thread_number(b)
     place, column = number.op("quotient", width), number.op("modulo", width)

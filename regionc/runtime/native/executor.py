@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeGuard, cast
 
 import numpy as np
@@ -20,25 +20,25 @@ from regionc.codegen.products.microkernel import Microkernel, Multiplication
 from regionc.codegen.routines import FLAG, Pointer, Routine
 from regionc.codegen.tasks import Recipe, Task, generate
 from regionc.ir.program import ALIGNMENT, Program
-from regionc.ir.steps import ExternStep
+from regionc.ir.steps import ExternStep, Step
 from regionc.ir.target import Target
 from regionc.ir.types import Array
 from regionc.runtime.externs import ExternRunner
 from regionc.runtime.frame import Frame
 from regionc.runtime.memory import borrow_arena, release_arenas, return_arena
+from regionc.runtime.native.failures import raise_failure, stretches
 from regionc.runtime.native.job import Job, KernelCall, Phase
 from regionc.runtime.native.pool import pool
-from regionc.runtime.numpy.executor import raise_bad_index
 
 _LARGE_ARENA_BYTES = 1 << 20
 """Such an arena does not outlive the plan that needed it."""
 _NO_ARENA = np.empty(0, np.uint8)
 
 
-def _segments(program: Program, contractions: Contractions) -> Iterator[list[list[Task]] | ExternRunner]:
+def _segments(steps: Sequence[Step], contractions: Contractions) -> Iterator[list[list[Task]] | ExternRunner]:
     """The phases of each run of steps that one native call can do, and between them the steps that need Python."""
     pending: list[list[Task]] = []
-    for step in program.steps:
+    for step in steps:
         if (phases := contractions.phases_of(step)) is not None:
             pending += phases
             continue
@@ -66,7 +66,9 @@ class NativeExecutor:
         self._contractions = Contractions(program, self._target)
         self._workspace = self._contractions.workspace
 
-        segments = list(_segments(program, self._contractions))
+        parts = [(s, list(_segments(program.steps[s.start : s.stop], self._contractions))) for s in stretches(program)]
+        segments = [segment for _, each in parts for segment in each]
+        self._stretches = [stretch for stretch, each in parts for _ in each]
         self._flag = -(-self._workspace.arena_bytes // ALIGNMENT) * ALIGNMENT
         phases = (phase for segment in segments if isinstance(segment, list) for phase in segment)
         self._compile([task for phase in phases for task in phase], machine)
@@ -85,13 +87,13 @@ class NativeExecutor:
             return
         arena = borrow_arena(self._flag + ALIGNMENT + min(threads, self._width) * self._scratch_bytes)
         arena[self._flag] = 0
-        for segment in self._segments:
+        for segment, stretch in zip(self._segments, self._stretches, strict=True):
             if isinstance(segment, ExternRunner):
                 segment(Frame(self._program, self._slots, arrays, arena), threads)
                 continue
             self._pool.run(segment, [arena, *arrays], threads)
             if arena[self._flag]:
-                raise_bad_index(self._program, arrays, threads)
+                raise_failure(self._program, stretch, arrays, threads)
         return_arena(arena)
 
     def _compile(self, tasks: list[Task], machine: Machine) -> None:
@@ -132,8 +134,8 @@ class NativeExecutor:
             return
         for member in self._members[recipe]:
             record = self._record([pointers[0], *(pointers[k] for k in member.pointers), FLAG])
-            settings, units = shared_settings(member, self._target)
-            yield KernelCall(self._kernels[member.family], record + settings, units, start, end)
+            for settings, units in shared_settings(member, self._target):
+                yield KernelCall(self._kernels[member.family], record + settings, units, start, end)
 
     def _record(self, pointers: Iterable[Pointer]) -> list[int]:
         return [number for pointer in pointers for number in self._locate(pointer)]

@@ -11,7 +11,7 @@ from regionc.ir.program import Program
 from regionc.ir.steps import ExternStep, Step
 from regionc.ir.types import Array
 from regionc.runtime.externs import ExternRunner
-from regionc.runtime.frame import Frame
+from regionc.runtime.frame import Frame, copy_of
 from regionc.runtime.numpy.evaluate import run_nest
 
 
@@ -48,5 +48,7 @@ def _run_stages(step: Step, program: Program, frame: Frame, threads: int) -> Non
 
 def raise_bad_index(program: Program, arrays: list[Array], threads: int) -> NoReturn:
     """Generated kernels only say that an index was bad. This executor says which, and of what op."""
-    NumpyExecutor(program)(arrays, threads)
+    changed = {name for step in program.steps for name in step.writes}.intersection(program.inputs)
+    slots = zip(program.slots, arrays, strict=True)
+    NumpyExecutor(program)([copy_of(a, program.tensors[name]) if name in changed else a for name, a in slots], threads)
     raise RangeError("an index that is computed from floats is out of range")
