@@ -62,6 +62,8 @@ SAMPLES = {
     "matmul": (np.matmul, IMAGE, noise(4, 8, 5, seed=1)),
     "einsum": (partial(np.einsum, "ij,kj,kl->li"), X, noise(6, 7, seed=1), noise(6, 3, seed=2)),
     "sort": (lambda x: np.sort(x.T), X),
+    "median": (lambda x: np.median(x, 0), X),
+    "scan": (lambda x: np.cumsum(x[..., None], 0).T, X),
     "conv": (partial(rc.ops.conv, groups=2, **OPTIONS), IMAGE, noise(6, 2, 2, 3, seed=1)),
     "conv_transpose": (partial(rc.ops.conv_transpose, **OPTIONS), IMAGE, noise(4, 3, 3, 2, seed=1)),
     "max_pool_indices": (lambda x: apply(MaxPoolIndices(WINDOW), x, apply(MaxPool(WINDOW), x)), IMAGE),

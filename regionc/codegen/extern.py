@@ -17,7 +17,7 @@ class Compiled(ABC):
         """A kernel whose pointers are the results and then the operands, and its number of units.
 
         Units are independent parts of the work, which threads share. The kernel loops over them with `Builder.units`;
-        one that has a single unit need not.
+        one that has a single unit need not. If the extern `sets_flag`, the flag is a last pointer.
         """
 
 

@@ -48,7 +48,8 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
             recipe = ExternKernel(extern, tuple(bound_types(step.inputs, program.tensors).values()))
             names = [binding.tensor for binding in (*step.outputs, *step.inputs)]
             effort = 4 * sum(program.tensors[name].type.nbytes for name in names)
-            return [[Task(recipe, tuple(map(Pointer, names)), effort)]]
+            flags = [FLAG] if step.extern.sets_flag else []
+            return [[Task(recipe, (*map(Pointer, names), *flags), effort)]]
     return None
 
 

@@ -60,6 +60,9 @@ class Algorithm(Extern):
     def reference(self, operands: Sequence[Array]) -> Sequence[Array]:
         """Its meaning."""
 
+    def require_one_answer(self, operands: Sequence[Array]) -> None:
+        """Raises DataError for operands on which executors may differ, and which `verify` must therefore not use."""
+
     @property
     def is_approximate(self) -> bool:
         """Whether it has more than one right answer. It then gives their `bounds`."""

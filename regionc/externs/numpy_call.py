@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from regionc.errors import DataError, OutOfMemoryError, PlanError, within
-from regionc.externs.numpy_functions import FOURIER_ON_ONE_AXIS, FUNCTIONS, UFUNCS
+from regionc.externs.numpy_functions import FUNCTIONS, UFUNCS
 from regionc.ir.extern import Extern, ExternArguments, ExternRun
 from regionc.ir.steps import describe_nodes
 from regionc.ir.types import Array, TensorType
@@ -33,6 +33,7 @@ class NumpyCall(Extern):
     """Its operands and results count by position."""
 
     kind: ClassVar[str] = "numpy"
+    version: ClassVar[int] = 2
 
     function: str
     arguments: str
@@ -74,13 +75,13 @@ class NumpyCall(Extern):
 
     def prepare(self, ops: Sequence[str]) -> ExternRun:
         place = f"{describe_nodes(ops)}: " if ops else ""
-        is_checked = False
+        fill, is_checked = self._filler(), False
 
         def run(arguments: ExternArguments) -> Sequence[Array]:
             nonlocal is_checked
             operands, targets = list(arguments.operands.values()), list(arguments.results.values())
-            if is_checked and self._can_fill:
-                self._fill(operands, targets[0], place)
+            if is_checked and fill:
+                self._reporting(place, lambda: fill(operands, targets))
                 return ()
             results = self.computed(operands, list(map(TensorType.of, targets)), place)
             for target, result in zip(targets, results, strict=True):
@@ -118,23 +119,25 @@ class NumpyCall(Extern):
         function: Callable[..., Any] = operator.attrgetter(self.function)(np)
         return function
 
-    @cached_property
-    def _can_fill(self) -> bool:
-        """Whether it has one result whose type no data changes, and which NumPy can write where it belongs."""
-        if self.function in UFUNCS:
-            return self.results == (0,) and getattr(self._callable, "nout", 0) == 1
-        if self.function == "sort":
-            is_along_an_axis = self._parsed.get("axis", -1) is not None
-            return self.results == (0,) and self._parsed["a"] == {"input": 0} and is_along_an_axis
-        return self.results == (0,) and self.function in FOURIER_ON_ONE_AXIS and self.function != "fft.hfft"
+    def _filler(self) -> Callable[[Sequence[Array], Sequence[Array]], None] | None:
+        """If no data changes its results' types, and NumPy can write them where they belong: what does so."""
+        if self.results != tuple(range(getattr(self._callable, "nout", 1))):
+            return None
+        if self.function in UFUNCS or (self.function.startswith("fft.") and self.function.endswith("fft")):
+            return self._with_out
+        if self.function == "sort" and self._parsed["a"] == {"input": 0} and self._parsed.get("axis", -1) is not None:
+            return self._sort_in_place
+        return None
 
-    def _fill(self, operands: Sequence[Array], target: Array, place: str) -> None:
-        if self.function != "sort":
-            self._reporting(place, lambda: self.returned(operands, out=target))
-            return
-        target[...] = operands[0]
-        options = {name: _python(value, ()) for name, value in self._parsed.items() if name != "a"}
-        self._reporting(place, lambda: target.sort(**options))
+    def _with_out(self, operands: Sequence[Array], targets: Sequence[Array]) -> None:
+        returned = self.returned(operands, out=tuple(targets) if self.function in UFUNCS else targets[0])
+        for target, result in zip(targets, arrays_of(returned), strict=True):
+            if result is not target:  # some transforms ignore `out`
+                target[...] = result
+
+    def _sort_in_place(self, operands: Sequence[Array], targets: Sequence[Array]) -> None:
+        targets[0][...] = operands[0]
+        targets[0].sort(**{name: _python(value, operands) for name, value in self._parsed.items() if name != "a"})
 
     def _reporting(self, place: str, call: Callable[[], Any]) -> Any:
         try:

@@ -31,7 +31,6 @@ def _methods(method: str) -> str:
 _FOLDING = """add subtract multiply divide minimum maximum fmin fmax logaddexp gcd lcm
     logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"""
 
-FOURIER_ON_ONE_AXIS = _each("fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft", "a", "n axis norm")
 UFUNCS = {
     **_each("frexp modf spacing bitwise_count reciprocal sign rint absolute", "x", "dtype"),
     **_each("sqrt exp exp2 expm1 log log2 log10 log1p", "x", "dtype"),
@@ -45,7 +44,7 @@ FUNCTIONS: dict[str, Parameters] = {
     **_each(_methods("reduce"), "array", "axis dtype keepdims", optional="initial where"),
     **_each("add.reduceat multiply.reduceat minimum.reduceat maximum.reduceat", "array indices", "axis dtype"),
     # Fourier transforms
-    **FOURIER_ON_ONE_AXIS,
+    **_each("fft.fft fft.ifft fft.rfft fft.irfft fft.hfft fft.ihfft", "a", "n axis norm"),
     **_each("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn", "a", "s axes norm"),
     # Linear algebra
     **_each("matmul", "x1 x2", "dtype"),

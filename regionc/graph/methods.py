@@ -127,6 +127,8 @@ class ArrayMethods(NDArrayOperatorsMixin):
     argmin = _method(np.argmin)
     argpartition = _method(np.argpartition)
     argsort = _method(np.argsort)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)
     dot = _method(np.dot)
     max = _method(np.max, _has_axis)

@@ -26,8 +26,15 @@ class Extern(ABC):
 
     kind: ClassVar[str]
     """The kind of its step in a plan file."""
+    version: ClassVar[int] = 1
+    """The first version of the plan format that has it."""
     is_delegated: ClassVar[bool] = False
     """Whether another engine runs it. It then gives only the results that are wanted, and its traffic is unknown."""
+
+    @property
+    def sets_flag(self) -> bool:
+        """Whether its kernel sets the flag of a failed run, for data on which its NumPy meaning raises an error."""
+        return False
 
     @property
     @abstractmethod

@@ -33,6 +33,7 @@ class RunAlgorithm(Op):
         return Invocation(self.algorithm, named, {f"{self.kind}{k}": type for k, type in enumerate(types)}).returned()
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
+        self.algorithm.require_one_answer(operands)
         return self.algorithm.results(operands)
 
     def bounds(self, *operands: Array) -> tuple[Bounds, ...]:

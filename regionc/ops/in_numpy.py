@@ -150,7 +150,7 @@ def _of_complex_matrices(function: Callable[..., Any], a: Tensor) -> Any:
 for _function, _name in _NAMES.items():
     if _name in ("linalg.eig", "linalg.eigvals"):
         implements(_function)(partial(_of_complex_matrices, _function))
-    elif not is_traced(_function) and not _name.startswith("histogram"):  # a lowering that comes later replaces it
+    elif not is_traced(_function):  # a lowering that comes later replaces it
         _may_overwrite = "overwrite_input" in positional_names(_function)
         _meaning = partial(_on_a_copy, _function) if _may_overwrite else None
         implements(_function, meaning=_meaning)(partial(in_numpy, _function))

@@ -15,9 +15,9 @@ from regionc.ir.names import Names
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
 from regionc.ir.reuse import can_fail, is_safe_in_place, reading, reads_in_step
-from regionc.ir.steps import LoopStep, Step
+from regionc.ir.steps import ExternStep, LoopStep, Step
 from regionc.passes.options import Options
-from regionc.passes.staging import Split, saved_reason, snapshot, staged
+from regionc.passes.staging import Split, saved_reason, snapshot, staged, staged_extern
 from regionc.regions.box import Affine, Box
 
 _MAX_NESTING = 32
@@ -152,11 +152,13 @@ class _Planner:
             may_spoil = is_in_input and can_fail(nest for nest in step.nests if not nest.update)
             if may_spoil or not is_safe_in_place(attrs.evolve(step, updates=()), old):
                 self._split(number, staged(step, old, self._names.fresh(f"{step.output}_part")), old)
+        elif isinstance(step, ExternStep) and is_in_input and step.extern.sets_flag:
+            self._split(number, staged_extern(step, self.tensors, self._names.fresh(f"{step.writes[0]}_part")), old)
         if not is_safe_in_place(self._waiting[number], old):
             self._save_whole(old, [number])
 
     def _split(self, number: int, split: Split, like: str) -> None:
-        self.tensors[split.first.output] = Buffer(self.tensors[like].type.with_shape([split.size]))
+        self.tensors[split.first.writes[0]] = Buffer(self.tensors[like].type.with_shape([split.size]))
         self.steps.append(split.first)
         self._waiting[number] = split.second
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import attrs
 
 from regionc.ir.nest import Nest
-from regionc.ir.steps import LoopStep, Step
+from regionc.ir.steps import ExternStep, LoopStep, Step, Tensors
 from regionc.ir.terms import Read
 from regionc.regions.box import Affine, Box, dense_strides
 
@@ -14,7 +14,7 @@ from regionc.regions.box import Affine, Box, dense_strides
 class Split(NamedTuple):
     """Two steps that do the work of one, and meet in a new tensor of `size` elements."""
 
-    first: LoopStep
+    first: Step
     second: Step
     size: int
 
@@ -45,6 +45,15 @@ def staged(step: LoopStep, old: str, temporary: str) -> Split:
         stages = (*stages[:-1], stages[-1]._replace(output=temporary, nests=tuple(map(packed, stages[-1].nests))))
     first = LoopStep(temporary, fill, stages, declined=f"it is computed first, as it then overwrites {old}")
     return Split(first, attrs.evolve(step, fill=(*step.kept(old), *copies), tiled=()), size)
+
+
+def staged_extern(step: ExternStep, tensors: Tensors, temporary: str) -> Split:
+    """The extern puts its one result aside, and the second step copies it."""
+    (result,) = step.outputs
+    type = tensors[result.tensor].type
+    copy = Nest.copying(Box((type.size,), (Affine(0, (1,)),) * 2).canonical(), temporary, type.dtype)
+    first = attrs.evolve(step, outputs=(result._replace(tensor=temporary),))
+    return Split(first, LoopStep(result.tensor, (copy,)), type.size)
 
 
 def snapshot(reader: Step, old: str, temporary: str) -> Split | None:

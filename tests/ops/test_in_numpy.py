@@ -57,6 +57,7 @@ def test_order_statistics_are_numpys_with_ties_and_nan(function, x):
 @pytest.mark.parametrize("text", ["x.sort()", "x[1:, ::2].sort(0)", "x.partition(2); return x", "x[0].sort()"])
 def test_methods_work_in_place(text):
     check_in_place(program(text), X, SQUARE)
+    check_in_place(program(text), X.T, SQUARE)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -52,6 +52,10 @@ VALUES = {
     **{name: [None, 0.5] for name in ("rcond", "rtol", "tol")},
     **dict.fromkeys(("overwrite_input", "stable", "upper", "hermitian", "full_matrices", "compute_uv"), FLAGS),
     **dict.fromkeys(("assume_unique", "invert", "cov", "full"), FLAGS),
+    **dict.fromkeys(("density", "include_initial"), FLAGS),
+    "minlength": [256, 0, -1],
+    "range": [None, (0, 2), [(0, 2)] * 2, (2, 0)],
+    "sample": [DATA],
     "UPLO": ["L", "U", "X"],
     "bins": [[0, 1, 3], 3, DATA, "auto"],
     "kind": [None, "stable", "introselect"],
@@ -173,9 +177,11 @@ def disagreement(function, *arrays):
         return None
     except Exception as error:  # NumPy's own dispatch may refuse the call before it arrives
         return None if isinstance(outcome(function, arrays), type(error)) else f"raised {error!r}"
+    if refuses_data(graph, arrays):
+        return None
     expected = outcome(function, arrays)
     if isinstance(expected, Exception):
-        is_excused = any(text in str(expected) for text in NO_LIMIT_HERE) or refuses_data(graph, arrays)
+        is_excused = any(text in str(expected) for text in NO_LIMIT_HERE)
         return None if is_excused else f"answered where NumPy raises {expected!r}"
     for actual, wanted in zip(meanings(graph, arrays), expected, strict=True):
         try:
@@ -217,8 +223,8 @@ def meanings(graph, arrays):
 def refuses_data(graph, arrays):
     try:
         meanings(graph, arrays)
-    except DataError:
-        return True
+    except (DataError, IndexError) as error:
+        return isinstance(error, DataError)
     return False
 
 
