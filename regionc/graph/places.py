@@ -9,7 +9,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.op import Movement
 from regionc.ir.types import Array, Shape, TensorType, dense_layout
-from regionc.ir.value import Assigned, Value, Virtual, virtual
+from regionc.ir.value import Assigned, Value, virtual
 from regionc.regions.box import Affine, Box
 from regionc.regions.cover import complement
 
@@ -110,7 +110,7 @@ class Assign(Movement):
             return base
         written = Box(part.shape, (self.place, dense_layout(part.shape))).canonical()
         kept = complement([written], base.type.size)
-        return virtual(base.type, [(written, part), *((box, base) for box in kept)], Assigned if kept else Virtual)
+        return virtual(base.type, [(written, part), *((box, base) for box in kept)], Assigned)
 
     def reference(self, base: Array, part: Array) -> Array:
         result = base.flatten()

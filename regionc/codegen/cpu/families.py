@@ -6,6 +6,7 @@ blocks of a nest have one size. The settings are
     head:              the number of outer loops, a block's rows, a row's vectors, where its last vector starts
     each address:      its offset, its stride from row to row, its stride along a row
     each coefficient:  its bits
+    if it is open:     the length of the reduced axis
     each outer loop:   the units in one turn, its turns, its step, its last index, and each address's stride
 """
 
@@ -24,6 +25,7 @@ from regionc.codegen.form.points import Points, stored_as
 from regionc.codegen.routines import Operand
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
+from regionc.ir.operators import SUM_RUN
 from regionc.ir.target import Target
 from regionc.regions.box import Axis, Box
 
@@ -49,6 +51,8 @@ class Family(NamedTuple):
     """If the lanes run along one of the `reduced` axes, its position among them."""
     is_in_place: bool = False
     """Whether it reads what it overwrites. Blocks then never overlap, and a row's last vector is computed first."""
+    is_open: bool = False
+    """Whether the length of its one reduced axis is a setting. That in `reduced` is of a sum in the same order."""
 
     @property
     def addresses(self) -> int:
@@ -58,6 +62,10 @@ class Family(NamedTuple):
     def first_coefficient(self) -> int:
         """Its place among the settings."""
         return _HEAD + _EACH_ADDRESS * self.addresses
+
+    @property
+    def length_setting(self) -> int:
+        return self.first_coefficient + len(self.coefficients)
 
     @property
     def row_lanes(self) -> int:
@@ -76,6 +84,17 @@ class Member(NamedTuple):
     """The parallel axes."""
     axis: int
     """The one that rows run along."""
+    length: int | None = None
+    """Of the reduced axis, if the family is open."""
+
+    def opened(self, target: Target) -> "Member":
+        """The same work and the same bits, in a family that takes other lengths of its reduced axis too."""
+        family, ((length, strides),) = self.family, self.family.reduced
+        width = 1 if family.across is None else family.lanes * min(target.vectors.accumulators, length // family.lanes)
+        typical = width * (SUM_RUN + 1 if length > width * SUM_RUN else 1)
+        if family.across is None:
+            typical = max(2, typical)
+        return self._replace(family=family._replace(reduced=(Axis(typical, strides),), is_open=True), length=length)
 
 
 def _copying(word: int) -> Family:
@@ -116,7 +135,7 @@ def _block_starts(b: Builder, family: Family, unit: Var, offsets: list[Var]) -> 
     """Each address at a unit's first point."""
     addresses = list(map(b.variable, offsets))
     with b.loop(0, b.setting(0)) as loop:
-        first = b.linear([(loop, _EACH_LOOP + len(offsets))], family.first_coefficient + len(family.coefficients))
+        first = b.linear([(loop, _EACH_LOOP + len(offsets))], family.length_setting + family.is_open)
         settings = (b.setting(b.arithmetic("add", first, k)) for k in range(_EACH_LOOP + len(offsets)))
         inner, turns, step, last, *strides = settings
         turn = b.arithmetic("modulo", b.arithmetic("quotient", unit, inner), turns)
@@ -134,7 +153,8 @@ def _evaluate(b: Builder, family: Family, at: list[Var], target: Target, flag: i
     nest = Nest(Box.from_axes([0] * len(slots), axes), family.formula, reduced=len(family.reduced))
     axis = len(slots) if family.across is None else nest.reduced_axes[family.across]
     points = Points([*at, *[b.index(0)] * (1 + nest.reduced)], [[0] * len(axes)], axis, family.row_lanes)
-    evaluator = Evaluator(b, nest, target, flag, _coefficients(b, family))
+    length = b.setting(family.length_setting) if family.is_open else None
+    evaluator = Evaluator(b, nest, target, flag, _coefficients(b, family), length)
     (value,) = evaluator.evaluate(family.formula.result, points, axis, family.lanes)
     return value.to(stored_as(family.formula.dtype)).widened(family.row_lanes)
 
@@ -183,7 +203,8 @@ def shared_settings(member: Member, target: Target) -> list[tuple[list[int], int
     others = [Axis(1, (0,) * family.addresses), *box.axes]
     along = others.pop(1 + member.axis)
     down = others.pop(inner_axis(others))
-    points = max(family.row_lanes, target.block_bytes // prod(each.length for each in family.reduced))
+    reduced = member.length or prod(each.length for each in family.reduced)
+    points = max(family.row_lanes, target.block_bytes // reduced)
     row = _OuterLoop(along, max(1, along.length // points))
     rows = _OuterLoop(down, max(1, down.length // max(1, points // row.step)))
     if not family.is_in_place:
@@ -207,6 +228,8 @@ def _settings(
     for address in zip(offsets, rows.axis.strides, row.axis.strides, strict=True):
         settings += address
     settings += member.coefficients
+    if member.length:
+        settings.append(member.length)
     units = inner = prod(loop.turns for loop in loops)
     for loop in loops:
         inner //= loop.turns

@@ -5,7 +5,7 @@ Both ways give the same bits, so the choice is one of estimated time, in the uni
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from math import inf
 from typing import NamedTuple, TypeAlias
 
@@ -27,6 +27,7 @@ SPECIALISE_BYTES = 4096
 """A pattern that moves less than this in all gains nothing from a kernel of its own."""
 _ADDRESS_TERMS = 2
 """The code that finds one of a shared kernel's addresses is like that of so many terms."""
+_MANY_LENGTHS = 12
 _PLAIN_OPS = "add", "subtract", "multiply"
 """On floats, their code gains nothing from knowing an operand."""
 
@@ -56,12 +57,37 @@ class _Ways(NamedTuple):
 
 def share(uses: Mapping[Shareable, int], target: Target) -> dict[Shareable, list[Member]]:
     """The recipes that get no kernel of their own, given how many tasks each has. No routine may have stages."""
-    ways = {recipe: list(_ways(recipe, target)) for recipe in uses}
+    ways = _with_open_lengths({recipe: list(_ways(recipe, target)) for recipe in uses}, target)
     times = {recipe: uses[recipe] * sum(each.fastest.time for each in ways[recipe]) for recipe in uses}
     compilations = {recipe: _compilation(recipe, target) for recipe in uses}
     own = _worth_specialising(uses, times, compilations, target)
     light = {recipe: ways[recipe] for recipe in uses if recipe not in own}
     return _cheaper_shared(_choose_ways(light, uses, sum(times.values()), target), compilations)
+
+
+def _with_open_lengths(ways: dict[Shareable, list[_Ways]], target: Target) -> dict[Shareable, list[_Ways]]:
+    """A reduction that comes in many lengths, as in a loop over a triangle, takes its length as a setting."""
+
+    def kin(family: Family) -> Hashable:
+        return family.formula, family.reduced[0].strides
+
+    families = {each.scalar.family for nests in ways.values() for each in nests}
+    lengths = Counter(kin(family) for family in families if _can_be_open(family))
+
+    def opened(way: _Way) -> _Way:
+        is_varied = _can_be_open(way.family) and lengths[kin(way.family)] > _MANY_LENGTHS
+        return way._replace(member=way.member.opened(target)) if is_varied else way
+
+    if max(lengths.values(), default=0) <= _MANY_LENGTHS:
+        return ways
+    return {
+        recipe: [_Ways(opened(scalar), vector and opened(vector)) for scalar, vector in nests]
+        for recipe, nests in ways.items()
+    }
+
+
+def _can_be_open(family: Family) -> bool:
+    return len(family.reduced) == 1 and all(term.op != "prod" for term in family.formula.terms)
 
 
 def _worth_specialising(

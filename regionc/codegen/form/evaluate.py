@@ -1,15 +1,17 @@
 """Emitting a nest's formula for the vectors of one tile."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.folds import Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
-from regionc.codegen.form.kernel import Address, Var
+from regionc.codegen.form.kernel import INDEX, Address, Var
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, TileValue, Values
 from regionc.codegen.form.reads import Reader
@@ -20,13 +22,33 @@ from regionc.ir.target import Target
 from regionc.ir.terms import Apply, CheckedIndex, Read, Reduction, Scalar
 
 
+_Vectors: TypeAlias = Callable[[Var, Sequence[int]], list[Number]]
+"""A term's vectors at these distances from an index of the reduced axis."""
+
+
+@contextmanager
+def _one_loop(totals: Totals, length: Var) -> Iterator[tuple[list[Var], Totals]]:
+    with totals.loop(length) as (counter, inner):
+        yield [counter], inner
+
+
 class Evaluator:
-    """The terms that are `given`, by position, have that value at every point."""
+    """The terms that are `given`, by position, have that value at every point.
+
+    A `length` stands for that of the nest's one reduced axis, which then decides only how the totals are kept.
+    """
 
     def __init__(
-        self, b: Builder, nest: Nest[Operand], target: Target, flag: int, given: Mapping[int, Number] | None = None
+        self,
+        b: Builder,
+        nest: Nest[Operand],
+        target: Target,
+        flag: int,
+        given: Mapping[int, Number] | None = None,
+        length: Var | None = None,
     ) -> None:
         self._b, self._nest, self._target = b, nest, target
+        self._length = length
         self._given = given or {}
         self._written = nest.reduced_axes.start
         self.reader = Reader(b, nest, target, flag)
@@ -76,7 +98,7 @@ class Evaluator:
         counts = self._nest.reduced_counts
         fold = fold_for(term, prod(counts), is_in_order=len(counts) <= 1)
         totals = Totals(self._b, fold, points.lanes, len(points.starts))
-        with totals.loops(counts) as (counters, inner):
+        with totals.loops(counts) if self._length is None else _one_loop(totals, self._length) as (counters, inner):
             moved = points._replace(corner=[*points.corner[: self._written], *counters])
             inner.add(self.evaluate(term.arg, moved, points.axis, points.lanes))
         return list(map(fold.result, totals.states()))
@@ -124,6 +146,9 @@ class Evaluator:
             fresh = Number(b, b.constant(np.arange(lanes) >= seen))
             return value.where(fresh, identity_of(term.op, term.dtype)) if seen else value
 
+        if self._length is not None:
+            self._fold_any_length(totals, lambda along, firsts: values([], along, firsts), term, lanes, vectors)
+            return self._merged_lanes(fold, reduce(fold.merge, totals.states()))
         with totals.loops(others, rounds + bool(rest)) as (counters, row):
             with row.loop(rounds) as (turn, run):
                 along = b.linear([(turn, lanes * vectors)])
@@ -131,6 +156,23 @@ class Evaluator:
                 self.reader.prefetch_along(term.arg, corner_at(counters, along), axis, lanes * vectors)
             row.add([leftover(counters, first) for first in range(count - rest, count, lanes)])
         return self._merged_lanes(fold, reduce(fold.merge, totals.states()))
+
+    def _fold_any_length(self, totals: Totals, values: _Vectors, term: Reduction, lanes: int, vectors: int) -> None:
+        """Whole rounds, and then one more, in which what has been seen or lies past the end is masked."""
+        b, length, width = self._b, self._length, lanes * vectors
+        assert length is not None
+        rounds = b.arithmetic("quotient", length, width)
+        with totals.loop(rounds) as (turn, run):
+            run.add(values(b.linear([(turn, width)]), range(0, width, lanes)))
+        leftovers = []
+        for within in range(0, width, lanes):
+            first = b.linear([(rounds, width)], within)
+            start = b.arithmetic("minimum", first, b.arithmetic("subtract", length, lanes))
+            seen = Number(b, b.arithmetic("subtract", first, start))
+            fresh = Number(b, b.constant(np.arange(lanes, dtype=INDEX))) >= seen
+            (value,) = values(start, [0])
+            leftovers.append(value.where(fresh, identity_of(term.op, term.dtype)))
+        totals.add(leftovers)
 
     def _merged_lanes(self, fold: Fold, state: State) -> State:
         def lanes(start: int, stop: int) -> State:
