@@ -60,7 +60,7 @@ def use_kernels(monkeypatch):
 
     def use(kind):
         def share(uses, target):
-            ways = {recipe: list(sharing._ways(recipe, target)) for recipe in uses if kind != "own"}
+            ways = {} if kind == "own" else sharing._all_ways(uses, target)
             return {r: [(way.scalar if kind == "scalar" else way.fastest).member for way in ways[r]] for r in ways}
 
         monkeypatch.setattr("regionc.runtime.native.executor.share", share)

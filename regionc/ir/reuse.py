@@ -4,7 +4,7 @@ A program means the same without those notes, as each step still covers its whol
 would copy an element onto itself need not run.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import attrs
 
@@ -58,7 +58,7 @@ def resolved(program: Program) -> Program:
     def in_place(step: Step) -> Step:
         if isinstance(step, LoopStep):
             step = step.without_kept(program.tensors[step.output].reuses)
-        return renamed(step, lambda name: homes.get(name, name))
+        return renamed(step, homes)
 
     tensors = {name: attrs.evolve(b, reuses=None) for name, b in program.tensors.items() if name not in homes}
     outputs = tuple(name for name in program.outputs if name not in homes)
@@ -83,8 +83,11 @@ def unshared(program: Program) -> Program:
     return attrs.evolve(program, tensors=tensors)
 
 
-def renamed(step: Step, new_name: Callable[[str], str]) -> Step:
+def renamed(step: Step, names: Mapping[str, str]) -> Step:
     """The same step on other tensors."""
+
+    def new_name(name: str) -> str:
+        return names.get(name, name)
 
     def changed(nest: Nest[str]) -> Nest[str]:
         return nest.computing(
@@ -92,7 +95,3 @@ def renamed(step: Step, new_name: Callable[[str], str]) -> Step:
         )
 
     return step.with_names(new_name).with_nests(changed)
-
-
-def reading(step: Step, names: Mapping[str, str]) -> Step:
-    return renamed(step, lambda name: names.get(name, name))

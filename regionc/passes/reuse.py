@@ -14,7 +14,7 @@ from regionc.ir.buffer import Buffer
 from regionc.ir.names import Names
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
-from regionc.ir.reuse import can_fail, is_safe_in_place, reading, reads_in_step
+from regionc.ir.reuse import can_fail, is_safe_in_place, reads_in_step, renamed
 from regionc.ir.steps import ExternStep, LoopStep, Step
 from regionc.passes.options import Options
 from regionc.passes.staging import Split, saved_reason, snapshot, staged, staged_extern
@@ -171,7 +171,7 @@ class _Planner:
         fill = (Nest.copying(box, old, buffer.type.dtype),) if box.volume else ()
         self.steps.append(LoopStep(name, fill, declined=saved_reason(old)))
         for number in readers:
-            self._waiting[number] = reading(self._waiting[number], {old: name})
+            self._waiting[number] = renamed(self._waiting[number], {old: name})
 
 
 def _are_alike(new: Buffer, old: Buffer) -> bool:

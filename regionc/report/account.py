@@ -99,7 +99,7 @@ def _rows(step: Step, tensors: Tensors) -> Iterator[Row]:
     for output, nests, tiles in step.stages:
         itemsize = tensors[output].type.dtype.itemsize
         for nest in nests:
-            if not nest.update:
+            if not (nest.update or nest.keeps(tensors[output].reuses)):
                 yield Row(nest, output, nest.written.volume * itemsize, nest.is_region and tiles is None)
 
 

@@ -5,16 +5,20 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
+import attrs
 import numpy as np
 
 from regionc.errors import OutOfMemoryError, RegioncError
 from regionc.host.processors import processors
 from regionc.ir.program import Program, isolated, last_uses
+from regionc.ir.reuse import can_fail
+from regionc.ir.steps import Step
 from regionc.ir.types import Array
 from regionc.progress import track
 from regionc.report.account import Timing
 from regionc.report.words import counted
 from regionc.runtime.executable import Executable, checked_inputs
+from regionc.runtime.frame import copy_of
 from regionc.runtime.samples import random_values
 
 MIN_RUNS, MAX_RUNS = 3, 25
@@ -36,6 +40,8 @@ def measure_steps(program: Program, inputs: Mapping[str, Any], backend: str, thr
         except RegioncError as error:
             raise type(error)(f"timing step {number}{' on made-up inputs' * is_made_up}: {error}") from None
         out = {name: values[name] for name in step.writes if program.tensors[name].type.is_static}
+        if old := _overwritten(step, program):
+            plan, operands[old], out = Executable(_in_place(alone, old)), copy_of(values[old], alone.tensors[old]), {}
         seconds.append(_seconds(plan, list(operands.values()), backend, threads, out))
         values = {name: array for name, array in values.items() if last.get(name, 0) > number}
 
@@ -47,6 +53,19 @@ def measure_steps(program: Program, inputs: Mapping[str, Any], backend: str, thr
     if is_made_up:
         method += " Inputs that were not given are random, or zero if they are integers."
     return Timing(seconds, method)
+
+
+def _overwritten(step: Step, program: Program) -> str | None:
+    """The operand that the step works in, if it can do so again and again. An index might leave its range."""
+    if len(step.writes) != 1 or can_fail(nest for nest in step.nests if not nest.update):
+        return None
+    old = program.tensors[step.writes[0]].reuses
+    return old if old in step.reads else None
+
+
+def _in_place(alone: Program, old: str) -> Program:
+    (name,) = alone.outputs
+    return attrs.evolve(alone, tensors={**alone.tensors, name: attrs.evolve(alone.tensors[old], reuses=old)})
 
 
 def _completed(program: Program, inputs: Mapping[str, Any]) -> dict[str, Array]:

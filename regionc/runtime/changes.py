@@ -30,4 +30,5 @@ def check_changeable(changed: Iterable[str], arrays: Mapping[str, Array], subjec
 def write_back(memory: Array, converted: Array) -> None:
     """An input that had to be converted was changed in its copy."""
     if memory is not converted and not np.may_share_memory(memory, converted):
-        memory[...] = converted.view(memory.dtype) if memory.dtype.kind == "V" else converted
+        is_plain_bytes = memory.dtype == f"V{converted.itemsize}"
+        memory[...] = converted.view(memory.dtype) if is_plain_bytes else converted

@@ -12,8 +12,10 @@ import regionc as rc
 from regionc.cli import main
 from regionc.codegen.c.file import emit_c
 from regionc.ir.operators import UFUNCS, result_dtype
+from regionc.passes import writes
 from regionc.runtime.frame import flattened
 from tests.chains import Chain, Mixture
+from tests.mutations import LargeProgram, Program, memory_of
 from tests.support import assert_close, assert_same_bits, graph_of, iota, noise
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -37,7 +39,7 @@ int main(void) {{
     for (k = 0; k < {count}; k++) a[k] = memset(malloc(sizes[k]), 0xA5, sizes[k]);
     for (k = 0; k < {inputs}; k++) if (fread(a[k], 1, sizes[k], stdin) != sizes[k]) return 9;
     status = plan_run({arguments});
-    for (k = {inputs}; k < {count}; k++) fwrite(a[k], 1, sizes[k], stdout);
+    for (k = 0; k < {count}; k++) fwrite(a[k], 1, sizes[k], stdout);
     for (k = 0; k < {count}; k++) free(a[k]);
     return status * 7;
 }}
@@ -48,7 +50,8 @@ int main(void) {{
 def run_c(tmp_path):
     def run(plan, *arrays, source=None, flags=()):
         program = plan._program
-        buffers = [program.tensors[name] for name in (*program.inputs, *program.outputs)]
+        outputs = [name for name in program.outputs if name not in program.changes.values()]
+        buffers = [program.tensors[name] for name in (*program.inputs, *outputs)]
         sizes = [buffer.extent * buffer.type.dtype.itemsize for buffer in buffers]
         arguments = ", ".join(f"a[{k}]" for k in range(len(sizes)))
         main = MAIN.format(sizes=str(sizes)[1:-1], count=len(sizes), inputs=len(arrays), arguments=arguments)
@@ -63,6 +66,10 @@ def run_c(tmp_path):
             raise IndexError
         assert done.returncode == 0
         results, at = [], 0
+        for name, array, buffer in zip(program.inputs, arrays, buffers, strict=False):
+            if name in program.changes:
+                flattened(array, buffer)[:] = np.frombuffer(done.stdout, array.dtype, buffer.extent, at)
+            at += buffer.extent_bytes
         for buffer in buffers[len(arrays) :]:
             type = buffer.type
             results.append(np.frombuffer(done.stdout, type.dtype, prod(type.shape), at).reshape(type.shape))
@@ -217,3 +224,26 @@ def test_a_call_step_is_refused_by_name(tmp_path, capsys):
     assert command("emit-c", tmp_path / "m.onnx", "--lower", "movement", "-o", tmp_path / "m.c") == 2
     assert "call step, which needs onnxruntime: node 'square'" in capsys.readouterr().err
     assert not (tmp_path / "m.c").exists()
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_random_writes_change_the_arguments_in_place(run_c, monkeypatch, seed):
+    monkeypatch.setattr(writes, "MAX_FUSED_WRITES", seed % 2 * writes.MAX_FUSED_WRITES)
+    written = (Program if seed % 4 else LargeProgram)(seed)
+    ours, theirs = written.arguments(), written.arguments()
+
+    def function(*arguments):
+        return [result + 0 for result in written.function(*arguments) if result.size]
+
+    results = run_c(rc.jit(function).plan(*ours), *ours)
+    for pair in zip([*results, *map(memory_of, ours)], [*function(*theirs), *map(memory_of, theirs)], strict=True):
+        assert_same_bits(*pair)
+
+
+def test_a_sum_is_added_once_to_each_element(run_c):
+    def add_sums(x, y):
+        x += y.sum(0)
+
+    x, y = iota(7), iota(9, 7)
+    run_c(rc.jit(add_sums).plan(x, y), x, y)
+    assert_same_bits(x, iota(7) + y.sum(0, "int32"))

@@ -1,5 +1,6 @@
 """Each function of the algebra against enumerated addresses."""
 
+import random
 from collections import Counter
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from regionc.regions.box import Affine, Box
 from regionc.regions.compose import WriterIndex, read_through
-from regionc.regions.cover import complement, covers_once, split_nested
+from regionc.regions.cover import are_disjoint, complement, covers_once, split_nested
 from regionc.regions.cut import Budget, OverBudgetError, clip, divide
 from regionc.regions.limits import Limits, boxes_within
 from regionc.regions.region import box_of, region_of
@@ -137,3 +138,18 @@ def test_fitted_boxes_obey_the_limits_and_make_the_same_copies(box, limits):
         assert limits.stride is None or all(abs(stride) <= limits.stride for stride in strides)
         assert limits.negative_strides or all(stride >= 0 for stride in strides)
         assert limits.zero_strides or 0 not in strides
+
+
+def test_boxes_that_are_called_disjoint_share_no_address():
+    rng, proved = random.Random(0), 0
+
+    def box():
+        counts = [rng.randint(1, 4) for _ in range(rng.randint(0, 3))]
+        strides = [rng.choice([0, 1, -1, 2, 3, 8, -8, 16, 40]) for _ in counts]
+        return Box(tuple(counts), (Affine(rng.randint(0, 40), tuple(strides)),))
+
+    for first, second in ((box(), box()) for _ in range(5000)):
+        if are_disjoint(first, second):
+            assert set(points(first)).isdisjoint(points(second))
+            proved += 1
+    assert proved > 2500

@@ -110,15 +110,18 @@ def shared(family: Family, target: Target) -> Kernel:
     b = Builder(flag + 1)
     rows, vectors, last = (b.setting(k) for k in range(1, _HEAD))
     places = [_HEAD + _EACH_ADDRESS * slot for slot in range(family.addresses)]
+    holds_last = family.is_in_place and family.row_lanes > 1
+    # A loop has at least one turn. If the last vector is the only one, it is stored twice, with the same values.
+    turns = b.arithmetic("maximum", b.arithmetic("subtract", vectors, 1), 1) if holds_last else vectors
     with b.units() as unit:
         block = _block_starts(b, family, unit, [b.setting(place) for place in places])
         with b.loop(0, rows) as row:
             starts = [b.linear([(row, b.setting(place + 1))], at) for place, at in zip(places, block, strict=True)]
             steps: Sequence[Var | int] = family.steps or [b.setting(place + 2) for place in places]
-            if holds_last := family.is_in_place and family.row_lanes > 1:
+            if holds_last:
                 end = _along(b, starts, steps, last)
                 held = _evaluate(b, family, end, target, flag)
-            with b.loop(0, b.arithmetic("subtract", vectors, 1) if holds_last else vectors) as turn:
+            with b.loop(0, turns) as turn:
                 along = b.arithmetic("minimum", b.linear([(turn, family.lanes)]), last) if family.steps else turn
                 at = _along(b, starts, steps, along)
                 _store(b, family, at[0], _evaluate(b, family, at, target, flag))

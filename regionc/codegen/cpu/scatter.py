@@ -1,5 +1,6 @@
 """Kernels that update rows at indices."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from regionc.codegen.form import arithmetic
@@ -36,24 +37,22 @@ def checked_row(b: Builder, address: Address, rows: int, flag: int) -> Number:
     return row.where(inside, 0)
 
 
-def _updates_to_make(b: Builder, scatter: Scatter) -> Var | int:
-    if not scatter.checks_first:
-        return scatter.updates
-    count = b.variable(b.index(scatter.updates))
+def _are_all_inside(b: Builder, scatter: Scatter) -> Var:
+    outside = b.variable(b.index(0))
     with b.loop(0, scatter.updates) as i:
         row = Number(b, b.load(Address(1, i), INDEX))
         inside = (row >= -scatter.rows) & (row < scatter.rows)
         inside.require(3)
-        b.assign(count, Number(b, b.current(count)).where(inside, 0).var)
-    return b.current(count)
+        b.assign(outside, Number(b, b.current(outside)).where(inside, 1).var)
+    return (Number(b, b.current(outside)) < 1).var
 
 
 def scattering(scatter: Scatter, target: Target) -> tuple[Kernel, int]:
     """One unit: rows may repeat, so they are done in order."""
-    dtype, rows, _, width, reduction, _ = scatter
+    dtype, rows, updates, width, reduction, checks_first = scatter
     lanes = min(target.vectors.move_lanes(dtype.itemsize), width & -width)
     b = Builder(4)
-    with b.loop(0, _updates_to_make(b, scatter)) as i:
+    with b.when(_are_all_inside(b, scatter)) if checks_first else nullcontext(), b.loop(0, updates) as i:
         row = checked_row(b, Address(1, i), rows, 3)
         with b.loop(0, width // lanes) as j:
             place = Address(0, b.linear([(row.var, width), (j, lanes)]))

@@ -5,7 +5,7 @@ Both ways give the same bits, so the choice is one of estimated time, in the uni
 
 import sys
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from math import inf
 from typing import NamedTuple, TypeAlias
 
@@ -57,7 +57,7 @@ class _Ways(NamedTuple):
 
 def share(uses: Mapping[Shareable, int], target: Target) -> dict[Shareable, list[Member]]:
     """The recipes that get no kernel of their own, given how many tasks each has. No routine may have stages."""
-    ways = _with_open_lengths({recipe: list(_ways(recipe, target)) for recipe in uses}, target)
+    ways = _all_ways(uses, target)
     times = {recipe: uses[recipe] * sum(each.fastest.time for each in ways[recipe]) for recipe in uses}
     compilations = {recipe: _compilation(recipe, target) for recipe in uses}
     own = _worth_specialising(uses, times, compilations, target)
@@ -65,12 +65,13 @@ def share(uses: Mapping[Shareable, int], target: Target) -> dict[Shareable, list
     return _cheaper_shared(_choose_ways(light, uses, sum(times.values()), target), compilations)
 
 
-def _with_open_lengths(ways: dict[Shareable, list[_Ways]], target: Target) -> dict[Shareable, list[_Ways]]:
+def _all_ways(recipes: Iterable[Shareable], target: Target) -> dict[Shareable, list[_Ways]]:
     """A reduction that comes in many lengths, as in a loop over a triangle, takes its length as a setting."""
 
     def kin(family: Family) -> Hashable:
         return family.formula, family.reduced[0].strides
 
+    ways = {recipe: list(_ways(recipe, target)) for recipe in recipes}
     families = {each.scalar.family for nests in ways.values() for each in nests}
     lengths = Counter(kin(family) for family in families if _can_be_open(family))
 

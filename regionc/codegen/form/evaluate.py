@@ -21,7 +21,6 @@ from regionc.ir.operators import identity_of
 from regionc.ir.target import Target
 from regionc.ir.terms import Apply, CheckedIndex, Read, Reduction, Scalar
 
-
 _Vectors: TypeAlias = Callable[[Var, Sequence[int]], list[Number]]
 """A term's vectors at these distances from an index of the reduced axis."""
 

@@ -108,3 +108,13 @@ def test_steps_on_the_host_see_and_feed_those_on_the_device():
     check_all(
         [(lambda x: rc.render.rasterize(x, iota(10, 3), (17, 19))[0][:, ::-1] * 2, corners)], assert_close, reference
     )
+
+
+def test_a_loop_of_writes_runs_without_working_in_place():
+    def running_sums(x):
+        x = x + 1
+        for i in range(1, len(x)):
+            x[i] += x[i - 1]
+        return x
+
+    check_all([(running_sums, iota(20, 37))])
