@@ -57,6 +57,8 @@ SAMPLES = {
     "tanh": (np.tanh, X),
     "cast": (lambda x: x.astype("f2"), X),
     "where": (lambda x, y: np.where(y, x, 2), X, noise(5, 7, dtype="bool")),
+    "complex": (lambda x, y: (x + 1j * y)[::2].conj(), X, noise(5, 7, seed=1)),
+    "bitcast": (lambda x: x.view("i2"), X),
     "sum": (lambda x: x.sum(0), X),
     "erf": (partial(apply, Erf()), X),
     "matmul": (np.matmul, IMAGE, noise(4, 8, 5, seed=1)),

@@ -117,9 +117,9 @@ def points(box):
 def assert_close(actual, expected):
     """Integers exactly, and floats within a few roundings, with NaNs and infinities in the same places."""
     expected = np.asarray(expected)
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind not in "fc":
         return assert_same_bits(actual, expected)
-    tolerance = {2: 4e-3, 4: 1e-5, 8: 1e-12}[expected.itemsize]
+    tolerance = {2: 4e-3, 4: 1e-5, 8: 1e-12}[expected.real.itemsize]
     typical = np.median(np.abs(expected[np.isfinite(expected)]).astype(float)) if np.isfinite(expected).any() else 0
     return np.testing.assert_allclose(actual, expected, tolerance, tolerance * max(typical, 0.1), strict=True)
 

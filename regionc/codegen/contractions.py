@@ -118,7 +118,7 @@ class Contractions:
         if not (stage.tiles or parts.joining) and (joining := with_columns_joined(roles, self._target)):
             panel = contraction.left if joining.roles.is_swapped else contraction.right
             return self._take(self._reading_joined(nest, panel, joining, parts), stage, parts)
-        if roles.finishes_in_place and not overwrites(nest, stage.output):
+        if roles.finishes_in_place and not (overwrites(nest, stage.output) or nest.formula.takes_parts):
             reads = [*epilogue.reads, *(reversed(operands) if roles.is_swapped else operands)]
             task = self._multiplying(roles, epilogue, [stage.output, *(read.buffer for read in reads)], parts)
             parts.main.append(task._replace(tiles=stage.tiles))

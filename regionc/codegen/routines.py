@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regionc.codegen.parts import in_parts
 from regionc.ir.buffer import Buffer
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
@@ -104,8 +105,8 @@ def routines_of(step: LoopStep, tensors: Mapping[str, Buffer]) -> Iterator[tuple
 
 def _bundles(nests: Sequence[Nest[str]]) -> Iterator[tuple[Nest[str], ...]]:
     alike = defaultdict(list)
-    for nest in nests:
-        alike[nest.counts, nest.reduced, nest.tiled, nest.dst.strides].append(nest)
+    for nest in (part for whole in nests for part in in_parts(whole)):
+        alike[nest.counts, nest.reduced, nest.tiled, nest.dst.strides, nest.formula.dtype].append(nest)
     for group in alike.values():
         for start in range(0, len(group), _MAX_BUNDLE):
             yield tuple(group[start : start + _MAX_BUNDLE])

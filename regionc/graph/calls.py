@@ -15,7 +15,8 @@ from regionc.graph.cell import Cell
 from regionc.graph.claims import is_inside_a_call
 from regionc.graph.dispatch import called_as, dispatch, name_of
 from regionc.graph.foreign import require_plain
-from regionc.graph.sharing import sharing_of
+from regionc.graph.recasts import recast_of
+from regionc.graph.sharing import Sharing, sharing_of
 
 _LEFT_OUT = inspect.signature(np.sum).parameters["keepdims"].default
 """NumPy's mark for a keyword that was not given, which wrappers of its functions pass on."""
@@ -58,7 +59,12 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     if out is not None:
         return _into(out, function, args, given)
     returned = dispatch(function, args, given)
-    return aliased(returned, sharing_of(function, args, given), (*args, *given.values())) if is_users else returned
+    if not is_users:
+        return returned
+    operands = *args, *given.values()
+    if (sharing := sharing_of(function, args, given)) is Sharing.RECAST:
+        return recast_of(operands[0], returned, function, operands[1:])
+    return aliased(returned, sharing, operands)
 
 
 def split_out(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], Any]:

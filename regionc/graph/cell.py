@@ -102,11 +102,14 @@ class Cell:
             self._claim_place(link)
             link.base._write(self._graph._derive(Assign(link.place), link.base._result, value))
             return link._replace(seen=link.base._result)
-        owner = link.base
-        while owner._link:
-            owner = owner._link.base
-        owner._is_spoilt = True
+        link.base._spoil()
         return None
+
+    def _spoil(self) -> None:
+        if self._link:
+            self._link.base._spoil()
+        else:
+            self._is_spoilt = True
 
     def _claim_place(self, link: Link) -> None:
         """So that verification compares the place with the ops that made the view."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import networkx as nx
 
 from regionc.errors import ShapeError
+from regionc.graph.byte_orders import ByteOrders
 from regionc.graph.claims import Claim
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Op, each
@@ -19,6 +20,7 @@ class Dag:
         self._claims: list[Claim] = []
         self._names = Names()
         self._scope = ""
+        self._byte_orders = ByteOrders()
         self._has_writes = False
 
     def _node_for(self, op: Op, sources: tuple[Result, ...], name: str | None = None) -> Node:

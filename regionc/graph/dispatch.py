@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from regionc.errors import RegioncError, ShapeError, TraceError
+from regionc.graph.arguments import are_numbers
 from regionc.graph.claims import claimed, claimed_write
 from regionc.graph.rewrites import REWRITES, shape_depends_on_data
+from regionc.ir.types import movable_dtype
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,6 +27,7 @@ class _Traced(NamedTuple):
 
 
 _TABLE: dict[Callable[..., Any], _Traced] = {}
+_FOR_COMPLEX: dict[Callable[..., Any], Callable[..., Any]] = {}
 _OPERATORS: dict[Callable[..., Any], str] = {operator.getitem: "indexing", operator.setitem: "assignment"}
 _calling: ContextVar[bool] = ContextVar("calling", default=False)
 
@@ -53,6 +56,30 @@ def writes(function: Callable[..., Any]) -> Callable[[F], F]:
     return register
 
 
+def implements_complex(*functions: Callable[..., Any]) -> Callable[[F], F]:
+    """Register what they do instead if an argument or their `dtype` is complex. NotImplemented declines a call."""
+
+    def register(implementation: F) -> F:
+        _FOR_COMPLEX.update(dict.fromkeys(functions, implementation))
+        return implementation
+
+    return register
+
+
+def _is_complex(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return not are_numbers(value) and any(map(_is_complex, value))
+    dtype = getattr(value, "dtype", None)
+    return isinstance(value, complex) or (isinstance(dtype, np.dtype) and dtype.kind == "c")
+
+
+def _traced(function: Callable[..., Any], dtype: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    result = NotImplemented
+    if function in _FOR_COMPLEX and (_is_complex([*args, *kwargs.values()]) or movable_dtype(dtype).kind == "c"):
+        result = _FOR_COMPLEX[function](*args, **kwargs)
+    return _TABLE[function].implementation(*args, **kwargs) if result is NotImplemented else result
+
+
 def is_traced(function: Callable[..., Any]) -> bool:
     return function in _TABLE
 
@@ -76,13 +103,13 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         raise TraceError(f"{name}: {shape_depends_on_data(REWRITES[function])}")
     if function not in _TABLE:
         raise TraceError(f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out")
-    implementation, signature, meaning, is_write = _TABLE[function]
+    _, signature, meaning, is_write = _TABLE[function]
     with called_as(name):
         try:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TraceError(f"{error}; the traced parameters are {', '.join(signature.parameters)}") from None
-        trace = partial(implementation, *args, **kwargs)
+        trace = partial(_traced, function, bound.arguments.get("dtype"), args, kwargs)
         if is_write:
             return claimed_write(name, function, trace, args or bound.args, kwargs if args else bound.kwargs)
         return claimed(name, meaning or function, trace, args, kwargs)

@@ -85,6 +85,7 @@ class Graph(Dag):
             if isinstance(array, np.ma.MaskedArray):
                 raise TraceError("a MaskedArray would lose its mask; pass its data and its mask separately")
             data = np.asarray(array)
+        self._byte_orders.note(data.dtype)
         stored = snapshot(without_repeats(data), movable_dtype(data.dtype))
         (tensor,) = self._add(Constant(stored), ())
         return tensor if stored.shape == data.shape else tensor._call(np.broadcast_to, data.shape)

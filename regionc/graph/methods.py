@@ -119,6 +119,8 @@ class ArrayMethods(NDArrayOperatorsMixin):
 
     @imag.setter
     def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TraceError(f"{self.dtype} has no imaginary part to set")
         self.imag[...] = value
 
     all = _method(np.all)
@@ -127,6 +129,7 @@ class ArrayMethods(NDArrayOperatorsMixin):
     argmin = _method(np.argmin)
     argpartition = _method(np.argpartition)
     argsort = _method(np.argsort)
+    byteswap = _method(np.ndarray.byteswap)
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)
@@ -148,6 +151,7 @@ class ArrayMethods(NDArrayOperatorsMixin):
     take = _method(np.take)
     trace = _method(np.trace)
     var = _method(np.var, _lacks("ddof"))
+    view = _method(np.ndarray.view)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Self:
         result: Self = call(function, (self, *args), kwargs)

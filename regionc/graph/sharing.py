@@ -18,6 +18,8 @@ class Sharing(Enum):
     READ_ONLY_VIEW = auto()
     FLAT_VIEW = auto()
     """A view if that is contiguous."""
+    RECAST = auto()
+    """A view with another dtype."""
     ITSELF = auto()
     """The operand, if its dtype stays. Otherwise a copy in its order."""
     SAME_ORDER = auto()
@@ -78,7 +80,7 @@ _RULES: dict[Callable[..., Any], Sharing | Callable[..., Sharing]] = {
     **_listed(Sharing.VIEW, "flip flipud fliplr rot90 squeeze expand_dims atleast_1d atleast_2d atleast_3d"),
     **_listed(Sharing.VIEW, "split array_split hsplit vsplit dsplit unstack broadcast_arrays"),
     **_listed(Sharing.READ_ONLY_VIEW, "diagonal linalg.diagonal broadcast_to"),
-    **_listed(Sharing.ITERATION_ORDER, "where clip"),
+    **_listed(Sharing.ITERATION_ORDER, "where clip angle"),
     **_listed(Sharing.C_ORDER, "take repeat resize outer"),
     **_listed(Sharing.C_ORDER_FROM_C, "concatenate stack hstack vstack append pad roll round around triu tril"),
     **_listed(Sharing.C_ORDER_FROM_C, "sum prod mean min max amin amax any all var std matmul dot"),
@@ -91,7 +93,10 @@ _RULES: dict[Callable[..., Any], Sharing | Callable[..., Sharing]] = {
     np.diag: lambda v, k=0: Sharing.READ_ONLY_VIEW if v.ndim == 2 else Sharing.C_ORDER,
     np.diff: lambda a, n=1, *args, **options: Sharing.C_ORDER_FROM_C if n else Sharing.ITSELF,
     np.linalg.matrix_power: lambda a, n: Sharing.ITSELF if n == 1 else Sharing.C_ORDER_FROM_C,
-    np.real: Sharing.ITSELF,
+    np.real: lambda val: Sharing.RECAST if val.dtype.kind == "c" else Sharing.ITSELF,
+    np.imag: lambda val: Sharing.RECAST if val.dtype.kind == "c" else Sharing.SAME_ORDER,
+    np.ndarray.view: lambda x, dtype=None: Sharing.VIEW if dtype is None else Sharing.RECAST,
+    np.ndarray.byteswap: lambda x, inplace=False: Sharing.ITSELF if inplace else Sharing.C_ORDER_FROM_C,
     np.ravel: Sharing.FLAT_VIEW,
     operator.getitem: _of_indexing,
     np.reshape: _of_reshape,

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from regionc.errors import NoDataError, TraceError
+from regionc.graph.attributes import Flags, Flat, byte_strides
 from regionc.graph.cell import Cell
 from regionc.graph.foreign import warn_if_from_torch
 from regionc.graph.methods import ArrayMethods
@@ -41,6 +42,22 @@ class Tensor(ArrayMethods, Cell):
     @property
     def nbytes(self) -> int:
         return self._type.nbytes
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return byte_strides(self)
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self[...] = np.resize(values, self.shape)
 
     def _warn_if_from_torch(self, method: str) -> None:
         warn_if_from_torch(self._graph, self._result.node, method)

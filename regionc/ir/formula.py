@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
+from regionc.ir.operators import PARTS
 from regionc.ir.terms import B, CheckedIndex, IndexTerm, Read, Reduction, Term
 from regionc.ir.types import DType
 
@@ -59,6 +60,11 @@ class Formula(Generic[B]):
     @cached_property
     def reduces(self) -> bool:
         return any(isinstance(term, Reduction) for term in self.terms)
+
+    @cached_property
+    def takes_parts(self) -> bool:
+        """Whether it takes complex numbers apart or makes them. The parts of its result are then written one by one."""
+        return any(term.op in (*PARTS, "complex") for term in self.terms)
 
     @cached_property
     def contraction(self) -> Contraction[B] | None:

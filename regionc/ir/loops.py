@@ -119,6 +119,10 @@ class Expr:
     def astype(self, dtype: DTypeLike) -> "Expr":
         return self if self.dtype == dtype else self._applied("cast", np.dtype(dtype), self)
 
+    def recast(self, op: str, dtype: DType, *others: "Expr") -> "Expr":
+        """One of `RECASTS`."""
+        return self._applied(op, dtype, self, *others)
+
     def where(self, condition: "Expr", otherwise: Operand) -> "Expr":
         """This value where `condition` holds, and `otherwise` elsewhere."""
         assert (condition.dtype, self.like(otherwise).dtype) == (BOOL, self.dtype)

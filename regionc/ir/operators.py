@@ -22,12 +22,31 @@ UFUNCS = frozenset(
 )
 REDUCTIONS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
 """Each reduction, and the ufunc that it folds with."""
+PARTS = ("real", "imag")
+RECASTS = frozenset({*PARTS, "complex", "bitcast"})
+"""They keep every bit: a part of a complex number, one from its parts, and a number as another of its size."""
 SUM_RUN = 64
 """An executor adds at most this many floats one after another, so that a sum's error does not grow with its length."""
 
 
 def is_arithmetic(dtype: DType) -> bool:
     return dtype.kind in "biu" or dtype in (np.float16, np.float32, np.float64)
+
+
+def part_dtype(dtype: DType) -> DType | None:
+    """That of the parts of complex64 or complex128."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" and dtype.itemsize <= 16 else None
+
+
+def can_recast(op: str, operands: Sequence[DType], result: DType) -> bool:
+    if op == "complex":
+        return (floats := part_dtype(result)) is not None and list(operands) == [floats, floats]
+    if len(operands) != 1:
+        return False
+    if op in PARTS:
+        return (floats := part_dtype(operands[0])) is not None and floats == result
+    are_numbers = all(is_arithmetic(dtype) and dtype != BOOL for dtype in (*operands, result))
+    return are_numbers and operands[0].itemsize == result.itemsize
 
 
 def result_dtype(ufunc: str, operands: Sequence[DType]) -> DType | None:

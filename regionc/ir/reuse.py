@@ -19,8 +19,8 @@ _FEW = 64
 
 
 def reads_in_step(nest: Nest[str], read: Access[str]) -> bool:
-    """Whether each point reads just the address that it writes."""
-    return read.address == nest.dst and not (read.indices or nest.tiled)
+    """Whether each point reads just the address that it writes. The parts of a complex number are two points."""
+    return read.address == nest.dst and not (read.indices or nest.tiled or nest.formula.takes_parts)
 
 
 def is_safe_in_place(step: Step, old: str) -> bool:

@@ -94,7 +94,7 @@ class CheckedIndex(NamedTuple):
 
 
 class Apply(NamedTuple):
-    """`op` is `cast`, `where`, or one of `UFUNCS` on operands of one dtype. Each means what it does in NumPy."""
+    """`op` is `cast`, `where`, one of `RECASTS`, or one of `UFUNCS` on operands of one dtype, as NumPy means it."""
 
     dtype: DType
     op: str

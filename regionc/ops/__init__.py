@@ -5,7 +5,9 @@ Importing the package also teaches Tensors the NumPy functions that its modules 
 
 from regionc.ops import (  # noqa: F401
     assign,
+    bits,
     choices,
+    complex_numbers,
     differences,
     einsum,
     elementwise,

@@ -244,6 +244,7 @@ class Cast(Op):
 
 @implements(np.astype)
 def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Tensor:
+    x._graph._byte_orders.note(dtype)
     return x if movable_dtype(dtype) == x.dtype else apply(Cast(movable_dtype(dtype)), x)
 
 

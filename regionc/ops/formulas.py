@@ -80,10 +80,6 @@ def sinc(x: Any) -> Any:
     return np.where(angle == 0, 1, np.sin(angle) / angle)
 
 
-implements(np.real)(lambda val: val)
-implements(np.imag)(lambda val: np.zeros_like(val))
-
-
 @implements(np.fix)
 def fix(x: Any) -> Any:
     return np.trunc(x)

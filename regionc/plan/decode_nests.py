@@ -5,7 +5,7 @@ from typing import Any
 from regionc.errors import PlanError
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
-from regionc.ir.operators import REDUCTIONS, UFUNCS
+from regionc.ir.operators import RECASTS, REDUCTIONS, UFUNCS
 from regionc.ir.provenance import Provenance
 from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
 from regionc.plan.dtypes import decode_dtype
@@ -13,7 +13,7 @@ from regionc.plan.fields import Fields, flag, hexadecimal, items, text, whole
 from regionc.regions.box import Affine, Box
 from regionc.regions.region import Region, View
 
-OPS = frozenset({"read", "constant", "index", "cast", "where", *UFUNCS, *REDUCTIONS})
+OPS = frozenset({"read", "constant", "index", "cast", "where", *UFUNCS, *RECASTS, *REDUCTIONS})
 
 
 def decode_nest(value: Any) -> Nest[str]:

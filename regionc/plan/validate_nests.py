@@ -6,7 +6,7 @@ from regionc.errors import PlanError, within
 from regionc.ir.buffer import Buffer
 from regionc.ir.ceilings import MAX_TERMS
 from regionc.ir.nest import Access, Nest
-from regionc.ir.operators import REDUCTIONS, is_arithmetic, result_dtype
+from regionc.ir.operators import RECASTS, REDUCTIONS, can_recast, is_arithmetic, result_dtype
 from regionc.ir.steps import Stage, Tensors
 from regionc.ir.terms import Apply, CheckedIndex, Read, Reduction, Scalar, Term
 from regionc.ir.types import BOOL, INT64, MAX_BYTES, MAX_RANK, DType
@@ -83,6 +83,8 @@ def _check_formula(nest: Nest[str], tensors: Tensors) -> None:
 def _is_well_typed(term: Term[str], operands: list[DType]) -> bool:
     if term.op == "where":
         return operands == [BOOL, term.dtype, term.dtype]
+    if term.op in RECASTS:
+        return can_recast(term.op, operands, term.dtype)
     if not all(map(is_arithmetic, [term.dtype, *operands])):
         return False
     match term:

@@ -1,5 +1,6 @@
 """Which version of the format a program needs. A plan is written in the lowest that holds it."""
 
+from regionc.ir.operators import RECASTS
 from regionc.ir.program import Program
 from regionc.ir.steps import ExternStep
 
@@ -9,5 +10,7 @@ VERSIONS = range(1, 3)
 
 def version_of(program: Program) -> int:
     if any(buffer.reuses is not None for buffer in program.tensors.values()):
+        return 2
+    if any(term.op in RECASTS for step in program.steps for nest in step.nests for term in nest.formula.terms):
         return 2
     return max((step.extern.version for step in program.steps if isinstance(step, ExternStep)), default=1)

@@ -218,7 +218,9 @@ class Jitted:
             return leaves, trace
         arrays, torch_positions = list(map(self._array, leaves)), self._torch_positions(leaves)
         key = _key(tree, arrays, torch_positions)
-        return arrays, self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
+        trace = self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
+        trace.traced.graph._byte_orders.check_arguments(leaves)
+        return arrays, trace
 
     def _trace(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
         run = partial(trace_call, self._function, Arguments(tree, arrays, torch_positions))

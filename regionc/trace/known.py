@@ -176,6 +176,14 @@ class Known(np.ndarray[Any, Any], StandIn):
             return partial(_call_method, name, self)
         return known(getattr(self._resolved(), name))
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("real", "imag", "flat"):
+            super().__setattr__(name, value)
+            return
+        if is_traced(value):
+            self._promote()
+        setattr(self._resolved(), name, resolved(value))
+
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
         return call_with_known(function, *args, **kwargs)
 
@@ -239,7 +247,7 @@ class Promoted(Known):
         """`base` has the elements that lie from `address` on."""
         plain = array._resolved()
         offset, *strides = (step / plain.itemsize for step in (plain.ctypes.data - address, *plain.strides))
-        is_whole = plain.dtype == base.dtype and all(step.is_integer() for step in (offset, *strides))
+        is_whole = all(step.is_integer() for step in (offset, *strides))
         array._place = Affine(int(offset), tuple(map(int, strides))) if is_whole else None
         array._base, array._view_type, array._is_writeable = base, TensorType.of(plain), plain.flags.writeable
         array.__class__ = Promoted
@@ -251,6 +259,8 @@ class Promoted(Known):
         base, place, shape = self._base, self._place, self._view_type.shape
         if place is None:
             raise TraceError("a traced value was written under this view of another dtype; take the view afterwards")
+        if self._view_type.dtype != base.dtype:
+            base = base.reshape(-1).view(self._view_type.dtype)
         if (shape, place) == (base.shape, dense_layout(shape)) and self._is_writeable:
             return base
         value = base._graph._derive(View(shape, place), base._result)

@@ -83,8 +83,12 @@ def _applied(term: Term[str], args: list[Array], tensors: Mapping[str, Array]) -
             return _widened(number.repeat(_POINTS), term.dtype)
         case Reduction():  # other numbers than its operand's, or x − mean(x) would be 0
             return _widened(np.roll(args[0], 1), term.dtype)
-        case CheckedIndex() | Apply(op="cast"):
+        case CheckedIndex() | Apply(op="cast" | "bitcast" | "real"):
             return _widened(args[0], term.dtype)
+        case Apply(op="imag"):  # a complex number is probed as one float
+            return np.roll(args[0], 2)
+        case Apply(op="complex"):
+            return np.asarray(args[0] + np.pi * args[1])
     return np.asarray(getattr(np, term.op)(*args))
 
 

@@ -31,7 +31,7 @@ def rounding_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results)
     """For each element: how far it moves when every approximate op is low, or high, or in between at random."""
     if not any(node.op.is_approximate for node in graph._dag):
         return
-    margins = {name: _FLOAT_MARGIN if array.dtype.kind == "f" else 1 for name, array in expected.items()}
+    margins = {name: _FLOAT_MARGIN if array.dtype.kind in "fc" else 1 for name, array in expected.items()}
     between = partial(_between, np.random.default_rng(0))
     choices: list[Callable[[Bounds], Array]] = [attrgetter("low"), attrgetter("high")]
     choices += [between] * _MIXTURES

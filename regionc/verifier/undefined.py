@@ -10,6 +10,7 @@ import numpy as np
 from regionc.graph.evaluate import evaluate_node
 from regionc.graph.graph import Graph
 from regionc.graph.node import Node
+from regionc.ir.operators import RECASTS
 from regionc.ir.types import Array
 from regionc.ops.elementwise import Cast, Ufunc
 from regionc.verifier.compare import Results
@@ -20,7 +21,7 @@ _DRAWS = 32
 _OF_TWO = ("minimum", "maximum", "fmin", "fmax")
 _OF_MANY = ("min", "max", "max_pool")
 """Ops that choose among their operands, and may choose either zero."""
-_KEEPS_SIGNS = ("positive", "negative", "absolute", "fabs", "copysign", "where", "gather", "call")
+_KEEPS_SIGNS = ("positive", "negative", "absolute", "fabs", "copysign", "where", "gather", "call", *RECASTS)
 """Ops that give even a NaN a defined sign, and calls, which run the same code in the graph and in the plan."""
 
 

@@ -129,7 +129,7 @@ def in_place(x):
     [
         (lambda x: x + x.T, r"shapes \(2, 3\) and \(3, 2\) do not broadcast"),
         (lambda x: x + 2**40, "does not fit int32"),
-        (lambda x: x * 1j, "got complex128"),
+        (lambda x: x.astype("M8[s]"), "got datetime64"),
         (lambda x: x**-1, "exponent must be unsigned"),
         (lambda x: x[:0].max(0), "have no max"),
         (lambda x: np.busday_count(x, x), "numpy.busday_count cannot be traced"),

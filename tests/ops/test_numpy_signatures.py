@@ -73,6 +73,10 @@ VALUES = {
     **dict.fromkeys(("returned", "rowvar", "bias", "sparse", "increasing", "endpoint", "retstep"), FLAGS),
     "equal_nan": FLAGS,
     **{name: [[DATA, DATA]] for name in ("condlist", "choicelist", "choices", "multi_index")},
+    "bitorder": ["big", "little", "middle"],
+    "count": [None, 3, -3, 100, -100],
+    "inplace": FLAGS,
+    "type": [None],
     "dims": [(300, 300), (2, 2), 3],
     "func1d": [np.sum, np.flip],
     "funclist": [[1, np.square], [np.square, 2, 3]],
@@ -265,7 +269,6 @@ def test_nan_to_num_works_in_place(function):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: np.nan_to_num(x._graph.constant([1j])), "got complex128"),
         (lambda x: np.concatenate([x, x], dtype="i4"), "does not allow float32 as int32"),
         (lambda x: np.clip(x, 0, 1, max=2), "both a_min and a_max"),
     ],

@@ -210,7 +210,6 @@ def test_a_saved_plan_keeps_its_contractions(tmp_path):
         (lambda x: x @ x[:1], "extents are 3 and 1"),
         (lambda x: x @ 2, "second operand to have rank 1 or more"),
         (lambda x: x[:, None] @ np.ones((3, 3, 1)), r"\(2,\) and \(3,\) do not broadcast"),
-        (lambda x: x @ np.ones(3, "c8"), "got complex64"),
         (lambda x: np.matmul(x, x.T, dtype="i4"), "cannot cast float32 to int32"),
         (lambda x: np.tensordot(x, x, ([0, 1], [0])), "as many axes of each operand"),
         (lambda x: np.linalg.multi_dot([x, x, x]), "as many columns as the next has rows"),

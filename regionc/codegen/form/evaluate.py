@@ -89,6 +89,8 @@ class Evaluator:
                 return self.reader.checked(term, *args)
             case Apply(op="cast"):
                 return arithmetic.cast(args[0], term.dtype)
+            case Apply(op="bitcast"):
+                return args[0].bits(term.dtype)
             case Apply(op="where"):
                 return args[1].where(args[0], args[2])
         return arithmetic.ufunc(term.op, *args)

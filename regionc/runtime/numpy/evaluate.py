@@ -85,7 +85,11 @@ def _apply(term: Term[str], args: list[Array], box: Box, memory: Memory) -> Arra
             return _checked(args[0], term)
         case Apply(op="cast"):
             return args[0].astype(term.dtype)
-    result: Array = getattr(np, term.op)(*args)  # a ufunc, or `where`
+        case Apply(op="bitcast"):
+            return args[0].view(term.dtype)
+        case Apply(op="complex"):
+            return np.stack(np.broadcast_arrays(*args), -1).view(term.dtype)[..., 0]
+    result: Array = getattr(np, term.op)(*args)  # a ufunc, `where`, `real` or `imag`
     return result
 
 
