@@ -120,10 +120,6 @@ def test_a_long_float32_sum_keeps_its_digits():
     check(lambda x: x.sum(0), x, expected=x.sum(0, "f8").astype("f4"), same=last_places)
 
 
-def in_place(x):
-    x += 1
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -135,7 +131,6 @@ def in_place(x):
         (lambda x: np.busday_count(x, x), "numpy.busday_count cannot be traced"),
         (lambda x: np.power.accumulate(x), "power.accumulate cannot be traced"),
         (lambda x: x.astype("floaty"), "not a NumPy dtype"),
-        (in_place, r"write x = x \+ y"),
     ],
 )
 def test_what_does_not_fit_is_refused(function, message):

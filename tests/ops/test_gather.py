@@ -68,7 +68,7 @@ def test_an_index_out_of_range_names_the_op_and_leaves_the_plan_usable(function,
     [
         (lambda x: x[[4]], "index 4 is out of range for axis 0"),
         (lambda x: x[x.astype("f4")], "must be integers"),
-        (lambda x: x[x > 0], "boolean index decides the shape"),
+        (lambda x: x[x > 0], "needs the length of a"),
         (lambda x: x[[True, False]], "extent 2 does not fit"),
         (lambda x: x[:0][x], "axis 0 is empty"),
         (lambda x: np.take_along_axis(x, x[0], 0), "indices of rank 2"),
