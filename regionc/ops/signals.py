@@ -9,10 +9,14 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of, known_value
+from regionc.ops.in_numpy import in_numpy
 from regionc.ops.operands import array_of, vector_of
 
 _MAX_SHIFTED = 32
 """A kernel this short is a sum of shifted copies, which fuses. A longer one is a contraction."""
+_MAX_TAPS = 512
+_MIN_SIGNAL = 16
+"""In kernels. In a shorter signal, too much of the work would be on the zeros beyond its ends."""
 
 
 def _inside(signal: Any, kernel: Any) -> Any:
@@ -53,9 +57,16 @@ def _vectors(a: Any, v: Any, mode: str) -> tuple[Any, Any]:
     return a.astype(dtype), v.astype(dtype)
 
 
+def _is_faster_in_numpy(a: Any, v: Any) -> bool:
+    taps, length = sorted([len(a), len(v)])
+    return taps > _MAX_TAPS or (taps > _MAX_SHIFTED and length < _MIN_SIGNAL * taps)
+
+
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     longer, shorter = sorted(_vectors(a, v, mode), key=len, reverse=True)
+    if _is_faster_in_numpy(longer, shorter):
+        return in_numpy(np.convolve, a, v, mode)
     return _correlated(longer, shorter[::-1], mode)
 
 
@@ -64,6 +75,8 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     if 0 in (np.ndim(a), np.ndim(v)):
         raise ShapeError("expected two vectors, got a scalar")
     a, v = _vectors(a, v, mode)
+    if _is_faster_in_numpy(a, v):
+        return in_numpy(np.correlate, a, v, mode)
     v = v.conj() if v.dtype.kind == "c" else v
     return _correlated(a, v, mode) if len(a) >= len(v) else _correlated(v[::-1], a[::-1], mode, leans_back=True)
 

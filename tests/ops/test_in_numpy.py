@@ -11,7 +11,7 @@ import regionc as rc
 from regionc.codegen.c.file import emit_c
 from regionc.externs.numpy_functions import FUNCTIONS
 from regionc.graph.calls import positional_names
-from tests.support import BACKENDS, assert_equal, check, check_in_place, graph_of, iota, noise, program
+from tests.support import BACKENDS, assert_close, assert_equal, check, check_in_place, graph_of, iota, noise, program
 
 STORED = Path(__file__).parent.parent / "plan" / "version_2_numpy.json"
 X = noise(7, 5, dtype="f8")
@@ -52,6 +52,20 @@ def test_results_are_numpys(function):
 @pytest.mark.parametrize("x", [TIES, noise(7, 5, dtype="u1") // 64], ids=["floats", "bytes"])
 def test_order_statistics_are_numpys_with_ties_and_nan(function, x):
     check(function, x, x[0], expected=function(x.copy(), x[0]), same=assert_equal)
+
+
+@pytest.mark.parametrize("x", [X, TIES, noise(7, 5, dtype="u1")], ids=["floats", "nan", "bytes"])
+def test_quantiles_of_a_selection(x):
+    def function(x):
+        some, with_nan = x[x > x[1, 2] / 2], x[~(x > x[1, 2])]
+        return np.median(some), np.percentile(some, [5, 95]), np.quantile(with_nan, 0.3), np.nanmedian(with_nan)
+
+    check(function, x, same=assert_close)
+
+
+def test_a_long_kernel_runs_in_numpy():
+    plan = check(lambda a, v: (np.convolve(v, a, "same"), np.correlate(a, v, "full")), noise(99), noise(40))
+    assert [step.kind for step in plan._program.steps] == ["numpy", "numpy"]
 
 
 @pytest.mark.parametrize("text", ["x.sort()", "x[1:, ::2].sort(0)", "x.partition(2); return x", "x[0].sort()"])
