@@ -168,6 +168,8 @@ def _inputs_in(value: Any, depth: int = 0) -> Iterator[int]:
             pass
         case {"input": int(position)} if len(value) == 1:
             yield position
+        case {"select": [int(position), int(mask), int()]} if len(value) == 1:
+            yield from (position, mask)
         case list() if depth < _MAX_DEPTH:
             for item in value:
                 yield from _inputs_in(item, depth + 1)
@@ -181,6 +183,8 @@ def _python(value: Any, operands: Sequence[Array]) -> Any:
             return tuple(_python(item, operands) for item in value)
         case {"input": position}:
             return operands[position]
+        case {"select": [position, mask, axis]}:
+            return operands[position].compress(operands[mask], axis)
         case {"float": text}:
             return float(text)
         case {"complex": parts}:

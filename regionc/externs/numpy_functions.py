@@ -79,6 +79,8 @@ FUNCTIONS: dict[str, Parameters] = {
     **_each("interp", "x xp fp", optional="left right period"),
     **_each("histogram", "a", "density", optional="bins range weights"),
     **_each("histogram_bin_edges", "a", optional="bins range weights"),
+    **_each("cov", "m", "rowvar bias ddof dtype", optional="y fweights aweights"),
+    **_each("corrcoef", "x", "rowvar dtype", optional="y"),
     # Signals and polynomials
     **_each("convolve correlate", "a v", "mode"),
     **_each("unwrap", "p", "axis", optional="discont period"),

@@ -19,6 +19,7 @@ from regionc.graph.calls import positional_names
 from regionc.graph.dispatch import implements, is_traced, name_of
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.op import Op
+from regionc.graph.rewrites import shape_depends_on_data
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, TensorType, movable_dtype
 from regionc.ir.value import Invocation, Value
@@ -48,6 +49,23 @@ class InNumpy(Op):
         return self.call.computed([np.asarray(x, order="C") for x in operands], self.types)
 
 
+@attrs.frozen
+class Compressed:
+    """An argument of `in_numpy`: the slices of `array` along `axis` at which the flat `mask` is true."""
+
+    array: Tensor
+    mask: Tensor
+    axis: int
+
+
+class NeedsLengthError(TraceError):
+    """The shape of a result follows the length of a `Compressed` argument."""
+
+
+def can_run_in_numpy(function: Callable[..., Any]) -> bool:
+    return function in _NAMES
+
+
 def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Trace a call of a function in `externs.numpy_functions` as a step that NumPy runs.
 
@@ -62,14 +80,22 @@ def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         call = NumpyCall.of(name, arguments)
     except PlanError as error:
         raise TraceError(str(error)) from None
-    returned = _tried(call, operands)
-    types = [TensorType(array.shape, movable_dtype(array.dtype)) for array in arrays_of(returned)]
+    returned = _tried(call, operands, list(map(known_value, operands)))
+    types = _types_of(returned)
+    if masks := [value.mask for value in given.values() if isinstance(value, Compressed)]:
+        fewer = [np.arange(x.size) < x.size - 1 if any(x is m for m in masks) else known_value(x) for x in operands]
+        if _types_of(_tried(call, operands, fewer)) != types:
+            raise NeedsLengthError
     results: dict[int, Tensor] = {}
     # lstsq has no residuals if the rank falls short. That is an error only where they are used.
     for kept in [(0, 2, 3), (1,)] if name == "linalg.lstsq" else [tuple(range(len(types)))]:
         op = InNumpy(attrs.evolve(call, results=kept), tuple(types[k] for k in kept))
         results.update(zip(kept, graph_of(operands)._add(op, operands), strict=True))
     return _arranged(returned, (results[k] for k in range(len(types))))
+
+
+def _types_of(returned: Any) -> list[TensorType]:
+    return [TensorType(array.shape, movable_dtype(array.dtype)) for array in arrays_of(returned)]
 
 
 def _by_name(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,6 +105,8 @@ def _by_name(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     if len(args) > len(names) or given.keys() & kwargs.keys():
         raise TraceError(f"too many arguments; the traced parameters are {', '.join(parameters.names)}")
     given |= kwargs
+    if isinstance(bins := given.get("bins"), str) or (isinstance(bins, Tensor) and not bins.ndim):
+        raise TraceError(shape_depends_on_data("give a fixed number of bins, or their edges"))
     given.pop("overwrite_input", None)  # it allows, and does not ask
     if given.get("out") is None:
         given.pop("out", None)
@@ -89,6 +117,9 @@ def _by_name(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
 
 def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
     """An argument as a plan stores it. Its arrays are added to `operands`."""
+    if isinstance(value, Compressed):
+        operands += value.array, value.mask
+        return {"select": [len(operands) - 2, len(operands) - 1, value.axis]}
     if is_fixed and isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, tuple | list | range) and (is_fixed or len(value) <= _LONG_LIST or not are_numbers(value)):
@@ -103,9 +134,9 @@ def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
     return {"input": len(operands) - 1}
 
 
-def _tried(call: NumpyCall, operands: Sequence[Any]) -> Any:
-    """What NumPy returns for the first kind of stand-in data that it takes. Constants stand for themselves."""
-    known, refusals = list(map(known_value, operands)), []
+def _tried(call: NumpyCall, operands: Sequence[Any], known: Sequence[Array | None]) -> Any:
+    """What NumPy returns for the first kind of stand-in data that it takes, in the operands that are not known."""
+    refusals = []
     for make in _identity, np.ones, _noise, np.zeros:
         samples = [make(x.shape, x.dtype) if data is None else data for x, data in zip(operands, known, strict=True)]
         try:

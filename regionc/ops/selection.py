@@ -2,18 +2,22 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
 
 from regionc.errors import TraceError
+from regionc.graph.aliasing import aliased
 from regionc.graph.arguments import axes_of
 from regionc.graph.calls import StandIn, stand_ins
-from regionc.graph.dispatch import name_of
+from regionc.graph.dispatch import called_as, name_of
 from regionc.graph.methods import ArrayMethods
 from regionc.graph.node import are_alike
+from regionc.graph.sharing import Sharing
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import BOOL, DType
+from regionc.ops.in_numpy import Compressed, NeedsLengthError, can_run_in_numpy, in_numpy
 from regionc.ops.keys import is_range, items_of, one_item_per_axis
 from regionc.ops.masked_reductions import MASKED_REDUCTIONS
 from regionc.ops.masks import Masked, masked_by
@@ -73,6 +77,10 @@ class Selection(ArrayMethods, StandIn):
         return f"<selection from {self._spread!r}>"
 
     def _takes_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        is_along_other_axes = function in _ALONG_OTHER_AXES and self.ndim > 1
+        has_own_rule = isinstance(function, np.ufunc) or function in MASKED_REDUCTIONS or is_along_other_axes
+        if can_run_in_numpy(function) and not has_own_rule:
+            return _in_numpy(function, args, kwargs)
         for other in stand_ins((*args, *kwargs.values())):
             assert isinstance(other, Selection)
             self._check_mask(other._mask)
@@ -168,3 +176,18 @@ class Selection(ArrayMethods, StandIn):
         mask = self._aligned_mask()
         key = tuple(np.where(mask, item._spread, 0) if isinstance(item, Selection) else item for item in items)
         return self._with(table[key], self._axis)
+
+
+def _in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The step itself selects, which will do if no result's shape follows how much is selected."""
+    if function is np.interp and args and isinstance(x := args[0], Selection):
+        return x._with(np.interp(x._spread, *args[1:], **kwargs), x._axis)
+
+    def compressed(value: Any) -> Any:
+        return Compressed(value._spread, value._mask.ravel(), value._axis) if isinstance(value, Selection) else value
+
+    arguments, options = list(map(compressed, args)), {name: compressed(value) for name, value in kwargs.items()}
+    if not stand_ins([*arguments, *options.values()]):
+        with suppress(NeedsLengthError), called_as(name_of(function)):
+            return aliased(in_numpy(function, *arguments, **options), Sharing.UNKNOWN, ())
+    refuse(name_of(function))

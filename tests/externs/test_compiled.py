@@ -10,6 +10,7 @@ import regionc as rc
 from regionc.codegen.llvm.machine import Machine, host
 from regionc.runtime.native import executor
 from tests.codegen.test_c import run_c  # noqa: F401
+from tests.runtime.cuda.conftest import emulated  # noqa: F401
 from tests.support import assert_close, between_guard_pages, graph_of, noise
 
 OPERANDS = noise(13, 301), np.sort(noise(77, dtype="f8")), noise(1003, dtype="u1"), noise(1003, dtype="f8")
@@ -52,6 +53,13 @@ def test_emitted_c(run_c):  # noqa: F811
     assert_right(run_c(rc.compile(graph_of(everything, *OPERANDS)), *OPERANDS))
     with pytest.raises(IndexError):
         run_c(rc.compile(graph_of(lambda x: np.bincount(x, minlength=9), OPERANDS[2])), OPERANDS[2])
+
+
+def test_the_cuda_executor_runs_them_and_numpy_steps_on_the_host(emulated):  # noqa: F811
+    def function(x):
+        return np.sort(x * 2).cumsum(0).argmax(1) + 1
+
+    assert_close(rc.jit(function, backend="cuda")(OPERANDS[0]), function(OPERANDS[0]))
 
 
 @pytest.mark.parametrize("damage", ["step['parameters'].append(0)", "step['parameters'][:1] = [-1]", "del inputs[0]"])

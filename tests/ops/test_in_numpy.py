@@ -28,6 +28,7 @@ np.linalg.lstsq(x, x[:, 0].copy()); np.linalg.lstsq(x.T, y); np.linalg.eigvals(n
 np.linalg.tensorinv(y[:4, :4].reshape(4, 2, 2), 1); np.polyfit(x[:, 0], x[:, 1], 2, cov=True); np.unwrap(x * 9)
 np.i0(x); np.frexp(x); np.ldexp(x, iota(5)); np.gcd((x * 9).astype(int), 6); np.nextafter(x.astype("f4"), np.inf)
 np.add.reduceat(x, [0, 3, 4]); np.subtract.accumulate(x, 1); np.convolve(x.ravel().round(), y.ravel().round(), "same")
+np.fft.fft(x).cumsum(1); np.fft.fft(x).argmax(0); np.median(np.fft.fft(x), 1); np.interp(y, iota(5), np.fft.fft(y[0]))
 """
 ORDERS = """
 np.sort(x); np.sort(x, None); np.sort(x.T, 0); np.sort(x[:0]); x.argsort(0, kind="stable"); np.partition(x, 2)
@@ -54,13 +55,21 @@ def test_order_statistics_are_numpys_with_ties_and_nan(function, x):
     check(function, x, x[0], expected=function(x.copy(), x[0]), same=assert_equal)
 
 
-@pytest.mark.parametrize("x", [X, TIES, noise(7, 5, dtype="u1")], ids=["floats", "nan", "bytes"])
-def test_quantiles_of_a_selection(x):
-    def function(x):
-        some, with_nan = x[x > x[1, 2] / 2], x[~(x > x[1, 2])]
-        return np.median(some), np.percentile(some, [5, 95]), np.quantile(with_nan, 0.3), np.nanmedian(with_nan)
+SELECTIONS = """
+np.median(x[x > 0]); np.percentile(x[x > 0], [5, 95]); np.median(x[x[:, 0] > 0], axis=0); np.histogram(x[x > 0], 3)
+np.quantile(x[:, y[0] > 0], 0.3, axis=1); np.polyfit(x[x > 0], x[x > 0] ** 2, 1); np.corrcoef(x[x > 0], x[x > 0] ** 2)
+np.linalg.lstsq(x[x[:, 0] > -9, :2], x[x[:, 0] > -9, 4]); np.isin(x, x[x > 0]); x[x > 0].argmax()
+"""
 
-    check(function, x, same=assert_close)
+
+@pytest.mark.parametrize("function", functions(SELECTIONS))
+def test_a_step_takes_what_a_mask_selects(function):
+    check(function, X, SQUARE, same=assert_close)
+
+
+def test_gaps_are_filled_by_interpolation():
+    function = program("m = np.isnan(x); x[m] = np.interp(y[m], y[~m], x[~m])")
+    assert rc.verify(check_in_place(function, TIES.ravel(), iota(35)).graph(TIES.ravel(), iota(35)))
 
 
 def test_a_long_kernel_runs_in_numpy():
@@ -104,6 +113,9 @@ def test_calls_that_python_finds_equal_are_not_merged():
         ("np.where(x > 0)", r"depends on data; index with the mask"),
         ("np.unique(x)", r"depends on data; count with np\.bincount"),
         ("np.extract(x > 0, x)", r"depends on data; keep the shape"),
+        ("np.sort(x[x > 0])", r"numpy\.sort needs the length"),
+        ("np.median(x[x[:, 0] > 0], 1)", "needs the length"),
+        ("np.histogram(x[x > 0], 'auto')", "a fixed number of bins"),
         ("np.linalg.eig(y)", r"use np\.linalg\.eigh"),
         ("np.fft.fft(x, (x > 0).sum())", "n: it may decide the result's shape"),
         ("np.linalg.inv(x)", "must be square"),
@@ -156,6 +168,7 @@ def test_a_stored_plan_runs(backend):
         ("arguments['q'] = {'input': 1}", r"name the inputs \[0, 1\], but it has 1"),
         ("arguments['q'] = {'file': 'q.npy'}", "expected an input, a number"),
         ("arguments['q'] = [[[[[1]]]]]", "expected an input, a number"),
+        ("arguments['a'] = {'select': [0, 0, 5]}", r"numpy\.percentile: "),
         ("del arguments['q']", "'q' is missing"),
         ("step.update(function='exp', arguments={'x': {'input': 0}, 'dtype': 'O'})", "a dtype of numbers"),
         ("step['results'] = [0, 0]", "has 1 outputs"),
