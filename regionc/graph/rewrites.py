@@ -12,7 +12,7 @@ _DISTINCT = (
 _SETS = "mark the elements with np.isin(a, b)"
 
 REWRITES: dict[Callable[..., Any], str] = {
-    **dict.fromkeys([np.nonzero, np.flatnonzero, np.argwhere], _POSITIONS),
+    np.argwhere: _POSITIONS,
     **dict.fromkeys([np.unique, np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values], _DISTINCT),
     **dict.fromkeys([np.intersect1d, np.setdiff1d, np.setxor1d, np.union1d], _SETS),
     np.trim_zeros: "find the first element that is not zero with np.argmax(a != 0)",

@@ -24,6 +24,7 @@ from regionc.ops import (  # noqa: F401
     nan_reductions,
     norms,
     pad,
+    positions,
     predicates,
     reduce,
     reductions,

@@ -7,12 +7,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from regionc.errors import ShapeError, TraceError
+from regionc.errors import ShapeError
 from regionc.graph.arguments import integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply, graph_of, known_value
 from regionc.graph.op import Op
-from regionc.graph.rewrites import REWRITES, shape_depends_on_data
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.operators import COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
@@ -264,9 +263,11 @@ class Where(Op):
 
 
 @implements(np.where)
-def where(condition: Any, x: Any = ..., y: Any = ...) -> Tensor:
+def where(condition: Any, x: Any = ..., y: Any = ...) -> Any:
+    if x is ... and y is ...:
+        return np.nonzero(condition)
     if x is ... or y is ...:
-        raise TraceError(f"without both x and y, {shape_depends_on_data(REWRITES[np.nonzero])}")
+        raise ShapeError("expected both x and y, or neither")
     dtype = result_type(operand_of(x), operand_of(y))
 
     def converted(operand: Any, dtype: DType) -> Any:
@@ -327,7 +328,7 @@ def nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None,
 
 
 def _triangle(upper: bool) -> Callable[..., Tensor]:
-    def triangle(m: Tensor, k: int = 0) -> Tensor:
+    def triangle(m: Tensor, k: int = 0) -> Any:
         if m.ndim == 0:
             raise ShapeError("expected rank 1 or more")
         rows, columns = (m.shape[-1], *m.shape)[-2:]

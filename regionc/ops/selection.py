@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,15 +12,16 @@ from regionc.errors import TraceError
 from regionc.graph.aliasing import aliased
 from regionc.graph.arguments import axes_of
 from regionc.graph.calls import StandIn, stand_ins
-from regionc.graph.dispatch import called_as, name_of
+from regionc.graph.dispatch import called_as, changes_first_argument, name_of
 from regionc.graph.methods import ArrayMethods
-from regionc.graph.node import are_alike
+from regionc.graph.node import Result, are_alike
 from regionc.graph.sharing import Sharing
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import BOOL, DType
 from regionc.ops.in_numpy import Compressed, NeedsLengthError, can_run_in_numpy, in_numpy
 from regionc.ops.keys import is_range, items_of, one_item_per_axis
 from regionc.ops.masked_reductions import MASKED_REDUCTIONS
+from regionc.ops.masked_scatters import bincount_where, scatter_where
 from regionc.ops.masks import Masked, masked_by
 
 _ELEMENTWISE = np.where, np.clip, np.astype, np.round, np.around, np.nan_to_num, np.copy, np.isclose, np.real, np.imag
@@ -37,10 +39,20 @@ def refuse(what: str) -> NoReturn:
 class Selection(ArrayMethods, StandIn):
     """The elements of `spread` at which the flat `mask` is true, along `axis`."""
 
-    __slots__ = ("_axis", "_mask", "_spread")
+    __slots__ = ("_axis", "_mask", "_positions", "_spread")
 
     def __init__(self, spread: Any, mask: Tensor, axis: int) -> None:
         self._spread, self._mask, self._axis = spread, mask, axis
+        self._positions: tuple[Result, ...] = ()
+        """If it came from `np.nonzero`: the indices along each axis, as they were then."""
+
+    @staticmethod
+    def positions(mask: Tensor, indices: Sequence[Tensor]) -> tuple["Selection", ...]:
+        mask = Tensor(mask._graph, mask._result)
+        selections = tuple(Selection(Tensor(mask._graph, index._result), mask, 0) for index in indices)
+        for selection in selections:
+            selection._positions = tuple(index._result for index in indices)
+        return selections
 
     @staticmethod
     def of(part: Tensor, masked: Masked) -> "Selection":
@@ -84,8 +96,16 @@ class Selection(ArrayMethods, StandIn):
         for other in stand_ins((*args, *kwargs.values())):
             assert isinstance(other, Selection)
             self._check_mask(other._mask)
+        if function in (operator.getitem, operator.setitem) and self._is_key_of_its_mask(args[0], args[1]):
+            return function(args[0], self._mask, *args[2:])
+        if changes_first_argument(function) and _is_scatter(function, args):
+            return self._scatter(function, *args)
         if function is operator.setitem and isinstance(args[0], Tensor) and args[2] is self:
             return self._assign(args[0], args[1])
+        if function is np.bincount:
+            return self._counted(*args, **kwargs)
+        if function is np.where and len(args) == 1:
+            refuse("numpy.where of one argument")
         if function is operator.getitem:
             return args[0]._indexed(args[1]) if isinstance(args[0], Selection) else self._looked_up(*args)
         if function in _ELEMENTWISE + _LIKE or (isinstance(function, np.ufunc) and function.signature is None):
@@ -110,6 +130,26 @@ class Selection(ArrayMethods, StandIn):
         """It broadcasts against the elements."""
         return self._mask.reshape(self._mask.size, *[1] * (self.ndim - self._axis - 1))
 
+    def _is_key_of_its_mask(self, a: Any, key: Any) -> bool:
+        """`a[np.nonzero(mask)]` is `a[mask]`."""
+        indices = tuple(item._spread._result if isinstance(item, Selection) else None for item in items_of(key))
+        fits = isinstance(a, Tensor) and a.shape[: self._mask.ndim] == self._mask.shape
+        return fits and bool(indices) and indices == self._positions
+
+    def _scatter(self, write: Callable[..., Any], a: Tensor, key: Any, value: Any) -> None:
+        items = items_of(key)
+        rank = 1 + a.ndim - len(items)
+        lists = [item for item in items if isinstance(item, Selection) and item.ndim == 1 and item.dtype != BOOL]
+        if len(lists) + sum(type(item) is int for item in items) < len(items):
+            refuse("this index")
+        indices = [item._spread if isinstance(item, Selection) else item for item in items]
+        scatter_where(write, a, indices, _spread_along(value, -rank), self._mask.ravel())
+
+    def _counted(self, x: Any, weights: Any = None, minlength: int = 0) -> Any:
+        if not (isinstance(x, Selection) and isinstance(weights, Selection | None)):
+            refuse("an operand with a length of its own")
+        return bincount_where(x._spread, _spread_along(weights, -1), minlength, self._mask.ravel())
+
     def _assign(self, a: Tensor, key: Any) -> None:
         masked = masked_by(key, a.ndim)
         if masked is None:
@@ -122,14 +162,7 @@ class Selection(ArrayMethods, StandIn):
 
     def _elementwise(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         from_end = self._axis - self.ndim
-
-        def spread(value: Any) -> Any:
-            if isinstance(value, Selection) and value._axis - value.ndim == from_end:
-                return value._spread
-            if isinstance(value, Selection) or (np.ndim(value) >= -from_end and np.shape(value)[from_end] != 1):
-                refuse("an operand with a length of its own")
-            return value
-
+        spread = partial(_spread_along, axis=from_end)
         options = {name: spread(value) for name, value in kwargs.items() if name != "out"}
         if (out := kwargs.get("out")) is not None:
             (target,) = items_of(out)
@@ -191,3 +224,18 @@ def _in_numpy(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping
         with suppress(NeedsLengthError), called_as(name_of(function)):
             return aliased(in_numpy(function, *arguments, **options), Sharing.UNKNOWN, ())
     refuse(name_of(function))
+
+
+def _spread_along(value: Any, axis: int) -> Any:
+    """An operand beside a selection whose axis, counted from the end, is that one."""
+    if isinstance(value, Selection) and value._axis - value.ndim == axis:
+        return value._spread
+    if isinstance(value, Selection) or (np.ndim(value) >= -axis and np.shape(value)[axis] != 1):
+        refuse("an operand with a length of its own")
+    return value
+
+
+def _is_scatter(function: Callable[..., Any], args: Sequence[Any]) -> bool:
+    """Whether a Tensor is written at indices that a mask has selected."""
+    takes_a_key = function is operator.setitem or function.__name__ == "at"
+    return takes_a_key and isinstance(args[0], Tensor) and isinstance(next(iter(items_of(args[1])), None), Selection)

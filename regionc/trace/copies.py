@@ -1,12 +1,15 @@
 """Copies of a function and of those that it calls, which see stand-ins for NumPy and for arrays."""
 
 import builtins
+import dis
 import inspect
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache, partial
-from types import CellType, FunctionType, MethodType, ModuleType
+from functools import cache, lru_cache, partial
+from itertools import pairwise
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,7 +17,8 @@ import numpy as np
 from regionc.graph.graph import Graph
 from regionc.trace import undispatched
 from regionc.trace.known import known, known_arrays, resolved
-from regionc.trace.numpy_stand_in import is_numpys, numpy_member
+from regionc.trace.numpy_stand_in import BUILTIN_TYPES, TYPE_NAMES, is_numpys, numpy_member
+from regionc.trace.python_numbers import MATHS
 from regionc.trace.reach import CLOSED_PACKAGES, package_of
 
 _CACHED_FUNCTION = type(cache(len))
@@ -50,7 +54,7 @@ class _Globals(dict[str, Any]):
     def __init__(self, real: dict[str, Any]) -> None:
         super().__init__({name: value for name, value in real.items() if name.startswith("__")})
         own = {"min": partial(undispatched.extreme, min), "max": partial(undispatched.extreme, max)}
-        self["__builtins__"] = vars(builtins) | own | {"__import__": _import}
+        self["__builtins__"] = vars(builtins) | own | BUILTIN_TYPES | {"__import__": _import}
         self.real = real
 
     def __missing__(self, name: str) -> Any:
@@ -93,9 +97,12 @@ class _Copier:
             return known
         if issubclass(kind, ModuleType):
             is_open = value.__name__.partition(".")[0] not in CLOSED_PACKAGES
-            return _Module if is_open or is_numpys(value) else None
+            return _Module if is_open or is_numpys(value) or value is math else None
         if kind is FunctionType and str(value.__globals__.get("__name__")).partition(".")[0] not in CLOSED_PACKAGES:
-            return None if isinstance(value.__globals__, _Globals) else self._function
+            is_left = isinstance(value.__globals__, _Globals) or _tests_identity_of_types(value.__code__)
+            return None if is_left else self._function
+        if id(value) in MATHS:
+            return lambda real: MATHS[id(real)]
         if kind is MethodType:
             return lambda method: MethodType(stand_in(method.__func__), stand_in(method.__self__))
         if kind is partial:
@@ -129,6 +136,14 @@ class _Copier:
             if self._maker(cell.cell_contents):
                 return self._cells.setdefault(id(cell), (cell, CellType(cell.cell_contents)))[1]
         return cell
+
+
+@lru_cache(maxsize=1024)
+def _tests_identity_of_types(code: CodeType) -> bool:
+    """`type(x) is int` would be false of a stand-in."""
+    tested = (loaded.argval for loaded, then in pairwise(dis.get_instructions(code)) if then.opname == "IS_OP")
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return not TYPE_NAMES.isdisjoint(map(str, tested)) or any(map(_tests_identity_of_types, inner))
 
 
 def _stand_ins(values: dict[str, Any]) -> dict[str, Any]:

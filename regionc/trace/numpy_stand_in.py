@@ -10,7 +10,8 @@ import numpy as np
 
 from regionc.graph.methods import ArrayMethods
 from regionc.trace import undispatched
-from regionc.trace.known import Known, call_with_known, is_traced, known, mapped, resolved
+from regionc.trace.known import Known, Promoted, call_with_known, is_traced, known, mapped, resolved
+from regionc.trace.python_numbers import PythonNumber, python_number, tensor_of
 from regionc.trace.reach import package_of
 
 _LEFT_ALONE = "numpy.random", "numpy.ma", "numpy.testing", "numpy.typing", "numpy.dtypes", "numpy.polynomial"
@@ -39,12 +40,12 @@ def numpy_member(value: Any) -> Any:
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = _real_types(args), {name: _real_types(value) for name, value in kwargs.items()}
     if function in undispatched.NUMPY and is_traced([args, *kwargs.values()]):
-        return call_with_known(undispatched.NUMPY[function], *args, **kwargs)
+        return call_with_known(undispatched.NUMPY[function], *mapped(tensor_of, args), **kwargs)
     if function in _CONVERTERS and args and not isinstance(args[0], Known | list | tuple | range | int | float):
         return _converted(function, *args, **kwargs)
     is_list = args and isinstance(args[0], list | tuple) and is_traced(args[0])
     if is_list and function not in undispatched.TAKE_SEQUENCES:
-        args = undispatched.array(resolved(args[0])), *args[1:]
+        args = undispatched.array(mapped(tensor_of, resolved(args[0]))), *args[1:]
     return call_with_known(_UNDEFINED.get(function, function), *args, **kwargs)
 
 
@@ -73,12 +74,17 @@ class _Type(type):
     real: Any
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.real in (int, float) and len(args) == 1 and isinstance(args[0], ArrayMethods | Promoted):
+            return python_number(resolved(args[0]), cls.real)
         if cls.real is not np.ndarray and len(args) == 1 and is_traced(args):
+            args = (tensor_of(args[0]),)
             converted = call_with_known(undispatched.asarray, args[0], cls.real)
             return converted if converted.ndim else converted[()]
         return call_with_known(cls.real, *args, **kwargs)
 
     def __instancecheck__(cls, instance: Any) -> bool:
+        if isinstance(instance, PythonNumber):
+            return cls.real is (float if instance.dtype.kind == "f" else int)
         if isinstance(instance, ArrayMethods):
             is_scalar = undispatched.NUMPY[np.isscalar](instance)
             return bool(issubclass(instance.dtype.type if is_scalar else np.ndarray, cls.real))
@@ -93,6 +99,9 @@ class _Type(type):
     def __hash__(cls) -> int:
         return hash(cls.real)
 
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.real, name)
+
     def __getitem__(cls, key: Any) -> Any:
         return cls.real[key]
 
@@ -105,7 +114,10 @@ def _type_for(real: Any) -> _Type:
     return _Type(real.__name__, (), {"real": real, **dtype})
 
 
-_TYPES = {real: _type_for(real) for real in (np.ndarray, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD"))}
+_NUMBERS = int, float, *(np.dtype(code).type for code in "?bBhHiIlLqQefdFD")
+_TYPES = {real: _type_for(real) for real in (np.ndarray, *_NUMBERS)}
+BUILTIN_TYPES = {"int": _TYPES[int], "float": _TYPES[float]}
+TYPE_NAMES = frozenset(BUILTIN_TYPES) | {name for name, member in vars(np).items() if inspect.isclass(member)}
 
 
 def _real_types(value: Any) -> Any:

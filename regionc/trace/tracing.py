@@ -16,6 +16,7 @@ from regionc.ir.types import Array, TensorType, layout_of
 from regionc.ops.selection import Selection, refuse
 from regionc.trace.copies import copying, stand_in
 from regionc.trace.known import resolved
+from regionc.trace.python_numbers import tensor_of
 from regionc.trace.reach import CLOSED_PACKAGES
 from regionc.trace.trees import Tree, flatten, leaf_names, rebuild
 
@@ -109,7 +110,7 @@ def _with_outputs(graph: Graph, names: Names, returned: Any) -> Traced:
         graph._changes[name] = names.fresh(f"{name}_changed")
     own_output = {id(tensor): graph._changes[name] for name, tensor in changed.items()}
     outputs = []
-    for name, result in zip(leaf_names(tree, "y"), resolved(results), strict=True):
+    for name, result in zip(leaf_names(tree, "y"), map(tensor_of, resolved(results)), strict=True):
         if isinstance(result, Selection):
             refuse("returning it")
         outputs.append(own_output.get(id(result)) or names.fresh(name))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionc.errors import RegioncError, TraceError
+from regionc.graph.calls import StandIn
 from regionc.graph.tensor import Tensor
-from regionc.ops.selection import Selection
 from regionc.trace.fixed import ATOMS, Fixed, is_hashable
 
 
@@ -55,7 +55,7 @@ def flatten(value: Any, leaves: list[Any]) -> Tree:
         return Tree(kind, tuple([flatten(item, leaves) for item in value]))
     if kind is dict:
         return _flatten_dict(value, leaves)
-    if kind is np.ndarray or kind is Tensor or kind is Selection or hasattr(kind, "__dlpack__"):
+    if kind is np.ndarray or kind is Tensor or hasattr(kind, "__dlpack__") or issubclass(kind, StandIn):
         leaves.append(value)
         return LEAF
     if kind is float:

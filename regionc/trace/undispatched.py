@@ -12,6 +12,7 @@ from regionc.graph.orders import is_contiguous
 from regionc.graph.tensor import Tensor
 from regionc.ops.reshape import is_weak, with_rank
 from regionc.ops.selection import Selection
+from regionc.trace.python_numbers import PythonNumber, tensor_of
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -95,6 +96,8 @@ def joined(items: Any, *, as_columns: bool) -> Any:
 def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
     """Python's `min` or `max`, also of traced scalars if all have one dtype. The first of equals wins."""
     items = args if len(args) != 1 else list(args[0])
+    if not options and _are_python_numbers(items):
+        return PythonNumber(extreme(builtin, list(map(tensor_of, items))))
     tensors = [item for item in items if isinstance(item, Tensor)]
     if options or not tensors or any(tensor.ndim for tensor in tensors):
         return builtin(items, **options)
@@ -103,6 +106,11 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
         return builtin(items)  # it fails, as the result's dtype would depend on data
     beats = operator.lt if builtin is min else operator.gt
     return reduce(lambda best, item: np.where(beats(item, best), item, best), [_as(item, dtype) for item in items])
+
+
+def _are_python_numbers(items: Any) -> bool:
+    """Whether all are, and some are traced."""
+    return {type(item) for item in items} - {int, float} == {PythonNumber}
 
 
 def _as(item: Any, dtype: Any) -> Any:

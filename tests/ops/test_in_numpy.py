@@ -109,8 +109,7 @@ def test_calls_that_python_finds_equal_are_not_merged():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("np.nonzero(x)", r"depends on data; index with the mask"),
-        ("np.where(x > 0)", r"depends on data; index with the mask"),
+        ("np.argwhere(x)", r"depends on data; index with the mask"),
         ("np.unique(x)", r"depends on data; count with np\.bincount"),
         ("np.extract(x > 0, x)", r"depends on data; keep the shape"),
         ("np.sort(x[x > 0])", r"numpy\.sort needs the length"),

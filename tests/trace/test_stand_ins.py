@@ -41,6 +41,10 @@ calls = 0
         "x = np.asarray(x); return x * np.issubdtype(np.float32, np.floating) * np.isscalar(x[0, 0])",
         "import numpy; from numpy import asarray; return asarray(x) + numpy.array(y)",
         "return x / max(x.max(), 1e-8), min(y[0]), min(3, 4) * x",
+        "s = float(x.max()); s *= 2; t = -s / 3 + 1; return x / t, np.where(x > t, s, y), x.clip(t, s), t",
+        "return np.exp(float(x[0, 0])) * x, np.array([float(x[0, 0]), 1])",
+        "import math; s = math.sqrt(abs(x).sum()); return x / max(s, 1e-8) * math.pi, x.astype(int) * s",
+        "i = int(y[:, 0].argmax()); x[i] = i; return y[i - 1] * i, x.astype(float) * isinstance(i, int), np.float32(i)",
         "k = np.arange(4); return np.asarray(x)[k[1] : int(k.sum())] * float(k.mean()) * len(k.tolist())",
         "z = np.zeros((1, 1, 6, 8), 'f4'); z[0, 0] = x; return z[0, 0, ::2, ::2]",
     ],
@@ -146,6 +150,11 @@ def test_compiled_code_never_reads_what_an_array_held_before_a_traced_write():
 
     with pytest.raises(TypeError, match=r"cannot be traced|Cannot cast"):
         rc.jit(function)(X)
+
+
+def test_a_function_that_would_tell_a_type_from_its_stand_in_is_not_copied():
+    with pytest.raises(rc.RegioncError, match="has no data"):
+        rc.jit(lambda x, n: np.asarray(x) * (type(n) is int))(X, 3)
 
 
 def test_an_array_of_one_value_is_not_stored():
