@@ -39,6 +39,10 @@ def test_other_searches(function):
     check(function, np.sort(noise(40)), noise(5, 7, dtype="f8", seed=1))
 
 
+def test_nan_among_the_least_values_goes_to_the_end():
+    check(np.searchsorted, iota(99, dtype="f8"), np.resize([0.5, np.nan, 1], 40))
+
+
 @pytest.mark.parametrize("length", [1, 2, 20, 301])
 @pytest.mark.parametrize("count", [1, 3, None])
 def test_interp_with_ties_and_values_that_are_not_finite(length, count):
