@@ -28,7 +28,7 @@ def _methods(method: str) -> str:
     return " ".join(f"{ufunc}.{method}" for ufunc in _FOLDING.split())
 
 
-_FOLDING = """add subtract multiply divide minimum maximum fmin fmax logaddexp gcd lcm
+_FOLDING = """add subtract multiply divide minimum maximum fmin fmax logaddexp hypot gcd lcm
     logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"""
 
 UFUNCS = {

@@ -7,8 +7,10 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.dispatch import implements
+from regionc.graph.graph import graph_of
 from regionc.ir.operators import identity_of
 from regionc.ops.operands import array_of
+from regionc.ops.recasts import bitcast
 from regionc.ops.reductions import counted, mask_for
 
 
@@ -27,18 +29,26 @@ def _total(function: Callable[..., Any], identity: int) -> Callable[..., Any]:
     return total
 
 
+def _ordered(bits: Any) -> Any:
+    """The bits of floats as integers in the same order, and back."""
+    return bits ^ (bits >> 8 * bits.itemsize - 1 & np.iinfo(bits.dtype).max)
+
+
 def _extreme(name: str, default_axis: int | None) -> Callable[..., Any]:
+    """It is taken of integers, in one pass. Their identity stands for NaN, and turns back into one."""
     function, with_initial = getattr(np, name), getattr(np, f"f{name}")
 
     def extreme(
         a: Any, axis: Any = default_axis, *, keepdims: bool = False, initial: Any = None, where: Any = True
     ) -> Any:
-        if not _can_be_nan(a):
+        if array_of(a).dtype.kind != "f":
             return function(a, axis, keepdims=keepdims, initial=initial, where=where)
-        identity = identity_of(name, a.dtype)
-        start = None if initial is None else identity
-        found = function(np.where(np.isnan(a), identity, a), axis, keepdims=keepdims, initial=start, where=where)
-        found = np.where(_present(a, where).any(axis, keepdims=keepdims), found, np.nan)
+        a = graph_of([a, where, initial])._own(a)
+        integers = np.dtype(f"i{a.itemsize}")
+        identity = identity_of(name, integers)
+        keys = np.where(np.isnan(a), identity, _ordered(bitcast(a, integers)))
+        best = function(keys, axis, keepdims=keepdims, initial=None if initial is None else identity, where=where)
+        found = bitcast(_ordered(best), a.dtype)
         return found if initial is None else with_initial(found, np.full_like(found, initial, shape=()))
 
     return extreme

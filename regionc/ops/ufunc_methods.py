@@ -1,6 +1,7 @@
 """`outer` of the binary ufuncs, and `reduce` of those that are no plain reduction."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,12 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.dispatch import implements
 from regionc.ir.types import BOOL
-from regionc.ops.operands import along, array_of
-from regionc.ops.reductions import axes_reduced, counted, mask_for, reduced
+from regionc.ops.in_numpy import in_numpy
+from regionc.ops.operands import along, array_of, reduced_count
+from regionc.ops.reductions import axes_reduced, counted, reduced
 
-_FOLDED = np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.hypot, np.logaddexp, np.logaddexp2
-"""Associative and commutative, and with an identity."""
-_MAX_FOLDED = 8
-"""One pass joins this many slices."""
+_MAX_UNROLLED = 16
+"""A bitwise reduction of so few elements is written out, and fuses. NumPy runs a longer one."""
 
 
 def _outer(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -26,10 +26,10 @@ def _outer(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _logical(name: str) -> Callable[..., Any]:
-    def reduce(a: Any, axis: Any = 0, *, keepdims: bool = False, where: Any = True) -> Any:
+    def logical(a: Any, axis: Any = 0, *, keepdims: bool = False, where: Any = True) -> Any:
         return reduced(name, array_of(a).astype(BOOL), axis, BOOL, keepdims, where=where)
 
-    return reduce
+    return logical
 
 
 @implements(np.logical_xor.reduce)
@@ -37,30 +37,28 @@ def _parity(a: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
     return counted(a.astype(BOOL), axis, keepdims) & 1 == 1
 
 
-def _folded(ufunc: np.ufunc) -> Callable[..., Any]:
-    def reduce(a: Any, axis: Any = 0, *, keepdims: bool = False, where: Any = True) -> Any:
-        identity = ufunc.reduce(np.zeros(0, a.dtype))
-        axes, a = axes_reduced(a, axis), a.astype(identity.dtype)
-        a = a if where is True else np.where(mask_for(a, where), a, identity)
-        a = ufunc(identity, a)
-        for k in axes:
-            a = _folded_along(ufunc, a, k, identity)
-        return a if keepdims else a.squeeze(axes)
+def _bitwise(ufunc: np.ufunc) -> Callable[..., Any]:
+    def bitwise(a: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+        axes = axes_reduced(a, axis)
+        if options or dtype is not None or not 1 < reduced_count(a, axes) <= _MAX_UNROLLED:
+            return in_numpy(ufunc.reduce, a, axis, dtype, keepdims=keepdims, **options)
+        leading = np.moveaxis(a, axes, range(len(axes)))
+        result = reduce(ufunc, (leading[index] for index in np.ndindex(leading.shape[: len(axes)])))
+        return np.expand_dims(result, axes) if keepdims else result
 
-    return reduce
+    return bitwise
 
 
-def _folded_along(ufunc: np.ufunc, a: Any, axis: int, identity: Any) -> Any:
-    """In levels, each of which joins a few slabs. The axis stays, with one element."""
-    while (length := a.shape[axis]) != 1:
-        slabs = min(length, _MAX_FOLDED) or 1
-        width = -(-length // slabs) or 1
-        widths = [(0, slabs * width - length if k == axis else 0) for k in range(a.ndim)]
-        padded = np.pad(a, widths, constant_values=identity)
-        a = along(padded, axis, 0, width)
-        for start in range(width, slabs * width, width):
-            a = ufunc(a, along(padded, axis, start, start + width))
-    return a
+def _log_sum(exp: np.ufunc, log: np.ufunc) -> Callable[..., Any]:
+    def log_sum(a: Any, axis: Any = 0, *, keepdims: bool = False, where: Any = True) -> Any:
+        dtype = exp(np.ones(0, a.dtype)).dtype
+        x = a.astype(dtype).astype(np.promote_types(dtype, np.float32))
+        top = x.max(axis, keepdims=True, initial=-np.inf, where=where)
+        shift = np.where(np.isfinite(top), top, 0)
+        total = (shift + log(exp(x - shift).sum(axis, keepdims=True, where=where))).astype(dtype)
+        return total if keepdims else total.squeeze(axes_reduced(a, axis))
+
+    return log_sum
 
 
 @implements(np.subtract.reduce)
@@ -74,8 +72,10 @@ def _difference(a: Any, axis: int = 0, *, keepdims: bool = False) -> Any:
 
 implements(np.logical_or.reduce)(_logical("sum"))
 implements(np.logical_and.reduce)(_logical("prod"))
-for _ufunc in _FOLDED:
-    implements(_ufunc.reduce)(_folded(_ufunc))
+implements(np.logaddexp.reduce)(_log_sum(np.exp, np.log))
+implements(np.logaddexp2.reduce)(_log_sum(np.exp2, np.log2))
+for _ufunc in np.bitwise_and, np.bitwise_or, np.bitwise_xor:
+    implements(_ufunc.reduce)(_bitwise(_ufunc))
 for _ufunc in vars(np).values():
     if isinstance(_ufunc, np.ufunc) and (_ufunc.nin, _ufunc.nout, _ufunc.signature) == (2, 1, None):
         implements(_ufunc.outer)(_outer(_ufunc))

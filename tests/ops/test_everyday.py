@@ -42,7 +42,7 @@ np.isneginf(x); np.sinc(x); np.heaviside(x, y); np.logaddexp(x, y); np.logaddexp
 np.bitwise_count(x); np.unravel_index((x > 0) * 17 + (y > 0) * 6, (2, 3, 4), "F")
 np.ravel_multi_index(((x > 0) * 5, (y > 0) * -3), (4, 7), ("clip", "wrap"))
 np.subtract.outer(v, x); np.less.outer(w, [0, 2]); np.logical_or.reduce(x); np.logical_and.reduce(x, 1)
-np.logical_xor.reduce(x); np.bitwise_or.reduce(x, None); np.bitwise_and.reduce(x[:0]); np.bitwise_xor.reduce(x.ravel())
+np.logical_xor.reduce(x); np.bitwise_or.reduce(x, 1); np.bitwise_and.reduce(x[:0]); np.bitwise_xor.reduce(x.ravel())
 np.logaddexp.reduce(x.ravel()); np.hypot.reduce(x, 1); np.subtract.reduce(x)
 np.pad(x, (1, 2), "mean", stat_length=(2, 3)); np.pad(x, 2, "maximum"); np.pad(x, (2, 0), "minimum", stat_length=2)
 np.pad(x, (2, 4), "linear_ramp", end_values=(1, 0)); np.pad(x, (3, 1), "reflect", reflect_type="odd")
