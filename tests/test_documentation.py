@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -35,3 +36,8 @@ def test_the_readmes_commands_run(tmp_path):
     assert commands
     for command in commands:
         subprocess.run([sys.executable, "-m", "regionc", *shlex.split(command)], cwd=tmp_path, check=True)
+
+
+@pytest.mark.skipif(not hasattr(np, "matvec"), reason="the table has the functions of NumPy 2.2")
+def test_the_table_of_numpys_functions_is_current():
+    subprocess.run([sys.executable, ROOT / "tools" / "list_functions.py"], check=True)

@@ -1,16 +1,25 @@
 """Complex numbers as pairs of floats. No kernel knows a complex dtype."""
 
+from collections.abc import Sequence
+
 from regionc.ir.formula import FormulaBuilder
-from regionc.ir.nest import Nest
+from regionc.ir.nest import Nest, canonical_nest
 from regionc.ir.operators import PARTS, part_dtype
+from regionc.ir.rejoin import rejoin
 from regionc.ir.terms import Apply, Read
 from regionc.regions.box import Affine
 
 
-def in_parts(nest: Nest[str]) -> list[Nest[str]]:
-    """The same work with no complex term, addressed in floats. A complex result has a nest for each part."""
-    if not nest.formula.takes_parts:
-        return [nest]
+def in_parts(nests: Sequence[Nest[str]]) -> list[Nest[str]]:
+    """The same work with no complex term. Parts that are treated alike, as in a sum, are read as one run of floats."""
+    parted = [part for nest in nests if nest.formula.takes_parts for part in _in_floats(nest)]
+    if not any(nest.tiled for nest in parted):
+        parted = rejoin([canonical_nest(nest.box, nest.formula) for nest in parted])
+    return [*(nest for nest in nests if not nest.formula.takes_parts), *parted]
+
+
+def _in_floats(nest: Nest[str]) -> list[Nest[str]]:
+    """A complex result has a nest for each part."""
     terms: FormulaBuilder[str] = FormulaBuilder()
     addresses = list(nest.box.affines)
     # For each term, the position of each part. What is not complex is both.

@@ -105,7 +105,7 @@ def routines_of(step: LoopStep, tensors: Mapping[str, Buffer]) -> Iterator[tuple
 
 def _bundles(nests: Sequence[Nest[str]]) -> Iterator[tuple[Nest[str], ...]]:
     alike = defaultdict(list)
-    for nest in (part for whole in nests for part in in_parts(whole)):
+    for nest in in_parts(nests):
         alike[nest.counts, nest.reduced, nest.tiled, nest.dst.strides, nest.formula.dtype].append(nest)
     for group in alike.values():
         for start in range(0, len(group), _MAX_BUNDLE):

@@ -78,7 +78,7 @@ def _listed(rule: Sharing, names: str) -> dict[Callable[..., Any], Sharing]:
 _RULES: dict[Callable[..., Any], Sharing | Callable[..., Sharing]] = {
     **_listed(Sharing.VIEW, "transpose swapaxes moveaxis rollaxis matrix_transpose linalg.matrix_transpose"),
     **_listed(Sharing.VIEW, "flip flipud fliplr rot90 squeeze expand_dims atleast_1d atleast_2d atleast_3d"),
-    **_listed(Sharing.VIEW, "split array_split hsplit vsplit dsplit unstack broadcast_arrays"),
+    **_listed(Sharing.VIEW, "ix_ split array_split hsplit vsplit dsplit unstack broadcast_arrays"),
     **_listed(Sharing.READ_ONLY_VIEW, "diagonal linalg.diagonal broadcast_to"),
     **_listed(Sharing.ITERATION_ORDER, "where clip angle"),
     **_listed(Sharing.C_ORDER, "take repeat resize outer"),

@@ -89,6 +89,9 @@ class Tensor(ArrayMethods, Cell):
     def __copy__(self) -> "Tensor":
         return self.copy("K")
 
+    def __deepcopy__(self, memo: Any) -> "Tensor":
+        return self.copy("K")
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise NoDataError(
             f"{self!r} has no data, so it cannot become an ndarray or be written into one. Use the Tensor as it is, "

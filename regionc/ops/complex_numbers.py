@@ -20,6 +20,7 @@ from regionc.ops.in_numpy import in_numpy
 from regionc.ops.operands import array_of
 from regionc.ops.products import common_dtype
 from regionc.ops.recasts import complex_of, part_of
+from regionc.ops.reductions import axes_reduced, mask_for
 from regionc.ops.reshape import operand_of
 
 _IN_NUMPY = "exp2 expm1 log1p tan tanh arcsin arccos arctan arcsinh arccosh arctanh sign float_power minimum maximum"
@@ -104,15 +105,20 @@ def _nan_to_num(x: Tensor, copy: bool = True, *args: Any, **options: Any) -> Any
 
 
 def _linear(function: Callable[..., Any], default_axis: int | None) -> Callable[..., Any]:
-    def linear(a: Any, axis: Any = default_axis, dtype: Any = None, **options: Any) -> Any:
+    """The parts lie along one more axis, as they do in memory, and are reduced together."""
+
+    def linear(a: Any, axis: Any = default_axis, dtype: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
         z = graph_of([a, *options.values()])._own(a)
         z = z if dtype is None else z.astype(dtype)
-        start = {"initial": array_of(options.pop("initial"))} if "initial" in options else {}
-
-        def of_part(name: str) -> Any:
-            return function(getattr(z, name), axis, **options, **{key: getattr(x, name) for key, x in start.items()})
-
-        return complex_of(*map(of_part, PARTS)) if z.dtype.kind == "c" else of_part("real")
+        if z.dtype.kind != "c":
+            return NotImplemented if z is a else function(z, axis, dtype, keepdims=keepdims, **options)
+        if (where := options.get("where", True)) is not True:
+            options["where"] = mask_for(z, where)[..., None]
+        if (initial := options.pop("initial", ...)) is None or np.ndim(initial):
+            raise ShapeError(f"initial must be one number, got {initial!r}")
+        pairs = function(np.stack([z.real, z.imag], -1), axes_reduced(z, axis), keepdims=keepdims, **options)
+        total = complex_of(pairs[..., 0], pairs[..., 1])
+        return total if initial is ... else total + array_of(initial).astype(z.dtype)
 
     return linear
 
@@ -126,6 +132,20 @@ implements_complex(np.multiply.reduce)(partial(in_numpy, np.multiply.reduce))
 @implements_complex(np.prod)
 def _prod(a: Any, axis: Any = None, dtype: Any = None, **options: Any) -> Any:
     return in_numpy(np.multiply.reduce, a, axis, dtype, **options)
+
+
+def _at(ufunc: np.ufunc, a: Any, indices: Any, b: Any) -> Any:
+    if not isinstance(a, Tensor) or a.dtype.kind != "c":
+        return NotImplemented
+    parts: list[Any] = [Tensor(a._graph, part_of(a, name)._result) for name in PARTS]
+    for part, updates in zip(parts, _parts(b, a.dtype), strict=True):
+        ufunc.at(part, indices, updates)
+    a._write(complex_of(*parts)._result)
+    return None
+
+
+implements_complex(np.add.at)(partial(_at, np.add))
+implements_complex(np.subtract.at)(partial(_at, np.subtract))
 
 
 def _expanded(multiply: Callable[..., Any], operands: list[Any], dtype: Any, casting: Any = "same_kind") -> Tensor:

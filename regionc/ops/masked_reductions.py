@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from regionc.errors import TraceError
 from regionc.ir.operators import identity_of
 
 
@@ -46,6 +47,20 @@ def _var(a: Any, mask: Any, axes: tuple[int, ...], *, ddof: float = 0, keepdims:
     return (total / np.maximum(_count(a, mask, axes) - ddof, 0)).astype(squares.dtype)
 
 
+def _with_where(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, mask, axes, *args, **options: function(a, axes, *args, where=mask, **options)
+
+
+def _ptp(*args: Any, **options: Any) -> Any:
+    return _extreme(np.max, "max")(*args, **options) - _extreme(np.min, "min")(*args, **options)
+
+
+def _norm(a: Any, mask: Any, axes: tuple[int, ...], ord: Any = None, **options: Any) -> Any:
+    if ord is not None and not (len(axes) == 1 and ord >= 0):
+        raise TraceError(f"the norm of order {ord!r} needs the length of a[mask], which depends on data")
+    return np.linalg.vector_norm(np.where(mask, a, 0), axis=axes, ord=2 if ord is None else ord, **options)
+
+
 MASKED_REDUCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.sum: _filled(np.sum, "sum"),
     np.prod: _filled(np.prod, "prod"),
@@ -54,6 +69,9 @@ MASKED_REDUCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.count_nonzero: _filled(np.count_nonzero, "sum"),
     **dict.fromkeys([np.min, np.amin], _extreme(np.min, "min")),
     **dict.fromkeys([np.max, np.amax], _extreme(np.max, "max")),
+    **{function: _with_where(function) for function in (np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd)},
+    np.ptp: _ptp,
+    np.linalg.norm: _norm,
     np.mean: _mean,
     np.var: _var,
     np.std: lambda *args, **options: np.sqrt(_var(*args, **options)),

@@ -1,5 +1,6 @@
 """Grids and matrices that are built from vectors."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import axis_of, extents, integer, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of
+from regionc.graph.tensor import Tensor
 from regionc.ops.operands import array_of, inexact, lying_along
 from regionc.ops.reshape import operand_of, with_rank
 
@@ -142,3 +144,26 @@ def logspace(
         raise ShapeError(f"expected one base, got shape {np.shape(base)}")
     samples = inexact(base ** np.linspace(start, stop, num, endpoint, axis=axis))
     return samples if dtype is None else samples.astype(dtype)
+
+
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[Any, ...]:
+    lines = [np.flatnonzero(line) if line.dtype == bool else line for line in map(array_of, args)]
+    if any(np.ndim(line) != 1 for line in args):
+        raise ShapeError("expected a vector for each axis")
+    return tuple(lying_along(line, axis, len(lines)) for axis, line in enumerate(lines))
+
+
+def _of_the_type_alone(function: Callable[..., Any]) -> None:
+    """NumPy answers for an array of the same shape and dtype."""
+
+    def blank(x: Any) -> Any:
+        return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Tensor) else x
+
+    implements(function)(
+        lambda *args, **options: function(*map(blank, args), **{k: blank(x) for k, x in options.items()})
+    )
+
+
+for _function in np.diag_indices_from, np.tril_indices_from, np.triu_indices_from, np.can_cast, np.common_type:
+    _of_the_type_alone(_function)

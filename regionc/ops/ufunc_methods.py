@@ -1,4 +1,4 @@
-"""`outer` of the binary ufuncs, and `reduce` of those that are no plain reduction."""
+"""`outer` of the binary ufuncs, and `reduce` and `at` of those that are no plain reduction."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.dispatch import implements
+from regionc.graph.dispatch import implements, writes
 from regionc.ir.types import BOOL
 from regionc.ops.in_numpy import in_numpy
 from regionc.ops.operands import along, array_of, reduced_count
@@ -70,6 +70,17 @@ def _difference(a: Any, axis: int = 0, *, keepdims: bool = False) -> Any:
     return result if keepdims else result.squeeze(axes)
 
 
+def _logical_at(on_bools: np.ufunc) -> Callable[..., None]:
+    def at(a: Any, indices: Any, b: Any) -> None:
+        if a.dtype != BOOL:
+            raise ShapeError(f"expected bools to update, got {a.dtype}")
+        on_bools.at(a, indices, array_of(b).astype(BOOL))
+
+    return at
+
+
+writes(np.logical_or.at)(_logical_at(np.maximum))
+writes(np.logical_and.at)(_logical_at(np.minimum))
 implements(np.logical_or.reduce)(_logical("sum"))
 implements(np.logical_and.reduce)(_logical("prod"))
 implements(np.logaddexp.reduce)(_log_sum(np.exp, np.log))

@@ -84,6 +84,15 @@ def test_a_chain_is_one_step_that_is_saved_as_version_2_and_verifies(tmp_path):
     assert rc.verify(graph, rc.load_plan(tmp_path / "plan.json")).ok
 
 
+@pytest.mark.parametrize("shape", [(300, 129), (3, 20_000)])
+def test_large_ones(shape):
+    def reduced(z, w):
+        return (z * w).sum(0), z.mean(1), (z + w).sum(), z - z.mean(1, keepdims=True), z[:, :70] @ w[:, :70].T
+
+    z, w = (complex_noise(*shape, dtype="c16", seed=seed) for seed in (1, 2))
+    check(reduced, z, w, same=assert_close)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -95,6 +104,7 @@ def test_a_chain_is_one_step_that_is_saved_as_version_2_and_verifies(tmp_path):
         "f = x.view('f4'); f[:, 3] = 7; x[0] = y[1]; return f * 1",
         "z = np.zeros(x.shape, complex); z.imag = y.real; z[1] += x[0]; return z",
         "z = np.ones(x.shape, 'c8'); r = z.real; r[1:] += y.real[1:]; z.imag[0] = x.real[1]; return z",
+        "np.add.at(x, (y.real[0] > 0) * 3, y[1])",
         "x[abs(x) > 1] = 0; y[y.real > 0] *= 2j",
         "np.multiply(x, y, out=x); x /= 2",
     ],

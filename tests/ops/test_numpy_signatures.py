@@ -77,6 +77,8 @@ VALUES = {
     "count": [None, 3, -3, 100, -100],
     "inplace": FLAGS,
     "type": [None],
+    "from_": [DATA],
+    "to": ["f8", "u1"],
     "dims": [(300, 300), (2, 2), 3],
     "func1d": [np.sum, np.flip],
     "funclist": [[1, np.square], [np.square, 2, 3]],
