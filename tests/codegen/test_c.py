@@ -176,6 +176,14 @@ def test_a_strided_input_is_read_as_it_lies(run_c):
     assert_same_bits(run_c(rc.jit(np.transpose).plan(x), x)[0], x.T)
 
 
+def test_complex_numbers_and_bits(check_c):
+    def recast(z, x):
+        turned = z * np.exp(1j * x)
+        return turned, turned.sum(0), abs(z[::-1]), x.view("i2"), x.astype("f2").view("u2"), z.astype("c16").view("f8")
+
+    check_c(recast, noise(5, 14).view("c8"), noise(5, 7, seed=1))
+
+
 def test_products_and_convolutions(check_c):
     def products(x, w, n):
         y = rc.ops.conv(x, w, w[:, 0, 0, 0], padding=1, groups=2)

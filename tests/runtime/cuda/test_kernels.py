@@ -66,6 +66,15 @@ def test_random_mixtures():
     check_all([(mixture, mixture.input) for mixture in mixtures], assert_close)
 
 
+def test_complex_numbers_and_bits():
+    z, x = noise(37, 66).view("c8"), noise(37, 33, seed=1)
+    cases = [
+        (lambda z, x: (z * np.exp(1j * x), z + z[::-1], abs(z.T), (z * x).sum(0), z.astype("c16").mean()), z, x),
+        (lambda x: (x.view("i2"), x.astype("f2").view("u2"), x.view("u4").byteswap()), x),
+    ]
+    check_all(cases, assert_close)
+
+
 def test_long_reductions():
     x = noise(5, 3, 777)
     x[2, 1, 500] = np.nan
