@@ -14,6 +14,8 @@ from regionc.ir.terms import Read
 from regionc.ir.value import Value, Virtual
 from regionc.passes.lowered import Lowered
 
+_SMALL_SHARE = 1 / 8
+
 
 class Use(NamedTuple):
     """One place where a value's formula would be written out."""
@@ -37,6 +39,8 @@ class Demand(NamedTuple):
     computes: bool
     is_reduced: bool
     """Whether one use is a reduction and another is not, as in a softmax. Such stages meet in scratch."""
+    small_uses: int
+    """How many uses take only a little of it, such as a row, while another takes most."""
 
     @property
     def times(self) -> float:
@@ -71,7 +75,9 @@ def _total(value: Value, uses: list[Use]) -> Demand:
     elements = min(touched, value.type.size)
     evaluations = sum(use.evaluations for use in uses)
     copies, is_reduced = touched / elements if elements else 0, len({use.reduces for use in uses}) > 1
-    return Demand(evaluations, elements, copies, any(use.computes for use in uses), is_reduced)
+    shares = [use.elements / value.type.size for use in uses if use.computes and use.elements] if uses[1:] else []
+    small_uses = sum(share < _SMALL_SHARE for share in shares) if max(shares, default=0) > 1 / 2 else 0
+    return Demand(evaluations, elements, copies, any(use.computes for use in uses), is_reduced, small_uses)
 
 
 def _uses_by(value: Virtual, place: Hashable, demand: Demand) -> dict[tuple[Value, Hashable], Use]:

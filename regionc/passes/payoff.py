@@ -18,6 +18,8 @@ from regionc.passes.effort import MAX_REGIONS
 MAX_NESTS = 48
 MAX_TERMS = 512
 MAX_REREADS = 8
+MAX_REPEATED_TERMS = 16
+"""In a loop that reads a row of each result, every row would have a longer formula than the last, and a kernel."""
 
 Nests: TypeAlias = Sequence[Nest[Value]]
 
@@ -35,6 +37,8 @@ def repetition(producer: Definition, demand: Demand, target: Target) -> Declined
     if producer.alias or demand.times <= 1:
         return None
     costs, formulas = target.costs, _computing(producer.nests)
+    if demand.small_uses and (terms := max((len(each.terms) for each in formulas), default=0)) > MAX_REPEATED_TERMS:
+        return Declined(f"its {terms} terms would be compiled again for each small part that is read")
     cost = max((estimate.per_element(formula, costs) for formula in formulas), default=0)
     running = max(0, cost - costs.hidden) * (demand.evaluations - demand.elements)
     compiling = _compiling_copies(producer.nests, demand.copies, costs) if formulas or demand.computes else 0

@@ -88,3 +88,13 @@ def test_a_scatter_takes_int64_indices_as_they_lie():
     assert plan.stats.steps == 1
     with pytest.raises(rc.RegioncError, match="scatter_0: index 50 is out of range; expected -50 to 49"):
         plan.run({"x0": arrays[0], "x1": np.full(200, 50), "x2": arrays[2]})
+
+
+def test_a_loop_that_reads_a_row_of_each_result_keeps_its_formulas_short():
+    def shortest_paths(d):
+        for k in range(len(d)):
+            d = np.minimum(d, d[:, k, None] + d[k])
+        return d
+
+    plan = check(shortest_paths, abs(noise(40, 40)))
+    assert max(len(nest.formula.terms) for step in plan._program.steps for nest in step.nests) < 64
