@@ -32,6 +32,7 @@ from regionc.trace.python_numbers import PythonNumber
 from regionc.trace.randomness import without_draws
 from regionc.trace.reach import package_of
 from regionc.trace.signature import MANY_ARRAYS, Signature
+from regionc.trace.swapped import bits_of, is_read_as_bits
 from regionc.trace.tracing import Arguments, Traced, call_traced, parameters_of, trace_call
 from regionc.trace.trees import LEAF, Tree, are_plain_arrays, flatten, matching, rebuild
 
@@ -147,7 +148,7 @@ class Jitted:
             flatten(out, outs := [])
             if (lead := calls.first_on_gpu([*leaves, *outs])) is not None:
                 return self._call_on_gpu(alike, tree, leaves, out, lead)
-        arrays, trace = self._lookup(tree, leaves)
+        arrays, trace = self._lookup_swapped(tree, leaves) or self._lookup(tree, leaves)
         if trace.changes:
             if out is not None:
                 raise RegioncError("out= cannot be used with a function that changes an argument")
@@ -173,7 +174,7 @@ class Jitted:
         """A fresh graph of a call with these arguments."""
         leaves: list[Any] = []
         tree = _flattened(args, kwargs, leaves)
-        return self._trace(tree, list(map(self._array, leaves)), self._torch_positions(leaves)).traced.graph
+        return self._trace(Arguments(tree, list(map(self._array, leaves)), self._torch_positions(leaves))).traced.graph
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -219,15 +220,27 @@ class Jitted:
             return leaves, trace
         arrays, torch_positions = list(map(self._array, leaves)), self._torch_positions(leaves)
         key = _key(tree, arrays, torch_positions)
-        trace = self._traces.get(key, lambda: self._trace(tree, arrays, torch_positions))
+        trace = self._traces.get(key, lambda: self._trace(Arguments(tree, arrays, torch_positions)))
         trace.traced.graph._byte_orders.check_arguments(leaves)
         return arrays, trace
 
-    def _trace(self, tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> _Trace:
-        run = partial(trace_call, self._function, Arguments(tree, arrays, torch_positions))
+    def _lookup_swapped(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace] | None:
+        """As `_lookup`, if some have the other byte order and can be read as they lie, and none is changed."""
+        swapped = {k: leaf.dtype for k, leaf in enumerate(leaves) if is_read_as_bits(leaf)}
+        if not swapped or self._backend == "cuda":
+            return None
+        arrays = [self._array(bits_of(leaf) if k in swapped else leaf) for k, leaf in enumerate(leaves)]
+        arguments = Arguments(tree, arrays, self._torch_positions(leaves), tuple(swapped.items()))
+        key = arguments.swapped, _key(tree, arrays, arguments.torch_positions)
+        trace = self._traces.get(key, lambda: self._trace(arguments))
+        trace.traced.graph._byte_orders.check_arguments(x for k, x in enumerate(leaves) if k not in swapped)
+        return None if trace.changes else (arrays, trace)
+
+    def _trace(self, arguments: Arguments) -> _Trace:
+        run = partial(trace_call, self._function, arguments)
         if not self._is_users:
             return _Trace(run())
-        return _Trace(without_draws(run, Traced.is_like, [self._function, rebuild(tree, repeat(None))]))
+        return _Trace(without_draws(run, Traced.is_like, [self._function, rebuild(arguments.tree, repeat(None))]))
 
 
 @overload

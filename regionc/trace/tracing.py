@@ -12,12 +12,13 @@ from regionc.graph.graph import Graph
 from regionc.graph.node import Node
 from regionc.graph.op import Input
 from regionc.ir.names import Names
-from regionc.ir.types import Array, TensorType, layout_of
+from regionc.ir.types import Array, DType, TensorType, layout_of
 from regionc.ops.selection import Selection, refuse
 from regionc.trace.copies import copying, stand_in
 from regionc.trace.known import resolved
 from regionc.trace.python_numbers import tensor_of
 from regionc.trace.reach import CLOSED_PACKAGES
+from regionc.trace.swapped import unswapped
 from regionc.trace.trees import Tree, flatten, leaf_names, rebuild
 
 
@@ -25,6 +26,8 @@ class Arguments(NamedTuple):
     tree: Tree
     arrays: list[Array]
     torch_positions: tuple[int, ...]
+    swapped: tuple[tuple[int, DType], ...] = ()
+    """The positions of the arrays that are only the bits of another byte order, each with that dtype."""
 
 
 class Traced(NamedTuple):
@@ -85,13 +88,18 @@ def _trace(function: Callable[..., Any], arguments: Arguments, *, is_copied: boo
     given = zip(_argument_names(function, arguments.tree), arguments.arrays, strict=True)
     inputs = [Input(names.fresh(name), TensorType.of(array), layout_of(array)) for name, array in given]
     tensors = list(map(graph._declare, inputs))
-    args, kwargs = rebuild(arguments.tree, iter(tensors))
+    seen = unswapped(tensors, dict(arguments.swapped))
+    values = {k: seen[k]._result for k, _ in arguments.swapped}
+    args, kwargs = rebuild(arguments.tree, iter(seen))
     token = from_torch.set(frozenset(tensors[k]._result.node for k in arguments.torch_positions))
     try:
         with copying(graph) if is_copied else nullcontext():
             returned = call_traced(function, args, kwargs)
     finally:
         from_torch.reset(token)
+    for k, value in values.items():
+        if not seen[k]._holds(value):
+            tensors[k].fill(0)  # it counts as changed, and so the caller converts it instead
     return _with_outputs(graph, names, returned)
 
 
