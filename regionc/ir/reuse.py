@@ -10,7 +10,7 @@ import attrs
 
 from regionc.ir.nest import Access, Nest
 from regionc.ir.program import ALIGNMENT, Program
-from regionc.ir.steps import LoopStep, Step
+from regionc.ir.steps import ExternStep, LoopStep, Step
 from regionc.ir.terms import CheckedIndex
 from regionc.regions.cover import are_disjoint
 
@@ -44,6 +44,11 @@ def is_safe_in_place(step: Step, old: str) -> bool:
 
 def can_fail(nests: Iterable[Nest[str]]) -> bool:
     return any(isinstance(term, CheckedIndex) for nest in nests for term in nest.formula.terms)
+
+
+def sets_flag(step: Step) -> bool:
+    """Whether its kernels can find a bad value."""
+    return step.extern.sets_flag if isinstance(step, ExternStep) else can_fail(step.nests)
 
 
 def resolved(program: Program) -> Program:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from regionc.ir.nest import computes
+from regionc.ir.nest import buffers_read, computes
 from regionc.ir.value import Value
 from regionc.passes.contractions import contracting
 from regionc.passes.lockstep import pipeline_of
@@ -35,6 +35,9 @@ class _Tiler:
         self._outputs = set(map(lowered.root, lowered.outputs.values()))
         self._defined = [value for value in self._readers if value in lowered.definitions]
         self._contractions = {value for value in self._defined if contracting(lowered.definitions[value].nests)}
+        read = (source for value in self._defined for source in buffers_read(lowered.definitions[value].nests))
+        self._aliased = {root for source in read if (root := lowered.root(source)) is not source}
+        """The values that some nest reads under another shape's name, and would not look for in scratch."""
         self._taken: set[Value] = set()
         self.pipelines: dict[Value, Pipeline] = {}
 
@@ -73,7 +76,7 @@ class _Tiler:
 
     def _can_be_scratch(self, value: Value) -> bool:
         definition = self._lowered.definitions.get(value)
-        if definition is None or value in self._outputs or value in self._taken:
+        if definition is None or value in self._outputs or value in self._taken or value in self._aliased:
             return False
         if not (computes(definition.nests) or self._readers[value] <= self._contractions):
             return False

@@ -147,7 +147,7 @@ def test_what_is_overwritten_has_been_read(text):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("text", ["x[y] = 9", "x[:3] = x[y]", "x[y, y] += 1", "x[...] = x[y].sum()"])
+@pytest.mark.parametrize("text", ["x[y] = 9", "x[:3] = x[y]", "x[0, :3] = x[5][y]", "x[y, y] += 1", "x[...] = x[y].sum()"])
 def test_a_bad_index_is_named_and_changes_nothing(text, backend):
     x = iota(6, 8)
     with pytest.raises(rc.RegioncError, match="index 60 is out of range"):
@@ -192,7 +192,7 @@ def test_a_plan_refuses_what_it_cannot_change():
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_verify_and_explain_leave_the_arrays_alone(layout):
-    x, y = LAYOUTS[layout](iota(12, 12)), iota(1)
+    x, y = LAYOUTS[layout](iota(12, 12)), iota(1) + 5
     function = rc.jit(program("x[1] += y"))
     assert rc.verify(function.graph(x, y), inputs={"x": x, "y": y})
     text = str(function.plan(x, y).explain(measure=True, inputs={"x": x, "y": y}))
@@ -200,3 +200,17 @@ def test_verify_and_explain_leave_the_arrays_alone(layout):
     assert "Region  " not in text
     assert_same_bits(x, LAYOUTS[layout](iota(12, 12)))
     assert not rc.verify(function.graph(x, y), rc.jit(program("x[2] += y")).plan(x, y))
+
+
+def test_a_tensor_that_is_read_through_a_stored_reshape_is_no_scratch():
+    def function(x, y):
+        half, shifted = x[66:], x - x.max(-1, keepdims=True)
+        rows = half.reshape(-1, 13)
+        x[(x > 3).reshape(len(x), -1).any(1)] = y[4]
+        np.copyto(half, shifted[113:48:-1] + 0, where=half > 0)
+        half[4:48, (np.array([18, 46, 8, 5]) + (half.sum() != 0.5)) % 67] = rows.T[0, 158:162]
+        np.fill_diagonal(shifted, 5)
+        np.einsum("ii->i", half[:2, :2])[:] += shifted.squeeze().T[5, 112:116:3]
+        np.copyto(rows, rows[315] + 0, where=rows > 1)
+
+    check_in_place(function, *(whole_numbers(131, 67, dtype="int64", seed=seed) for seed in (0, 1)))

@@ -14,7 +14,7 @@ from regionc.errors import RegioncError
 from regionc.ir.names import Names
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.program import Program
-from regionc.ir.reuse import can_fail, resolved
+from regionc.ir.reuse import resolved, sets_flag
 from regionc.ir.steps import Step, describe_nodes
 from regionc.ir.target import Target, Vectors
 from regionc.progress import track
@@ -94,7 +94,7 @@ class _File:
             if may_have_failed and self._can_fail and self._changed.intersection(step.writes):
                 body.line("if (failed[0] | failed[7]) return 1;")
                 may_have_failed = False
-            may_have_failed = may_have_failed or can_fail(step.nests)
+            may_have_failed = may_have_failed or sets_flag(step)
             body.comment(f"Step {number}, {step.kind}: {', '.join(step.writes)} from {_origin_of(step)}")
             for call in calls:
                 body.line(call)

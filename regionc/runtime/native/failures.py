@@ -5,8 +5,8 @@ from typing import NoReturn
 
 from regionc.errors import RangeError
 from regionc.ir.program import Program
-from regionc.ir.reuse import can_fail
-from regionc.ir.steps import ExternStep, Step
+from regionc.ir.reuse import sets_flag
+from regionc.ir.steps import Step
 from regionc.ir.terms import CheckedIndex
 from regionc.ir.types import Array
 from regionc.runtime.numpy.executor import raise_bad_index
@@ -20,13 +20,13 @@ def stretches(program: Program) -> Iterator[range]:
             if may_have_failed and not inputs.isdisjoint(step.writes):
                 yield range(start, number)
                 start, may_have_failed = number, False
-            may_have_failed = may_have_failed or _sets_flag(step)
+            may_have_failed = may_have_failed or sets_flag(step)
     yield range(start, len(program.steps))
 
 
 def raise_failure(program: Program, stretch: range, arrays: list[Array], threads: int) -> NoReturn:
     """The run is repeated to find the index, unless it has changed an input."""
-    failing = [number for number in stretch if _sets_flag(program.steps[number])]
+    failing = [number for number in stretch if sets_flag(program.steps[number])]
     *earlier, last = program.steps[: failing[-1] + 1]
     # A scatter checks its rows before it writes.
     done = earlier if all(nest.update for nest in last.nests) else [*earlier, last]
@@ -36,10 +36,6 @@ def raise_failure(program: Program, stretch: range, arrays: list[Array], threads
     nodes = dict.fromkeys(term.node for term in terms if isinstance(term, CheckedIndex))
     nodes |= {op: None for number in failing if not program.steps[number].nests for op in program.steps[number].ops}
     raise RangeError(f"{' or '.join(nodes)}: an index is out of range; earlier writes to arguments have been made")
-
-
-def _sets_flag(step: Step) -> bool:
-    return step.extern.sets_flag if isinstance(step, ExternStep) else can_fail(step.nests)
 
 
 def _change_inputs(steps: Sequence[Step], program: Program) -> bool:
