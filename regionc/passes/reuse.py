@@ -19,6 +19,7 @@ from regionc.ir.steps import ExternStep, LoopStep, Step
 from regionc.passes.options import Options
 from regionc.passes.staging import Split, saved_reason, snapshot, staged, staged_extern
 from regionc.regions.box import Affine, Box
+from regionc.regions.limits import Limits
 
 _MAX_NESTING = 32
 """Of readers that run early for the sake of a step that runs early itself."""
@@ -33,7 +34,7 @@ class Writing(NamedTuple):
 
 def reuse(writing: Writing, options: Options) -> Program:
     program, changes = writing
-    planner = _Planner(program, changes)
+    planner = _Planner(program, changes, will_split=options.limits != Limits())
     read = {name for step in program.steps for name in step.reads}
     final = set(changes.values()) - read
     # An input is changed as late as it can be, when the others have read it and most that can fail has run.
@@ -43,7 +44,9 @@ def reuse(writing: Writing, options: Options) -> Program:
 
 
 class _Planner:
-    def __init__(self, program: Program, changes: Mapping[str, str]) -> None:
+    def __init__(self, program: Program, changes: Mapping[str, str], *, will_split: bool) -> None:
+        self._will_split = will_split
+        """Whether `fit` will cut the Regions, perhaps into too many for the validator to tell them apart."""
         self.tensors = dict(program.tensors)
         self.steps: list[Step] = []
         self._outputs = set(program.outputs)
@@ -150,7 +153,9 @@ class _Planner:
         step = self._waiting[number]
         if isinstance(step, LoopStep):
             may_spoil = is_in_input and can_fail(nest for nest in step.nests if not nest.update)
-            if may_spoil or not is_safe_in_place(attrs.evolve(step, updates=()), old):
+            rest = step.without_kept(old)
+            is_unprovable = self._will_split and rest.regions and old in rest.reads
+            if may_spoil or is_unprovable or not is_safe_in_place(attrs.evolve(step, updates=()), old):
                 self._split(number, staged(step, old, self._names.fresh(f"{step.output}_part")), old)
         elif isinstance(step, ExternStep) and is_in_input and step.extern.sets_flag:
             self._split(number, staged_extern(step, self.tensors, self._names.fresh(f"{step.writes[0]}_part")), old)

@@ -147,7 +147,9 @@ def test_what_is_overwritten_has_been_read(text):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("text", ["x[y] = 9", "x[:3] = x[y]", "x[0, :3] = x[5][y]", "x[y, y] += 1", "x[...] = x[y].sum()"])
+@pytest.mark.parametrize(
+    "text", ["x[y] = 9", "x[:3] = x[y]", "x[0, :3] = x[5][y]", "x[y, y] += 1", "x[...] = x[y].sum()"]
+)
 def test_a_bad_index_is_named_and_changes_nothing(text, backend):
     x = iota(6, 8)
     with pytest.raises(rc.RegioncError, match="index 60 is out of range"):
@@ -171,6 +173,13 @@ def test_a_plan_changes_its_inputs(given, options):
     assert plan.run({"x": x, "y": y})["x_changed"] is x
     function(expected, y)
     assert x.tolist() == expected.tolist()
+
+
+def test_a_write_can_be_cut_into_many_regions():
+    x = iota(401)
+    graph = rc.jit(program("x[:200] = x[:200:-1]")).graph(x, x)
+    rc.compile(graph, limits=rc.Limits(size=2, repeats=0)).run({"x": x, "y": iota(401)})
+    assert x.tolist() == [*range(400, 200, -1), *range(200, 401)]
 
 
 def test_a_plan_refuses_what_it_cannot_change():
