@@ -48,6 +48,7 @@ FUNCTIONS: dict[str, Parameters] = {
     **_each("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn fft.rfftn fft.irfftn", "a", "s axes norm"),
     # Linear algebra
     **_each("matmul", "x1 x2", "dtype"),
+    **_each("vdot", "a b"),
     **_each("linalg.inv linalg.det linalg.slogdet linalg.eig linalg.eigvals", "a"),
     **_each("linalg.svdvals", "x"),
     **_each("linalg.solve", "a b"),

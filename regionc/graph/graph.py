@@ -77,6 +77,7 @@ class Graph(Dag):
             type = TensorType(extents(shape, "the shape"), movable_dtype(dtype))
         except ShapeError as error:
             raise ShapeError(f"input {name!r}: {error}") from None
+        self._byte_orders.note(dtype)
         return self._declare(Input(name, type))
 
     def constant(self, array: ArrayLike) -> Tensor:

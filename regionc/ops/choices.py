@@ -1,11 +1,12 @@
 """Choosing among several arrays, and functions that are applied piece by piece."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from regionc.errors import ShapeError, TraceError
+from regionc.errors import NoDataError, ShapeError, TraceError
 from regionc.graph.arguments import axis_of, one_of
 from regionc.graph.claims import as_the_user
 from regionc.graph.dispatch import implements
@@ -75,6 +76,18 @@ def extract(condition: Any, arr: Any) -> Any:
     return compress(np.ravel(condition), arr)
 
 
+@contextmanager
+def _calling_back() -> Iterator[None]:
+    """NumPy hides a Tensor's want of data behind an error of its own. jit must see it, to try again with stand-ins."""
+    try:
+        with as_the_user():
+            yield
+    except ValueError as error:
+        if isinstance(error.__cause__, NoDataError):
+            raise error.__cause__ from None
+        raise
+
+
 @implements(np.piecewise)
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     """Each function is given what its condition selects, as in `x[mask]`."""
@@ -85,22 +98,27 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
         masks.append(~np.any(masks[0][None] if len(masks) == 1 else np.stack(masks), 0))
     if len(funclist) != len(masks):
         raise ShapeError(f"expected {len(masks)} functions or one more, got {len(funclist)}")
-    with as_the_user():
+    with _calling_back():
         result = np.zeros_like(x)
         for mask, piece in zip(masks, funclist, strict=True):
             result[mask] = piece(x[mask], *args, **kw) if callable(piece) else piece
     return result
 
 
+def _kept(result: Any) -> Any:
+    """Its present value, which later calls cannot change. Copying a stand-in gives what it stands for."""
+    return array_of(result.copy() if hasattr(result, "copy") else result)
+
+
 @implements(np.apply_along_axis)
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
     axis = axis_of(axis, arr.ndim)
-    with as_the_user():
+    with _calling_back():
         lines = np.moveaxis(arr, axis, -1)
         others = lines.shape[:-1]
         if not 0 < np.prod(others) <= _MAX_SLICES:
             raise TraceError(f"expected 1 to {_MAX_SLICES:,} slices, as each is traced; use the function's own axis=")
-        results = [array_of(func1d(lines[index], *args, **kwargs)).copy() for index in np.ndindex(others)]
+        results = [_kept(func1d(lines[index], *args, **kwargs)) for index in np.ndindex(others)]
     each = results[0].shape
     stacked = np.stack([result.astype(results[0].dtype) for result in results]).reshape(others + each)
     return np.moveaxis(stacked, range(len(others), stacked.ndim), range(axis, axis + len(each)))

@@ -26,6 +26,8 @@ from regionc.ops.reshape import operand_of
 _IN_NUMPY = "exp2 expm1 log1p tan tanh arcsin arccos arctan arcsinh arccosh arctanh sign float_power minimum maximum"
 _MAX_FACTORS = 6
 """Each complex factor doubles the real products."""
+_LARGE, _FEW_ROWS = 1 << 15, 32
+"""In elements and in rows."""
 
 
 @implements(np.real)
@@ -163,9 +165,20 @@ def _expanded(multiply: Callable[..., Any], operands: list[Any], dtype: Any, cas
     return complex_of(totals[0], totals.get(1, np.zeros((), totals[0].dtype)))
 
 
-def _bilinear(function: Callable[..., Any], *, conjugates: bool) -> Callable[..., Tensor]:
-    def bilinear(a: Any, b: Any, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
-        first = array_of(a).conj() if conjugates else a
+def _is_thin(a: Any, b: Any) -> bool:
+    """Whether a large complex operand meets so few rows or columns that taking it apart outweighs the products."""
+    if not (0 < a.ndim <= 2 and 0 < b.ndim <= 2 and a.dtype == b.dtype and max(a.size, b.size) >= _LARGE):
+        return False
+    return bool(min(a.size, b.size) < _FEW_ROWS * len(b))
+
+
+def _bilinear(function: Callable[..., Any], *, conjugates: bool) -> Callable[..., Any]:
+    def bilinear(a: Any, b: Any, *args: Any, dtype: Any = None, **options: Any) -> Any:
+        if function is np.vdot and np.size(a) >= _LARGE:
+            return in_numpy(np.vdot, a, b)
+        first = array_of(a).conj() if conjugates else array_of(a)
+        if function in (np.matmul, np.dot) and not options and _is_thin(first, array_of(b)):
+            return in_numpy(np.matmul, a, b, dtype=dtype)
         return _expanded(lambda x, y: function(x, y, *args, **options), [first, b], dtype)
 
     return bilinear

@@ -51,6 +51,12 @@ def _with_where(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, mask, axes, *args, **options: function(a, axes, *args, where=mask, **options)
 
 
+def _average(a: Any, mask: Any, axes: tuple[int, ...], *, keepdims: bool = False, **options: Any) -> Any:
+    if options:
+        raise TraceError("write a weighted average of a[mask] as (a * w)[mask].sum() / w[mask].sum()")
+    return _mean(a, mask, axes, keepdims=keepdims)
+
+
 def _ptp(*args: Any, **options: Any) -> Any:
     return _extreme(np.max, "max")(*args, **options) - _extreme(np.min, "min")(*args, **options)
 
@@ -70,6 +76,7 @@ MASKED_REDUCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     **dict.fromkeys([np.min, np.amin], _extreme(np.min, "min")),
     **dict.fromkeys([np.max, np.amax], _extreme(np.max, "max")),
     **{function: _with_where(function) for function in (np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd)},
+    np.average: _average,
     np.ptp: _ptp,
     np.linalg.norm: _norm,
     np.mean: _mean,

@@ -24,7 +24,10 @@ from regionc.ops.masked_reductions import MASKED_REDUCTIONS
 from regionc.ops.masked_scatters import bincount_where, scatter_where
 from regionc.ops.masks import Masked, masked_by
 
-_ELEMENTWISE = np.where, np.clip, np.astype, np.round, np.around, np.nan_to_num, np.copy, np.isclose, np.real, np.imag
+_ELEMENTWISE = (
+    *(np.where, np.clip, np.astype, np.round, np.around, np.nan_to_num, np.copy, np.isclose),
+    *(np.real, np.imag, np.angle, np.sinc, np.fix, np.isposinf, np.isneginf),
+)
 _LIKE = np.zeros_like, np.ones_like, np.full_like, np.empty_like
 _ALONG_OTHER_AXES = np.linalg.norm, np.argmax, np.argmin
 

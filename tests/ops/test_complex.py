@@ -87,7 +87,8 @@ def test_a_chain_is_one_step_that_is_saved_as_version_2_and_verifies(tmp_path):
 @pytest.mark.parametrize("shape", [(300, 129), (3, 20_000)])
 def test_large_ones(shape):
     def reduced(z, w):
-        return (z * w).sum(0), z.mean(1), (z + w).sum(), z - z.mean(1, keepdims=True), z[:, :70] @ w[:, :70].T
+        products = z[:, :70] @ w[:, :70].T, z @ w[0], np.vdot(z, w)
+        return (z * w).sum(0), z.mean(1), (z + w).sum(), z - z.mean(1, keepdims=True), *products
 
     z, w = (complex_noise(*shape, dtype="c16", seed=seed) for seed in (1, 2))
     check(reduced, z, w, same=assert_close)

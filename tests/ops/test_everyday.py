@@ -48,7 +48,7 @@ np.pad(x, (1, 2), "mean", stat_length=(2, 3)); np.pad(x, 2, "maximum"); np.pad(x
 np.pad(x, (2, 4), "linear_ramp", end_values=(1, 0)); np.pad(x, (3, 1), "reflect", reflect_type="odd")
 np.pad(x, (5, 2), "symmetric", reflect_type="odd"); x[np.ix_((w > 0) * 2, [1, 3])]; x[np.triu_indices_from(x, 1)]
 np.nanmean(x[y > 0]); np.nanstd(x[y > 0], ddof=1); np.ptp(x[y > 0]); np.linalg.norm(x[y > 0])
-np.linalg.norm(v[v > 0], 1)
+np.linalg.norm(v[v > 0], 1); np.average(x[y > 0]); np.sinc(x[y > 0]).sum()
 """
 TEXTS = [text for line in CALLS.strip().splitlines() for text in line.split("; ")]
 
@@ -114,6 +114,7 @@ def test_they_fuse_into_one_step(text):
         "seen = x[0] > 9; np.logical_or.at(seen, (y[0] > 0) * 3, y[1] > 0); return seen",
         "x.real[0] = 7; x.conj()[1] = 8",
         "a, b = np.meshgrid(x[0], y[0]); a[0] = 1; return a, b",
+        "def f(row): out = np.zeros(2); out[0] = row.max(); return out\n    return np.apply_along_axis(f, 1, x)",
         "return np.apply_along_axis(lambda row: row.__iadd__(1), 1, x)",
     ],
 )
