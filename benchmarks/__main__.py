@@ -12,6 +12,7 @@ import chart
 import cliffs
 import contractions
 import environment
+import everyday
 import models
 import movement
 import numpy as np
@@ -48,6 +49,7 @@ MODEL_TABLES = {
 DEFAULT = [*RACES, *REPORTS]
 KNOWN = [
     *DEFAULT,
+    "everyday",
     "models",
     *MODEL_TABLES,
     "startup",
@@ -65,6 +67,7 @@ def parse_options():
     parser.add_argument("--chart", default="benchmarks.png", help="where the chart goes")
     parser.add_argument("--backend", choices=["native", "cuda"], default="native", help="cuda has movement and camera")
     parser.add_argument("--avx2", action="store_true", help="keep every contestant of the contractions to AVX2")
+    parser.add_argument("--no-peers", action="store_true", help="leave jax.jit and Numba out of everyday")
     parser.add_argument("--models", type=Path, default=zoo.FOLDER, help="where models are kept (%(default)s)")
     parser.add_argument("--baseline", type=Path, help="another checkout of regionc, to time in the startup table")
     options = parser.parse_args()
@@ -119,6 +122,8 @@ def main():
     for name, report in REPORTS.items():
         if name in names:
             report()
+    if "everyday" in names:
+        everyday.report({} if options.no_peers else everyday.PEERS)
     report_models(names, options)
 
 
