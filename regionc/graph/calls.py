@@ -11,12 +11,12 @@ import numpy as np
 from regionc.errors import NoDataError, ShapeError
 from regionc.graph.aliasing import aliased, arrays_in
 from regionc.graph.arguments import are_numbers
-from regionc.graph.cell import Cell
+from regionc.graph.cell import FRESH, Cell
 from regionc.graph.claims import is_inside_a_call
 from regionc.graph.dispatch import called_as, dispatch, name_of
 from regionc.graph.foreign import require_plain
 from regionc.graph.recasts import recast_of
-from regionc.graph.sharing import Sharing, sharing_of
+from regionc.graph.sharing import NEVER_SCALARS, Sharing, sharing_of
 
 _LEFT_OUT = inspect.signature(np.sum).parameters["keepdims"].default
 """NumPy's mark for a keyword that was not given, which wrappers of its functions pass on."""
@@ -64,7 +64,10 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     operands = *args, *given.values()
     if (sharing := sharing_of(function, args, given)) is Sharing.RECAST:
         return recast_of(operands[0], returned, function, operands[1:])
-    return aliased(returned, sharing, operands)
+    result = aliased(returned, sharing, operands)
+    if function in NEVER_SCALARS and isinstance(result, Cell) and result._memory.is_scalar:
+        result._memory = FRESH
+    return result
 
 
 def split_out(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], Any]:

@@ -77,7 +77,7 @@ def _listed(rule: Sharing, names: str) -> dict[Callable[..., Any], Sharing]:
 
 _RULES: dict[Callable[..., Any], Sharing | Callable[..., Sharing]] = {
     **_listed(Sharing.VIEW, "transpose swapaxes moveaxis rollaxis matrix_transpose linalg.matrix_transpose"),
-    **_listed(Sharing.VIEW, "flip flipud fliplr rot90 squeeze expand_dims atleast_1d atleast_2d atleast_3d"),
+    **_listed(Sharing.VIEW, "flipud fliplr rot90 squeeze expand_dims atleast_1d atleast_2d atleast_3d"),
     **_listed(Sharing.VIEW, "ix_ split array_split hsplit vsplit dsplit unstack broadcast_arrays"),
     **_listed(Sharing.READ_ONLY_VIEW, "diagonal linalg.diagonal broadcast_to"),
     **_listed(Sharing.ITERATION_ORDER, "where clip angle"),
@@ -97,6 +97,7 @@ _RULES: dict[Callable[..., Any], Sharing | Callable[..., Sharing]] = {
     np.imag: lambda val: Sharing.RECAST if val.dtype.kind == "c" else Sharing.SAME_ORDER,
     np.ndarray.view: lambda x, dtype=None: Sharing.VIEW if dtype is None else Sharing.RECAST,
     np.ndarray.byteswap: lambda x, inplace=False: Sharing.ITSELF if inplace else Sharing.C_ORDER_FROM_C,
+    np.flip: lambda m, axis=None: Sharing.VIEW if m.ndim else Sharing.C_ORDER_FROM_C,
     np.ravel: Sharing.FLAT_VIEW,
     operator.getitem: _of_indexing,
     np.reshape: _of_reshape,
@@ -105,6 +106,10 @@ _RULES: dict[Callable[..., Any], Sharing | Callable[..., Sharing]] = {
     np.copy: lambda a, order="K", subok=False: _of_order(order),
     np.nan_to_num: lambda x, copy=True, *args, **options: Sharing.SAME_ORDER if copy else Sharing.ITSELF,
 }
+
+
+NEVER_SCALARS = frozenset({np.copy, np.where, np.zeros_like, np.ones_like, np.empty_like, np.full_like})
+"""Their results of rank 0 are arrays, which can be changed in place."""
 
 
 def sharing_of(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sharing:

@@ -86,6 +86,11 @@ class Tensor(ArrayMethods, Cell):
     def __iter__(self) -> Iterator["Tensor"]:
         return (self[i] for i in range(len(self)))
 
+    def copy(self, order: Any = "C", subok: bool = False) -> "Tensor":
+        """As `ndarray.copy`. That of a scalar is a scalar."""
+        copy = super().copy(order)
+        return copy[()] if self._memory.is_scalar else copy
+
     def __copy__(self) -> "Tensor":
         return self.copy("K")
 

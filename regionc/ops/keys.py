@@ -49,6 +49,8 @@ def expanded(key: Any) -> list[Any]:
 def _expanded(item: Any) -> list[Any]:
     if is_range(item) or type(item) is int:
         return [item]
+    if isinstance(item, list) and any(isinstance(index, Tensor) for index in item):
+        item = np.stack(item)
     known = known_value(item)
     if (item if known is None else known).dtype != BOOL:
         return [item if known is None else as_indices(known)]

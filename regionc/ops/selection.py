@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from regionc.errors import TraceError
+from regionc.errors import NoDataError, TraceError
 from regionc.graph.aliasing import aliased
 from regionc.graph.arguments import axes_of
 from regionc.graph.calls import StandIn, stand_ins
@@ -76,11 +76,16 @@ class Selection(ArrayMethods, StandIn):
         return self._mask.sum() * (self._spread.size // max(1, self._mask.size))
 
     @property
+    def _length(self) -> Any:
+        """Of its first axis."""
+        return len(self._spread) if self._axis else self._mask.sum()
+
+    @property
     def shape(self) -> NoReturn:
         refuse("its shape")
 
     def __len__(self) -> NoReturn:
-        refuse("len, for which mask.sum() can stand,")
+        raise NoDataError("len of a[mask] depends on data; write mask.sum()")
 
     def __iter__(self) -> NoReturn:
         refuse("a loop")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from regionc.errors import NoDataError, RegioncError, TraceError
 from regionc.graph.foreign import from_torch
 from regionc.graph.graph import Graph
@@ -112,7 +114,8 @@ def _with_outputs(graph: Graph, names: Names, returned: Any) -> Traced:
     changed = {name: x for name, x in graph._handles.items() if not graph._is_input(name, x)}
     results: list[Any] = []
     tree = flatten(returned, results)
-    if not results and not changed and returned != ():
+    is_empty = isinstance(returned, tuple) and not returned
+    if not (results or changed or is_empty or isinstance(returned, np.generic)):
         raise TraceError(f"a jitted function must return an array or change an argument, got {returned!r}")
     for name in changed:
         graph._changes[name] = names.fresh(f"{name}_changed")

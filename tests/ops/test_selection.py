@@ -30,6 +30,7 @@ X, Y = noise(6, 8), noise(6, 8, seed=1)
         "s = x[y[:, 0] > 0]; return s.sum(0), s.mean(), s.max(0, keepdims=True), s.std(axis=0)",
         "s = x[y > 0]; return s[s > 0].sum()",
         "return x[y > 99].sum()",
+        "return len(x[y > 0]) * x, len(x[:, y[0] > 0]) * x",
         "i = np.where(y > 0); x[i] = y[i] * 2; x[i] += 1",
         "rows, columns = np.nonzero(y > 0); x[rows, columns] = y[0][columns]; return rows.mean(), columns.max()",
         "rows, columns = (y[:, :6] > 0).nonzero(); x[columns, rows] = y[rows, columns]",
@@ -48,7 +49,6 @@ def test_it_needs_no_shape(text):
     ("text", "message"),
     [
         ("return x[x > 0]", "returning it needs the length"),
-        ("return len(x[x > 0])", "mask.sum"),
         ("return x[x > 0][0]", "this index needs the length"),
         (
             "return np.tile(x[x > 0], 2)",

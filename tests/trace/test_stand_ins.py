@@ -157,6 +157,10 @@ def test_a_function_that_would_tell_a_type_from_its_stand_in_is_not_copied():
         rc.jit(lambda x, n: np.asarray(x) * (type(n) is int))(X, 3)
 
 
+def test_a_function_of_no_array_may_give_a_scalar():
+    assert rc.jit(lambda n: np.arange(n).sum())(5) == 10
+
+
 def test_an_array_of_one_value_is_not_stored():
     def function(x):
         z = np.full((3000, 8), 7, np.float32)
