@@ -1,6 +1,7 @@
 """One call of a NumPy function on Tensors: its stand-ins, its `out` and `where`, and what its results alias."""
 
 import inspect
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -13,6 +14,7 @@ from regionc.graph.aliasing import aliased, arrays_in
 from regionc.graph.arguments import are_numbers
 from regionc.graph.cell import FRESH, Cell
 from regionc.graph.claims import is_inside_a_call
+from regionc.graph.derived import picked_of
 from regionc.graph.dispatch import called_as, dispatch, name_of
 from regionc.graph.foreign import require_plain
 from regionc.graph.recasts import recast_of
@@ -61,6 +63,8 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str,
     returned = dispatch(function, args, given)
     if not is_users:
         return returned
+    if function is operator.getitem and (view := picked_of(args[0], args[1], returned)) is not None:
+        return view
     operands = *args, *given.values()
     if (sharing := sharing_of(function, args, given)) is Sharing.RECAST:
         return recast_of(operands[0], returned, function, operands[1:])

@@ -6,46 +6,22 @@ from typing import Any
 import numpy as np
 
 from regionc.graph.cell import Cell, Link, Memory
-from regionc.graph.claims import unrecorded
-from regionc.graph.node import Result
+from regionc.graph.derived import Derived
 from regionc.graph.orders import strides_of, unknown_memory
 from regionc.ir.types import TensorType, dense_layout
 
 
-class _Recast(Cell):
-    """What `function` makes of its parent. It is the base of the user's view, and passes every write on."""
-
-    __slots__ = ("_function", "_parent", "_seen", "_tensor", "_with")
+class _Recast(Derived):
+    __slots__ = ("_function", "_with")
 
     def __init__(self, parent: Cell, result: Cell, function: Callable[..., Any], others: Sequence[Any]) -> None:
-        super().__init__(parent._graph, result._result)
-        self._parent, self._seen = parent, parent._result
+        super().__init__(parent, result)
         self._function, self._with = function, others
-        self._tensor: Callable[..., Any] = type(result)
 
-    @property
-    def _result(self) -> Result:
-        if (whole := self._parent._result) != self._seen:
-            with unrecorded():
-                self._value = self._tensor(self._graph, whole)._call(self._function, *self._with)._result
-            self._seen = whole
-        return self._value
-
-    def _holds(self, value: Result) -> bool:
-        return self._value == value and self._parent._holds(self._seen)
-
-    def _write(self, value: Result) -> None:
-        if value != self._result:
-            with unrecorded():
-                whole = self._restored(self._tensor(self._graph, self._seen), self._tensor(self._graph, value))
-            self._parent._write(whole._result)
-            self._value, self._seen = value, self._parent._result
-
-    def _spoil(self) -> None:
-        self._parent._spoil()
+    def _taken(self, whole: Any) -> Any:
+        return whole._call(self._function, *self._with)
 
     def _restored(self, whole: Any, part: Any) -> Any:
-        """The parent's value, of which the function would make `part`."""
         if self._function in (np.real, np.imag):
             pair = [part, whole.imag] if self._function is np.real else [whole.real, part]
             return np.stack(pair, -1).view(whole.dtype)[..., 0]

@@ -23,6 +23,10 @@ class Tensor(ArrayMethods, Cell):
     def shape(self) -> Shape:
         return self._type.shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        raise TraceError("a shape cannot be assigned; write a = a.reshape(shape)")
+
     @property
     def dtype(self) -> DType:
         return self._type.dtype

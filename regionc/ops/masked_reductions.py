@@ -67,6 +67,12 @@ def _norm(a: Any, mask: Any, axes: tuple[int, ...], ord: Any = None, **options: 
     return np.linalg.vector_norm(np.where(mask, a, 0), axis=axes, ord=2 if ord is None else ord, **options)
 
 
+def options_of(function: Callable[..., Any]) -> tuple[str, ...]:
+    if function in (np.var, np.std):
+        return "ddof", "keepdims"
+    return ("dtype", "keepdims") if function is np.mean else ("dtype", "initial", "keepdims")
+
+
 MASKED_REDUCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.sum: _filled(np.sum, "sum"),
     np.prod: _filled(np.prod, "prod"),

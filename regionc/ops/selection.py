@@ -20,7 +20,7 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.types import BOOL, DType
 from regionc.ops.in_numpy import Compressed, NeedsLengthError, can_run_in_numpy, in_numpy
 from regionc.ops.keys import is_range, items_of, one_item_per_axis
-from regionc.ops.masked_reductions import MASKED_REDUCTIONS
+from regionc.ops.masked_reductions import MASKED_REDUCTIONS, options_of
 from regionc.ops.masked_scatters import bincount_where, scatter_where
 from regionc.ops.masks import Masked, masked_by
 
@@ -191,7 +191,10 @@ class Selection(ArrayMethods, StandIn):
         if options.get("out") is not None or (self._axis in axes and function not in MASKED_REDUCTIONS):
             refuse(name_of(function))
         if self._axis in axes:
-            return MASKED_REDUCTIONS[function](self._spread, self._aligned_mask(), axes, *args, **options)
+            options = {name: value for name, value in options.items() if value is not None}
+            if options.keys() - (known := options_of(function)) or args:
+                raise TraceError(f"{name_of(function)} of a[mask] takes only axis and, by name, {', '.join(known)}")
+            return MASKED_REDUCTIONS[function](self._spread, self._aligned_mask(), axes, **options)
         result = function(self._spread, *args, axis=axis, **options)
         dropped = 0 if result.ndim == self.ndim else sum(each < self._axis for each in axes)
         return self._with(result, self._axis - dropped)

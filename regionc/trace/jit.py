@@ -27,7 +27,7 @@ from regionc.runtime.cuda import calls
 from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, refuse_changes_on_gpu, thread_count
 from regionc.trace.changes import run_changing
-from regionc.trace.known import Promoted
+from regionc.trace.known import Known, Promoted
 from regionc.trace.python_numbers import PythonNumber
 from regionc.trace.randomness import without_draws
 from regionc.trace.reach import package_of
@@ -140,7 +140,7 @@ class Jitted:
         latest = self._latest
         if out is None and latest and latest.signature and latest.signature.matches(tree, leaves):
             return rebuild(latest.result, iter(latest.plan._execute(leaves, self._backend, self._threads, {})))
-        if not {Tensor, Promoted, Selection, PythonNumber}.isdisjoint(map(type, leaves)):
+        if not {Tensor, Known, Promoted, Selection, PythonNumber}.isdisjoint(map(type, leaves)):
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
             return call_traced(self._function, args, kwargs)

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -16,10 +17,11 @@ import numpy as np
 from regionc.errors import TraceError
 from regionc.graph.arguments import are_numbers
 from regionc.graph.calls import StandIn, split_out
-from regionc.graph.cell import Link, Memory
+from regionc.graph.cell import Cell, Link, Memory
 from regionc.graph.dispatch import changes_first_argument
 from regionc.graph.graph import Graph
 from regionc.graph.methods import ArrayMethods
+from regionc.graph.node import Result
 from regionc.graph.places import View
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, TensorType, dense_layout
@@ -71,10 +73,13 @@ def _compact(array: Array) -> Array:
     return np.broadcast_to(flat[:1].reshape(()), array.shape) if is_uniform else array
 
 
+def _owner_of(array: Any) -> Any:
+    base = np.ndarray.__getattribute__(array, "base") if isinstance(array, Known) else getattr(array, "base", None)
+    return array if base is None else _owner_of(base)
+
+
 def _store_of(array: Array, scope: _Scope, *, is_new: bool) -> _Store:
-    owner: Any = array
-    while getattr(owner, "base", None) is not None:
-        owner = owner.base
+    owner = _owner_of(array)
     return scope.stores.setdefault(id(owner), _Store(owner, scope.graph, is_new=is_new))
 
 
@@ -126,9 +131,38 @@ def call_with_known(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
     args, *values = mapped(resolve, given)
     if function is operator.getitem and isinstance(args[0], np.ndarray) and is_traced(args[1]):
-        args = _graph().constant(args[0]), args[1]
+        args = _table(args[0], originals.get(id(args[0]))), args[1]
     returned = function(*args, **dict(zip(kwargs, values, strict=True)))
     return mapped(lambda leaf: originals[id(leaf)] if id(leaf) in originals else known(leaf, is_new=True), returned)
+
+
+class _Table(Cell):
+    """The base of the row of a Known at an index that is data. A write to that row promotes the Known."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, constant: Tensor, array: "Known") -> None:
+        super().__init__(constant._graph, constant._result)
+        self._array = array
+
+    @property
+    def _result(self) -> Result:
+        return self._array._tensor._result if isinstance(self._array, Promoted) else self._value
+
+    def _holds(self, value: Result) -> bool:
+        return self._array._tensor._holds(value) if isinstance(self._array, Promoted) else self._value == value
+
+    def _write(self, value: Result) -> None:
+        self._array._promote()
+        self._array._resolved()._write(value)
+
+
+def _table(plain: Array, array: Any) -> Tensor:
+    constant = _graph().constant(plain)
+    if not isinstance(array, Known):
+        return constant
+    link = Link(_Table(constant, array), dense_layout(constant.shape), constant._result)
+    return Tensor(constant._graph, constant._result, link=link)
 
 
 def _written_by(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
@@ -172,12 +206,16 @@ class Known(np.ndarray[Any, Any], StandIn):
     def __getattribute__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             return super().__getattribute__(name)
+        if name == "base" and not isinstance(self, Promoted):
+            owner = _owner_of(self)
+            is_whole = getattr(owner, "__array_interface__", None) == self.__array_interface__
+            return None if is_whole else known(owner)
         if callable(getattr(np.ndarray, name)):
             return partial(_call_method, name, self)
         return known(getattr(self._resolved(), name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in ("real", "imag", "flat"):
+        if name not in ("real", "imag", "flat") and not (name == "shape" and isinstance(self, Promoted)):
             super().__setattr__(name, value)
             return
         if is_traced(value):
@@ -201,6 +239,9 @@ class Known(np.ndarray[Any, Any], StandIn):
 
     def __copy__(self) -> Any:
         return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return known(deepcopy(self._resolved(), memo), is_new=True)
 
     def __repr__(self) -> str:
         return repr(self._resolved())

@@ -33,8 +33,18 @@ def numpy_member(value: Any) -> Any:
     if type(value) in _INDEXED:
         return _Indexed(value)
     if callable(value) and hasattr(value, "__name__") and not isinstance(value, np.ufunc):
-        return partial(_call, value)
+        return _Function(_call, value)
     return value
+
+
+class _Function(partial[Any]):
+    """It is equal to the function that it stands for, which a list or a dict may hold."""
+
+    def __eq__(self, other: object) -> Any:
+        return self.args[0] == (other.args[0] if isinstance(other, _Function) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.args[0])
 
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

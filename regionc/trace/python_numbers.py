@@ -75,10 +75,10 @@ def _operator(name: str) -> Callable[..., Any]:
     return operate
 
 
-for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow":
+for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor":
     for _method, _meaning in (_name, _name), (f"r{_name}", f"r{_name}"), (f"i{_name}", _name):
         setattr(PythonNumber, f"__{_method}__", _operator(f"__{_meaning}__"))
-for _name in "neg", "pos", "abs":
+for _name in "neg", "pos", "abs", "invert":
     setattr(PythonNumber, f"__{_name}__", _operator(f"__{_name}__"))
 
 

@@ -98,6 +98,10 @@ def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
     items = args if len(args) != 1 else list(args[0])
     if not options and _are_python_numbers(items):
         return PythonNumber(extreme(builtin, list(map(tensor_of, items))))
+    if any(isinstance(item, Tensor) and item.dtype == np.float64 for item in items):
+        items = [tensor_of(item) if getattr(item, "dtype", None) == np.float64 else item for item in items]
+    if any(isinstance(item, PythonNumber) for item in items):
+        return builtin(items, **options)  # it fails, as the result's dtype would depend on data
     tensors = [item for item in items if isinstance(item, Tensor)]
     if options or not tensors or any(tensor.ndim for tensor in tensors):
         return builtin(items, **options)

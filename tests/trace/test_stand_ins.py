@@ -22,6 +22,11 @@ calls = 0
         "np.asarray(x)[0] = 1; np.array(y)[0] = 1; np.asarray(y, 'f8')[0] = 1",
         "np.ascontiguousarray(x)[0] = 1; np.ascontiguousarray(y.T)[0] = 1; np.asfortranarray(y.T)[1] = 2",
         "return np.array([x[0], y[0]]), np.array([[x[0, 0], 1], [2, y[0, 0]]]), np.array([x[0, 0], 1], 'i2', ndmin=2)",
+        "z = np.zeros((6, 8)); p = y[:, 0].argmax(); r = z[p]; z[p][1] = 1; z += x; return z, r",
+        "z = np.zeros(48); z.shape = 6, 8; z[0] = x[0]; return z",
+        "return np.asarray(x) * np.vectorize(lambda n: n + 1)(np.arange(8))",
+        "import copy; z = np.ones(8); w = copy.deepcopy(z); w += x[0]; return z, w, copy.deepcopy(w)",
+        "n = int(x.argmax()); return x * (n << 1), x * (n & 3), x * ~n, max(float(x[0, 0]), y.astype('f8').max())",
         "return np.max([x, y], axis=0), np.concatenate([x[0], y[0, :2]])",
         "z = np.zeros((8, 8)); v = z[1:].T; z[2:] = x; v[0] += 1; return z, v, z.shape[0] * len(v) * x",
         "z = np.empty((2, 6, 8), np.float32); z[0], z[1] = x, y; return z",
@@ -173,3 +178,35 @@ def test_an_array_of_one_value_is_not_stored():
 def test_the_function_s_own_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         rc.jit(lambda x: np.asarray(x) * (1 // 0))(X)
+
+
+def test_a_numpy_function_finds_itself_in_a_dict():
+    weights = {np.sum: 2}
+    assert_same_bits(rc.jit(lambda x: np.asarray(x) * weights.get(np.sum, 0))(X), X * 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x.shape = 48; return x", "reshape"),
+        ("z = np.zeros(8); z += x[0]; z.shape = 2, 4; return z", "reshape"),
+        ("return x[x > 0].var(dtype='f8')", "takes only axis and, by name, ddof"),
+    ],
+)
+def test_refusals_say_what_to_write(text, message):
+    with pytest.raises(rc.RegioncError, match=message):
+        rc.jit(program(text))(X, Y)
+
+
+def test_an_array_made_in_the_trace_goes_to_another_jitted_function():
+    @rc.jit
+    def raised(z):
+        z += 1
+
+    def function(x):
+        z = np.zeros(x.shape, x.dtype)
+        raised(z)
+        z += x
+        return z
+
+    assert_same_bits(rc.jit(function)(X), X + 1)
