@@ -187,6 +187,9 @@ class ArrayMethods(NDArrayOperatorsMixin):
             "keep it an array, with .astype(int) for int() and np.sqrt for math.sqrt"
         )
 
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        raise TraceError(f"{self!r} has no data, so Python cannot round it; use np.round")
+
     __int__ = __float__ = __complex__ = __index__
 
     def __getattr__(self, name: str) -> NoReturn:

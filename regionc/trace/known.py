@@ -206,6 +206,8 @@ class Known(np.ndarray[Any, Any], StandIn):
     def __getattribute__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             return super().__getattribute__(name)
+        if name == "flat" and not isinstance(self, Promoted):
+            return _Flat(self)
         if name == "base" and not isinstance(self, Promoted):
             owner = _owner_of(self)
             is_whole = getattr(owner, "__array_interface__", None) == self.__array_interface__
@@ -248,6 +250,41 @@ class Known(np.ndarray[Any, Any], StandIn):
 
     def __str__(self) -> str:
         return str(self._resolved())
+
+
+class _Flat:
+    """NumPy's own iterator would go on reading the memory that promotion gives up."""
+
+    def __init__(self, array: Known) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return self._array.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._array.flatten()[key] if is_traced(key) else known(self._present()[resolved(key)], is_new=True)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if is_traced([key, value]):
+            self._array._promote()
+        self._present()[resolved(key)] = resolved(value)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.array(self._array._resolved().ravel(), dtype)
+
+    def __eq__(self, other: object) -> Any:
+        return self._array.ravel() == other
+
+    __hash__ = object.__hash__
+
+    def copy(self) -> Any:
+        return self._array.flatten()
+
+    def _present(self) -> Any:
+        return self._array._resolved().flat
 
 
 def _call_method(name: str, array: Known, /, *args: Any, **kwargs: Any) -> Any:

@@ -40,6 +40,12 @@ class PythonNumber(ArrayMethods, StandIn):
     def __repr__(self) -> str:
         return repr(self.tensor)
 
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
     def _takes_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         operands = args[1:] if function is np.where else args
         is_promoting = isinstance(function, np.ufunc) or function in _PROMOTING

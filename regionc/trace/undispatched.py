@@ -16,7 +16,7 @@ from regionc.trace.python_numbers import PythonNumber, tensor_of
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | range):
         for item in value:
             yield from _leaves(item)
     else:

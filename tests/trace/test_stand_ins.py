@@ -27,6 +27,9 @@ calls = 0
         "return np.asarray(x) * np.vectorize(lambda n: n + 1)(np.arange(8))",
         "import copy; z = np.ones(8); w = copy.deepcopy(z); w += x[0]; return z, w, copy.deepcopy(w)",
         "n = int(x.argmax()); return x * (n << 1), x * (n & 3), x * ~n, max(float(x[0, 0]), y.astype('f8').max())",
+        "z = np.zeros((8, 8)); f = z.flat; f[1] = 2; z.flat[::9] = x[0]; z.flat[2] = x[1, 1]; return z, f[9]",
+        "z = np.arange(8.0); return x * np.array(z.flat) * sum(z.flat) * z.flat[(y > 0) * 2] * (z.flat == z)",
+        "q, r = divmod(int(x.argmax()), 8); return x * q, x * r, np.array([x[0], range(8)])",
         "return np.max([x, y], axis=0), np.concatenate([x[0], y[0, :2]])",
         "z = np.zeros((8, 8)); v = z[1:].T; z[2:] = x; v[0] += 1; return z, v, z.shape[0] * len(v) * x",
         "z = np.empty((2, 6, 8), np.float32); z[0], z[1] = x, y; return z",
@@ -188,6 +191,7 @@ def test_a_numpy_function_finds_itself_in_a_dict():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("return round(x.max())", "np.round"),
         ("x.shape = 48; return x", "reshape"),
         ("z = np.zeros(8); z += x[0]; z.shape = 2, 4; return z", "reshape"),
         ("return x[x > 0].var(dtype='f8')", "takes only axis and, by name, ddof"),
