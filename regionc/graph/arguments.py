@@ -1,10 +1,10 @@
 """Reading ops' attributes the way NumPy does, with errors that name the argument."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from math import isfinite
-from operator import index
+from operator import index, is_
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,16 @@ NUMBERS = frozenset({bool, int, float})
 def are_numbers(values: Iterable[Any]) -> bool:
     """Whether all are Python's own numbers, found with no call for each."""
     return NUMBERS.issuperset(map(type, values))
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """Through tuples and lists. One in which nothing changes is kept."""
+    if not isinstance(value, tuple | list) or are_numbers(value):
+        return function(value)
+    items = [mapped(function, item) for item in value]
+    if all(map(is_, items, value)):
+        return value
+    return value._make(items) if hasattr(value, "_make") else type(value)(items)
 
 
 def integer(value: Any, what: str) -> int:

@@ -182,6 +182,8 @@ def _at(ufunc: np.ufunc, reduction: str) -> Callable[..., None]:
             raise TraceError(f"expected arrays of integers as indices; write a[key] = np.{ufunc.__name__}(a[key], b)")
         if not np.can_cast(np.result_type(a, b), a.dtype, "same_kind"):
             raise TraceError(f"{a.dtype} would be rounded after each update; convert the updates with astype")
+        if reduction in ("min", "max") and a.dtype.kind != "f" and np.result_type(a, b) != a.dtype:
+            raise TraceError(f"the updates may not fit {a.dtype}; convert them with astype")
         picks = picks_of(items, a.shape)
         part, updates = _part(a, picks.key), converted(a, b)
         selection = selected(part, picks.indices, picks.at)

@@ -23,6 +23,7 @@ from regionc.ops.keys import is_range, items_of, one_item_per_axis
 from regionc.ops.masked_reductions import MASKED_REDUCTIONS, options_of
 from regionc.ops.masked_scatters import bincount_where, scatter_where
 from regionc.ops.masks import Masked, masked_by
+from regionc.ops.python_numbers import PythonNumber
 
 _ELEMENTWISE = (
     *(np.where, np.clip, np.astype, np.round, np.around, np.nan_to_num, np.copy, np.isclose),
@@ -73,12 +74,12 @@ class Selection(ArrayMethods, StandIn):
 
     @property
     def size(self) -> Any:
-        return self._mask.sum() * (self._spread.size // max(1, self._mask.size))
+        return PythonNumber(self._mask.sum() * (self._spread.size // max(1, self._mask.size)))
 
     @property
     def _length(self) -> Any:
         """Of its first axis."""
-        return len(self._spread) if self._axis else self._mask.sum()
+        return len(self._spread) if self._axis else PythonNumber(self._mask.sum())
 
     @property
     def shape(self) -> NoReturn:

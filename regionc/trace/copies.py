@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from regionc.graph.graph import Graph
+from regionc.ops.python_numbers import MATHS
 from regionc.trace import undispatched
 from regionc.trace.known import known, known_arrays, resolved
 from regionc.trace.numpy_stand_in import BUILTIN_TYPES, TYPE_NAMES, is_numpys, numpy_member
-from regionc.trace.python_numbers import MATHS, length
 from regionc.trace.reach import CLOSED_PACKAGES, package_of
 
 _CACHED_FUNCTION = type(cache(len))
@@ -54,7 +54,9 @@ class _Globals(dict[str, Any]):
     def __init__(self, real: dict[str, Any]) -> None:
         super().__init__({name: value for name, value in real.items() if name.startswith("__")})
         own = {"min": partial(undispatched.extreme, min), "max": partial(undispatched.extreme, max)}
-        self["__builtins__"] = vars(builtins) | own | BUILTIN_TYPES | {"len": length, "__import__": _import}
+        self["__builtins__"] = (
+            vars(builtins) | own | BUILTIN_TYPES | {"len": undispatched.length, "__import__": _import}
+        )
         self.real = real
 
     def __missing__(self, name: str) -> Any:

@@ -19,6 +19,7 @@ from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.host.float_mode import float_mode
 from regionc.ir.types import Array
+from regionc.ops.python_numbers import PythonNumber
 from regionc.ops.selection import Selection
 from regionc.passes.options import Options
 from regionc.runtime.arrays import as_array, is_on_gpu
@@ -28,7 +29,6 @@ from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, refuse_changes_on_gpu, thread_count
 from regionc.trace.changes import run_changing
 from regionc.trace.known import Known, Promoted
-from regionc.trace.python_numbers import PythonNumber
 from regionc.trace.randomness import without_draws
 from regionc.trace.reach import package_of
 from regionc.trace.signature import MANY_ARRAYS, Signature

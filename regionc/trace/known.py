@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionc.errors import TraceError
-from regionc.graph.arguments import are_numbers
+from regionc.graph.arguments import are_numbers, mapped
 from regionc.graph.calls import StandIn, split_out
 from regionc.graph.cell import Cell, Link, Memory
 from regionc.graph.dispatch import changes_first_argument
@@ -81,16 +81,6 @@ def _owner_of(array: Any) -> Any:
 def _store_of(array: Array, scope: _Scope, *, is_new: bool) -> _Store:
     owner = _owner_of(array)
     return scope.stores.setdefault(id(owner), _Store(owner, scope.graph, is_new=is_new))
-
-
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    """Through tuples and lists. One in which nothing changes is kept."""
-    if not isinstance(value, tuple | list) or are_numbers(value):
-        return function(value)
-    items = [mapped(function, item) for item in value]
-    if all(map(operator.is_, items, value)):
-        return value
-    return value._make(items) if hasattr(value, "_make") else type(value)(items)
 
 
 def known(value: Any, *, is_new: bool = False) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from regionc.graph.arguments import mapped
 from regionc.graph.methods import ArrayMethods
+from regionc.ops.python_numbers import PythonNumber, python_number, tensor_of
 from regionc.trace import undispatched
-from regionc.trace.known import Known, Promoted, call_with_known, is_traced, known, mapped, resolved
-from regionc.trace.python_numbers import PythonNumber, python_number, tensor_of
+from regionc.trace.known import Known, Promoted, call_with_known, is_traced, known, resolved
 from regionc.trace.reach import package_of
 
 _LEFT_ALONE = "numpy.random", "numpy.ma", "numpy.testing", "numpy.typing", "numpy.dtypes", "numpy.polynomial"

@@ -15,10 +15,10 @@ from regionc.graph.node import Node
 from regionc.graph.op import Input
 from regionc.ir.names import Names
 from regionc.ir.types import Array, DType, TensorType, layout_of
+from regionc.ops.python_numbers import tensor_of
 from regionc.ops.selection import Selection, refuse
 from regionc.trace.copies import copying, stand_in
 from regionc.trace.known import resolved
-from regionc.trace.python_numbers import tensor_of
 from regionc.trace.reach import CLOSED_PACKAGES
 from regionc.trace.swapped import unswapped
 from regionc.trace.trees import Tree, flatten, leaf_names, rebuild

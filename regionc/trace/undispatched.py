@@ -10,9 +10,10 @@ import numpy as np
 from regionc.graph.graph import graph_of
 from regionc.graph.orders import is_contiguous
 from regionc.graph.tensor import Tensor
+from regionc.ops.python_numbers import PythonNumber, tensor_of
+from regionc.ops.repeat import fill_array
 from regionc.ops.reshape import is_weak, with_rank
 from regionc.ops.selection import Selection
-from regionc.trace.python_numbers import PythonNumber, tensor_of
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -88,9 +89,21 @@ TAKE_SEQUENCES = frozenset(
 def joined(items: Any, *, as_columns: bool) -> Any:
     """`np.r_[...]`, or `np.c_[...]`."""
     parts = [np.r_[item] if isinstance(item, slice) else item for item in items]
-    dtype = np.result_type(*(np.asarray(part) if isinstance(part, list | tuple) else part for part in parts))
+    dtype = np.result_type(*map(_for_promotion, parts))
+    parts = list(map(tensor_of, parts))
     arrays = [part.astype(dtype) if isinstance(part, Tensor) else np.asarray(part, dtype) for part in parts]
     return np.column_stack(arrays) if as_columns else np.concatenate([with_rank(part, 1) for part in arrays])
+
+
+def _for_promotion(part: Any) -> Any:
+    if isinstance(part, PythonNumber):
+        return part.dtype.type(0).item()
+    return np.asarray(part) if isinstance(part, list | tuple) else part
+
+
+def length(value: Any, /) -> Any:
+    """Python's `len`, also of what a mask selects."""
+    return value._length if isinstance(value, Selection) else len(value)
 
 
 def extreme(builtin: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -118,4 +131,4 @@ def _are_python_numbers(items: Any) -> bool:
 
 
 def _as(item: Any, dtype: Any) -> Any:
-    return item if isinstance(item, Tensor) else dtype.type(item)
+    return item if isinstance(item, Tensor) else fill_array(item, dtype)

@@ -30,6 +30,7 @@ X, Y = noise(6, 8), noise(6, 8, seed=1)
         "s = x[y[:, 0] > 0]; return s.sum(0), s.mean(), s.max(0, keepdims=True), s.std(axis=0)",
         "s = x[y > 0]; return s[s > 0].sum()",
         "return x[y > 99].sum()",
+        "return x[y > 0].sum() / x[y > 0].size",
         "return len(x[y > 0]) * x, len(x[:, y[0] > 0]) * x",
         "i = np.where(y > 0); x[i] = y[i] * 2; x[i] += 1",
         "rows, columns = np.nonzero(y > 0); x[rows, columns] = y[0][columns]; return rows.mean(), columns.max()",

@@ -89,6 +89,7 @@ def test_a_write_has_numpy_s_effects(text):
         ("x[[0, 9]] = 0", "index 9 is out of range"),
         ("i = x.astype('u1'); i[0] = 300; return i", "cannot fill a uint8 tensor with 300"),
         ("i = x.astype('i4'); i += y; return i", "cannot cast float64 to int32"),
+        ("np.minimum.at(x.astype('i4'), [0], y[0].astype('i8'))", "may not fit int32"),
         ("np.add.at(x.astype('i4'), [0], 0.5)", "rounded after each update"),
         ("t = x[:, [0, 1]]; f = t.reshape(-1); f[0] = 1; return t", "only NumPy's choice of a memory order"),
         ("t = x[:, [0, 1]]; f = t.reshape(-1); t[0] = 1; return f", "only NumPy's choice of a memory order"),

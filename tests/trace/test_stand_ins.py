@@ -43,7 +43,7 @@ calls = 0
         "return np.arange(10, 20)[(x > 0) * 1], (np.eye(2) * 2).astype('u1')[(x > 0) * 1, :1]",
         "return np.linspace(0, 1, 3).take((x > 0) * 2)",
         "j, i = np.mgrid[:6, :8].astype('f4'); i += x; return i, j",
-        "return np.r_[0, x[0], 1:3], np.c_[x, y[:, 0]]",
+        "return np.r_[0, x[0], 1:3], np.c_[x, y[:, 0]], np.r_[float(x[0, 0]), y[0]]",
         "return np.uint8(abs(x) * 9), np.float64(x[0, 0]), np.asarray(x).astype(np.int16)",
         "x = np.asarray(x); return x * isinstance(x, np.ndarray) * (x.dtype == np.float32) * np.finfo(np.float32).eps",
         "x = np.asarray(x); return x * np.issubdtype(np.float32, np.floating) * np.isscalar(x[0, 0])",

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import TraceError
+from regionc.graph.arguments import mapped
 from regionc.graph.calls import StandIn
 from regionc.graph.methods import ArrayMethods
 from regionc.graph.tensor import Tensor
 from regionc.ops.reshape import is_weak
-from regionc.ops.selection import Selection
-from regionc.trace.known import mapped
 
 _PROMOTING = np.where, np.clip
 _MATHS = {
@@ -97,12 +96,6 @@ def python_number(value: Any, kind: type) -> PythonNumber:
     if not isinstance(tensor, Tensor) or tensor.ndim or tensor.dtype.kind not in "biuf":
         raise TraceError(f"{kind.__name__}() takes one real number, got {tensor!r}")
     return PythonNumber(tensor.astype(np.float64 if kind is float else np.int64))
-
-
-def length(value: Any, /) -> Any:
-    """Python's `len`, also of what a mask selects."""
-    count = value._length if isinstance(value, Selection) else len(value)
-    return PythonNumber(count) if isinstance(count, Tensor) else count
 
 
 def _maths(real: Callable[..., Any], ufunc: np.ufunc, *args: Any) -> Any:
