@@ -76,6 +76,8 @@ def _numpy_view(x: Array, dtype: Any = None) -> Array:
 def view(x: Tensor, /, dtype: Any = None) -> Any:
     if dtype is None:
         return x
+    if isinstance(dtype, Tensor):
+        raise ShapeError("expected a dtype, got an array")
     result = _with_bytes_as(x, movable_dtype(dtype))
     return result if np.dtype(dtype).isnative else byteswap(result)
 

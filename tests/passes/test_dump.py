@@ -21,7 +21,8 @@ def dumped(graph, **options):
 def test_the_architecture_page_shows_the_real_passes_and_their_programs(capsys):
     exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1])
     printed = capsys.readouterr().out
-    assert re.findall(r"^after (\w+)", printed, re.M) == re.findall(r"^\| `(\w+)` \| [A-Z\[]", PAGE, re.M)
+    for_every_graph = re.findall(r"^\| `(\w+)` \| (?!Only for)[A-Z\[]", PAGE, re.M)
+    assert re.findall(r"^after (\w+)", printed, re.M) == for_every_graph
     listings = re.findall(r"```text\n((?:the graph|after ).*?)```", PAGE, re.S)
     assert len(listings) == 4
     for listing in listings:

@@ -42,7 +42,7 @@ def last_op(graph):
 def plant_in_result(monkeypatch, node, position, spoil):
     def bug(op, right, *operands):
         values = list(each(right(op, *operands)))
-        if op == node.op:
+        if op == node.op and values[position].type == node.types[position]:
             values[position] = spoil(values[position])
         return tuple(values)
 
