@@ -53,10 +53,9 @@ class _Globals(dict[str, Any]):
 
     def __init__(self, real: dict[str, Any]) -> None:
         super().__init__({name: value for name, value in real.items() if name.startswith("__")})
-        own = {"min": partial(undispatched.extreme, min), "max": partial(undispatched.extreme, max)}
-        self["__builtins__"] = (
-            vars(builtins) | own | BUILTIN_TYPES | {"len": undispatched.length, "__import__": _import}
-        )
+        extremes = {each.__name__: partial(undispatched.extreme, each) for each in (min, max)}
+        others = {"len": undispatched.length, "__import__": _import}
+        self["__builtins__"] = vars(builtins) | BUILTIN_TYPES | extremes | others
         self.real = real
 
     def __missing__(self, name: str) -> Any:
