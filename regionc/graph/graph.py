@@ -62,6 +62,8 @@ class Graph(Dag):
         self._rounded: frozenset[Node] = frozenset()
         # Independent ways to compute the outputs, by name; verification compares plans with them too.
         self._oracles: dict[str, Oracle] = {}
+        # For an imported model: the whole of it in onnxruntime, without that engine's own fusions.
+        self._unoptimised: Oracle | None = None
 
     @property
     def inputs(self) -> dict[str, Tensor]:

@@ -50,6 +50,7 @@ def import_model(
             raise RegioncError(f"output {name!r} is not a tensor of fixed-size elements, which is all that plans give")
         graph.output(name, tensor(name))
     graph._oracles["onnxruntime"] = partial(run_whole, model, fixed, outputs)
+    graph._unoptimised = partial(run_whole, model, fixed, outputs, optimise=False)
     graph._importer = _Importer(model, analysis, graph._copy())
     return graph
 

@@ -46,7 +46,7 @@ _ARRAY = re.compile(r"tensor\((bool|double|b?float(8\w+|16)?|u?int(8|16|32|64))\
 
 
 def run_whole(
-    model: Model, fixed: Mapping[str, Array], outputs: list[str], inputs: Mapping[str, Array]
+    model: Model, fixed: Mapping[str, Array], outputs: list[str], inputs: Mapping[str, Array], *, optimise: bool = True
 ) -> dict[str, Array]:
     """The outputs from onnxruntime alone, which runs no opset below 7."""
     proto = ModelProto()
@@ -56,7 +56,8 @@ def run_whole(
     if inline + sum(array.nbytes for array in model.weights.values()) > MAX_MODEL_BYTES:
         raise RegioncError("the model is above 2 GB, too large to hand over whole")
     restore_weights(proto.graph, model.weights)
-    results = Session(proto.SerializeToString(), "the whole model").run({**inputs, **fixed}, {}, outputs)
+    session = Session(proto.SerializeToString(), "the whole model", optimise=optimise)
+    results = session.run({**inputs, **fixed}, {}, outputs)
     return dict(zip(outputs, results, strict=True))
 
 

@@ -31,7 +31,7 @@ def replace_nodes(imported: Graph, model: Model, analysis: Analysis) -> Partitio
     graph = builder.graph
     for name in imported.outputs:
         graph.output(name, builder.tensor(name))
-    graph._oracles = imported._oracles
+    graph._oracles, graph._unoptimised = imported._oracles, imported._unoptimised
     rounded = rounded_constants(analysis)
     graph._rounded = frozenset(tensor._result.node for name, tensor in builder.tensors.items() if name in rounded)
     oracle = NodeByNode(model, analysis, graph, builder.tensors)

@@ -68,8 +68,10 @@ def _norm(a: Any, mask: Any, axes: tuple[int, ...], ord: Any = None, **options: 
 
 
 def options_of(function: Callable[..., Any]) -> tuple[str, ...]:
-    if function in (np.var, np.std):
+    if function in (np.var, np.std, np.nanvar, np.nanstd):
         return "ddof", "keepdims"
+    if function is np.linalg.norm:
+        return "ord", "keepdims"
     return ("dtype", "keepdims") if function is np.mean else ("dtype", "initial", "keepdims")
 
 

@@ -184,9 +184,9 @@ class Selection(ArrayMethods, StandIn):
         return results if isinstance(returned, tuple) else results[0]
 
     def _reduced(self, function: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> Any:
-        if function is not np.linalg.norm:
-            options.update(zip(("axis", "dtype"), args[:2], strict=False))
-            args = args[2:]
+        names = ("ord", "axis") if function is np.linalg.norm else ("axis", "dtype")
+        options.update(zip(names, args[:2], strict=False))
+        args = args[2:]
         axis = options.pop("axis", None)
         axes = axes_of(range(self.ndim) if axis is None else axis, self.ndim)
         if options.get("out") is not None or (self._axis in axes and function not in MASKED_REDUCTIONS):

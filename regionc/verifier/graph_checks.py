@@ -15,7 +15,7 @@ from regionc.verifier.diagnose import titled
 from regionc.verifier.excerpts import needed_nodes, outputs_of
 from regionc.verifier.oracles import Agreement, consult, live_claims
 from regionc.verifier.report import Check, listed
-from regionc.verifier.spread import jitter_radii
+from regionc.verifier.spread import fusion_radii, jitter_radii
 from regionc.verifier.trials import Trial
 from regionc.verifier.undefined import undefined_radii
 
@@ -75,7 +75,7 @@ def _whole_model(
         yield Check(None, f"the whole model in {oracle}", str(error))
         return
     is_exact = trial.is_exact and trial.graph._rounded.isdisjoint(needed_nodes(trial.graph))
-    allowance = None if is_exact else _model_allowance(trial)
+    allowance = None if is_exact else _model_allowance(trial, expected)
     blame = [f"at fault: {oracle} or the import; the plan does what its graph means"]
     for backend, actual in outputs.items():
         title = f"{backend} executor against {oracle}"
@@ -86,11 +86,11 @@ def _whole_model(
             yield Check(comparison.ok, title, comparison.detail, blame)
 
 
-def _model_allowance(trial: Trial) -> Allowance:
+def _model_allowance(trial: Trial, expected: Results) -> Allowance:
     jitter = jitter_radii(trial.graph, trial.inputs, trial.expected)
     undefined = undefined_radii(trial.graph, trial.inputs, trial.expected)
     # Each copy of a tee reads from the start, so the executors share the runs that these radii cost.
-    (radii,) = tee(chain(jitter, undefined), 1)
+    (radii,) = tee(chain(jitter, undefined, fusion_radii(trial.graph, trial.inputs, expected)), 1)
     return Allowance(partial(copy, radii), is_foreign=True, tolerance=max(trial.tolerances.values()))
 
 

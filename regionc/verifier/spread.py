@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from regionc.errors import DataError, RangeError
+from regionc.errors import DataError, RangeError, RegioncError
 from regionc.graph.evaluate import Evaluator, choosing, evaluate, evaluate_node
 from regionc.graph.graph import Graph
 from regionc.graph.node import Node
@@ -60,6 +60,19 @@ def jitter_radii(graph: Graph, inputs: Mapping[str, Array], expected: Results) -
         jittered = {name: _jittered(array, rng) for name, array in inputs.items()}
         if moved := distances(graph, jittered, expected, partial(_jittering, rng, graph._rounded)):
             yield {name: _JITTER_MARGIN * by.max(initial=0, where=np.isfinite(by)) for name, by in moved.items()}
+
+
+def fusion_radii(graph: Graph, inputs: Mapping[str, Array], optimised: Results) -> Iterator[Results]:
+    """For each output as a whole: how far onnxruntime's own fusions move it. No jitter gets inside a call."""
+    if graph._unoptimised is None or not any(node.op.kind == "call" for node in graph._dag):
+        return
+    try:
+        plain = graph._unoptimised(inputs)
+    except RegioncError:  # some models run only once they are optimised
+        return
+    if all(plain[name].shape == array.shape for name, array in optimised.items()):
+        moved = {name: distance(array, plain[name]) for name, array in optimised.items()}
+        yield {name: _JITTER_MARGIN * by.max(initial=0, where=np.isfinite(by)) for name, by in moved.items()}
 
 
 def distances(graph: Graph, inputs: Mapping[str, Array], expected: Results, evaluator: Evaluator) -> Results | None:

@@ -184,6 +184,16 @@ def test_a_folded_constant_excuses_no_error_and_a_copied_one_no_rounding(op, fac
     assert "FAILED  numpy executor against onnxruntime" in str(rc.verify(graph, backend="numpy"))
 
 
+@pytest.mark.parametrize(("unoptimised", "is_ok"), [(1, True), (1.05, False)])
+def test_only_what_onnxruntime_s_optimiser_changes_in_a_call_is_excused(unoptimised, is_ok, monkeypatch):
+    def spoilt(*arguments, optimise=True):
+        return {"y": oracle.run_whole(*arguments)["y"] * np.float32(1.05 if optimise else unoptimised)}
+
+    monkeypatch.setattr(importer, "run_whole", spoilt)
+    text = "g (float[8, 8] x) => (float[8, 8] y) { y = com.microsoft.FusedMatMul(x, w) }"
+    assert rc.verify(rc.from_onnx(with_weights(text, w=noise(8, 8))), backend="numpy").ok == is_ok
+
+
 def masked_attention(type, is_causal):
     x = f"{type}[1, 2, 4, 8]"
     text = f"""g ({x} q, {x} k, {x} v, bool[4, 4] mask) => ({x} y, {type}[1, 2, 4, 4] scores) {{
