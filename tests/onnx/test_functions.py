@@ -21,6 +21,7 @@ LOSS = """g (float[3, 5] x, int64[3] label) => (y) {
 
 
 def test_attention_needs_no_call_and_agrees_with_onnxruntime():
+    pytest.importorskip("onnxruntime", "1.23", reason="an older onnxruntime lacks opset 23")
     proto, feed = model(ATTENTION, 23), {"q": noise(2, 4, 3, 8), "k": noise(2, 2, 5, 8, seed=1)}
     assert_close(in_regionc(proto, feed)[0], in_onnxruntime(proto, feed)[0])
 

@@ -210,6 +210,7 @@ def test_scores_that_onnxruntime_masks_with_the_lowest_number_are_no_failure(typ
 
 @pytest.mark.parametrize("position", [0, 1])
 def test_the_other_scores_and_results_are_still_compared(position, monkeypatch):
+    pytest.importorskip("onnxruntime", "1.23", reason="an older onnxruntime lacks opset 23")
     run = oracle._run
 
     def spoilt(*arguments):
