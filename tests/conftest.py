@@ -46,6 +46,16 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in dropped]
 
 
+@pytest.fixture(autouse=True)
+def own_kernels():
+    """No test runs what another has compiled, perhaps with a bug planted."""
+    from regionc.runtime.native.store import forget_kernels
+
+    forget_kernels()
+    yield
+    forget_kernels()
+
+
 @pytest.fixture
 def always_specialise(monkeypatch):
     """Give even the smallest copy or nest its own generated kernel."""

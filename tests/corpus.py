@@ -29,6 +29,7 @@ from regionc.codegen.llvm import compiled
 from regionc.codegen.llvm.machine import Machine, host
 from regionc.ir.target import Target
 from regionc.runtime.native import executor
+from regionc.runtime.native.store import forget_kernels
 from tests.chains import Chain, Mixture
 from tests.onnx.test_verify_models import free_shapes
 from tests.op_samples import SAMPLES, sample
@@ -89,9 +90,11 @@ def digest(text):
 
 def llvm_of(program, machine):
     """The modules that the native executor would compile, with the reference caches."""
+    forget_kernels()
     with mock.patch.object(compiled, "Code") as code:
         code.return_value.address.return_value = 0
         executor.NativeExecutor(program, machine, Target(machine.vectors))
+    forget_kernels()
     return "".join(str(call.args[0]) for call in code.call_args_list)
 
 

@@ -7,6 +7,7 @@ import regionc as rc
 from regionc.codegen.llvm.machine import host
 from regionc.ir.target import REFERENCE
 from regionc.runtime.native import executor
+from regionc.runtime.native.store import forget_kernels
 from tests.chains import Chain, Mixture
 from tests.support import assert_close, assert_same_bits, check, graph_of, iota, noise, poisoned
 
@@ -90,6 +91,7 @@ def count_kernels(monkeypatch):
 
     def count(function, *arrays, **options):
         calls = []
+        forget_kernels()
         for name in "generate", "shared":
             real = getattr(executor, name)
             monkeypatch.setattr(executor, name, lambda *args, name=name, real=real: calls.append(name) or real(*args))

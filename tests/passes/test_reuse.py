@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.runtime.native import executor
+from regionc.runtime.native.store import KernelStore
 from tests.support import (
     BACKENDS,
     assert_close,
@@ -72,10 +72,8 @@ def definite(n):
 
 @pytest.fixture
 def kernel_counts(monkeypatch):
-    counts, compiled = [], executor.CompiledKernels
-    monkeypatch.setattr(
-        executor, "CompiledKernels", lambda ks, machine: counts.append(len(ks)) or compiled(ks, machine)
-    )
+    counts, kernels = [], KernelStore.kernels
+    monkeypatch.setattr(KernelStore, "kernels", lambda *args: counts.append(len(args[1])) or kernels(*args))
     return counts
 
 

@@ -13,6 +13,7 @@ import pytest
 
 import regionc as rc
 from regionc.codegen.llvm import machine
+from regionc.runtime.native.store import forget_kernels
 from tests.onnx.models import kinds, model
 from tests.support import BACKENDS, assert_close, graph_of, iota, noise
 
@@ -140,9 +141,11 @@ def test_ctrl_c_in_the_first_call_leaves_a_function_usable(file, points):
 
     x, handler = iota(30, 40), signal.getsignal(signal.SIGINT)
     rc.jit(padded)(x)
+    forget_kernels()
     count = interrupted(lambda: rc.jit(padded)(x), file, None)
     for at in random.Random(0).choices(range(1, count), k=points):
         function = rc.jit(padded)
+        forget_kernels()
         interrupted(lambda function=function: function(x), file, at)
         assert np.array_equal(on_another_thread(lambda function=function: function(x)), padded(x))
     assert signal.getsignal(signal.SIGINT) is handler

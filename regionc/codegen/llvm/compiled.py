@@ -1,25 +1,38 @@
-"""A plan's kernels as machine code."""
+"""Kernels as machine code."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.llvm.machine import Code, Machine
 from regionc.codegen.llvm.render import render
+from regionc.ir.target import Target
+
+R = TypeVar("R", bound=Hashable)
+Generate: TypeAlias = Callable[[R, Target], tuple[Kernel, int]]
+"""Gives a recipe's kernel, and its number of units."""
 
 _KERNELS_A_MODULE = 16
 """A module takes about a megabyte for each kernel while it is compiled, and 5 ms for itself."""
 
 
-class CompiledKernels:
-    """The addresses are valid for as long as this lives."""
+class CompiledKernel(NamedTuple):
+    """The address is valid for as long as this lives."""
 
-    def __init__(self, kernels: Sequence[Kernel], machine: Machine) -> None:
-        self._modules: list[Code] = []
-        self.addresses: list[int] = []
-        for first in range(0, len(kernels), _KERNELS_A_MODULE):
-            if first:
-                gc.collect(0)  # the last module's instructions are cycles, and the collector is paused
-            some = kernels[first : first + _KERNELS_A_MODULE]
-            self._modules.append(code := Code(render(some, machine), machine))
-            self.addresses += [code.address(f"k{k}") for k in range(len(some))]
+    address: int
+    scratch_bytes: int
+    units: int
+    code: Code
+
+
+def compiled_kernels(
+    recipes: Sequence[R], generate: Generate[R], machine: Machine, target: Target
+) -> Iterator[CompiledKernel]:
+    for first in range(0, len(recipes), _KERNELS_A_MODULE):
+        if first:
+            gc.collect(0)  # the last module's instructions are cycles, and the collector is paused
+        generated = [generate(recipe, target) for recipe in recipes[first : first + _KERNELS_A_MODULE]]
+        code = Code(render([kernel for kernel, _ in generated], machine), machine)
+        for k, (kernel, units) in enumerate(generated):
+            yield CompiledKernel(code.address(f"k{k}"), sum(kernel.scratch), units, code)

@@ -3,7 +3,7 @@
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeGuard, cast
+from typing import TypeAlias, TypeGuard, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from regionc.codegen.contractions import Contractions
 from regionc.codegen.cpu.families import Family, Member, shared, shared_settings
 from regionc.codegen.cpu.sharing import Shareable, share
 from regionc.codegen.form.kernel import Kernel
-from regionc.codegen.llvm.compiled import CompiledKernels
+from regionc.codegen.llvm.compiled import CompiledKernel
 from regionc.codegen.llvm.machine import Machine, host, host_target
 from regionc.codegen.llvm.render import SCRATCH_SLOT
 from regionc.codegen.patterns import Pattern
@@ -29,6 +29,9 @@ from regionc.runtime.memory import borrow_arena, release_arenas, return_arena
 from regionc.runtime.native.failures import raise_failure, stretches
 from regionc.runtime.native.job import Job, KernelCall, Phase
 from regionc.runtime.native.pool import pool
+from regionc.runtime.native.store import kernel_store
+
+_Compilable: TypeAlias = Recipe | Family | Microkernel
 
 _LARGE_ARENA_BYTES = 1 << 20
 """Such an arena does not outlive the plan that needed it."""
@@ -52,6 +55,16 @@ def _segments(steps: Sequence[Step], contractions: Contractions) -> Iterator[lis
 
 def _is_shareable(recipe: Recipe) -> TypeGuard[Shareable]:
     return isinstance(recipe, Pattern) or (isinstance(recipe, Routine) and recipe.tiles is None)
+
+
+def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
+    """A kernel that takes settings has no units of its own: they come with the settings."""
+    match recipe:
+        case Family():
+            return shared(recipe, target), 0
+        case Microkernel():
+            return multiplying(recipe, target), 0
+    return generate(recipe, target)
 
 
 class NativeExecutor:
@@ -101,19 +114,16 @@ class NativeExecutor:
         shareable = {recipe: count for recipe, count in uses.items() if _is_shareable(recipe)}
         self._members: dict[Recipe, list[Member]] = {}
         self._members.update(share(shareable, self._target).items())
-        own = {recipe: generate(recipe, self._target) for recipe in uses if recipe not in self._members}
-        self._units = {recipe: units for recipe, (_, units) in own.items()}
-        kernels: dict[Recipe | Family | Microkernel, Kernel] = {recipe: kernel for recipe, (kernel, _) in own.items()}
-        self._kernels: dict[Recipe | Family | Microkernel, int] = {}
+        own = [recipe for recipe in uses if recipe not in self._members]
+        families = [member.family for members in self._members.values() for member in members]
+        microkernels = [task.recipe.microkernel for task in tasks if isinstance(task.recipe, Multiplication)]
+        wanted: dict[_Compilable, None] = dict.fromkeys([*own, *families, *microkernels])
+        recipes = [recipe for recipe in wanted if recipe not in self._pool.general]
+        kernels = kernel_store(machine, self._target).kernels(recipes, _generate)
+        self._kernels: dict[_Compilable, CompiledKernel] = dict(zip(recipes, kernels, strict=True))
         self._kernels.update(self._pool.general.items())
-        families = dict.fromkeys(member.family for members in self._members.values() for member in members)
-        kernels.update((family, shared(family, self._target)) for family in families if family not in self._kernels)
-        microkernels = dict.fromkeys(t.recipe.microkernel for t in tasks if isinstance(t.recipe, Multiplication))
-        kernels.update((microkernel, multiplying(microkernel, self._target)) for microkernel in microkernels)
-        self._private_start = max((sum(kernel.scratch) for kernel in kernels.values()), default=0)
+        self._private_start = max((kernel.scratch_bytes for kernel in kernels), default=0)
         self._scratch_bytes = self._private_start + self._workspace.private_bytes
-        self._code = CompiledKernels(list(kernels.values()), machine)
-        self._kernels.update(zip(kernels, self._code.addresses, strict=True))
 
     def _job(self, phases: list[list[Task]]) -> Job:
         return Job(list(map(self._phase, phases)), self._flag + ALIGNMENT, self._scratch_bytes, self._target)
@@ -125,17 +135,17 @@ class NativeExecutor:
     def _calls(self, task: Task) -> Iterator[KernelCall]:
         recipe, pointers, _, start, end, _ = task
         if isinstance(recipe, Multiplication):
-            yield KernelCall(
-                self._kernels[recipe.microkernel], [*self._record(pointers), *recipe.settings], recipe.units
-            )
+            kernel = self._kernels[recipe.microkernel]
+            yield KernelCall(kernel.address, [*self._record(pointers), *recipe.settings], recipe.units)
             return
         if recipe not in self._members:
-            yield KernelCall(self._kernels[recipe], self._record(pointers), self._units[recipe], start, end)
+            kernel = self._kernels[recipe]
+            yield KernelCall(kernel.address, self._record(pointers), kernel.units, start, end)
             return
         for member in self._members[recipe]:
             record = self._record([pointers[0], *(pointers[k] for k in member.pointers), FLAG])
             for settings, units in shared_settings(member, self._target):
-                yield KernelCall(self._kernels[member.family], record + settings, units, start, end)
+                yield KernelCall(self._kernels[member.family].address, record + settings, units, start, end)
 
     def _record(self, pointers: Iterable[Pointer]) -> list[int]:
         return [number for pointer in pointers for number in self._locate(pointer)]

@@ -10,6 +10,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from regionc.codegen.cpu.families import GENERAL_COPIES, shared
+from regionc.codegen.llvm.compiled import CompiledKernel
 from regionc.codegen.llvm.machine import Code, host
 from regionc.codegen.llvm.render import render
 from regionc.errors import RegioncError
@@ -54,7 +55,10 @@ class Pool:
         self._code = Code(module, host())
         # It releases the GIL itself. Of a function of this type, ctypes raises the exception that it leaves set.
         self._run = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(self._code.address("run"))
-        self.general = {family: self._code.address(f"k{k}") for k, family in enumerate(GENERAL_COPIES)}
+        self.general = {
+            family: CompiledKernel(self._code.address(f"k{k}"), 0, 0, self._code)
+            for k, family in enumerate(GENERAL_COPIES)
+        }
         self._state = np.zeros(THREADS + THREAD_WORDS * MAX_HELPERS, np.int64)
         self._address = self._state.ctypes.data
         self._reset(threading.main_thread().ident or 0)
