@@ -21,6 +21,7 @@ from regionc.ops.image import colour, geometry
 from regionc.ops.render import addressing, rasterize, splats, texture
 from regionc.ops.transpose import Transpose
 from regionc.passes import simplify
+from regionc.runtime.native.store import forget_kernels
 from tests.op_samples import POINTS, SAMPLES, sample
 from tests.support import graph_of, iota, noise
 from tests.verifier.test_faults import blamed, plant
@@ -226,6 +227,7 @@ def test_a_bug_in_generated_code_is_found(monkeypatch, always_specialise, bug):
     graph, inputs = graph_of(function, *arrays), {f"x{k}": array for k, array in enumerate(arrays)}
     right = results(graph, inputs, "native")
     apply(monkeypatch)
+    forget_kernels()
     assert differ(results(graph, inputs, "native"), right)
     assert blamed(graph, inputs=inputs, backend="native")[:2] == (op, "the native executor")
 
