@@ -23,8 +23,8 @@ from regionc.runtime.executable import Executable
 class Plan(Executable):
     """Scheduled steps that have passed the validator. Get one from `compile` or `load_plan`."""
 
-    def __init__(self, program: Program, outline: Outline | None = None) -> None:
-        super().__init__(program)
+    def __init__(self, program: Program, outline: Outline | None = None, *, varies: bool = False) -> None:
+        super().__init__(program, varies=varies)
         self._outline = outline
 
     def explain(

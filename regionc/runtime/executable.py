@@ -53,9 +53,11 @@ def thread_count(threads: int | None) -> int:
 
 
 class Executable:
-    def __init__(self, program: Program) -> None:
+    """If it `varies`, programs like this one will come in other sizes, and its native kernels serve those too."""
+
+    def __init__(self, program: Program, *, varies: bool = False) -> None:
         validate(program)
-        self._program = program
+        self._program, self._varies = program, varies
         self._inputs = {name: program.tensors[name] for name in program.inputs}
         self._passed_on = [name for name in program.outputs if name in program.inputs]
         self._results = {
@@ -130,7 +132,7 @@ class Executable:
                 refuse_changes_on_gpu(self._changes)
             with collector_paused():
                 program = (unshared if backend == "cuda" else resolved)(self._program)
-                self._executors.setdefault(backend, _executor_type(backend)(program))
+                self._executors.setdefault(backend, _executor_type(backend, self._varies)(program))
         return self._executors[backend]
 
     def _replayed(self, key: Hashable, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
@@ -180,7 +182,7 @@ def _out_of_memory(error: Exception) -> OutOfMemoryError:
     return OutOfMemoryError(f"not enough memory to run the plan: {error}")
 
 
-def _executor_type(backend: str) -> Callable[[Program], Executor]:
+def _executor_type(backend: str, varies: bool) -> Callable[[Program], Executor]:
     """Importing either of the last two loads LLVM."""
     if backend == "numpy":
         return NumpyExecutor
@@ -191,7 +193,7 @@ def _executor_type(backend: str) -> Callable[[Program], Executor]:
             return CudaExecutor
         from regionc.runtime.native.executor import NativeExecutor
 
-        return NativeExecutor
+        return partial(NativeExecutor, varies=varies)
 
 
 def _allocator(buffer: Buffer) -> Callable[[], Array]:

@@ -70,7 +70,10 @@ def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
 class NativeExecutor:
     """Its arena holds the plan's intermediates, a workspace, a line for the flag, and each thread's scratch."""
 
-    def __init__(self, program: Program, machine: Machine | None = None, target: Target | None = None) -> None:
+    def __init__(
+        self, program: Program, machine: Machine | None = None, target: Target | None = None, *, varies: bool = False
+    ) -> None:
+        self._varies = varies
         machine = machine or host()
         self._target = target or host_target(machine)
         self._program = program
