@@ -11,7 +11,7 @@ from contestants import THREADS
 def race(contestants, rounds, pause=0.15, seconds=0.06):
     """Each function's time in ms: the median over alternating rounds of the median call in a round.
 
-    In the `pause` before a contestant's turn, the last one's idle threads stop spinning.
+    In the `pause` before a contestant's turn, the last one's idle threads stop spinning. OpenBLAS's take 0.1 s.
     """
     times = {name: [] for name in contestants}
     for _ in range(rounds):

@@ -101,7 +101,7 @@ def measure(function, make, peers):
         pass
     runs |= {name: run for name, prepare in peers.items() if (run := accepted(prepare, function, make, expected))}
     with np.errstate(all="ignore"):  # arguments that are changed again and again may overflow
-        times = race({name: partial(run, *make()) for name, run in runs.items()}, 3, pause=0.03, seconds=0.02)
+        times = race({name: partial(run, *make()) for name, run in runs.items()}, 3, seconds=0.02)
     return {name: times["NumPy"] / own for name, own in times.items()}, first
 
 
