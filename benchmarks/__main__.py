@@ -13,6 +13,7 @@ import cliffs
 import contractions
 import environment
 import everyday
+import loops
 import models
 import movement
 import numpy as np
@@ -50,6 +51,7 @@ DEFAULT = [*RACES, *REPORTS]
 KNOWN = [
     *DEFAULT,
     "everyday",
+    "loops",
     "models",
     *MODEL_TABLES,
     "startup",
@@ -124,6 +126,8 @@ def main():
             report()
     if "everyday" in names:
         everyday.report({} if options.no_peers else everyday.PEERS)
+    if "loops" in names:
+        loops.report()
     report_models(names, options)
 
 
