@@ -3,7 +3,6 @@
 import statistics
 import time
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from contestants import THREADS
@@ -13,7 +12,8 @@ from table import heading, line
 from timing import race
 
 import regionc as rc
-from regionc.runtime.native import executor
+from regionc.codegen.llvm.machine import host, host_target
+from regionc.runtime.native.store import forget_kernels, kernel_store
 
 KERNELS = {}
 """Each with what makes its arguments for n turns of its loop, and the n at which it races NumPy."""
@@ -148,14 +148,13 @@ def from_the_start(run, make):
 def measure(function, make):
     """NumPy's and regionc's time in ms, the first call's in seconds, and the kernels that it compiled."""
     expected, jitted = effects(function, make), rc.jit(function, threads=THREADS)
-    with mock.patch.object(executor, "CompiledKernels", wraps=executor.CompiledKernels) as compiling:
-        arguments, start = make(), time.perf_counter()
-        jitted(*arguments)
-        first = time.perf_counter() - start
+    forget_kernels()
+    arguments, start = make(), time.perf_counter()
+    jitted(*arguments)
+    first, kernels = time.perf_counter() - start, len(kernel_store(host(), host_target(host()))._kernels)
     assert agrees(jitted, make, expected), f"regionc disagrees with NumPy on {function.__name__}"
     (theirs, restore), (ours, _) = from_the_start(function, make), from_the_start(jitted, make)
     times = race({"NumPy": theirs, "regionc": ours, "restoring": restore}, 3)
-    kernels = sum(len(call.args[0]) for call in compiling.call_args_list)
     return times["NumPy"] - times["restoring"], times["regionc"] - times["restoring"], first, kernels
 
 
