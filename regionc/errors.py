@@ -24,6 +24,14 @@ class NoDataError(TraceError):
     """It was asked for its data, as NumPy does in the calls that it does not dispatch."""
 
 
+class NeedsNumbersError(RegioncError):
+    """A named extent was used as only a number can be."""
+
+
+class SizeError(ShapeError):
+    """The sizes of named axes contradict each other, or break an op's condition."""
+
+
 class RangeError(RegioncError, IndexError):
     """An index that came with the data is out of range."""
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import RegioncError, ShapeError
+from regionc.regions.extent import is_named, named
 
 NUMBERS = frozenset({bool, int, float})
 
@@ -50,6 +51,14 @@ def extents(values: Any, what: str) -> tuple[int, ...]:
     if any(n < 0 for n in result):
         raise ShapeError(f"{what} must not be negative, got {result}")
     return result
+
+
+def input_extents(shape: Any) -> tuple[int, ...]:
+    """Numbers, names, and extents of other tensors."""
+    is_sequence = isinstance(shape, Iterable) and not isinstance(shape, str) and getattr(shape, "ndim", 1) > 0
+    given = [named(n) if isinstance(n, str) and n else n for n in (shape if is_sequence else [shape])]
+    numbers = iter(extents([n for n in given if not is_named(n)], "the shape"))
+    return tuple(n if is_named(n) else next(numbers) for n in given)
 
 
 def axis_of(value: Any, rank: int) -> int:

@@ -10,6 +10,7 @@ from regionc.graph.claims import Claim
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Op, each
 from regionc.ir.names import Names
+from regionc.regions.conditions import Assumptions
 
 
 class Dag:
@@ -30,11 +31,12 @@ class Dag:
             for source in sources:
                 if not source.type.is_static:
                     raise ShapeError(f"the shape of {source.node.name!r} depends on data")
-            types = each(op.shape(*(source.type for source in sources)))
+            with Assumptions() as conditions:
+                types = each(op.shape(*(source.type for source in sources)))
         except ShapeError as error:
             given = ", ".join(str(source.type) for source in sources[:8])
             raise ShapeError(f"{error} (node {name!r}, {op.kind} of {given})") from None
-        return Node(name, op, sources, types)
+        return Node(name, op, sources, types, tuple(conditions))
 
     def _insert(self, node: Node) -> None:
         self._dag.add_node(node)

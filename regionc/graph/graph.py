@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
-from regionc.graph.arguments import extents
+from regionc.graph.arguments import input_extents
 from regionc.graph.cell import Memory
 from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.dag import Dag
@@ -73,10 +73,10 @@ class Graph(Dag):
     def outputs(self) -> dict[str, Tensor]:
         return {name: self._handle(name, tensor) for name, tensor in self._outputs.items()}
 
-    def input(self, name: str, shape: int | Iterable[int], dtype: DTypeLike = "float32") -> Tensor:
-        """Declare an input."""
+    def input(self, name: str, shape: int | str | Iterable[int | str], dtype: DTypeLike = "float32") -> Tensor:
+        """Declare an input. A string in its shape names an axis, whose size may change from run to run."""
         try:
-            type = TensorType(extents(shape, "the shape"), movable_dtype(dtype))
+            type = TensorType(input_extents(shape), movable_dtype(dtype))
         except ShapeError as error:
             raise ShapeError(f"input {name!r}: {error}") from None
         self._byte_orders.note(dtype)

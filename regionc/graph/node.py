@@ -6,6 +6,7 @@ import attrs
 
 from regionc.graph.op import Input, Op
 from regionc.ir.types import TensorType
+from regionc.regions.conditions import Condition
 
 
 class Result(NamedTuple):
@@ -34,6 +35,8 @@ class Node:
     op: Op
     operands: tuple[Result, ...] = attrs.field(repr=False)
     types: tuple[TensorType, ...]
+    conditions: tuple[Condition, ...] = ()
+    """What it assumed of named axes."""
 
 
 def are_alike(first: Result, second: Result) -> bool:

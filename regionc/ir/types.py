@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from regionc.errors import ShapeError
 from regionc.regions.box import Affine, dense_strides
+from regionc.regions.extent import any_named, is_named
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -37,7 +38,7 @@ class TensorType:
     def __attrs_post_init__(self) -> None:
         if self.rank > MAX_RANK:
             raise ShapeError(f"rank {self.rank} is above the limit of {MAX_RANK}")
-        if prod(max(1, n) for n in self.shape) * self.dtype.itemsize > MAX_BYTES:
+        if prod([n for n in self.shape if not is_named(n) and n > 1]) * self.dtype.itemsize > MAX_BYTES:
             raise ShapeError(f"{self} is above the limit of 2**60 bytes")
 
     @staticmethod
@@ -59,6 +60,10 @@ class TensorType:
     @property
     def is_static(self) -> bool:
         return UNKNOWN not in self.shape
+
+    @property
+    def is_named(self) -> bool:
+        return any_named(self.shape)
 
     def with_shape(self, shape: Iterable[int]) -> "TensorType":
         return TensorType(tuple(shape), self.dtype)

@@ -13,7 +13,7 @@ import numpy as np
 from regionc.ir.extern import Extern
 from regionc.ir.nest import Nest, buffers_read, computes
 from regionc.ir.scatter import RowUpdate
-from regionc.ir.types import Array, Shape, TensorType, dense_layout
+from regionc.ir.types import INT64, Array, Shape, TensorType, dense_layout
 from regionc.regions.box import Affine, Box, dense_strides
 
 
@@ -109,6 +109,13 @@ class Literal(Value):
 
 
 @attrs.frozen(eq=False)
+class Ramp(Value):
+    """The int64 numbers from `start` on. That is how named extents become data."""
+
+    start: int
+
+
+@attrs.frozen(eq=False)
 class Invocation:
     """An extern, the values that feed its operands, and the types of its results, both by name."""
 
@@ -171,6 +178,10 @@ def scattered(base: Value, rows: Value, updates: Value, width: int, combine: str
 
 def literal(data: Array) -> Value:
     return Literal(TensorType.of(data), np.asarray(data, order="C"))
+
+
+def ramp(start: int, shape: Shape) -> Value:
+    return Ramp(TensorType(shape, INT64), start)
 
 
 def concatenate(values: Sequence[Value], axis: int) -> Value:

@@ -5,6 +5,8 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
+from regionc.regions.extent import any_named, typical
+
 
 class Affine(NamedTuple):
     """The affine map `index -> offset + index · strides`, in elements."""
@@ -76,6 +78,11 @@ class Box(NamedTuple):
     def volume(self) -> int:
         return prod(self.counts)
 
+    @property
+    def is_named(self) -> bool:
+        """Whether any of its numbers depends on a named axis."""
+        return any_named(self.counts) or any(any_named((offset, *strides)) for offset, strides in self.affines)
+
     def bounds(self, slot: int) -> tuple[int, int]:
         return self.affines[slot].bounds(self.counts)
 
@@ -140,11 +147,11 @@ def _canonical(box: Box) -> Box:
     for length, strides in box.axes:
         if length == 1:
             continue
-        if strides[0] < 0:
+        if typical(strides[0]) < 0:
             offsets = [o + (length - 1) * s for o, s in zip(offsets, strides, strict=True)]
             strides = tuple([-s for s in strides])
         axes.append(Axis(length, strides))
-    axes.sort(key=lambda axis: -axis.strides[0])
+    axes.sort(key=lambda axis: -typical(axis.strides[0]))
     joined: list[Axis] = []
     for length, strides in axes:
         if joined and joined[-1].strides == tuple([length * s for s in strides]):
