@@ -51,6 +51,7 @@ SAMPLES = {
     "windows": (lambda x: sliding_window_view(x, (2, 3)), X),
     "take": (lambda x: x[[3, 0, 0, 4]], X),
     "gather": (lambda x, i: x[i], X, iota(4)),
+    "dynamic_slice": (lambda x, starts: rc.ops.dynamic_slice(x, starts, (3, 4)), X, iota(2)),
     "raster": (backwards, X),
     "assign": (framed, X),
     "view": (lambda x: framed(x, lambda y: y[::2].T), X),

@@ -42,6 +42,7 @@ from regionc.ops.blocks import batch_to_space, depth_to_space, space_to_batch, s
 from regionc.ops.channels import pack_channels, unpack_channels
 from regionc.ops.columns import col2im, im2col
 from regionc.ops.convolution import conv, conv_transpose
+from regionc.ops.dynamic import dynamic_slice
 from regionc.ops.gather import reverse_sequence, scatter
 from regionc.ops.handwritten import raster
 from regionc.ops.morphology import dilation2d, erosion2d
@@ -56,6 +57,7 @@ __all__ = [
     "conv_transpose",
     "depth_to_space",
     "dilation2d",
+    "dynamic_slice",
     "erosion2d",
     "im2col",
     "interp3d",

@@ -1,5 +1,7 @@
 """Scatter, and reversed sequences."""
 
+from typing import Any
+
 import numpy as np
 
 from regionc.ir.types import Array
@@ -32,3 +34,12 @@ def reverse_sequence(x: Array, lengths: Array, time_axis: int, batch_axis: int) 
     for sequence, length in zip(sequences, lengths.tolist(), strict=True):
         sequence[:length] = sequence[:length][::-1].copy()
     return result
+
+
+def dynamic_slice(x: Array, starts: Any, shape: Any) -> Array:
+    key = []
+    for start, size, extent in zip(map(int, starts), np.atleast_1d(shape), x.shape, strict=True):
+        if not 0 <= start <= extent - size:
+            raise IndexError(f"start {start} is out of range for {size} of {extent} elements")
+        key.append(slice(start, start + size))
+    return x[(*key, ...)]
