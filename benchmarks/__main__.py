@@ -119,6 +119,7 @@ def main():
     if options.avx2:
         environment.limit_regionc_to_avx2()
     sys.stdout.reconfigure(line_buffering=True)  # a row takes seconds, and should show at once even in a pipe
+    environment.start_cold()
     rc.jit(np.transpose)(np.zeros((64, 64)))  # first calls are timed with LLVM loaded
     report_races(names, options)
     for name, report in REPORTS.items():

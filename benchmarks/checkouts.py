@@ -12,6 +12,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from environment import start_cold
+
 SUITES = "movement", "sampling", "rendering"
 _prepared = {}
 
@@ -23,6 +25,7 @@ def start(checkout):
     import regionc as rc
 
     assert rc.__file__.startswith(checkout), rc.__file__
+    start_cold()
     rc.jit(np.transpose)(np.zeros((64, 64)))  # first calls are timed with LLVM loaded
 
 
@@ -39,6 +42,7 @@ def seconds(function):
 def first_call(suite, name, odd):
     case = importlib.import_module(suite).WORKLOADS[name](odd)
     _prepared["run"] = partial(case.ours, *case.arguments)
+    start_cold()
     return seconds(_prepared["run"])
 
 
@@ -53,6 +57,7 @@ def first_result(path):
         _prepared["run"] = partial(rc.compile(graph).run, inputs, threads=2)
         _prepared["run"]()
 
+    start_cold()
     return seconds(load_and_run)
 
 

@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 import numpy as np
+from environment import start_cold
 from table import heading, line
 from timing import race
 
@@ -122,6 +123,7 @@ WITHOUT_PEER = "column-major I420, turned", "crop of a resize"
 
 def first_call(function, arguments):
     """The jitted function, and the seconds that its first call took."""
+    start_cold()
     jitted, start = rc.jit(function, threads=1), time.perf_counter()
     jitted(*arguments)
     return jitted, time.perf_counter() - start

@@ -1,12 +1,9 @@
-"""The threads and the instruction set that the contestants may use."""
+"""The threads, the instruction set and the compiled kernels that the contestants may use."""
 
 import os
 import sys
 
 from contestants import THREADS
-
-from regionc.codegen.llvm.machine import Machine, host
-from regionc.runtime.native import executor
 
 BLAS = {"OPENBLAS_NUM_THREADS": str(THREADS), "MKL_NUM_THREADS": str(THREADS)}
 OVERRIDES = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"
@@ -20,6 +17,13 @@ AVX2_PEERS = {
 BEYOND_AVX2 = "avx512", "avx10", "evex", "amx"
 
 
+def start_cold():
+    """The next first call finds no kernel on disk, and none that an earlier workload has compiled."""
+    os.environ["REGIONC_CACHE_DIR"] = ""
+    if store := sys.modules.get("regionc.runtime.native.store"):  # an older checkout has none
+        store.forget_kernels()
+
+
 def limit_peers(avx2):
     """Libraries read these variables as they load, so the command starts again if any has to change."""
     wanted = {name: value for name, value in os.environ.items() if name not in OVERRIDES} | BLAS
@@ -30,6 +34,10 @@ def limit_peers(avx2):
 
 
 def limit_regionc_to_avx2():
+    # These load LLVM, which is a part of the first call that `startup` times.
+    from regionc.codegen.llvm.machine import Machine, host
+    from regionc.runtime.native import executor
+
     if "avx2" not in host().features:
         sys.exit("this processor has no AVX2")
     features = frozenset(name for name in host().features if not name.startswith(BEYOND_AVX2))

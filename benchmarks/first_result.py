@@ -1,4 +1,4 @@
-"""Load a model and run it once, and print the cost as JSON. The process holds only what that engine needs."""
+"""Run a model or the camera workload once, and print the cost as JSON. The process holds only what that needs."""
 
 import argparse
 import importlib
@@ -7,6 +7,7 @@ import re
 import resource
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,19 +39,25 @@ def peak_bytes():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("engine", choices=ENGINES)
-    parser.add_argument("model")
-    parser.add_argument("inputs", help="an .npz file")
-    parser.add_argument("libraries", nargs="*", help="modules to import before the clock starts")
-    options = parser.parse_args()
+def prepared(options):
     for library in options.libraries:
         importlib.import_module(library)
-    inputs = dict(np.load(options.inputs))
+    if options.engine == "camera":
+        case = importlib.import_module("sampling").camera(odd=False)
+        return partial(case.ours, *case.arguments)
+    return partial(ENGINES[options.engine], options.model, dict(np.load(options.inputs)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=[*ENGINES, "camera"])
+    parser.add_argument("model", nargs="?")
+    parser.add_argument("inputs", nargs="?", help="an .npz file")
+    parser.add_argument("libraries", nargs="*", help="modules to import before the clock starts")
+    run = prepared(parser.parse_args())
 
     start = time.perf_counter()
-    ENGINES[options.engine](options.model, inputs)
+    run()
     seconds = time.perf_counter() - start
     print(
         json.dumps({"seconds": seconds, "peak_bytes": peak_bytes(), "uses_onnxruntime": "onnxruntime" in sys.modules})

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 from contestants import THREADS
+from environment import start_cold
 from numpy.lib.stride_tricks import sliding_window_view
 from table import heading, line
 from timing import race
@@ -112,6 +113,7 @@ def measure(seed):
     """The first call in seconds, and regionc's and NumPy's later ones in ms."""
     program = Program(seed)
     x, jitted = program.input(), rc.jit(program, threads=THREADS)
+    start_cold()
     start = time.perf_counter()
     result = jitted(x)
     first = time.perf_counter() - start

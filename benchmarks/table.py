@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from environment import start_cold
 from timing import plain_copy, race
 
 
@@ -75,6 +76,7 @@ def measure(name, case, rounds):
     def ours():
         return case.ours(*case.arguments)
 
+    start_cold()
     start = time.perf_counter()
     result = ours()
     first = 1000 * (time.perf_counter() - start)

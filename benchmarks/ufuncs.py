@@ -6,6 +6,7 @@ from statistics import geometric_mean
 
 import numpy as np
 from contestants import THREADS
+from environment import start_cold
 from table import heading, line
 from timing import race
 
@@ -41,6 +42,7 @@ def report():
     gains = {}
     for name, function, operands in cases():
         jitted, dtype = rc.jit(function, threads=THREADS), operands[0].dtype.name
+        start_cold()
         start = time.perf_counter()
         result = jitted(*operands)
         first_call = 1000 * (time.perf_counter() - start)

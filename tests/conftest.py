@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ["REGIONC_CACHE_DIR"] = ""  # planted bugs must reach no other test, and never the user's own cache
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every subprocess would compile the package again
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
 settings.load_profile("seeded")

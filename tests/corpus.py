@@ -11,6 +11,7 @@ The corpus is the examples, the benchmark workloads, a sample of each op, 500 se
 import contextlib
 import hashlib
 import io
+import os
 import random
 import runpy
 import sys
@@ -91,7 +92,7 @@ def digest(text):
 def llvm_of(program, machine):
     """The modules that the native executor would compile, with the reference caches."""
     forget_kernels()
-    with mock.patch.object(compiled, "Code") as code:
+    with mock.patch.object(compiled, "Code") as code, mock.patch.dict(os.environ, REGIONC_CACHE_DIR=""):
         code.return_value.address.return_value = 0
         executor.NativeExecutor(program, machine, Target(machine.vectors))
     forget_kernels()

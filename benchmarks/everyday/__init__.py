@@ -9,6 +9,7 @@ from types import FunctionType
 
 import numpy as np
 from contestants import THREADS
+from environment import start_cold
 from table import heading, line
 from timing import race
 
@@ -92,6 +93,7 @@ def accepted(prepare, function, make, expected):
 
 def measure(function, make, peers):
     """Each contestant's speed over NumPy's, and regionc's first call in seconds."""
+    start_cold()
     expected, jitted, start = effects(function, make), rc.jit(function, threads=THREADS), time.perf_counter()
     runs, first = {"NumPy": function}, None
     try:

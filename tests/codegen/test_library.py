@@ -61,14 +61,13 @@ def test_machine_code_calls_nothing_but_its_imports(name, monkeypatch):
 
     add_runtime(modules[0], machine)
     monkeypatch.setattr(compiled, "Code", Kept)
-    monkeypatch.setattr(library, "_address", lambda name: 0)
     dtypes = ["f4", "f8", "u8", *(["f2"] if machine.converts_float16 else [])]
     graph = graph_of(everything, *(noise(4, dtype=dtype) for dtype in dtypes))
     executor.NativeExecutor(rc.compile(graph)._program, machine)
     called = set()
     for module in modules:
         symbols = undefined_symbols(module, machine) - {STACK_PROBE}
-        assert symbols <= library.imports(module).keys()
+        assert symbols <= set(library.imports(module))
         called |= symbols
     assert {"sinf", "pow", "fmod"} <= called
 
@@ -97,5 +96,5 @@ def test_another_user_of_llvm_does_not_change_what_is_called():
     impostor = signature(lambda x: 7.0)
     llvm.add_symbol("erf", ctypes.cast(impostor, ctypes.c_void_p).value)  # for the whole process, as Numba does
     code = Code(calling("erf"), host())
-    llvm.add_symbol("erf", library._address("erf"))
+    llvm.add_symbol("erf", library.address_of("erf"))
     assert signature(code.address("f"))(0.0) == 0.0

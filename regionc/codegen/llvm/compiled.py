@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from regionc.codegen.form.kernel import Kernel
-from regionc.codegen.llvm.machine import Code, Machine
+from regionc.codegen.llvm.machine import Code, LoadedCode, Machine
 from regionc.codegen.llvm.render import render
 from regionc.ir.target import Target
 
@@ -14,16 +14,20 @@ Generate: TypeAlias = Callable[[R, Target], tuple[Kernel, int]]
 """Gives a recipe's kernel, and its number of units."""
 
 _KERNELS_A_MODULE = 16
-"""A module takes about a megabyte for each kernel while it is compiled, and 5 ms for itself."""
+"""A module takes about a megabyte for each kernel while it is compiled, and 2 ms for itself."""
 
 
 class CompiledKernel(NamedTuple):
     """The address is valid for as long as this lives."""
 
-    address: int
-    scratch_bytes: int
-    units: int
-    code: Code
+    code: LoadedCode
+    function: str
+    scratch_bytes: int = 0
+    units: int = 0
+
+    @property
+    def address(self) -> int:
+        return self.code.address(self.function)
 
 
 def compiled_kernels(
@@ -35,4 +39,4 @@ def compiled_kernels(
         generated = [generate(recipe, target) for recipe in recipes[first : first + _KERNELS_A_MODULE]]
         code = Code(render([kernel for kernel, _ in generated], machine), machine)
         for k, (kernel, units) in enumerate(generated):
-            yield CompiledKernel(code.address(f"k{k}"), sum(kernel.scratch), units, code)
+            yield CompiledKernel(code, f"k{k}", sum(kernel.scratch), units)

@@ -1,6 +1,5 @@
 """The builder that the runtime is written with."""
 
-import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from regionc.codegen.llvm.machine import Machine
-from regionc.codegen.llvm.operations import I64
+from regionc.codegen.llvm.operations import I64, call
 from regionc.codegen.llvm.render import POINTER, word_at
 
 VOID = ir.VoidType()
@@ -46,13 +45,9 @@ class Function:
     def call_address(self, address: Any, type: ir.FunctionType, *args: Any) -> Any:
         return self.b.call(self.b.inttoptr(address, ir.PointerType(type)), args)
 
-    def call_c(self, function: Any, result: ir.Type, *args: Any) -> Any:
-        """Call a function that ctypes has found."""
-        address = ctypes.cast(function, ctypes.c_void_p).value
-        return self.call_address(I64(address), ir.FunctionType(result, [arg.type for arg in args]), *args)
-
-    def call_python(self, name: str, result: ir.Type, *args: Any) -> Any:
-        return self.call_c(getattr(ctypes.pythonapi, name), result, *args)
+    def call_c(self, name: str, result: ir.Type, *args: Any) -> Any:
+        """Call a function of the C library or of Python. It is found by name when the code is loaded."""
+        return call(self.b, name, result, *args)
 
     def holds(self, left: Any, op: str, right: Any) -> Any:
         return self.b.icmp_signed(op, left, left.type(right) if isinstance(right, int) else right)

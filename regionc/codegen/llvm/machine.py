@@ -4,16 +4,16 @@ import signal
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import attrs
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from regionc.codegen.llvm.library import imports
+from regionc.codegen.llvm.library import address_of, imports
 from regionc.host.caches import cache_sizes
 from regionc.host.forks import foreign_locks, fork_deferred
 from regionc.host.processors import processors
@@ -21,7 +21,7 @@ from regionc.ir.target import Caches, Target, Vectors
 
 _lock = threading.RLock()
 _retired: deque[tuple[Any, Any]] = deque()
-"""The engine and context of each `Code` that is gone. A finaliser may run anywhere, so it must not wait for a lock."""
+"""The engine and context of each `LoadedCode` that is gone. A finaliser may run anywhere, so it must take no lock."""
 
 foreign_locks.append(llvm.ffi.lib._lock)  # Numba takes it too
 
@@ -113,29 +113,60 @@ def assembly(module: ir.Module, machine: Machine) -> str:
         return str(machine.target_machine().emit_assembly(parsed))
 
 
-class Code:
-    """A module compiled into this process. Its memory is freed by the first compilation after this object is gone.
+@lru_cache(maxsize=4)
+def _compiler(machine: Machine) -> Any:
+    """Its first module takes milliseconds longer than later ones."""
+    return machine.target_machine()
+
+
+class ObjectFile(NamedTuple):
+    """Machine code that holds no address, with the names of the functions that it defines and that it may call."""
+
+    data: bytes
+    functions: Sequence[str]
+    imports: Sequence[str]
+
+
+def _object_file(module: ir.Module, machine: Machine) -> ObjectFile:
+    # A context never frees its types and constants, so each module gets its own.
+    with _in_llvm(), llvm.create_context() as context, _parse(module, machine, context) as parsed:
+        compiler = _compiler(machine)
+        parsed.data_layout = str(compiler.target_data)
+        data = compiler.emit_object(parsed)
+    functions = [function.name for function in module.functions if not function.is_declaration]
+    return ObjectFile(data, functions, imports(module))
+
+
+class LoadedCode:
+    """An object file linked into this process. Its memory is freed by the first load after this object is gone."""
+
+    def __init__(self, object_file: ObjectFile) -> None:
+        self.object_file = object_file
+        imported = {name: address_of(name) for name in object_file.imports}
+        with _in_llvm():
+            while _retired:
+                for resource in _retired.pop():
+                    resource.close()
+            context = llvm.create_context()
+            declared = llvm.parse_assembly("".join(f'declare void @"{name}"()\n' for name in imported), context)
+            engine = llvm.create_mcjit_compiler(declared, host().target_machine())
+            weakref.finalize(self, _retired.append, (engine, context)).atexit = False
+            for name, address in imported.items():
+                engine.add_global_mapping(declared.get_function(name), address)
+            with llvm.ObjectFileRef.from_data(object_file.data) as parsed:
+                engine.add_object_file(parsed)
+            self._addresses = {name: int(engine.get_function_address(name)) for name in object_file.functions}
+
+    def address(self, function: str) -> int:
+        return self._addresses[function]
+
+
+class Code(LoadedCode):
+    """A module compiled into this process.
 
     No optimisation pipeline runs: kernels arrive vectorised and hoisted, and only instruction selection and
     register allocation are left.
     """
 
     def __init__(self, module: ir.Module, machine: Machine) -> None:
-        imported = imports(module)
-        with _in_llvm():
-            while _retired:
-                for resource in _retired.pop():
-                    resource.close()
-            # A context never frees its types and constants, so each module gets its own.
-            context = llvm.create_context()
-            parsed = _parse(module, machine, context)
-            engine = llvm.create_mcjit_compiler(parsed, machine.target_machine())
-            weakref.finalize(self, _retired.append, (engine, context)).atexit = False
-            for name, address in imported.items():
-                engine.add_global_mapping(parsed.get_function(name), address)
-            engine.finalize_object()
-            names = [function.name for function in module.functions if not function.is_declaration]
-            self._addresses = {name: int(engine.get_function_address(name)) for name in names}
-
-    def address(self, function: str) -> int:
-        return self._addresses[function]
+        super().__init__(_object_file(module, machine))

@@ -8,16 +8,18 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 
 import numpy as np
+from llvmlite import ir
 
 from regionc.codegen.cpu.families import GENERAL_COPIES, shared
 from regionc.codegen.llvm.compiled import CompiledKernel
-from regionc.codegen.llvm.machine import Code, host
+from regionc.codegen.llvm.machine import host
 from regionc.codegen.llvm.render import render
 from regionc.errors import RegioncError
 from regionc.host.forks import fork_deferred
 from regionc.host.processors import processors
 from regionc.ir.target import REFERENCE
 from regionc.ir.types import Array
+from regionc.runtime.native.disk import cached_code
 from regionc.runtime.native.job import Job
 from regionc.runtime.native.workers import (
     LOCK,
@@ -46,19 +48,20 @@ def _packer(arrays: int) -> Callable[..., bytes]:
     return struct.Struct(f"{4 + arrays}Q").pack
 
 
+def _module() -> ir.Module:
+    module = render([shared(family, REFERENCE) for family in GENERAL_COPIES], host())
+    add_runtime(module, host())
+    return module
+
+
 class Pool:
     """Threads are started when a job first wants them, and sleep between jobs."""
 
     def __init__(self) -> None:
-        module = render([shared(family, REFERENCE) for family in GENERAL_COPIES], host())
-        add_runtime(module, host())
-        self._code = Code(module, host())
+        self._code = cached_code("pool", _module)
         # It releases the GIL itself. Of a function of this type, ctypes raises the exception that it leaves set.
         self._run = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(self._code.address("run"))
-        self.general = {
-            family: CompiledKernel(self._code.address(f"k{k}"), 0, 0, self._code)
-            for k, family in enumerate(GENERAL_COPIES)
-        }
+        self.general = {family: CompiledKernel(self._code, f"k{k}") for k, family in enumerate(GENERAL_COPIES)}
         self._state = np.zeros(THREADS + THREAD_WORDS * MAX_HELPERS, np.int64)
         self._address = self._state.ctypes.data
         self._reset(threading.main_thread().ident or 0)

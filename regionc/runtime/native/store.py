@@ -4,24 +4,26 @@ import threading
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
-from regionc.codegen.llvm.compiled import CompiledKernel, Generate, R, compiled_kernels
+from regionc.codegen.llvm.compiled import CompiledKernel, Generate, R
 from regionc.codegen.llvm.machine import Machine
+from regionc.host.float_mode import float_mode
 from regionc.host.forks import fork_deferred
 from regionc.ir.target import Target
+from regionc.runtime.native.disk import Scope, cached_kernels
 
 MAX_KERNELS = 1024
 """One that no plan uses costs some tens of kilobytes."""
 
 
 class KernelStore:
-    """Kernels by recipe, for one machine and Target. The least recently used is dropped first.
+    """Kernels by recipe, for one scope. The least recently used is dropped first.
 
     A recipe is any hashable value that says all about a kernel: equal recipes of one class must mean the same code.
     Threads that race for a new recipe may each compile it.
     """
 
-    def __init__(self, machine: Machine, target: Target) -> None:
-        self._machine, self._target = machine, target
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
         self._kernels: dict[Hashable, CompiledKernel] = {}
         self._lock = threading.RLock()
 
@@ -29,12 +31,12 @@ class KernelStore:
         return _key(recipe) in self._kernels
 
     def kernels(self, recipes: Sequence[R], generate: Generate[R]) -> list[CompiledKernel]:
-        """One for each recipe. Only those that are missing are generated, and they are compiled together."""
+        """One for each recipe. Those that neither this nor the disk has are generated, and compiled together."""
         keys = list(map(_key, recipes))
         found = {key: kernel for key in keys if (kernel := self._kernels.get(key))}
         missing = {key: recipe for key, recipe in zip(keys, recipes, strict=True) if key not in found}
         if missing:
-            made = compiled_kernels(list(missing.values()), generate, self._machine, self._target)
+            made = cached_kernels(list(missing.values()), generate, self._scope)
             found.update(zip(missing, made, strict=True))
         self._keep(found)
         return [found[key] for key in keys]
@@ -53,11 +55,13 @@ def _key(recipe: Hashable) -> tuple[type, Hashable]:
     return type(recipe), recipe
 
 
-@lru_cache(maxsize=4)
+_store_of = lru_cache(maxsize=4)(KernelStore)
+
+
 def kernel_store(machine: Machine, target: Target) -> KernelStore:
-    return KernelStore(machine, target)
+    return _store_of(Scope(machine, target, float_mode()))
 
 
 def forget_kernels() -> None:
     """Later plans share no kernel with earlier ones, which keep theirs."""
-    kernel_store.cache_clear()
+    _store_of.cache_clear()

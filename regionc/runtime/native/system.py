@@ -15,16 +15,16 @@ _NAP_MICROSECONDS = 50
 
 def thread_identity(f: Function) -> Any:
     """As `threading.get_ident`."""
-    identity = f.call_python("PyThread_get_thread_ident", ir.IntType(8 * ctypes.sizeof(ctypes.c_ulong)))
+    identity = f.call_c("PyThread_get_thread_ident", ir.IntType(8 * ctypes.sizeof(ctypes.c_ulong)))
     return f.b.zext(identity, I64)
 
 
 def milliseconds(f: Function) -> Any:
     """A clock that never goes back."""
     if sys.platform == "win32":
-        return f.call_c(ctypes.windll.kernel32.GetTickCount64, I64)
+        return f.call_c("GetTickCount64", I64)
     b, now = f.b, f.words(I64(2))
-    f.call_c(ctypes.CDLL(None).clock_gettime, I32, I32(time.CLOCK_MONOTONIC), now)
+    f.call_c("clock_gettime", I32, I32(time.CLOCK_MONOTONIC), now)
     return b.add(b.mul(f.get(now, 0), I64(1000)), b.udiv(f.get(now, 1), I64(1_000_000)))
 
 
@@ -37,9 +37,9 @@ def pause(f: Function) -> None:
 def step_aside(f: Function) -> None:
     """Let another thread have this processor, if one wants it."""
     if sys.platform == "win32":
-        f.call_c(ctypes.windll.kernel32.SwitchToThread, I32)
+        f.call_c("SwitchToThread", I32)
     else:
-        f.call_c(ctypes.CDLL(None).sched_yield, I32)
+        f.call_c("sched_yield", I32)
 
 
 def nap(f: Function) -> None:
@@ -47,7 +47,7 @@ def nap(f: Function) -> None:
     if sys.platform == "win32":  # whose shortest sleep may take 16 ms
         step_aside(f)
     else:
-        f.call_c(ctypes.CDLL(None).usleep, I32, I32(_NAP_MICROSECONDS))
+        f.call_c("usleep", I32, I32(_NAP_MICROSECONDS))
 
 
 def save_float_mode(f: Function, word: Any) -> None:

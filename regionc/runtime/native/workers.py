@@ -74,9 +74,9 @@ def _handle_signals(f: Function, run: Any) -> None:
     """Stop the run if a handler raises, or if it forks and this is the child, which lacks the other threads."""
     pool = f.follow(run, _POOL)
     process = f.observe(pool, PROCESS)
-    f.call_python("PyEval_RestoreThread", VOID, f.get(run, _PYTHON_STATE))
-    raised = f.holds(f.call_python("PyErr_CheckSignals", I32), "!=", 0)
-    f.call_python("PyEval_SaveThread", I64)
+    f.call_c("PyEval_RestoreThread", VOID, f.get(run, _PYTHON_STATE))
+    raised = f.holds(f.call_c("PyErr_CheckSignals", I32), "!=", 0)
+    f.call_c("PyEval_SaveThread", I64)
     forked = f.holds(f.observe(pool, PROCESS), "!=", process)
     with f.b.if_then(f.b.or_(raised, f.b.and_(forked, f.holds(f.get(run, _SHARES), ">", 1)))):
         f.atomic("xchg", run, _STOPPED, I64(1))
@@ -156,7 +156,7 @@ def _run(module: ir.Module, machine: Machine, drain: ir.Function, poll: ir.Funct
     run = _start(f, call, poll)
 
     def finish() -> None:
-        f.call_python("PyEval_RestoreThread", VOID, f.get(run, _PYTHON_STATE))
+        f.call_c("PyEval_RestoreThread", VOID, f.get(run, _PYTHON_STATE))
         b.ret(b.trunc(f.get(run, _STOPPED), I32))
 
     # A caller that finds the pool taken works alone.
@@ -166,7 +166,7 @@ def _run(module: ir.Module, machine: Machine, drain: ir.Function, poll: ir.Funct
         with f.count(I64(0), helpers) as k:
             thread = word_at(b, pool, b.add(b.mul(k, I64(THREAD_WORDS)), I64(THREADS)))
             with f.when(f.atomic("xchg", thread, STATE, I64(CALLED)), "==", ASLEEP):
-                f.call_python("PyThread_release_lock", VOID, f.get(thread, LOCK))
+                f.call_c("PyThread_release_lock", VOID, f.get(thread, LOCK))
         b.call(drain, [run, I64(0)])
         f.atomic("xchg", pool, CURRENT, I64(0))
         # The run lives on this stack, so every thread that saw it must have left.
@@ -200,7 +200,7 @@ def _start(f: Function, call: Any, poll: ir.Function) -> Any:
     f.put(run, _SHARES, shares)
     for position in _STOPPED, _NEXT, _FINISHED, _SIGNALS_DUE:
         f.put(run, position, I64(0))
-    f.put(run, _PYTHON_STATE, f.call_python("PyEval_SaveThread", I64))
+    f.put(run, _PYTHON_STATE, f.call_c("PyEval_SaveThread", I64))
     return run
 
 
@@ -218,7 +218,7 @@ def _serve(module: ir.Module, machine: Machine, drain: ir.Function) -> None:
             system.pause(f)
         # WATCHING & ASLEEP is ASLEEP, and CALLED & ASLEEP is CALLED, so a call at this moment is not lost.
         with f.when(f.atomic("and", thread, STATE, I64(ASLEEP)), "==", WATCHING):
-            f.call_python("PyThread_acquire_lock", I32, f.get(thread, LOCK), I32(1))
+            f.call_c("PyThread_acquire_lock", I32, f.get(thread, LOCK), I32(1))
         f.atomic("xchg", thread, STATE, I64(WATCHING))
         f.atomic("add", pool, INSIDE, I64(1))
         current = f.observe(pool, CURRENT)
