@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -103,16 +103,27 @@ def dispatch(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         raise TraceError(f"{name}: {shape_depends_on_data(REWRITES[function])}")
     if function not in _TABLE:
         raise TraceError(f"{name} cannot be traced; call it outside the graph, on the arrays that go in or out")
-    _, signature, meaning, is_write = _TABLE[function]
+    implementation, signature, meaning, is_write = _TABLE[function]
     with called_as(name):
-        try:
-            bound = signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TraceError(f"{error}; the traced parameters are {', '.join(signature.parameters)}") from None
-        trace = partial(_traced, function, bound.arguments.get("dtype"), args, kwargs)
-        if is_write:
-            return claimed_write(name, function, trace, args or bound.args, kwargs if args else bound.kwargs)
-        return claimed(name, meaning or function, trace, args, kwargs)
+        place = _place_of_dtype(implementation, len(args), tuple(kwargs))
+        trace = partial(_traced, function, None if place is None else (*args, *kwargs.values())[place], args, kwargs)
+        if not is_write:
+            return claimed(name, meaning or function, trace, args, kwargs)
+        if args:
+            return claimed_write(name, function, trace, args, kwargs)
+        bound = signature.bind(**kwargs)
+        return claimed_write(name, function, trace, bound.args, bound.kwargs)
+
+
+@lru_cache(maxsize=1024)
+def _place_of_dtype(implementation: Callable[..., Any], positional: int, keywords: tuple[str, ...]) -> int | None:
+    """Among the arguments of a call of this form. Raises TraceError if the form does not fit the parameters."""
+    signature = inspect.signature(implementation)
+    try:
+        bound = signature.bind(*range(positional), **{name: k for k, name in enumerate(keywords, positional)})
+    except TypeError as error:
+        raise TraceError(f"{error}; the traced parameters are {', '.join(signature.parameters)}") from None
+    return bound.arguments.get("dtype")
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from regionc.ir.value import Value
 from regionc.ops.gather import select
 from regionc.ops.keys import expanded, has_arrays, one_item_per_axis, picks_of
 from regionc.ops.masks import masked_by
+from regionc.ops.reshape import Reshape
 from regionc.ops.selection import Selection
 from regionc.ops.transpose import swapaxes
 
@@ -100,7 +101,7 @@ def sliced(a: Tensor, items: Sequence[Any]) -> Tensor:
             ranges[axis] = range(index % n, index % n + 1)
     whole = all(ranges[axis] == range(n) for axis, n in enumerate(a.shape))
     part = a if whole else slice_axes(a, ranges)
-    return part if part.shape == tuple(shape) else part.reshape(shape)
+    return part if part.shape == tuple(shape) else apply(Reshape(tuple(shape)), part)
 
 
 def _range_of(item: slice, extent: int) -> range:

@@ -29,7 +29,7 @@ class Definition:
     def writers(self, box: Box, slot: int, budget: Budget) -> Iterator[tuple[Box, Nest[Value]]]:
         """The parts of `box`, as `read_through` gives them, each with the nest that writes what it reads."""
         found = 0
-        for position in self._index.candidates(box, slot):
+        for position in self._index.candidates(box, slot) if self.nests[1:] else range(len(self.nests)):
             writer = self.nests[position]
             for part in read_through(box, slot, writer.written, budget):
                 found += part.volume

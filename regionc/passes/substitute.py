@@ -53,6 +53,9 @@ def substitute(consumer: Nest[Value], producer: Definition, budget: Budget) -> l
         read = next((read for read in nest.formula.reads if read.buffer is producer.value), None)
         if read is None:
             done.append(nest)
+        elif flat := _through_flat(nest, read, producer):
+            budget.charge(1)
+            pending.append(flat)
         else:
             pending += _inline(nest, read, producer, budget)
     return done
@@ -85,7 +88,30 @@ def _through_region(region: Nest[Value], producer: Definition, budget: Budget) -
         (reshape,) = producer.nests
         return [Nest(region.box, reshape.formula, region.ops | reshape.ops)]
     (read,) = region.formula.reads
+    if flat := _through_flat(region, read, producer):
+        budget.charge(1)
+        return [flat]
     return list(_inline(region, read, producer, budget))[::-1]
+
+
+def _through_flat(consumer: Nest[Value], read: Read[Value], producer: Definition) -> Nest[Value] | None:
+    """What `_inline` gives if the producer is one loop, such as a row. Nothing is cut, and most of its work is idle."""
+    if read.indices or len(producer.nests) != 1:
+        return None
+    (writer,) = producer.nests
+    if len(writer.counts) > 1 or writer.reduced:
+        return None
+    at, strides = consumer.address(read)
+    added = []
+    for offset, steps in writer.box.affines[1:]:
+        step = steps[0] if steps else 0
+        added.append(Affine(offset + at * step, tuple([stride * step for stride in strides])))
+    ops = consumer.ops | writer.ops
+    if consumer.formula.is_copy and writer.formula.is_copy:
+        return Nest(Box(consumer.counts, (consumer.dst, added[0])), writer.formula, ops)
+    lifted = _Lifted(consumer.box, range(0), len(consumer.box.affines) - 1)
+    formula = _spliced(consumer.formula, read, writer.formula, lifted, [])
+    return canonical_nest(Box(consumer.counts, (*consumer.box.affines, *added)), formula, ops)
 
 
 def _inline(consumer: Nest[Value], read: Read[Value], producer: Definition, budget: Budget) -> Iterator[Nest[Value]]:
@@ -167,7 +193,8 @@ def _add_inner(
         term = term.moved(positions)
         if isinstance(term, Read):
             slot = lifted.producer_slot(term.slot)
-            term = Read(term.dtype, term.buffer, slot, (*term.indices, *idle, *_composed(indices, indexed, slot)))
+            composed = _composed(indices, indexed, slot) if indices else ()
+            term = Read(term.dtype, term.buffer, slot, (*term.indices, *idle, *composed))
             idle = []
         positions.append(terms.add(term))
     return positions[-1]

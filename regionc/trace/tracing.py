@@ -13,6 +13,7 @@ from regionc.graph.foreign import from_torch
 from regionc.graph.graph import Graph
 from regionc.graph.node import Node
 from regionc.graph.op import Input
+from regionc.host.collector import collector_paused
 from regionc.ir.names import Names
 from regionc.ir.types import Array, DType, TensorType, layout_of
 from regionc.ops.python_numbers import tensor_of
@@ -63,7 +64,7 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
 
 def trace_call(function: Callable[..., Any], arguments: Arguments) -> Traced:
     """The function itself is tried first. Only one that fails for want of data is copied, and sees stand-ins."""
-    with _blaming_the_line():
+    with _blaming_the_line(), collector_paused():
         try:
             return _trace(function, arguments, is_copied=False)
         except Exception as error:  # NumPy turns a Tensor's refusal into other errors, and so may the function
