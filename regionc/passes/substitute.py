@@ -14,6 +14,9 @@ from regionc.passes.effort import budget_for
 from regionc.regions.box import Affine, Axis, Box
 from regionc.regions.cut import Budget
 
+_FLAT = Affine(0, (1,)), Affine(0, ())
+"""The destinations of nests that write a tensor in order, in one loop or none."""
+
 
 class CutAxisError(Exception):
     """The producer changes from one nest to another along an axis that is reduced over or indexed."""
@@ -99,7 +102,7 @@ def _through_flat(consumer: Nest[Value], read: Read[Value], producer: Definition
     if read.indices or len(producer.nests) != 1:
         return None
     (writer,) = producer.nests
-    if len(writer.counts) > 1 or writer.reduced:
+    if writer.dst not in _FLAT:
         return None
     at, strides = consumer.address(read)
     added = []
