@@ -13,6 +13,7 @@ from regionc.graph.places import NeedsCopyError, Placed, dense
 from regionc.graph.sharing import Sharing
 from regionc.ir.types import Array
 from regionc.regions.box import Affine, dense_strides
+from regionc.regions.conditions import Assumptions
 
 C = TypeVar("C", bound=Cell)
 _VIEWS = Sharing.VIEW, Sharing.READ_ONLY_VIEW, Sharing.FLAT_VIEW
@@ -58,10 +59,10 @@ def view_of(operand: C, value: Result, sharing: Sharing = Sharing.VIEW) -> C:
     if nodes is None:
         return type(operand)(graph, value, new_memory(value.type.shape, Sharing.UNKNOWN, ()))
     strides, is_copy = _strides_after(operand, nodes)
-    if sharing is Sharing.FLAT_VIEW and strides != (1,) and value.type.size > 1:
+    if sharing is Sharing.FLAT_VIEW and strides != (1,) and value.type.size not in (0, 1):
         strides, is_copy = (1,), True
     before = operand._memory
-    if is_copy and before.is_sure:
+    if is_copy and before.is_sure and not _is_named(nodes):  # where an axis is 1 long, NumPy may need no copy
         return type(operand)(graph, value, FRESH if strides == dense_strides(value.type.shape) else Memory(strides))
     is_writeable = before.is_writeable and sharing is not Sharing.READ_ONLY_VIEW
     link = _link_after(operand, nodes, is_sure=not is_copy)
@@ -80,8 +81,13 @@ def _nodes_between(start: Result, end: Result) -> list[Node] | None:
     return nodes[::-1]
 
 
+def _is_named(nodes: list[Node]) -> bool:
+    return any(node.types[0].is_named or node.operands[0].type.is_named for node in nodes)
+
+
 def _moved(node: Node, placed: Placed) -> Placed:
-    return cast(Placed, node.op.geometry(placed))
+    with Assumptions():  # the node has them already
+        return cast(Placed, node.op.geometry(placed))
 
 
 def _strides_after(operand: Cell, nodes: list[Node]) -> tuple[tuple[int, ...], bool]:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from regionc.errors import RegioncError, ShapeError
+from regionc.errors import NeedsNumbersError, RegioncError, ShapeError
+from regionc.ir.types import Array
+from regionc.regions.conditions import assume_at_most
 from regionc.regions.extent import is_named, named
 
 NUMBERS = frozenset({bool, int, float})
@@ -39,16 +41,20 @@ def integer(value: Any, what: str) -> int:
         raise ShapeError(f"{what} must be an integer, got {reprlib.repr(value)}") from None
 
 
-def integers(values: Any, what: str) -> tuple[int, ...]:
+def extent_or_integer(value: Any, what: str) -> int:
+    return value if is_named(value) else integer(value, what)
+
+
+def integers(values: Any, what: str, read: Callable[[Any, str], int] = integer) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
     if isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0:
-        return tuple(integer(value, f"each of {what}") for value in values)
-    return (integer(values, what),)
+        return tuple(read(value, f"each of {what}") for value in values)
+    return (read(values, what),)
 
 
 def extents(values: Any, what: str) -> tuple[int, ...]:
-    result = integers(values, what)
-    if any(n < 0 for n in result):
+    result = integers(values, what, extent_or_integer)
+    if not all(assume_at_most(0, n) for n in result):
         raise ShapeError(f"{what} must not be negative, got {result}")
     return result
 
@@ -59,6 +65,16 @@ def input_extents(shape: Any) -> tuple[int, ...]:
     given = [named(n) if isinstance(n, str) and n else n for n in (shape if is_sequence else [shape])]
     numbers = iter(extents([n for n in given if not is_named(n)], "the shape"))
     return tuple(n if is_named(n) else next(numbers) for n in given)
+
+
+def as_array(value: Any) -> Array:
+    """`np.asarray`, which would keep a named extent as an object."""
+    array = np.asarray(value)
+    if array.dtype == object and (extent := next(filter(is_named, array.flat), None)):
+        raise NeedsNumbersError(
+            f"an array of numbers is needed here, and {extent} is none until {extent.names} has a size"
+        )
+    return array
 
 
 def axis_of(value: Any, rank: int) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import networkx as nx
 
 from regionc.errors import ShapeError
+from regionc.graph.building import with_assumed
 from regionc.graph.byte_orders import ByteOrders
 from regionc.graph.claims import Claim
 from regionc.graph.node import Node, Result
@@ -36,7 +37,7 @@ class Dag:
         except ShapeError as error:
             given = ", ".join(str(source.type) for source in sources[:8])
             raise ShapeError(f"{error} (node {name!r}, {op.kind} of {given})") from None
-        return Node(name, op, sources, types, tuple(conditions))
+        return Node(name, op, sources, types, with_assumed(conditions))
 
     def _insert(self, node: Node) -> None:
         self._dag.add_node(node)

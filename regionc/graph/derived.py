@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from regionc.graph.cell import Cell, Link
+from regionc.graph.cell import Cell, Link, Memory
 from regionc.graph.claims import unrecorded
 from regionc.graph.node import Result
-from regionc.graph.orders import strides_of
+from regionc.graph.orders import strides_of, unknown_memory
 from regionc.ir.types import dense_layout
+from regionc.regions.extent import Extent, any_named
 
 
 class Derived(Cell):
@@ -72,7 +73,7 @@ def _is_traced_integer(item: Any) -> bool:
 
 
 def _is_basic(item: Any) -> bool:
-    return item is None or item is Ellipsis or isinstance(item, slice | np.integer) or type(item) is int
+    return item is None or item is Ellipsis or isinstance(item, slice | np.integer | Extent) or type(item) is int
 
 
 def picked_of(parent: Any, key: Any, result: Any) -> Cell | None:
@@ -81,10 +82,15 @@ def picked_of(parent: Any, key: Any, result: Any) -> Cell | None:
     others = [item for item in items if not _is_basic(item)]
     if not (others and all(map(_is_traced_integer, others)) and isinstance(parent, Cell) and parent._type.size):
         return None
-    layout = as_strided(np.empty(1, np.uint8), parent._type.shape, strides_of(parent))
     if not result._type.shape and not any(item is Ellipsis for item in items):
         return None
-    strides = layout[tuple(item if _is_basic(item) else 0 for item in items)].strides
     link = Link(_Picked(parent, result, items), dense_layout(result._type.shape), result._result)
-    view: Cell = type(result)(result._graph, result._result, parent._memory._replace(strides=strides), link)
+    view: Cell = type(result)(result._graph, result._result, _memory(parent, items, result), link)
     return view
+
+
+def _memory(parent: Cell, items: tuple[Any, ...], result: Cell) -> Memory:
+    if any_named((*parent._type.shape, *strides_of(parent), *result._type.shape, *items)):
+        return unknown_memory(result._type.shape)._replace(is_writeable=parent._memory.is_writeable)
+    layout = as_strided(np.empty(1, np.uint8), parent._type.shape, strides_of(parent))
+    return parent._memory._replace(strides=layout[tuple(item if _is_basic(item) else 0 for item in items)].strides)

@@ -12,6 +12,7 @@ import numpy as np
 
 from regionc.errors import RegioncError, ShapeError, TraceError
 from regionc.graph.arguments import are_numbers
+from regionc.graph.building import Building
 from regionc.graph.claims import claimed, claimed_write
 from regionc.graph.rewrites import REWRITES, shape_depends_on_data
 from regionc.ir.types import movable_dtype
@@ -134,7 +135,8 @@ def called_as(name: str) -> Iterator[None]:
         return
     token = _calling.set(True)
     try:
-        yield
+        with Building():
+            yield
     except RegioncError as error:
         error.args = (f"{name}: {error}",)
         raise

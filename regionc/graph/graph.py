@@ -10,17 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
-from regionc.graph.arguments import input_extents
+from regionc.graph.arguments import as_array, input_extents
 from regionc.graph.cell import Memory
 from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.dag import Dag
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
 from regionc.graph.node import Node, Result
-from regionc.graph.op import Constant, Input, Op
+from regionc.graph.op import Arange, Constant, Input, Op
 from regionc.graph.snapshots import snapshot
 from regionc.graph.tensor import Tensor
-from regionc.ir.types import Array, TensorType, movable_dtype, without_repeats
+from regionc.ir.types import INT64, Array, TensorType, movable_dtype, without_repeats
+from regionc.regions.extent import Sizes, any_named, is_named
 
 Oracle: TypeAlias = Callable[[Mapping[str, Array]], dict[str, Array]]
 
@@ -38,7 +39,14 @@ class Partitioned(NamedTuple):
 
 
 class Importer(Protocol):
+    @property
+    def imported(self) -> "Graph":
+        """The model's graph, before anything was built on it."""
+
     def partitioned(self) -> Partitioned: ...
+
+    def at_sizes(self, sizes: Sizes) -> "Graph":
+        """The model, imported with these sizes for its named axes."""
 
 
 class Graph(Dag):
@@ -83,11 +91,18 @@ class Graph(Dag):
         return self._declare(Input(name, type))
 
     def constant(self, array: ArrayLike) -> Tensor:
-        """A Tensor with the array's present value; later changes to the array do not reach it."""
+        """A Tensor with the array's present value; later changes to the array do not reach it.
+
+        A named extent gives its size as an int64, and so does each one in a shape.
+        """
+        if is_named(array):
+            return self._add(Arange(array, ()), ())[0]
+        if isinstance(array, tuple | list) and any_named(array):
+            return np.stack(list(map(self.constant, array)))  # type: ignore[return-value]
         with called_as("constant"):
             if isinstance(array, np.ma.MaskedArray):
                 raise TraceError("a MaskedArray would lose its mask; pass its data and its mask separately")
-            data = np.asarray(array)
+            data = as_array(array)
         self._byte_orders.note(data.dtype)
         stored = snapshot(without_repeats(data), movable_dtype(data.dtype))
         (tensor,) = self._add(Constant(stored), ())
@@ -182,11 +197,20 @@ def apply(op: Op, *operands: Any) -> Tensor:
     return result
 
 
+def arange(graph: Graph, length: int, start: int = 0, dtype: DTypeLike = INT64) -> Tensor:
+    """`length` consecutive integers, which fit `dtype`. The length and the start may be named extents."""
+    if any_named((length, start)):
+        return graph._add(Arange(start, (length,)), ())[0].astype(dtype)
+    return graph.constant(np.arange(start, start + length, dtype=dtype))
+
+
 def known_value(operand: Any) -> Array | None:
     """The data of an array or of a constant Tensor."""
     if not isinstance(operand, Tensor):
-        return np.asarray(operand)
+        return as_array(operand)
     node = operand._result.node
+    if operand._type.is_named:
+        return None
     if node.op.kind == "broadcast":  # as `Graph.constant` stores a broadcast array
         node = node.operands[0].node
     return np.broadcast_to(node.op.data, operand.shape) if isinstance(node.op, Constant) else None

@@ -1,15 +1,17 @@
-"""The protocol that every op implements, and the two ops that start a graph."""
+"""The protocol that every op implements, and the ops that start a graph."""
 
 import re
 from abc import ABC, abstractmethod
+from math import prod
 from typing import Any, ClassVar, TypeVar
 
 import attrs
+import numpy as np
 
 from regionc.graph.snapshots import Bits
 from regionc.ir.rounding import Bounds
-from regionc.ir.types import Array, TensorType
-from regionc.ir.value import Argument, Value, literal
+from regionc.ir.types import INT64, Array, Shape, TensorType
+from regionc.ir.value import Argument, Value, literal, ramp
 from regionc.regions.box import Affine
 
 T = TypeVar("T")
@@ -119,3 +121,20 @@ class Constant(Movement):
 
     def reference(self) -> Array:
         return self.data
+
+
+@attrs.frozen
+class Arange(Op):
+    """The int64 numbers from `start` on, in the shape `extents`. Both may be named."""
+
+    start: int
+    extents: Shape
+
+    def shape(self) -> TensorType:
+        return TensorType(self.extents, INT64)
+
+    def geometry(self) -> Value:
+        return ramp(self.start, self.extents)
+
+    def reference(self) -> Array:
+        return np.asarray(self.start + np.arange(prod(self.extents), dtype=INT64).reshape(self.extents))

@@ -1,14 +1,17 @@
 """The order in which NumPy would lay out the axes of a new array."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from regionc.graph.cell import FRESH, Cell, Memory
+from regionc.graph.shapes import require_numbers
 from regionc.graph.sharing import Sharing
 from regionc.ir.types import Array, Shape
 from regionc.regions.box import dense_strides
+from regionc.regions.extent import always, any_named, knowing, typical
 
 _MAX_MINIATURE_RANK = 16
 _COPIES = Sharing.SAME_ORDER, Sharing.ITSELF, Sharing.C_ORDER, Sharing.F_ORDER
@@ -25,7 +28,15 @@ class _Operand(NamedTuple):
         return sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis]))
 
     @property
+    def is_named(self) -> bool:
+        return any_named(self.shape) or any_named(self.strides)
+
+    @property
     def has_c_order(self) -> bool:
+        if self.is_named:
+            steps = [-s if typical(s) < 0 else s for n, s in zip(self.shape, self.strides, strict=True) if n != 1]
+            with knowing(n - 1 for n in self.shape):
+                return self.is_sure and all(always(outer - inner) for outer, inner in pairwise(steps))
         long = [axis for axis in self.order if self.shape[axis] > 1]
         return self.is_sure and long == sorted(long)
 
@@ -41,14 +52,17 @@ def is_contiguous(cell: Cell, order: str) -> bool:
         return 0 in shape
     orders = {"C": [axes], "F": [axes[::-1]], "A": [axes, axes[::-1]]}[order.upper()]
     strides = strides_of(cell)
-    return any(all(shape[k] == 1 or strides[k] == _in_order(shape, each)[k] for k in axes) for each in orders)
+    if any(all(shape[k] == 1 or strides[k] == _in_order(shape, each)[k] for k in axes) for each in orders):
+        return True
+    require_numbers(shape + strides, "the array is contiguous at some sizes")
+    return False
 
 
 def new_memory(shape: Shape, sharing: Sharing, arrays: Sequence[Cell | Array]) -> Memory:
     """Of a result of that shape, which is no view. `arrays` are the call's operands."""
     if not shape:
         return Memory(is_scalar=not (sharing in _COPIES and arrays and _is_array_of_rank_0(arrays[0])))
-    if sharing is Sharing.C_ORDER or sum(extent > 1 for extent in shape) < 2:
+    if sharing is Sharing.C_ORDER or sum(extent not in (0, 1) for extent in shape) < 2:
         return FRESH
     if sharing is Sharing.F_ORDER:
         return Memory(_in_order(shape, range(len(shape))[::-1]))
@@ -58,7 +72,7 @@ def new_memory(shape: Shape, sharing: Sharing, arrays: Sequence[Cell | Array]) -
     operands = [_operand(a) for a in (arrays[:1] if is_like_first else arrays) if not _is_fresh(a)]
     if all(operand.has_c_order for operand in operands):
         return FRESH
-    if not all(operand.is_sure for operand in operands):
+    if any_named(shape) or any(operand.is_named or not operand.is_sure for operand in operands):
         return unknown_memory(shape)
     if is_like_first:
         return Memory(_in_order(shape, operands[0].order))

@@ -1,21 +1,24 @@
 """Where a view lies in its base, and the two ops that read and write there."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from math import prod
 
 import attrs
 import numpy as np
 
-from regionc.errors import ShapeError
+from regionc.errors import NeedsNumbersError, ShapeError
 from regionc.graph.op import Movement
+from regionc.graph.shapes import require_numbers
 from regionc.ir.types import Array, Shape, TensorType, dense_layout
 from regionc.ir.value import Assigned, Value, virtual
-from regionc.regions.box import Affine, Box
+from regionc.regions.box import Affine, Box, dense_strides
 from regionc.regions.cover import complement
+from regionc.regions.extent import any_named, estimating
 
 
 class NeedsCopyError(Exception):
-    """No strides give this reshape."""
+    """No strides give this reshape, at some sizes or at all."""
 
 
 @attrs.frozen(eq=False)
@@ -37,22 +40,31 @@ class Placed(Value):
         if not prod(shape):
             return self.view(shape, [0] * len(shape))
         runs = _runs(self.shape, self.strides)
+        if len(runs) == 1 and any_named((*shape, *self.shape)):  # the sizes may be equal only by a condition
+            return self.view(shape, (stride * runs[0][1] for stride in dense_strides(shape)))
         strides, left, stride = [], 1, 1
         for extent in reversed(shape):
-            if extent > 1 and left == 1:
+            if extent != 1 and left == 1 and runs:
                 left, stride = runs.pop()
-            if left % extent:
-                raise NeedsCopyError
             strides.append(stride)
-            left, stride = left // extent, stride * extent
+            left, stride = _quotient(left, extent), stride * extent
+        if runs or left != 1:
+            raise NeedsCopyError
         return self.view(shape, reversed(strides))
+
+
+def _quotient(length: int, extent: int) -> int:
+    with suppress(NeedsNumbersError):
+        if not length % extent:
+            return length // extent
+    raise NeedsCopyError
 
 
 def _runs(shape: Shape, strides: tuple[int, ...]) -> list[tuple[int, int]]:
     """The length and stride of each stretch of axes that can be walked as one."""
     runs: list[tuple[int, int]] = []
     for length, stride in zip(shape, strides, strict=True):
-        if length > 1:
+        if length != 1:
             continues = runs and runs[-1][1] == length * stride
             runs.append((runs.pop()[0] * length if continues else length, stride))
     return runs
@@ -68,6 +80,8 @@ def _addresses(shape: Shape, place: Affine) -> Array:
 
 
 def _check_within(shape: Shape, place: Affine, base: TensorType) -> None:
+    if base.is_named or Box(shape, (place,)).is_named:  # a plan's reads are checked at each size
+        return
     low, high = place.bounds(shape)
     if prod(shape) and not 0 <= low <= high < base.size:
         raise ShapeError(f"elements {low} to {high} do not lie in {base}")
@@ -101,7 +115,9 @@ class Assign(Movement):
         _check_within(part.shape, self.place, base)
         if part.dtype != base.dtype:
             raise ShapeError(f"expected {base.dtype} elements, got {part.dtype}")
-        if part.size and not Box(part.shape, (self.place,)).is_nested():
+        with estimating():
+            is_nested = Box(part.shape, (self.place,)).is_nested()
+        if part.size and not is_nested:
             raise ShapeError("its elements overlap or interleave, so it cannot be written; write to a copy")
         return base
 
@@ -109,6 +125,7 @@ class Assign(Movement):
         if not part.type.size:
             return base
         written = Box(part.shape, (self.place, dense_layout(part.shape))).canonical()
+        require_numbers((*base.shape, *part.shape, self.place.offset), "it writes a part of a tensor")
         kept = complement([written], base.type.size)
         return virtual(base.type, [(written, part), *((box, base) for box in kept)], Assigned)
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from regionc.regions.extent import Extent
+
 
 class Sharing(Enum):
     VIEW = auto()
@@ -35,7 +37,7 @@ class Sharing(Enum):
 
 def _of_indexing(a: Any, key: Any) -> Sharing:
     items = key if isinstance(key, tuple) else (key,)
-    integers = [isinstance(item, int | np.integer) and not isinstance(item, bool) for item in items]
+    integers = [isinstance(item, int | np.integer | Extent) and not isinstance(item, bool) for item in items]
     ranges = [item is None or item is Ellipsis or isinstance(item, slice) for item in items]
     if all(integers) and len(items) == a.ndim:
         return Sharing.C_ORDER_FROM_C  # a scalar

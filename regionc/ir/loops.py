@@ -17,12 +17,13 @@ from regionc.ir.formula import FormulaBuilder
 from regionc.ir.nest import canonical_nest
 from regionc.ir.operators import identity_of, result_dtype
 from regionc.ir.terms import Apply, CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
-from regionc.ir.types import BOOL, INT64, Array, DType, Shape, TensorType, dense_layout
-from regionc.ir.value import Value, Virtual, literal
+from regionc.ir.types import BOOL, INT64, Array, DType, Shape, TensorType, dense_layout, stretches
+from regionc.ir.value import Value, Virtual, literal, ramp
 from regionc.regions.box import Affine, Box
+from regionc.regions.extent import any_named, is_named
 
 Fixed: TypeAlias = float | np.generic | Array
-"""One number."""
+"""One number, or a named extent."""
 Operand: TypeAlias = "Expr | Fixed"
 
 
@@ -53,14 +54,24 @@ class Loops:
         value = value if isinstance(value, Value) else literal(value)
         strides = [0] * len(self.counts)
         for axis, extent, stride in zip(axes, value.shape, value.strides, strict=True):
-            strides[axis] += stride if extent > 1 else 0
+            strides[axis] += 0 if stretches(extent) else stride
         return self.read(value, strides)
 
     def operand(self, value: Value | Array) -> "Expr":
         """A tensor broadcast to the result's shape."""
         return self.along(value, range(len(self.shape) - len(value.shape), len(self.shape)))
 
+    def position(self, axis: int, step: int = 1) -> "Expr":
+        """The index along an axis of the box, times `step`, as an int64."""
+        count = self.counts[axis]
+        if not any_named((count, step)):
+            return self.along(np.arange(count, dtype=INT64) * step, [axis])
+        index = self.along(ramp(0, (count,)), [axis])
+        return index if step == 1 else index * step
+
     def constant(self, value: Fixed, dtype: DTypeLike) -> "Expr":
+        if is_named(value):
+            return self.read(ramp(value, ())).astype(dtype)
         data = np.asarray(value, dtype)
         return self.add(Scalar(data.dtype, data.tobytes()))
 

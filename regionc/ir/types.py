@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from regionc.errors import ShapeError
 from regionc.regions.box import Affine, dense_strides
-from regionc.regions.extent import any_named, is_named
+from regionc.regions.extent import always, any_named, is_named
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -95,6 +95,11 @@ def layout_of(array: Array) -> Affine | None:
         return None
     strides = tuple(s // array.itemsize if n > 1 else 0 for n, s in zip(array.shape, array.strides, strict=True))
     return Affine(-Affine(0, strides).bounds(array.shape)[0], strides)
+
+
+def stretches(extent: int) -> bool:
+    """Whether an axis is broadcast: its extent is 1, or is named and never more, as that of `x[:1]` is."""
+    return extent == 1 or (is_named(extent) and always(1 - extent))
 
 
 def dense_layout(shape: Shape) -> Affine:

@@ -13,8 +13,10 @@ import numpy as np
 from regionc.ir.extern import Extern
 from regionc.ir.nest import Nest, buffers_read, computes
 from regionc.ir.scatter import RowUpdate
-from regionc.ir.types import INT64, Array, Shape, TensorType, dense_layout
+from regionc.ir.spans import Span
+from regionc.ir.types import INT64, Array, Shape, TensorType, dense_layout, stretches
 from regionc.regions.box import Affine, Box, dense_strides
+from regionc.regions.extent import any_named
 
 
 @attrs.frozen(eq=False)
@@ -50,18 +52,18 @@ class Value:
         strides = self.strides
         return self.view((self.shape[axis] for axis in axes), (strides[axis] for axis in axes))
 
-    def select(self, ranges: Sequence[range]) -> "Value":
+    def select(self, ranges: Sequence[range | Span]) -> "Value":
         """The indices in `ranges[axis]` along each axis."""
-        pairs = list(zip(ranges, self.strides, strict=True))
-        steps = (indices.step * stride if len(indices) > 1 else 0 for indices, stride in pairs)
-        return self.view(map(len, ranges), steps, sum(indices.start * stride for indices, stride in pairs))
+        pairs = list(zip(map(Span.of, ranges), self.strides, strict=True))
+        steps = (0 if span.length in (0, 1) else span.step * stride for span, stride in pairs)
+        return self.view((span.length for span, _ in pairs), steps, sum(span.start * stride for span, stride in pairs))
 
-    def along(self, axis: int, indices: range) -> "Value":
+    def along(self, axis: int, indices: range | Span) -> "Value":
         """The given indices along one axis."""
-        return self.select([indices if k == axis else range(n) for k, n in enumerate(self.shape)])
+        return self.select([indices if k == axis else Span(0, n) for k, n in enumerate(self.shape)])
 
     def broadcast(self, shape: Shape) -> "Value":
-        strides = [0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        strides = [0 if stretches(n) else stride for n, stride in zip(self.shape, self.strides, strict=True)]
         return self.view(shape, [0] * (len(shape) - len(strides)) + strides)
 
     def tile(self, repeats: Sequence[int]) -> "Value":
@@ -181,7 +183,9 @@ def literal(data: Array) -> Value:
 
 
 def ramp(start: int, shape: Shape) -> Value:
-    return Ramp(TensorType(shape, INT64), start)
+    if any_named((start, *shape)):
+        return Ramp(TensorType(shape, INT64), start)
+    return literal(np.arange(start, start + prod(shape), dtype=INT64).reshape(shape))
 
 
 def concatenate(values: Sequence[Value], axis: int) -> Value:

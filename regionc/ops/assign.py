@@ -11,6 +11,7 @@ from regionc.graph.aliasing import view_of
 from regionc.graph.arguments import axis_of, one_of
 from regionc.graph.dispatch import writes
 from regionc.graph.graph import graph_of
+from regionc.graph.shapes import assume_broadcasts, broadcast_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import REDUCTIONS
 from regionc.ir.types import BOOL, DType, Shape
@@ -18,8 +19,8 @@ from regionc.ops.gather import Selected, along_axis, as_indices, scatter_at, sel
 from regionc.ops.indexing import sliced
 from regionc.ops.keys import Picks, expanded, has_arrays, picks_of
 from regionc.ops.masks import masked_by
-from regionc.ops.repeat import broadcast_shape, fill_array
-from regionc.ops.reshape import is_weak
+from regionc.ops.repeat import filling
+from regionc.ops.reshape import is_weak, result_type
 from regionc.ops.runs import as_slices
 
 _MAX_SLICES = 8
@@ -46,7 +47,7 @@ def converted(a: Tensor, value: Any) -> Tensor:
     if isinstance(value, tuple | list) and _has_tensors(value):
         return np.stack([converted(a, item) for item in value])  # type: ignore[return-value]
     if not isinstance(value, Tensor):
-        return graph_of([a]).constant(fill_array(value, a.dtype))
+        return filling(graph_of([a]), value, a.dtype)
     return graph_of([a])._own(value).astype(a.dtype)
 
 
@@ -57,7 +58,7 @@ def _has_tensors(items: Any) -> bool:
 def fitted(value: Any, shape: Shape) -> Any:
     """Broadcast, after dropping any leading axes of extent 1 that the shape lacks."""
     extra = max(0, value.ndim - len(shape))
-    if set(value.shape[:extra]) - {1} or broadcast_shape(value.shape[extra:], shape) != shape:
+    if set(value.shape[:extra]) - {1} or not assume_broadcasts(value.shape[extra:], shape):
         raise ShapeError(f"cannot broadcast a value of shape {value.shape} into shape {shape}")
     value = value.reshape(value.shape[extra:]) if extra else value
     return value if value.shape == shape else np.broadcast_to(value, shape)
@@ -103,7 +104,7 @@ def _scatter(a: Tensor, selection: Selected, updates: Tensor, reduction: str) ->
 
 
 def _check_cast(value: Any, dtype: DType, casting: Any) -> None:
-    source = np.result_type(value, dtype) if is_weak(value) else getattr(value, "dtype", None)
+    source = result_type(value, dtype) if is_weak(value) else getattr(value, "dtype", None)
     if not np.can_cast(source := np.asarray(value).dtype if source is None else source, dtype, casting):
         raise ShapeError(f"cannot cast {source} to {dtype} by the rule {casting!r}; convert it with astype")
 

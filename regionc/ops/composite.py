@@ -14,6 +14,7 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.rounding import Bounds, hull
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value
+from regionc.regions.conditions import assume_at_most, assume_equal
 
 
 @attrs.frozen(eq=False)
@@ -33,6 +34,9 @@ class Composite(Op):
         return any(node.op.is_approximate for node in self.body._dag)
 
     def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
+        for node in self.body._dag:
+            for left, relation, right in node.conditions:
+                (assume_equal if relation == "==" else assume_at_most)(left, right)
         return tuple(tensor._type for tensor in self.body.outputs.values())
 
     def geometry(self, *operands: Value) -> tuple[Value, ...]:

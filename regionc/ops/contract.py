@@ -10,13 +10,14 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
+from regionc.graph.shapes import broadcast_extent
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Loops
 from regionc.ir.rounding import Bounds
-from regionc.ir.types import Array, DType, Shape, TensorType
+from regionc.ir.types import Array, DType, Shape, TensorType, stretches
 from regionc.ir.value import Value
 from regionc.ops.meanings import products as meaning
-from regionc.ops.products import WRITTEN_OUT, Factor, product_bounds, require_accumulating, sum_of_products
+from regionc.ops.products import Factor, is_written_out, product_bounds, require_accumulating, sum_of_products
 from regionc.ops.reduce import Reduce
 
 Labels: TypeAlias = tuple[int, ...]
@@ -48,7 +49,7 @@ class Contract(Op):
         order = [*self.result, *summed]
         left, right = _factor(a, self.left, order), _factor(b, self.right, order)
         free = [k for k in range(len(shape)) if bool(left.strides[k]) != bool(right.strides[k])]
-        if not free and prod(lengths) > WRITTEN_OUT:
+        if not free and not is_written_out(lengths):
             # Nothing is read twice, so there is nothing for a register tile to save.
             each = Loops((*shape, *lengths))
             total = Reduce("sum", tuple(range(len(shape), len(order))), self.dtype)
@@ -72,17 +73,16 @@ class Contract(Op):
             raise ShapeError(f"expected ranks {len(self.left)} and {len(self.right)}")
         extents: dict[int, int] = {}
         for label, n in zip((*self.left, *self.right), (*a, *b), strict=True):
-            if extents.get(label, 1) == 1:
-                extents[label] = n
-            elif n not in (1, extents[label]):
+            if (joint := broadcast_extent(extents.get(label, 1), n)) is None:
                 raise ShapeError(f"extents {extents[label]} and {n} do not broadcast together")
+            extents[label] = joint
         return extents
 
 
 def _factor(x: Value, labels: Labels, order: Sequence[int]) -> Factor:
     strides = dict.fromkeys(order, 0)
     for label, n, stride in zip(labels, x.shape, x.strides, strict=True):
-        strides[label] += stride if n > 1 else 0
+        strides[label] += 0 if n == 0 or stretches(n) else stride
     return Factor(x, list(strides.values()))
 
 

@@ -16,6 +16,7 @@ from regionc.ops.meanings import products as meaning
 from regionc.ops.products import accumulating, as_tensors, common_dtype
 from regionc.ops.subscripts import LETTERS, parse
 from regionc.ops.transpose import transpose
+from regionc.regions.extent import typical
 
 Path: TypeAlias = Sequence[Sequence[int]]
 """Each step takes the operands at these positions out of the list, and appends their product."""
@@ -86,8 +87,13 @@ def _cheap_path(operands: Sequence[Labelled], result: Labels) -> Path:
     if len(operands) == 2 or len(numbers) > len(LETTERS):
         return [range(len(operands))]
     arguments: list[Any] = []
+    guesses: dict[int, int] = {}
     for x, labels in operands:
-        arguments += [np.broadcast_to(False, [max(n, 1) for n in x.shape]), [numbers[label] for label in labels]]
+        shape = [
+            1 if n == 1 else guesses.setdefault(label, max(int(typical(n)), 1))
+            for label, n in zip(labels, x.shape, strict=True)
+        ]
+        arguments += [np.broadcast_to(False, shape), [numbers[label] for label in labels]]
     # By default NumPy allows no intermediate larger than the operands, and leaves such steps unordered.
     search = ("optimal" if len(operands) <= _MAX_SEARCHED else "greedy", sys.maxsize)
     (_, *path), _ = np.einsum_path(*arguments, [numbers[label] for label in result], optimize=search)

@@ -8,18 +8,20 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import integer
+from regionc.graph.arguments import as_array, extent_or_integer, integer
 from regionc.graph.dispatch import implements
-from regionc.graph.graph import apply, graph_of, known_value
+from regionc.graph.graph import apply, arange, graph_of, known_value
 from regionc.graph.op import Op
+from regionc.graph.shapes import broadcast_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.operators import COMPARISONS, TRANSCENDENTALS, UFUNCS, is_arithmetic
 from regionc.ir.rounding import Bounds, around, last_place
-from regionc.ir.types import BOOL, Array, DType, TensorType, movable_dtype
+from regionc.ir.types import BOOL, INT32, INT64, MAX_BYTES, Array, DType, TensorType, movable_dtype
 from regionc.ir.value import Literal, Value
-from regionc.ops.repeat import broadcast_shape, broadcast_to
+from regionc.ops.repeat import broadcast_to, filling
 from regionc.ops.reshape import is_weak, operand_of, result_type
+from regionc.regions.extent import any_named, is_named
 
 _LAST_PLACES = 8
 """Of a maths function: 4 for the executor, and in float64 as many for the NumPy that it is judged by."""
@@ -169,7 +171,7 @@ def _compare_across_signs(name: str, x: Expr, y: Expr) -> Expr:
 
 def loop_of(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: Any) -> tuple[DType, ...]:
     """The dtype that NumPy converts each operand to, and then that of each result."""
-    kinds: Any = (*(type(x) if is_weak(x) else x.dtype for x in operands), *[None] * ufunc.nout)
+    kinds: Any = (*(int if is_named(x) else type(x) if is_weak(x) else x.dtype for x in operands), *[None] * ufunc.nout)
     signature: Any = (*[None] * len(operands), *[None if dtype is None else movable_dtype(dtype)] * ufunc.nout)
     try:
         return ufunc.resolve_dtypes(kinds, signature=signature, casting=casting)
@@ -180,10 +182,12 @@ def loop_of(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: Any) -> t
 def _traced(ufunc: np.ufunc) -> Callable[..., Tensor]:
     def trace(*operands: Any, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
         given = list(map(operand_of, operands))
+        if any_named(given) and ufunc.__name__ in COMPARISONS and result_type(*given).kind in "iu":
+            given = list(map(graph_of(given)._own, given))  # a Python int need not fit, to be compared
         loop = loop_of(ufunc, given, dtype, casting)
         if ufunc.__name__ in COMPARISONS and (settled := _settled_comparison(ufunc, given)) is not None:
             return settled
-        given = [_weak_as(x, dtype) if is_weak(x) else x for x, dtype in zip(given, loop, strict=False)]
+        given = [_weak_as(x, dtype, given) if is_weak(x) else x for x, dtype in zip(given, loop, strict=False)]
         if ufunc is np.power and loop[1].kind == "i":
             _check_exponent(given[1])
         return apply(Ufunc(ufunc.__name__, loop), *given)
@@ -191,7 +195,9 @@ def _traced(ufunc: np.ufunc) -> Callable[..., Tensor]:
     return trace
 
 
-def _weak_as(number: Any, dtype: DType) -> Array:
+def _weak_as(number: Any, dtype: DType, operands: list[Any]) -> Array | Tensor:
+    if is_named(number):
+        return filling(graph_of(operands), number, dtype)
     try:
         return np.asarray(number, dtype)
     except OverflowError:
@@ -271,7 +277,9 @@ def where(condition: Any, x: Any = ..., y: Any = ...) -> Any:
     dtype = result_type(operand_of(x), operand_of(y))
 
     def converted(operand: Any, dtype: DType) -> Any:
-        return (operand if isinstance(operand, Tensor) else np.asarray(operand)).astype(dtype)
+        if is_named(operand):
+            operand = graph_of([condition, x, y]).constant(operand)
+        return (operand if isinstance(operand, Tensor) else as_array(operand)).astype(dtype)
 
     return apply(Where(), converted(condition, BOOL), converted(x, dtype), converted(y, dtype))
 
@@ -332,9 +340,13 @@ def _triangle(upper: bool) -> Callable[..., Tensor]:
         if m.ndim == 0:
             raise ShapeError("expected rank 1 or more")
         rows, columns = (m.shape[-1], *m.shape)[-2:]
-        shift = max(-rows - 1, min(integer(k, "k"), columns + 1))
+        shift, dtype = extent_or_integer(k, "k"), INT64
+        if not any_named((shift, rows, columns)):
+            shift, dtype = max(-rows - 1, min(shift, columns + 1)), INT32
+        elif not is_named(shift):
+            shift = max(-MAX_BYTES, min(shift, MAX_BYTES))
         # A row and a column of positions: the mask itself never exists.
-        row, column = (graph_of([m]).constant(np.arange(n, dtype=np.int32)) for n in (rows, columns))
+        row, column = (arange(graph_of([m]), n, dtype=dtype) for n in (rows, columns))
         edge = (row + shift)[:, None]
         return where(column >= edge if upper else column <= edge, m, np.zeros((), m.dtype))
 

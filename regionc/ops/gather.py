@@ -11,8 +11,9 @@ from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import axis_of, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.eager import operation
-from regionc.graph.graph import apply, known_value
+from regionc.graph.graph import apply, arange, graph_of, known_value
 from regionc.graph.op import Op
+from regionc.graph.shapes import assume_same_shape, broadcast_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Loops
 from regionc.ir.operators import REDUCTIONS
@@ -20,14 +21,21 @@ from regionc.ir.types import INT64, Array, Shape, TensorType
 from regionc.ir.value import Literal, Value, scattered
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import indexed as meaning
-from regionc.ops.repeat import broadcast_shape
+from regionc.ops.operands import lying_along
 from regionc.ops.runs import boxes_of, take_runs
 from regionc.regions.box import Axis, dense_strides
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import any_named, is_named, minimum
 
 Sources: TypeAlias = tuple[int | None, ...]
 """For each axis of the data: the axis of the selection that runs along it, or None if an index operand picks."""
 
 _MAX_TABLE = 1 << 22
+
+
+def _least_for(extents: Shape) -> int:
+    """1 if a selection of these extents has an element, and otherwise 0."""
+    return minimum(prod(extents), 1)
 
 
 @attrs.frozen
@@ -45,10 +53,10 @@ class _Indexed(Op):
         for axis, index in zip(self.picked, indices, strict=True):
             if index.dtype.kind not in "iu":
                 raise ShapeError(f"indices must be integers, got {index.dtype}")
-            if x.shape[axis] == 0 and 0 not in self.extents:
+            if not assume_at_most(_least_for(self.extents), x.shape[axis]):
                 raise ShapeError(f"axis {axis} is empty, so no index into it is valid")
         for axis, source in enumerate(self.sources):
-            if source is not None and self.extents[source] > x.shape[axis]:
+            if source is not None and not assume_at_most(self.extents[source], x.shape[axis]):
                 raise ShapeError(f"a selection of shape {self.extents} does not fit axis {axis} of {x.shape}")
 
     def _strides(self, x: Value) -> list[int]:
@@ -89,13 +97,16 @@ class Gather(_Indexed):
 
     def _as_regions(self, x: Value, tables: list[Array]) -> Value | None:
         """Constant indices in runs. They vary along one stretch of axes, and the data's own axes lie around it."""
-        rank = len(self.extents)
+        rank, strides, out = len(self.extents), self._strides(x), dense_strides(self.extents)
         joint = broadcast_shape((1,) * rank, *(table.shape for table in tables))
         varying = [axis for axis, extent in enumerate(joint) if extent > 1] or [rank]
         stretch = range(varying[0], min(varying[-1] + 1, rank))
+        if any_named(n for axis in stretch for n in (self.extents[axis], strides[axis])):
+            return None
+        if any_named(n for axis in self.picked for n in (x.shape[axis], x.strides[axis])):
+            return None
         if not 0 < prod(self.extents[axis] for axis in stretch) <= _MAX_TABLE or not prod(self.extents):
             return None
-        strides, out = self._strides(x), dense_strides(self.extents)
         shape = [extent if axis in stretch else 1 for axis, extent in enumerate(self.extents)]
         address = np.zeros(shape, np.int64)
         for axis in stretch:
@@ -125,7 +136,7 @@ class Scatter(_Indexed):
 
     def shape(self, x: TensorType, updates: TensorType, *indices: TensorType) -> TensorType:
         self._check(x, indices)
-        if updates != x.with_shape(self.extents):
+        if updates.dtype != x.dtype or not assume_same_shape(updates.shape, self.extents):
             raise ShapeError(f"expected updates of type {x.with_shape(self.extents)}, got {updates}")
         if self.reduction != "none":
             require_arithmetic(x.dtype)
@@ -138,7 +149,7 @@ class Scatter(_Indexed):
         rank, strides, width = len(self.extents), self._strides(x), 1
         joint = broadcast_shape((1,) * rank, *(index.shape for index in indices))
         for axis in reversed(range(x.type.rank)):
-            if self.sources[axis] != rank - 1 or self.extents[rank - 1] != x.shape[axis] or joint[rank - 1] > 1:
+            if self.sources[axis] != rank - 1 or self.extents[rank - 1] != x.shape[axis] or joint[rank - 1] != 1:
                 break
             rank, width = rank - 1, width * x.shape[axis]
         combine = "set" if self.reduction == "none" else self.reduction
@@ -149,7 +160,7 @@ class Scatter(_Indexed):
         loops = Loops((*self.extents[:rank], *[1] * (len(self.extents) - rank)))
         row = loops.constant(0, INT64)
         for axis in range(rank):
-            row += loops.along(np.arange(self.extents[axis]) * (strides[axis] // width), [axis]) if strides[axis] else 0
+            row += loops.position(axis, strides[axis] // width) if strides[axis] else 0
         for index, axis in zip(indices, self.picked, strict=True):
             row += loops.operand(index).index(x.shape[axis]) * (x.strides[axis] // width)
         return scattered(x, loops.result(row), updates, width, combine)
@@ -164,7 +175,7 @@ class Scatter(_Indexed):
 
 
 def _in_range(table: Array, extent: int) -> bool:
-    return not table.size or (-extent <= int(table.min()) and int(table.max()) < extent)
+    return not table.size or assume_at_most(max(-int(table.min()), int(table.max()) + 1), extent)
 
 
 def as_indices(indices: Any) -> Any:
@@ -179,7 +190,7 @@ def _check_constants(x: Any, sources: Sources, indices: Sequence[Any]) -> None:
     for axis, index in zip((k for k, source in enumerate(sources) if source is None), indices, strict=True):
         n = x.shape[axis]
         if isinstance(index, np.ndarray) and index.dtype.kind in "iu" and not _in_range(index, n):
-            bad = index[(index < -n) | (index >= n)].flat[0]
+            bad = np.abs(index).max() if is_named(n) else index[(index < -n) | (index >= n)].flat[0]
             raise ShapeError(f"index {bad} is out of range for axis {axis} of shape {x.shape}")
 
 
@@ -237,7 +248,7 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
         a, axis = a.ravel(), 0
     axis = axis_of(axis, a.ndim)
     if one_of(mode, "mode", ["raise", "wrap", "clip"]) != "raise" and a.shape[axis] and indices.dtype.kind in "iu":
-        wide = indices.astype(np.int64)
+        wide = (graph_of([a])._own(indices) if is_named(a.shape[axis]) else indices).astype(np.int64)
         indices = as_indices(wide % a.shape[axis] if mode == "wrap" else wide.clip(0, a.shape[axis] - 1))
     return select(a, {axis: indices}, axis)
 
@@ -296,13 +307,16 @@ def reverse_sequence(x: Any, lengths: Any, *, time_axis: int = 0, batch_axis: in
     """Reverse the first `lengths[b]` steps along `time_axis`, for each `b` along `batch_axis`."""
     time, batch = axis_of(time_axis, x.ndim), axis_of(batch_axis, x.ndim)
     lengths = as_indices(lengths)
-    if time == batch or lengths.shape != (x.shape[batch],) or lengths.dtype.kind not in "iu":
+    if time == batch or not assume_same_shape(lengths.shape, (x.shape[batch],)) or lengths.dtype.kind not in "iu":
         raise ShapeError(
             f"expected two different axes and {x.shape[batch]} integer lengths, "
             f"got axes {time_axis} and {batch_axis} and {lengths.dtype}{list(lengths.shape)}"
         )
-    steps = np.arange(x.shape[time]).reshape([-1 if axis == time else 1 for axis in range(x.ndim)])
-    ends = lengths.astype(np.int64).reshape([x.shape[batch] if axis == batch else 1 for axis in range(x.ndim)])
+    if is_named(x.shape[time]):
+        steps, lengths = arange(graph_of([x]), x.shape[time]), graph_of([x])._own(lengths)
+    else:
+        steps = np.arange(x.shape[time])
+    steps, ends = lying_along(steps, time, x.ndim), lying_along(lengths.astype(np.int64), batch, x.ndim)
     if isinstance(ends, np.ndarray) and ((ends < 0) | (ends > x.shape[time])).any():
         raise ShapeError(f"expected lengths from 0 to {x.shape[time]}, got {lengths.tolist()}")
     # A negative length is sent out of range, as one that is too long already is.

@@ -1,46 +1,47 @@
 """NumPy's indexing, and the flips, turns and diagonals that are slices too."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axes_of, integer
+from regionc.graph.arguments import axes_of, extent_or_integer, integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Strides
 from regionc.graph.tensor import Tensor
+from regionc.ir.spans import Span, from_front, span_of
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value
 from regionc.ops.gather import select
 from regionc.ops.keys import expanded, has_arrays, one_item_per_axis, picks_of
 from regionc.ops.masks import masked_by
-from regionc.ops.reshape import Reshape
 from regionc.ops.selection import Selection
 from regionc.ops.transpose import swapaxes
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import any_named, maximum, minimum
 
 
 @attrs.frozen
 class Slice(Strides):
-    """Take `ranges[axis]` along each axis."""
+    """Take `spans[axis]` along each axis. Whoever makes a span with named extents keeps it within its axis."""
 
-    ranges: tuple[range, ...]
+    spans: tuple[Span, ...]
 
     def shape(self, x: TensorType) -> TensorType:
-        for axis, (indices, n) in enumerate(zip(self.ranges, x.shape, strict=True)):
-            if indices and not (0 <= indices[0] < n and 0 <= indices[-1] < n):
-                raise ShapeError(f"{indices} leaves axis {axis}, which has extent {n}")
-        return x.with_shape(map(len, self.ranges))
+        for axis, (span, n) in enumerate(zip(self.spans, x.shape, strict=True)):
+            if not any_named((n, *span)) and span.length and not (0 <= span.start < n and 0 <= span.last < n):
+                raise ShapeError(f"indices {span.start} to {span.last} leave axis {axis}, which has extent {n}")
+        return x.with_shape(span.length for span in self.spans)
 
     def geometry(self, x: Value) -> Value:
-        return x.select(self.ranges)
+        return x.select(self.spans)
 
     def reference(self, x: Array) -> Array:
-        slices = (slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in self.ranges)
-        return x[(*slices, ...)]
+        return x[(*(span.as_slice() for span in self.spans), ...)]
 
 
 @attrs.frozen
@@ -52,8 +53,8 @@ class Diagonal(Strides):
     second: int
 
     def shape(self, x: TensorType) -> TensorType:
-        length = min(x.shape[self.first] + min(self.offset, 0), x.shape[self.second] - max(self.offset, 0))
-        return x.with_shape([*self._others(x.shape), max(length, 0)])
+        length = minimum(x.shape[self.first] + min(self.offset, 0), x.shape[self.second] - max(self.offset, 0))
+        return x.with_shape([*self._others(x.shape), maximum(length, 0)])
 
     def geometry(self, x: Value) -> Value:
         down, across = x.strides[self.first], x.strides[self.second]
@@ -67,9 +68,9 @@ class Diagonal(Strides):
         return [n for axis, n in enumerate(per_axis) if axis not in (self.first, self.second)]
 
 
-def slice_axes(a: Tensor, ranges: dict[int, range]) -> Tensor:
+def slice_axes(a: Tensor, ranges: Mapping[int, range | Span]) -> Tensor:
     """Take the given indices along some axes, and the others whole."""
-    return apply(Slice(tuple(ranges.get(axis, range(n)) for axis, n in enumerate(a.shape))), a)
+    return apply(Slice(tuple(Span.of(ranges.get(axis, Span(0, n))) for axis, n in enumerate(a.shape))), a)
 
 
 @implements(operator.getitem)
@@ -85,38 +86,39 @@ def getitem(a: Tensor, key: Any) -> Any:
 
 def sliced(a: Tensor, items: Sequence[Any]) -> Tensor:
     """By slices, integers, None and an ellipsis."""
-    ranges: dict[int, range] = {}
+    spans: list[Span] = []
     shape = []
     for item in one_item_per_axis(list(items), a.ndim):
-        axis = len(ranges)
+        axis = len(spans)
         if item is None:
             shape.append(1)
         elif isinstance(item, slice):
-            ranges[axis] = _range_of(item, a.shape[axis])
-            shape.append(len(ranges[axis]))
+            spans.append(_span_of(item, a.shape[axis]))
+            shape.append(spans[axis].length)
         else:
-            index, n = integer(item, "an index"), a.shape[axis]
-            if not -n <= index < n:
+            index, n = extent_or_integer(item, "an index"), a.shape[axis]
+            if not (assume_at_most(-index, n) and assume_at_most(index + 1, n)):
                 raise ShapeError(f"index {index} is out of range for axis {axis} of shape {a.shape}")
-            ranges[axis] = range(index % n, index % n + 1)
-    whole = all(ranges[axis] == range(n) for axis, n in enumerate(a.shape))
-    part = a if whole else slice_axes(a, ranges)
-    return part if part.shape == tuple(shape) else apply(Reshape(tuple(shape)), part)
+            spans.append(Span(from_front(index, n), 1))
+    whole = all(span == (0, n, 1) for span, n in zip(spans, a.shape, strict=True))
+    part = a if whole else apply(Slice(tuple(spans)), a)
+    return part if part.shape == tuple(shape) else part.reshape(shape)
 
 
-def _range_of(item: slice, extent: int) -> range:
-    start, stop, step = (
-        None if part is None else integer(part, "a slice's bound") for part in (item.start, item.stop, item.step)
+def _span_of(item: slice, extent: int) -> Span:
+    start, stop = (
+        None if end is None else extent_or_integer(end, "a slice's bound") for end in (item.start, item.stop)
     )
+    step = 1 if item.step is None else integer(item.step, "a slice's bound")
     if step == 0:
         raise ShapeError("a slice's step must not be 0")
-    return range(extent)[start:stop:step]
+    return span_of(extent, start, stop, step)
 
 
 @implements(np.flip)
 def flip(m: Tensor, axis: Any = None) -> Tensor:
     axes = axes_of(range(m.ndim) if axis is None else axis, m.ndim)
-    return slice_axes(m, {k: range(m.shape[k])[::-1] for k in axes})
+    return slice_axes(m, {k: span_of(m.shape[k], None, None, -1) for k in axes})
 
 
 implements(np.flipud)(lambda m: flip(m, 0))

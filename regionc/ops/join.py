@@ -8,16 +8,21 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axis_of, integer, integers
+from regionc.graph.arguments import axis_of, extent_or_integer, integer, integers
 from regionc.graph.dispatch import implements
-from regionc.graph.graph import apply
+from regionc.graph.graph import apply, graph_of
 from regionc.graph.op import Movement
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir import value
+from regionc.ir.spans import Span, span_of
 from regionc.ir.types import Array, TensorType, movable_dtype
 from regionc.ir.value import Value
 from regionc.ops.indexing import slice_axes
+from regionc.ops.repeat import filling
 from regionc.ops.reshape import is_weak, operand_of, result_type, with_rank
+from regionc.regions.conditions import assume_at_most, assume_equal
+from regionc.regions.extent import is_named
 
 
 @attrs.frozen
@@ -28,7 +33,8 @@ class Concatenate(Movement):
 
     def shape(self, first: TensorType, *rest: TensorType) -> TensorType:
         for position, x in enumerate(rest, 1):
-            if x.rank != first.rank or x.with_extent(self.axis, 0) != first.with_extent(self.axis, 0):
+            others = (each.with_extent(self.axis, 0).shape for each in (first, x))
+            if (x.rank, x.dtype) != (first.rank, first.dtype) or not assume_same_shape(*others):
                 raise ShapeError(f"operand {position} is {x}; expected {first} except along axis {self.axis}")
         return first.with_extent(self.axis, sum(x.shape[self.axis] for x in (first, *rest)))
 
@@ -64,6 +70,8 @@ def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting
     dtype = result_type(*parts) if dtype is None else movable_dtype(dtype)
 
     def converted(part: Any) -> Any:
+        if is_named(part):
+            return filling(graph_of(parts), part, dtype)
         if is_weak(part):  # its rules for casts are its own
             return np.concatenate([part], None, dtype=dtype, casting=casting).reshape(())
         if not np.can_cast(part.dtype, dtype, casting):
@@ -79,8 +87,10 @@ def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None, casting
 @implements(np.stack)
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Tensor:
     parts = list(arrays)
-    if len(shapes := {np.shape(part) for part in parts}) > 1:
-        raise ShapeError(f"expected operands of one shape, got {sorted(shapes)}")
+    parts = [graph_of(parts).constant(part) if is_named(part) else part for part in parts]
+    first, *others = shapes = list(dict.fromkeys(map(np.shape, parts)))
+    if not all(assume_same_shape(first, shape) for shape in others):
+        raise ShapeError(f"expected operands of one shape, got {shapes}")
     return concatenate([np.expand_dims(part, axis) for part in parts], axis, dtype=dtype, casting=casting)
 
 
@@ -133,30 +143,37 @@ def block(arrays: Any) -> Any:
 
 def split_sizes(ary: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     """Consecutive parts with the given extents along `axis`."""
-    if sum(sizes) != ary.shape[axis] or any(size < 0 for size in sizes):
+    if not (assume_equal(sum(sizes), ary.shape[axis]) and all(assume_at_most(0, size) for size in sizes)):
         raise ShapeError(f"sizes {tuple(sizes)} do not add up to the extent {ary.shape[axis]} of axis {axis}")
-    return [slice_axes(ary, {axis: range(*ends)}) for ends in pairwise(accumulate(sizes, initial=0))]
+    return [slice_axes(ary, {axis: Span(*part)}) for part in zip(accumulate(sizes, initial=0), sizes, strict=False)]
 
 
 @implements(np.array_split)
 def array_split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     axis = axis_of(axis, ary.ndim)
     if np.ndim(indices_or_sections):
-        cuts = [0, *integers(indices_or_sections, "the indices"), None]
-        return [slice_axes(ary, {axis: range(ary.shape[axis])[start:stop]}) for start, stop in pairwise(cuts)]
-    sections = integer(indices_or_sections, "the number of sections")
-    if sections < 1:
-        raise ShapeError(f"expected at least 1 section, got {sections}")
-    size, longer = divmod(ary.shape[axis], sections)
-    return split_sizes(ary, [size + (k < longer) for k in range(sections)], axis)
+        cuts = [0, *integers(indices_or_sections, "the indices", extent_or_integer), None]
+        return [slice_axes(ary, {axis: span_of(ary.shape[axis], *ends)}) for ends in pairwise(cuts)]
+    sections = _sections(indices_or_sections)
+    sizes = [(ary.shape[axis] + sections - 1 - k) // sections for k in range(sections)]
+    return split_sizes(ary, sizes, axis)
 
 
 @implements(np.split)
 def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    parts = array_split(ary, indices_or_sections, axis)
-    if not np.ndim(indices_or_sections) and ary.shape[axis] % len(parts):
-        raise ShapeError(f"extent {ary.shape[axis]} of axis {axis} does not split into {len(parts)} equal parts")
-    return parts
+    if np.ndim(indices_or_sections):
+        return array_split(ary, indices_or_sections, axis)
+    sections, extent = _sections(indices_or_sections), ary.shape[axis_of(axis, ary.ndim)]
+    if not assume_equal(extent // sections * sections, extent):
+        raise ShapeError(f"extent {extent} of axis {axis} does not split into {sections} equal parts")
+    return split_sizes(ary, [extent // sections] * sections, axis_of(axis, ary.ndim))
+
+
+def _sections(given: Any) -> int:
+    sections = integer(given, "the number of sections")
+    if sections < 1:
+        raise ShapeError(f"expected at least 1 section, got {sections}")
+    return sections
 
 
 def _split_along(axis: int, least_rank: int) -> Callable[..., list[Tensor]]:

@@ -10,6 +10,8 @@ from regionc.graph.graph import known_value
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import BOOL, Array, Shape
 from regionc.ops.gather import as_indices
+from regionc.regions.conditions import assume_equal
+from regionc.regions.extent import Extent
 
 
 @attrs.frozen(eq=False)
@@ -47,7 +49,7 @@ def expanded(key: Any) -> list[Any]:
 
 
 def _expanded(item: Any) -> list[Any]:
-    if is_range(item) or type(item) is int:
+    if is_range(item) or type(item) in (int, Extent):
         return [item]
     if isinstance(item, list) and any(isinstance(index, Tensor) for index in item):
         item = np.stack(item)
@@ -76,7 +78,7 @@ def picks_of(items: list[Any], shape: Shape) -> Picks:
     indices = {}
     for axis, item in enumerate(whole):
         extent = 1 if item is None else next(extents)
-        if isinstance(item, _MaskAxis) and item.extent != extent:
+        if isinstance(item, _MaskAxis) and not assume_equal(item.extent, extent):
             raise ShapeError(f"a boolean index of extent {item.extent} does not fit an axis of extent {extent}")
         if not is_range(item):
             indices[axis] = item.indices if isinstance(item, _MaskAxis) else as_indices(item)

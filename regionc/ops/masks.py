@@ -6,9 +6,11 @@ import numpy as np
 
 from regionc.errors import ShapeError, TraceError
 from regionc.graph.graph import known_value
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.ops.keys import are_adjacent, is_mask, is_range, items_of, one_item_per_axis
 from regionc.ops.reshape import with_rank
+from regionc.regions.extent import Extent
 
 
 class Masked(NamedTuple):
@@ -44,7 +46,7 @@ class Masked(NamedTuple):
 
     def _around(self, part: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
         end = self.axis + self.mask.ndim
-        if part.shape[self.axis : end] != self.mask.shape:
+        if not assume_same_shape(part.shape[self.axis : end], self.mask.shape):
             raise ShapeError(f"a mask of shape {self.mask.shape} does not fit axes of {part.shape[self.axis : end]}")
         return part.shape[: self.axis], part.shape[end:]
 
@@ -52,7 +54,9 @@ class Masked(NamedTuple):
 def masked_by(key: Any, rank: int, *, or_constant: bool = False) -> Masked | None:
     """None unless the key has one mask that is data, and otherwise only slices and integers."""
     items = list(items_of(key))
-    arrays = [item for item in items if not (is_range(item) or type(item) is int or isinstance(item, np.integer))]
+    arrays = [
+        item for item in items if not (is_range(item) or type(item) in (int, Extent) or isinstance(item, np.integer))
+    ]
     if len(arrays) != 1 or not is_mask(mask := arrays[0]) or not mask.ndim:
         return None
     if not or_constant and known_value(mask) is not None:

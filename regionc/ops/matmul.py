@@ -1,6 +1,7 @@
 """NumPy's products of matrices and vectors. Each only labels the axes of its operands."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, axis_of, integer
 from regionc.graph.dispatch import implements
+from regionc.graph.shapes import broadcast_shape
 from regionc.graph.tensor import Tensor
 from regionc.ops.contract import Labelled, Labels, contract
 from regionc.ops.einsum import contract_all
 from regionc.ops.products import accumulating, as_tensors, common_dtype
-from regionc.ops.repeat import broadcast_shape
+from regionc.regions.conditions import assume_equal
 
 _ROW, _SUMMED, _COLUMN = 0, 1, 2
 """The labels of a matrix product. Axes that are broadcast count down from −1, as NumPy aligns them."""
@@ -24,7 +26,7 @@ def _product(a: Labelled, b: Labelled, result: Iterable[int], dtype: Any = None)
     for first, label in enumerate(a.labels):
         if label not in result:
             second = b.labels.index(label)
-            if a.tensor.shape[first] != b.tensor.shape[second]:
+            if not assume_equal(a.tensor.shape[first], b.tensor.shape[second]):
                 raise ShapeError(
                     f"axis {first} of shape {a.tensor.shape} is summed with axis {second} of shape {b.tensor.shape}, "
                     f"but their extents are {a.tensor.shape[first]} and {b.tensor.shape[second]}"
@@ -148,7 +150,7 @@ def multi_dot(arrays: Any) -> Tensor:
     first, *middle, last = chain
     if first.ndim not in (1, 2) or last.ndim not in (1, 2) or any(x.ndim != 2 for x in middle):
         raise ShapeError(f"expected matrices, of which the first and the last may be vectors; got shapes {shapes}")
-    if any(chain[k].shape[-1] != chain[k + 1].shape[0] for k in range(len(chain) - 1)):
+    if not all(assume_equal(left.shape[-1], right.shape[0]) for left, right in pairwise(chain)):
         raise ShapeError(f"expected each to have as many columns as the next has rows, got shapes {shapes}")
     operands = [Labelled(x, (k, k + 1)) for k, x in enumerate(chain)]
     result = [0, len(chain)]

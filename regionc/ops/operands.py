@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import are_numbers, axes_of
+from regionc.graph.arguments import are_numbers, as_array, axes_of
 from regionc.graph.tensor import Tensor
 
 
@@ -18,7 +18,7 @@ def array_of(value: Any) -> Any:
         items = list(map(array_of, value))
         if any(isinstance(item, Tensor) for item in items):
             return np.stack(items)
-    return np.asarray(value)
+    return as_array(value)
 
 
 def inexact(value: Any) -> Any:

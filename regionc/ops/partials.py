@@ -10,6 +10,7 @@ from typing import NamedTuple
 from regionc.ir.loops import Loops
 from regionc.ir.types import DType
 from regionc.ir.value import Value, Virtual, concatenate
+from regionc.regions.extent import estimating
 
 _LARGE = 1 << 19
 """Fewer elements than this are not worth a second step."""
@@ -35,7 +36,7 @@ class Blocks(NamedTuple):
 def _distance_in_memory(x: Value, step: int) -> int:
     """A guess at how far apart two elements are read once `x` is fused, if they are `step` apart in `x`."""
     for _ in range(_MAX_DEPTH):
-        if not isinstance(x, Virtual):
+        if not (isinstance(x, Virtual) and x.nests):
             break
         nest = max(x.nests, key=lambda nest: nest.box.volume)
         reads = [read for read in nest.formula.reads if not read.indices]
@@ -52,6 +53,7 @@ def _distance_in_memory(x: Value, step: int) -> int:
     return step
 
 
+@estimating()
 def blocks_for(x: Value, axes: Sequence[int]) -> Blocks | None:
     """The blocks in which to reduce `x` over `axes`, or None if one nest does as well."""
     if x.type.size < _LARGE:

@@ -9,10 +9,10 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import known_value
+from regionc.graph.shapes import broadcast_shape
 from regionc.ir.types import Array
 from regionc.ops.gather import take
 from regionc.ops.operands import array_of
-from regionc.ops.repeat import broadcast_shape
 from regionc.ops.reshape import is_weak, operand_of
 
 _MAX_COMPARED = 16

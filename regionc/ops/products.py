@@ -16,6 +16,7 @@ from regionc.ir.types import BOOL, Array, DType, Shape, TensorType, movable_dtyp
 from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.reshape import result_type
+from regionc.regions.extent import is_named
 
 WRITTEN_OUT = 4
 """A sum of at most this many products is elementwise work, and fuses as such."""
@@ -33,13 +34,18 @@ class Factor(NamedTuple):
     offset: int = 0
 
 
+def is_written_out(summed: Shape) -> bool:
+    count = prod(summed)
+    return not is_named(count) and count <= WRITTEN_OUT
+
+
 def sum_of_products(loops: Loops, left: Factor, right: Factor) -> Expr:
     """The sum over the reduced axes of `loops`. Vectors run along a result axis that only `right` has."""
     rank, dtype = len(loops.shape), left.value.type.dtype
     summed = loops.counts[rank:]
     if 0 in summed:
         return loops.constant(0, dtype)
-    if prod(summed) <= WRITTEN_OUT:
+    if is_written_out(summed):
         products = [_at(loops, left, point) * _at(loops, right, point) for point in np.ndindex(summed)]
         if summed and dtype.kind == "f":  # as in NumPy, the sum starts at 0, and so is never −0
             products.insert(0, loops.constant(0, dtype))

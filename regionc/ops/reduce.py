@@ -1,6 +1,7 @@
 """The op that reduces along axes."""
 
 from math import prod
+from typing import Any
 
 import attrs
 import numpy as np
@@ -13,6 +14,8 @@ from regionc.ir.types import Array, DType, TensorType
 from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.partials import blocks_for, partials
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import always
 
 _SHORT_SUM = 256
 
@@ -21,7 +24,7 @@ def accumulator(dtype: DType, reduction: str, count: int) -> DType:
     """For a float sum or product, a dtype wide enough that its error does not grow with `count`."""
     if dtype.kind != "f" or reduction not in ("sum", "prod"):
         return dtype
-    return np.promote_types(dtype, np.float64 if count > _SHORT_SUM and reduction == "sum" else np.float32)
+    return np.promote_types(dtype, np.float32 if reduction == "prod" or always(_SHORT_SUM - count) else np.float64)
 
 
 def accumulated(x: Expr, reduction: str, count: int) -> Expr:
@@ -42,6 +45,8 @@ class Reduce(Op):
     name: str
     axes: tuple[int, ...]
     dtype: DType
+    may_be_empty: bool = False
+    """The `min` or `max` of no element is then its identity."""
 
     @property
     def kind(self) -> str:
@@ -53,7 +58,8 @@ class Reduce(Op):
 
     def shape(self, x: TensorType) -> TensorType:
         require_arithmetic(x.dtype, self.dtype)
-        if self.name in ("min", "max") and any(x.shape[axis] == 0 for axis in self.axes):
+        needs_elements = self.name in ("min", "max") and not self.may_be_empty
+        if needs_elements and not all(assume_at_most(1, x.shape[axis]) for axis in self.axes):
             raise ShapeError(f"axes {self.axes} are empty, so they have no {self.name}")
         return TensorType(tuple(n for axis, n in enumerate(x.shape) if axis not in self.axes), self.dtype)
 
@@ -74,7 +80,7 @@ class Reduce(Op):
 
     def reference(self, x: Array) -> Array:
         if self.name in ("min", "max"):
-            return np.asarray(getattr(np, self.name)(x, self.axes))
+            return np.asarray(getattr(np, self.name)(x, self.axes, initial=_start(self.name, x.dtype)))
         rows = self._rows(x)
         if self.dtype.kind != "f":
             total = (np.multiply if self.name == "prod" else np.add).reduce(rows, -1, self.dtype.type)
@@ -97,6 +103,13 @@ class Reduce(Op):
         kept = [n for axis, n in enumerate(x.shape) if axis not in self.axes]
         moved = np.moveaxis(x.astype(self.dtype), self.axes, range(len(kept), x.ndim))
         return moved.reshape(*kept, prod(x.shape[axis] for axis in self.axes))
+
+
+def _start(extreme: str, dtype: DType) -> Any:
+    """What no element is beyond."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max if extreme == "min" else np.iinfo(dtype).min
+    return (extreme == "min") if dtype.kind == "b" else (np.inf if extreme == "min" else -np.inf)
 
 
 def _exact_sum(rows: Array) -> Array:

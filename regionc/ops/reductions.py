@@ -16,6 +16,7 @@ from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.operands import array_of, reduced_axes, reduced_count, squared_size
 from regionc.ops.reduce import Reduce
 from regionc.ops.repeat import fill_array
+from regionc.regions.extent import always, is_named
 
 
 def axes_reduced(a: Any, axis: Any) -> tuple[int, ...]:
@@ -35,12 +36,14 @@ def mask_for(a: Any, where: Any) -> Any:
 
 def counted(mask: Any, axis: Any, keepdims: bool) -> Any:
     """How many are true, in the narrowest integer that is quick to add."""
-    return mask.sum(axis, INT32 if mask.size < 2**31 else INT64, keepdims=keepdims)
+    return mask.sum(axis, INT32 if always(2**31 - 1 - mask.size) else INT64, keepdims=keepdims)
 
 
-def _plain(name: str, a: Tensor, axes: tuple[int, ...], dtype: DType, keepdims: bool) -> Tensor:
+def _plain(
+    name: str, a: Tensor, axes: tuple[int, ...], dtype: DType, keepdims: bool, may_be_empty: bool = False
+) -> Tensor:
     require_arithmetic(a.dtype)
-    result = apply(Reduce(name, axes, dtype), a)
+    result = apply(Reduce(name, axes, dtype, may_be_empty), a)
     return result.reshape([1 if k in axes else n for k, n in enumerate(a.shape)]) if keepdims else result
 
 
@@ -64,7 +67,8 @@ def reduced(name: str, a: Any, axis: Any, dtype: Any, keepdims: bool, initial: A
         return _plain(name, a, axes, dtype, keepdims)
     if not reduced_count(a, axes):
         return np.full_like(_plain("sum", a, axes, dtype, keepdims), _start(initial, dtype))
-    return getattr(np, REDUCTIONS[name])(_start(initial, dtype), _plain(name, a, axes, dtype, keepdims))
+    total = _plain(name, a, axes, dtype, keepdims, may_be_empty=is_named(reduced_count(a, axes)))
+    return getattr(np, REDUCTIONS[name])(_start(initial, dtype), total)
 
 
 def _reduction(name: str, default_axis: int | None) -> Callable[..., Any]:
@@ -140,6 +144,9 @@ def var(
         total = squares.sum(axis, dtype, keepdims=keepdims, where=where)
         return (total / np.maximum(counted(mask_for(a, where), axis, keepdims) - ddof, 0)).astype(total.dtype)
     count = reduced_count(a, axis)
+    if is_named(count) and ddof:
+        total = squares.sum(axis, dtype, keepdims=keepdims)
+        return (total / np.maximum(graph_of([total]).constant(count) - ddof, 0)).astype(total.dtype)
     if count == 0:
         return squares.sum(axis, dtype, keepdims=keepdims) / max(-ddof, 0)
     variance = squares.mean(axis, dtype, keepdims=keepdims)

@@ -7,14 +7,17 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axis_of, extents
+from regionc.graph.arguments import as_array, axis_of, extents
 from regionc.graph.dispatch import implements
-from regionc.graph.graph import apply, graph_of
+from regionc.graph.graph import Graph, apply, graph_of
 from regionc.graph.op import Movement, Strides
+from regionc.graph.shapes import assume_broadcasts, broadcast_shape
 from regionc.graph.tensor import Tensor
-from regionc.ir.types import Array, Shape, TensorType
+from regionc.ir.types import INT64, Array, Shape, TensorType
 from regionc.ir.value import Value, concatenate
 from regionc.ops.reshape import with_rank
+from regionc.regions.conditions import assume_at_most, assume_equal
+from regionc.regions.extent import is_named
 
 
 @attrs.frozen
@@ -44,7 +47,7 @@ class Repeat(Movement):
 
     def shape(self, x: TensorType) -> TensorType:
         n = x.shape[self.axis]
-        if len(self.repeats) not in (1, n):
+        if len(self.repeats) != 1 and not assume_equal(len(self.repeats), n):
             raise ShapeError(f"expected 1 or {n} repeats for axis {self.axis}, got {len(self.repeats)}")
         return x.with_extent(self.axis, n * self.repeats[0] if len(self.repeats) == 1 else sum(self.repeats))
 
@@ -74,7 +77,7 @@ class Broadcast(Strides):
     target: Shape
 
     def shape(self, x: TensorType) -> TensorType:
-        if broadcast_shape(x.shape, self.target) != self.target:
+        if not assume_broadcasts(x.shape, self.target):
             raise ShapeError(f"cannot broadcast shape {x.shape} to {self.target}")
         return x.with_shape(self.target)
 
@@ -83,17 +86,6 @@ class Broadcast(Strides):
 
     def reference(self, x: Array) -> Array:
         return np.broadcast_to(x, self.target)
-
-
-def broadcast_shape(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    result = []
-    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        stretched = set(column) - {1}
-        if len(stretched) > 1:
-            raise ShapeError(f"shapes {' and '.join(map(str, shapes))} do not broadcast together")
-        result.append(stretched.pop() if stretched else 1)
-    return tuple(result)
 
 
 @implements(np.tile)
@@ -135,10 +127,7 @@ def full_like(
 ) -> Tensor:
     np.copy(0, order)  # every order gives the same values, but it has to be one
     dtype = a.dtype if dtype is None else dtype
-    if isinstance(fill_value, Tensor):
-        value = fill_value.astype(dtype)
-    else:
-        value = graph_of([a]).constant(fill_array(fill_value, dtype))
+    value = fill_value.astype(dtype) if isinstance(fill_value, Tensor) else filling(graph_of([a]), fill_value, dtype)
     return broadcast_to(value, a.shape if shape is None else shape)
 
 
@@ -152,9 +141,22 @@ def ones_like(a: Tensor, dtype: Any = None, order: Any = "K", subok: bool = True
     return full_like(a, 1, dtype, order, shape=shape)
 
 
+def filling(graph: Graph, value: Any, dtype: Any) -> Tensor:
+    """`fill_array` as a Tensor. A named extent must fit the dtype, as a Python int must."""
+    if not is_named(value):
+        return graph.constant(fill_array(value, dtype))
+    if np.dtype(dtype).kind in "iu" and dtype != INT64:
+        info = np.iinfo(dtype)
+        if not (assume_at_most(info.min, value) and assume_at_most(value, info.max)):
+            raise ShapeError(f"{value} does not fit {dtype}; convert the tensor with astype first")
+    return graph.constant(value).astype(dtype)
+
+
 def fill_array(value: Any, dtype: Any) -> Array:
     """A fill value as an array of `dtype`, converted as assignment converts it."""
     try:
+        if np.dtype(dtype).kind not in "iufcV":  # NumPy would take a named extent's truth or its text
+            as_array(value)
         return np.asarray(value, dtype)
     except (ValueError, OverflowError, TypeError) as error:
         raise ShapeError(f"cannot fill a {dtype} tensor with {value!r}: {error}") from None

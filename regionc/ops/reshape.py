@@ -8,13 +8,16 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axes_of, integers, one_of
+from regionc.graph.arguments import as_array, axes_of, extent_or_integer, integers, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Strides
+from regionc.graph.shapes import require_numbers
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
+from regionc.regions.conditions import assume_at_most, assume_equal
+from regionc.regions.extent import Extent, is_named
 
 
 @attrs.frozen
@@ -24,11 +27,11 @@ class Reshape(Strides):
     extents: Shape
 
     def shape(self, x: TensorType) -> TensorType:
-        if self.extents.count(-1) > 1 or any(n < -1 for n in self.extents):
+        if self.extents.count(-1) > 1 or not all(n == -1 or assume_at_most(0, n) for n in self.extents):
             raise ShapeError(f"expected extents that are not negative, with at most one -1, got {self.extents}")
         known = prod(n for n in self.extents if n != -1)
-        result = x.with_shape(x.size // max(known, 1) if n == -1 else n for n in self.extents)
-        if result.size != x.size or (known == 0 and -1 in self.extents):
+        result = x.with_shape(x.size // (known or 1) if n == -1 else n for n in self.extents)
+        if not assume_equal(result.size, x.size) or (-1 in self.extents and not assume_at_most(1, known)):
             raise ShapeError(f"cannot reshape {x.size} elements into shape {self.extents}")
         return result
 
@@ -41,7 +44,7 @@ class Reshape(Strides):
 
 @implements(np.reshape)
 def reshape(a: Tensor, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tensor:
-    extents = integers(shape, "the shape")
+    extents = integers(shape, "the shape", extent_or_integer)
     # "A" and "K" depend on how an intermediate array lies in memory, and a Tensor lies nowhere.
     if one_of(order, "order", "CF") == "F":
         return apply(Reshape(extents[::-1]), a.T).T
@@ -55,8 +58,10 @@ def ravel(a: Tensor, order: str = "C") -> Tensor:
 
 @implements(np.squeeze)
 def squeeze(a: Tensor, axis: Any = None) -> Tensor:
+    if axis is None:
+        require_numbers(a.shape, "with no axis given, the result's rank depends on which extents are 1")
     axes = [k for k, n in enumerate(a.shape) if n == 1] if axis is None else axes_of(axis, a.ndim)
-    if any(a.shape[k] != 1 for k in axes):
+    if not all(assume_equal(a.shape[k], 1) for k in axes):
         raise ShapeError(f"only axes of extent 1 can be squeezed, got axis {axis} of shape {a.shape}")
     return reshape(a, [n for k, n in enumerate(a.shape) if k not in axes])
 
@@ -110,18 +115,20 @@ def _size(a: Tensor, axis: Any = None) -> int:
 
 
 def is_weak(operand: Any) -> bool:
-    """A Python number takes the dtype of the tensor that it meets."""
-    return type(operand) in (int, float, complex)
+    """A Python number takes the dtype of the tensor that it meets, and so does a named extent."""
+    return type(operand) in (int, float, complex, Extent)
 
 
 def operand_of(value: Any) -> Any:
     """A Tensor or a Python number as it is, and anything else as an array."""
-    return value if isinstance(value, Tensor) or is_weak(value) else np.asarray(value)
+    return value if isinstance(value, Tensor) or is_weak(value) else as_array(value)
 
 
 @implements(np.result_type)
 def result_type(*arrays_and_dtypes: Any) -> Any:
     try:
-        return np.result_type(*(a.dtype if isinstance(a, Tensor) else a for a in arrays_and_dtypes))
+        return np.result_type(
+            *(a.dtype if isinstance(a, Tensor) else 0 if is_named(a) else a for a in arrays_and_dtypes)
+        )
     except TypeError as error:
         raise ShapeError(f"the operands have no common dtype: {error}") from None

@@ -10,6 +10,7 @@ from regionc.ir.rejoin import rejoin
 from regionc.ir.types import INT64, Array, TensorType
 from regionc.ir.value import Value, virtual
 from regionc.regions.box import Affine, Axis, Box
+from regionc.regions.extent import is_named
 
 MAX_BOXES = 16
 _MAX_RUNS = 2048
@@ -32,7 +33,9 @@ def boxes_of(indices: Array, period: int = 0) -> list[Box] | None:
 
 def as_slices(indices: Array, extent: int, most: int) -> list[tuple[slice, slice]] | None:
     """Slices of a list of distinct indices, each with the slice of the axis that it names. None if there are more."""
-    if indices.dtype.kind not in "iu" or not indices.size or not -extent <= indices.min() <= indices.max() < extent:
+    if is_named(extent) or indices.dtype.kind not in "iu" or not indices.size:
+        return None
+    if not -extent <= indices.min() <= indices.max() < extent:
         return None
     indices = indices.astype(np.int64) % extent
     boxes = _runs(indices) if len(np.unique(indices)) == len(indices) else None

@@ -10,8 +10,10 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import integer
+from regionc.graph.shapes import broadcast_extent
 from regionc.ir.types import Shape
 from regionc.ops.contract import Labels
+from regionc.regions.conditions import assume_equal
 
 LETTERS = ascii_uppercase + ascii_lowercase
 """A letter's label is its place here, as in a sublist. The axes of an ellipsis count down from −1 at its end."""
@@ -113,9 +115,10 @@ def _check_extents(operands: Sequence[Labels], shapes: Sequence[Shape]) -> None:
     for labels, shape in zip(operands, shapes, strict=True):
         own: dict[int, int] = {}
         for label, n in zip(labels, shape, strict=True):
-            if own.setdefault(label, n) != n:
+            if not assume_equal(own.setdefault(label, n), n):
                 raise ShapeError(
                     f"{_name(label)} takes a diagonal of shape {shape}, across extents {own[label]} and {n}"
                 )
-            if n != 1 and extents.setdefault(label, n) != n:
+            if (joint := broadcast_extent(extents.get(label, 1), n)) is None:
                 raise ShapeError(f"{_name(label)} has extent {extents[label]} in one operand and {n} in another")
+            extents[label] = joint

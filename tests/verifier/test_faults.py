@@ -63,7 +63,7 @@ MOVEMENT_BUGS = {
     "reflect as symmetric": (Extend, changed(mode="symmetric"), "pad_reflect_0"),
     "parts reversed": (Concatenate, lambda op, right, *parts: right(op, *parts[::-1]), "concatenate_0"),
     "tile on another axis": (Tile, lambda op, right, x: x.tile((2, 1, 1)).reshape(op.shape(x.type).shape), "tile_0"),
-    "slice from the start": (Slice, lambda op, right, x: x.select([range(len(r)) for r in op.ranges]), "slice_0"),
+    "slice from the start": (Slice, lambda op, right, x: x.select([range(s.length) for s in op.spans]), "slice_0"),
     "slice out of bounds": (Slice, lambda op, right, x: x.view(op.shape(x.type).shape, x.strides, 50), "slice_0"),
 }
 

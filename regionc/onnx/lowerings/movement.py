@@ -8,13 +8,13 @@ from onnx import numpy_helper
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, axis_of, extents, one_of
+from regionc.graph.shapes import broadcast_shape
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
 from regionc.onnx.types import dtype_of
 from regionc.ops import depth_to_space, space_to_depth
 from regionc.ops.indexing import slice_axes
 from regionc.ops.join import split_sizes
-from regionc.ops.repeat import broadcast_shape
 
 
 @lowers("Identity")

@@ -3,8 +3,8 @@
 from typing import Any
 
 from regionc.errors import ShapeError
+from regionc.graph.shapes import broadcast_shape
 from regionc.ir.types import Shape
-from regionc.ops.repeat import broadcast_shape
 
 
 def along(vector: Any, axis: int, rank: int) -> Any:
