@@ -20,8 +20,8 @@ from regionc.host.processors import processors
 from regionc.ir.target import Caches, Target, Vectors
 
 _lock = threading.RLock()
-_retired: deque[tuple[Any, Any]] = deque()
-"""The engine and context of each `LoadedCode` that is gone. A finaliser may run anywhere, so it must take no lock."""
+_retired: deque[Any] = deque()
+"""The engine of each `LoadedCode` that is gone. A finaliser may run anywhere, so it must not wait for a lock."""
 
 foreign_locks.append(llvm.ffi.lib._lock)  # Numba takes it too
 
@@ -137,6 +137,12 @@ def _object_file(module: ir.Module, machine: Machine) -> ObjectFile:
     return ObjectFile(data, functions, imports(module))
 
 
+@cache
+def _linking_context() -> Any:
+    """It holds only declarations, all of one type, so it does not grow."""
+    return llvm.create_context()
+
+
 class LoadedCode:
     """An object file linked into this process. Its memory is freed by the first load after this object is gone."""
 
@@ -145,12 +151,11 @@ class LoadedCode:
         imported = {name: address_of(name) for name in object_file.imports}
         with _in_llvm():
             while _retired:
-                for resource in _retired.pop():
-                    resource.close()
-            context = llvm.create_context()
-            declared = llvm.parse_assembly("".join(f'declare void @"{name}"()\n' for name in imported), context)
+                _retired.pop().close()
+            declarations = "".join(f'declare void @"{name}"()\n' for name in imported)
+            declared = llvm.parse_assembly(declarations, _linking_context())
             engine = llvm.create_mcjit_compiler(declared, host().target_machine())
-            weakref.finalize(self, _retired.append, (engine, context)).atexit = False
+            weakref.finalize(self, _retired.append, engine).atexit = False
             for name, address in imported.items():
                 engine.add_global_mapping(declared.get_function(name), address)
             with llvm.ObjectFileRef.from_data(object_file.data) as parsed:
