@@ -146,14 +146,15 @@ def conv(x, weight, stride, groups):
     return y.reshape(len(x), len(weight), *y.shape[3:])
 
 
-def check_program(seed):
+def check_program(seed, varies=False):
     """Gives the program that was run, and its executor."""
     case = Program(seed)
     rng, expected = case.rng, np.asarray(case.function(*case.arguments), order="C")
     options = Options(target=attrs.evolve(REFERENCE, caches=rng.choice(CACHES)))
     program = build(graph_of(case.function, *case.arguments), options).program
     validate(program)
-    executor = NativeExecutor(program, host(), Target(rng.choice(VECTORS), rng.choice(CACHES), rng.choice([1, 8])))
+    target = Target(rng.choice(VECTORS), rng.choice(CACHES), rng.choice([1, 8]))
+    executor = NativeExecutor(program, host(), target, varies=varies)
     arrays = [between_guard_pages(array, at_end=seed % 2) for array in (*case.arguments, poisoned(expected))]
     executor(arrays, 2)
     assert_equal(arrays[-1], expected)
@@ -164,6 +165,7 @@ if __name__ == "__main__":
     for seed in range(int(sys.argv[1])):
         try:
             check_program(seed)
+            check_program(seed, varies=True)
         except Exception:
             print(f"seed {seed} failed")
             raise

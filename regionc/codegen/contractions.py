@@ -57,21 +57,28 @@ class _Arrangement(NamedTuple):
 
 
 class Contractions:
-    def __init__(self, program: Program, target: Target) -> None:
-        self._program, self._target = program, target
+    """If the program `varies`, its tiles and its packed constants are those of other sizes too."""
+
+    def __init__(self, program: Program, target: Target, *, varies: bool = False) -> None:
+        self._program, self._target, self._varies = program, target, varies
         self.workspace = Workspace(program)
         self._tensors = self.workspace.tensors
-        self._weights: list[PackedWeights] = []
+        self.weights: list[PackedWeights] = []
+        self.packed: dict[str, tuple[str, Packing]] = {}
+        """By its name in the workspace, the constant that each of the `weights` was made of, and how."""
         self._choose_roles = cache(partial(choose_roles, target=target))
         self._arrangements: dict[Roles, _Arrangement] = {}
 
     def phases_of(self, step: Step) -> list[list[Task]] | None:
         """As `tasks.phases_of`."""
-        if not any(nest.formula.contraction for nest in step.nests) or not isinstance(step, LoopStep):
+        if not isinstance(step, LoopStep):
             return phases_of(step, self._program, self._target)
+        contracts = any(nest.formula.contraction for nest in step.nests)
         self.workspace.next_step()
-        for name in step.scratch:
+        for name in step.scratch if contracts or self._varies else ():
             self.workspace.make_private(name)
+        if not contracts:
+            return phases_of(step, attrs.evolve(self._program, tensors=self._tensors), self._target)
         whole = self._parts(Stage(step.output, step.fill))
         staged = list(map(self._parts, step.tiled))
         packing = [stage for parts in (whole, *staged) for stage in parts.packing]
@@ -112,7 +119,7 @@ class Contractions:
         epilogue = epilogue_of(nest.formula, contraction)
         box = nest.box.with_affines([nest.dst, *map(nest.address, [*epilogue.reads, *operands])])
         left, right = (self._tensors[read.buffer].data is not None for read in operands)
-        roles = self._choose_roles(Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right)))
+        roles = self._choose_roles(Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right), self._varies))
         if roles is None:
             return False
         if not (stage.tiles or parts.joining) and (joining := with_columns_joined(roles, self._target)):
@@ -169,8 +176,10 @@ class Contractions:
         """A constant is packed now, and any other operand at every run."""
         data, dtype = self._tensors[name].data, self._tensors[name].type.dtype
         if data is not None:
-            self._weights.append(packed_weights(data, packing.regions, packing.size))
-            return self.workspace.constant(self._weights[-1].data)
+            self.weights.append(packed_weights(data, packing.regions, packing.size))
+            packed = self.workspace.constant(self.weights[-1].data)
+            self.packed[packed] = name, packing
+            return packed
         is_private = name in self.workspace.private
         packed = self.workspace.temporary(TensorType((packing.size,), dtype), is_private=is_private)
         regions = [Nest.copying(region.canonical(), name, dtype) for region in packing.regions]

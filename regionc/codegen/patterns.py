@@ -53,6 +53,11 @@ class Pattern:
         return self.nests[0].dst.strides
 
     @property
+    def can_stream(self) -> bool:
+        """Whether it is `streamed`, and a point's words are neighbours with no gap."""
+        return self.streamed and sorted(self.shifts) == list(range(len(self.nests)))
+
+    @property
     def shifts(self) -> list[int]:
         """Each nest's destination offset."""
         return [nest.dst.offset for nest in self.nests]

@@ -41,6 +41,8 @@ class Operand(NamedTuple):
     nbytes: int
     highest: int | None = None
     """For a constant table of integers that are not negative, its greatest."""
+    open_nbytes: int | None = None
+    """Its size as an open number. `nbytes` is then only typical, and decides how it is read."""
 
 
 def overwrites(nest: Nest[B], output: B) -> bool:
@@ -133,10 +135,13 @@ def _numbered(stage: Stage, operands: Mapping[str, Operand]) -> Bundle:
 
 
 def _operand(pointer: int, buffer: Buffer) -> Operand:
+    return Operand(pointer, buffer.extent_bytes, highest_index(buffer))
+
+
+def highest_index(buffer: Buffer) -> int | None:
+    """As `Operand.highest`."""
     data = buffer.data
-    if data is not None and data.dtype.kind in "iu" and data.min() >= 0:
-        return Operand(pointer, buffer.extent_bytes, int(data.max()))
-    return Operand(pointer, buffer.extent_bytes)
+    return int(data.max()) if data is not None and data.dtype.kind in "iu" and data.min() >= 0 else None
 
 
 def _in_words(nest: Nest[Operand]) -> Nest[Operand]:

@@ -37,6 +37,11 @@ class Task(NamedTuple):
     """If its phase runs tile by tile, how many there are. The tasks of one tile then run in order, on one thread."""
 
 
+def is_native(step: Step) -> bool:
+    """Whether it has phases."""
+    return not isinstance(step, ExternStep) or isinstance(step.extern, Compiled)
+
+
 def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] | None:
     """The tasks of a phase may run in any order. There are none for a step that only Python can run."""
     match step:

@@ -2,7 +2,7 @@
 
 from regionc.ir.buffer import Buffer
 from regionc.ir.names import Names
-from regionc.ir.program import ALIGNMENT, Program
+from regionc.ir.program import Program, aligned
 from regionc.ir.types import Array, TensorType
 
 
@@ -13,13 +13,13 @@ class Workspace:
         self.tensors = dict(program.tensors)
         self.private: dict[str, int] = {}
         """The offset of each private tensor, in bytes."""
-        self.arena_bytes = self._start = self._shared_end = program.arena_bytes
+        self.arena_bytes = self.start = self._shared_end = aligned(program.arena_bytes)
         self.private_bytes = self._private_end = 0
         self._names = Names(self.tensors)
 
     def next_step(self) -> None:
         """What earlier steps were given is free again."""
-        self._shared_end, self._private_end = self._start, 0
+        self._shared_end, self._private_end = self.start, 0
 
     def constant(self, data: Array) -> str:
         return self._declare(Buffer(TensorType.of(data), data=data))
@@ -29,7 +29,7 @@ class Workspace:
             name = self._declare(Buffer(type))
             self.make_private(name)
             return name
-        start = _aligned(self._shared_end)
+        start = aligned(self._shared_end)
         self._shared_end = start + type.nbytes
         self.arena_bytes = max(self.arena_bytes, self._shared_end)
         return self._declare(Buffer(type, arena=start))
@@ -39,14 +39,10 @@ class Workspace:
         type = self.tensors[name].type
         self.tensors[name] = Buffer(type)
         self.private[name] = self._private_end
-        self._private_end += _aligned(type.nbytes)
+        self._private_end += aligned(type.nbytes)
         self.private_bytes = max(self.private_bytes, self._private_end)
 
     def _declare(self, buffer: Buffer) -> str:
         name = self._names.numbered("workspace")
         self.tensors[name] = buffer
         return name
-
-
-def _aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT

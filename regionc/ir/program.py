@@ -13,6 +13,10 @@ ALIGNMENT = 64
 """Arena offsets are multiples of this many bytes, a cache line."""
 
 
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
 @attrs.frozen
 class Stats:
     """What a plan costs. `bytes_moved` is bytes read plus bytes written, and `scratch_bytes` is for one thread."""

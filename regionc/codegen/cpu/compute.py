@@ -39,24 +39,31 @@ def computing(routine: Routine, target: Target) -> tuple[Kernel, int]:
     emitters = []
     for bundle in routine.bundles:
         schedule = schedule_bundle(bundle, target, streamed=routine.streamed and bundle.output.pointer == 0)
-        emitters.append(_Emitter(b, bundle, schedule, target, routine.flag))
-    if routine.tiles is None:
+        evaluators = [Evaluator(b, nest, target, routine.flag) for nest in bundle.nests]
+        emitters.append(Emitter(b, bundle, schedule, evaluators, target))
+    emit_units(b, emitters, has_stages=routine.tiles is not None)
+    return b.finish(), routine.tiles or emitters[0].units
+
+
+def emit_units(b: Builder, emitters: Sequence["Emitter"], *, has_stages: bool) -> None:
+    if not has_stages:
         (emitter,) = emitters
         with b.units() as unit:
             emitter.emit(unit, b.index(0))
-        return b.finish(), emitter.units
+        return
     with b.units() as tile:
         for emitter in emitters:
             with b.loop(0, emitter.units) as unit:
                 emitter.emit(unit, tile)
             b.fence(emitter.bundle.output.pointer)
-    return b.finish(), routine.tiles
 
 
-class _Emitter:
+class Emitter:
     """The loops of one bundle."""
 
-    def __init__(self, b: Builder, bundle: Bundle, schedule: Schedule, target: Target, flag: int) -> None:
+    def __init__(
+        self, b: Builder, bundle: Bundle, schedule: Schedule, evaluators: list[Evaluator], target: Target
+    ) -> None:
         self._b, self._schedule, self._target = b, schedule, target
         self.bundle = bundle
         self._first = first = bundle.nests[0]
@@ -65,7 +72,7 @@ class _Emitter:
         """Those of a result."""
         self._dtype = stored_as(first.formula.dtype)
         self._loops = TileLoops(b, schedule.traversal, self._dtype)
-        self._evaluators = [Evaluator(b, nest, target, flag) for nest in bundle.nests]
+        self._evaluators = evaluators
         self.units = self._tiling.units
 
     def emit(self, unit: Var, stage_tile: Var) -> None:

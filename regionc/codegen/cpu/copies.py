@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from regionc.codegen.cpu.loops import TileLoops
-from regionc.codegen.cpu.schedule import schedule_copy
+from regionc.codegen.cpu.schedule import CopySchedule, schedule_copy
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Kernel
 from regionc.codegen.form.lanes import (
@@ -20,7 +20,12 @@ from regionc.ir.target import Target
 
 def specialised(pattern: Pattern, target: Target) -> tuple[Kernel, int]:
     """A kernel with the pattern's sizes and strides as constants, and its number of units."""
-    lanes, traversal = schedule_copy(pattern, target)
+    schedule = schedule_copy(pattern, target)
+    return copying(pattern, schedule), schedule.traversal.tiling.units
+
+
+def copying(pattern: Pattern, schedule: CopySchedule) -> Kernel:
+    lanes, traversal = schedule
     moves = TileMoves(pattern, traversal.tiling.tile, traversal.strides, lanes)
     b = Builder(1 + len(moves.src_strides))
     loops = TileLoops(b, traversal, moves.dtype)
@@ -31,7 +36,7 @@ def specialised(pattern: Pattern, target: Target) -> tuple[Kernel, int]:
             loops.prefetch(at[pointer], moves.offsets[pointer], strides, moves.dtype)
         loops.prefetch_stores(to, moves.sources)
         moves.store(b, to, loaded)
-    return b.finish(), traversal.tiling.units
+    return b.finish()
 
 
 class TileMoves:

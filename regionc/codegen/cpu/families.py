@@ -10,7 +10,7 @@ blocks of a nest have one size. The settings are
     each outer loop:   the units in one turn, its turns, its step, its last index, and each address's stride
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -18,14 +18,15 @@ from typing import NamedTuple
 import numpy as np
 
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.evaluate import Evaluator
+from regionc.codegen.form.evaluate import Evaluator, given_scalars
+from regionc.codegen.form.folds import Runs, needed_runs, runs_across
 from regionc.codegen.form.kernel import Address, Kernel, Var
-from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, stored_as
+from regionc.codegen.form.settings import is_open, open_number
+from regionc.codegen.patterns import Pattern
 from regionc.codegen.routines import Operand
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
-from regionc.ir.operators import SUM_RUN
 from regionc.ir.target import Target
 from regionc.regions.box import Axis, Box
 
@@ -51,8 +52,12 @@ class Family(NamedTuple):
     """If the lanes run along one of the `reduced` axes, its position among them."""
     is_in_place: bool = False
     """Whether it reads what it overwrites. Blocks then never overlap, and a row's last vector is computed first."""
-    is_open: bool = False
-    """Whether the length of its one reduced axis is a setting. That in `reduced` is of a sum in the same order."""
+    runs: Runs | None = None
+    """How a sum is cut, if the length of its one reduced axis is an open number."""
+
+    @property
+    def is_open(self) -> bool:
+        return any(is_open(axis.length) for axis in self.reduced)
 
     @property
     def addresses(self) -> int:
@@ -90,11 +95,10 @@ class Member(NamedTuple):
     def opened(self, target: Target) -> "Member":
         """The same work and the same bits, in a family that takes other lengths of its reduced axis too."""
         family, ((length, strides),) = self.family, self.family.reduced
-        width = 1 if family.across is None else family.lanes * min(target.vectors.accumulators, length // family.lanes)
-        typical = width * (SUM_RUN + 1 if length > width * SUM_RUN else 1)
-        if family.across is None:
-            typical = max(2, typical)
-        return self._replace(family=family._replace(reduced=(Axis(typical, strides),), is_open=True), length=length)
+        accumulators = target.vectors.accumulators
+        runs = needed_runs([length]) if family.across is None else runs_across([length], 0, family.lanes, accumulators)
+        reduced = Axis(open_number(family.length_setting), strides)
+        return self._replace(family=family._replace(reduced=(reduced,), runs=runs), length=length)
 
 
 def _copying(word: int) -> Family:
@@ -103,6 +107,13 @@ def _copying(word: int) -> Family:
 
 GENERAL_COPIES = tuple(map(_copying, (1, 2, 4, 8)))
 """They can do any Region, so a process compiles them once."""
+
+
+def general_members(pattern: Pattern) -> Iterator[Member]:
+    (family,) = (each for each in GENERAL_COPIES if each.formula.dtype.itemsize == pattern.word)
+    for region in pattern.nests:
+        box = region.box if region.counts else Box.from_axes(region.box.offsets, [Axis(1, (0, 0))])
+        yield Member(family, (region.source.buffer,), (), box, inner_axis(box.axes))
 
 
 def shared(family: Family, target: Target) -> Kernel:
@@ -156,18 +167,10 @@ def _evaluate(b: Builder, family: Family, at: list[Var], target: Target, flag: i
     nest = Nest(Box.from_axes([0] * len(slots), axes), family.formula, reduced=len(family.reduced))
     axis = len(slots) if family.across is None else nest.reduced_axes[family.across]
     points = Points([*at, *[b.index(0)] * (1 + nest.reduced)], [[0] * len(axes)], axis, family.row_lanes)
-    length = b.setting(family.length_setting) if family.is_open else None
-    evaluator = Evaluator(b, nest, target, flag, _coefficients(b, family), length)
+    coefficients = given_scalars(b, family.formula, family.coefficients, family.first_coefficient)
+    evaluator = Evaluator(b, nest, target, flag, coefficients, family.runs)
     (value,) = evaluator.evaluate(family.formula.result, points, axis, family.lanes)
     return value.to(stored_as(family.formula.dtype)).widened(family.row_lanes)
-
-
-def _coefficients(b: Builder, family: Family) -> dict[int, Number]:
-    values = {}
-    for place, position in enumerate(family.coefficients, family.first_coefficient):
-        dtype = family.formula.terms[position].dtype
-        values[position] = Number(b, b.setting(place)).to(f"i{dtype.itemsize}").bits(dtype)
-    return values
 
 
 def _store(b: Builder, family: Family, at: Var, vector: Var) -> None:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from regionc.codegen.cpu.traversal import Streaming, Traversal
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Var
+from regionc.codegen.form.settings import is_open
 from regionc.ir.types import DType
 
 
@@ -29,8 +30,10 @@ class TileLoops:
 
     def prefetch(self, at: Address, offsets: Iterable[int], strides: Sequence[int], dtype: DType) -> None:
         """Ask for the lines that the same tile of the next unit will touch, which the hardware cannot foresee."""
-        distance = self._tiling.advance(strides)
-        if not (distance and self._traversal.prefetches):
+        distance = self._tiling.advance(self._b, strides) if self._traversal.prefetches else 0
+        if isinstance(distance, Var):
+            at, distance = at._replace(base=self._b.arithmetic("add", at.base, distance)), 0
+        elif not distance:
             return
         last = None
         for offset in sorted(offsets):
@@ -67,7 +70,8 @@ class TileLoops:
     def _is_ragged(self, streaming: Streaming, offset: int) -> bool:
         """Whether runs start or end inside a line. Such a line gets ordinary stores, so it has to be fetched."""
         outer = (stride for axis, stride in enumerate(self._write.strides) if axis not in streaming.run_axes)
-        return any(n * self._write.itemsize % self._traversal.line for n in (offset, streaming.run, *outer))
+        ends = offset, streaming.run, *outer
+        return any(is_open(n) or n * self._write.itemsize % self._traversal.line for n in ends)
 
     @contextmanager
     def _runs(self, streaming: Streaming, extents: Sequence[Var]) -> Iterator[dict[int, Var]]:

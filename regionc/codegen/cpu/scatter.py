@@ -8,6 +8,7 @@ from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import stored_as
+from regionc.codegen.form.settings import open_number
 from regionc.ir.operators import REDUCTIONS
 from regionc.ir.target import Target
 from regionc.ir.types import DType
@@ -47,10 +48,39 @@ def _are_all_inside(b: Builder, scatter: Scatter) -> Var:
     return (Number(b, b.current(outside)) < 1).var
 
 
+class OpenScatter(NamedTuple):
+    """One whose rows, updates and vectors in a row are settings."""
+
+    scatter: Scatter
+    lanes: int
+
+
 def scattering(scatter: Scatter, target: Target) -> tuple[Kernel, int]:
     """One unit: rows may repeat, so they are done in order."""
+    return _kernel(scatter, _lanes(scatter, target)), 1
+
+
+def open_scatter(scatter: Scatter, target: Target) -> tuple[OpenScatter, list[int]]:
+    """With its settings."""
+    lanes = _lanes(scatter, target)
+    return OpenScatter(scatter._replace(rows=0, updates=0, width=0), lanes), [
+        scatter.rows,
+        scatter.updates,
+        scatter.width // lanes,
+    ]
+
+
+def open_scattering(recipe: OpenScatter) -> Kernel:
+    rows, updates, vectors = map(open_number, range(3))
+    return _kernel(recipe.scatter._replace(rows=rows, updates=updates, width=vectors * recipe.lanes), recipe.lanes)
+
+
+def _lanes(scatter: Scatter, target: Target) -> int:
+    return min(target.vectors.move_lanes(scatter.dtype.itemsize), scatter.width & -scatter.width)
+
+
+def _kernel(scatter: Scatter, lanes: int) -> Kernel:
     dtype, rows, updates, width, reduction, checks_first = scatter
-    lanes = min(target.vectors.move_lanes(dtype.itemsize), width & -width)
     b = Builder(4)
     with b.when(_are_all_inside(b, scatter)) if checks_first else nullcontext(), b.loop(0, updates) as i:
         row = checked_row(b, Address(1, i), rows, 3)
@@ -62,4 +92,4 @@ def scattering(scatter: Scatter, target: Target) -> tuple[Kernel, int]:
                 old = Number(b, b.load(place, stored_as(dtype), lanes))
                 value = arithmetic.ufunc(REDUCTIONS[reduction], *(arithmetic.cast(x, dtype) for x in (old, value)))
             b.store(place, value.to(stored_as(dtype)).var)
-    return b.finish(), 1
+    return b.finish()

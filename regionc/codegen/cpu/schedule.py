@@ -65,14 +65,21 @@ class RowSchedule(NamedTuple):
 
 
 def schedule_copy(pattern: Pattern, target: Target) -> CopySchedule:
-    counts, word, write, reads = pattern.counts, pattern.word, pattern.write, pattern.reads
-    if _moves_rows(pattern):
-        lanes = min(target.vectors.move_lanes(word), floor_power_of_two(counts[-1]))
-        tile = [1] * (len(counts) - 1) + [counts[-1] if counts[-1] <= _UNROLLED_VECTORS * lanes else lanes]
-    else:
-        tile, lanes = choose_tile(counts, write, reads, target.vectors.permute_lanes(word))
-    streamed = pattern.streamed and sorted(pattern.shifts) == list(range(write.width))
-    return CopySchedule(lanes, choose_traversal(counts, write, reads, tile, target, streamed=streamed))
+    counts = pattern.counts
+    tile, lanes = copy_tile(pattern, target)
+    if _moves_rows(pattern) and counts[-1] <= _UNROLLED_VECTORS * lanes:
+        tile[-1] = counts[-1]
+    traversal = choose_traversal(counts, pattern.write, pattern.reads, tile, target, streamed=pattern.can_stream)
+    return CopySchedule(lanes, traversal)
+
+
+def copy_tile(pattern: Pattern, target: Target) -> tuple[list[int], int]:
+    """Its extents, and the lanes of its vectors."""
+    counts, word = pattern.counts, pattern.word
+    if not _moves_rows(pattern):
+        return choose_tile(counts, pattern.write, pattern.reads, target.vectors.permute_lanes(word))
+    lanes = min(target.vectors.move_lanes(word), floor_power_of_two(counts[-1]))
+    return [1] * (len(counts) - 1) + [lanes], lanes
 
 
 def _moves_rows(pattern: Pattern) -> bool:
@@ -92,6 +99,16 @@ def schedule_bundle(bundle: Bundle, target: Target, *, streamed: bool) -> Schedu
     return scheduler.point_by_point(schedule) if bundle.is_in_place and not schedule.is_exact else schedule
 
 
+def lane_axis(bundle: Bundle, target: Target) -> int:
+    """That of its own kernel."""
+    return _Scheduler(bundle, target).axis()
+
+
+def schedule_along(bundle: Bundle, axis: int | None, target: Target) -> Schedule:
+    """With lanes along that axis, if one is given, and with tiles that may overlap."""
+    return _Scheduler(bundle, target).schedule(streamed=False, axis=axis)
+
+
 def needs_tail(bundle: Bundle, target: Target) -> bool:
     """Whether its own kernel would have to go point by point."""
     return bundle.is_in_place and not _Scheduler(bundle, target).schedule(streamed=False).is_exact
@@ -107,7 +124,7 @@ def copy_code(pattern: Pattern, target: Target) -> int:
     """Roughly how many terms take as long to compile as the pattern's own kernel."""
     if _moves_rows(pattern):
         return 1
-    tile, _ = choose_tile(pattern.counts, pattern.write, pattern.reads, target.vectors.permute_lanes(pattern.word))
+    tile, _ = copy_tile(pattern, target)
     return len(pattern.nests) * (1 + prod(tile) // _SHUFFLED_PER_TERM)
 
 
@@ -174,10 +191,14 @@ class _Scheduler:
         self._reads = list(dict.fromkeys(reads) if has_tiles else reads)
         self._write = _Traffic(Walk(first.dst.strides, first.formula.dtype.itemsize, bundle.width), len(bundle.nests))
 
-    def schedule(self, streamed: bool) -> Schedule:
+    def axis(self) -> int:
+        lanes = self._target.vectors.move_lanes(self._lane_bytes())
+        candidates = reversed(range(self._first.tiled, len(self._first.counts)))
+        return min(candidates, key=lambda axis: self._cycles(axis, lanes))
+
+    def schedule(self, streamed: bool, axis: int | None = None) -> Schedule:
         first, itemsize = self._first, self._lane_bytes()
-        candidates = reversed(range(first.tiled, len(first.counts)))
-        axis = min(candidates, key=lambda axis: self._cycles(axis, self._target.vectors.move_lanes(itemsize)))
+        axis = self.axis() if axis is None else axis
         lanes = self._lanes(axis, itemsize)
         tile, rolled = self._tile(axis, lanes) if axis in self._parallel else ([1] * len(self._parallel), None)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from regionc.codegen.cpu.families import GENERAL_COPIES, Family, Member, inner_axis
+from regionc.codegen.cpu.families import GENERAL_COPIES, Family, Member, general_members, inner_axis
 from regionc.codegen.cpu.schedule import RowSchedule, bundle_code, copy_code, needs_tail, schedule_bundle, schedule_rows
 from regionc.codegen.patterns import Pattern
 from regionc.codegen.routines import Bundle, Operand, Routine, overwrites
@@ -19,7 +19,6 @@ from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.target import Costs, Target
 from regionc.ir.terms import Scalar
-from regionc.regions.box import Axis, Box
 
 Shareable: TypeAlias = Pattern | Routine
 
@@ -168,11 +167,8 @@ def _ways(recipe: Shareable, target: Target) -> Iterator[_Ways]:
         for nest in bundle.nests:
             yield _ways_of(nest, _scalar_member(nest, bundle, target), target)
         return
-    (family,) = (each for each in GENERAL_COPIES if each.formula.dtype.itemsize == recipe.word)
-    for region in recipe.nests:
-        box = region.box if region.counts else Box.from_axes(region.box.offsets, [Axis(1, (0, 0))])
-        member = Member(family, (region.source.buffer,), (), box, inner_axis(box.axes))
-        yield _ways_of(Nest(box, family.formula), member, target)
+    for member in general_members(recipe):
+        yield _ways_of(Nest(member.box, member.family.formula), member, target)
 
 
 def _scalar_member(nest: Nest[Operand], bundle: Bundle, target: Target) -> Member:

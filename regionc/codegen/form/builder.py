@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial, reduce
 from math import prod
 
 from regionc.codegen.form.kernel import (
@@ -24,11 +25,15 @@ from regionc.codegen.form.kernel import (
     Var,
     When,
 )
+from regionc.codegen.form.settings import fixed_part, is_open, open_parts
 from regionc.ir.types import BOOL, Array, DType
 
 
 class Builder:
-    """Builds a kernel. Equal operations are made once, in the outermost loop that their operands allow."""
+    """Builds a kernel. Equal operations are made once, in the outermost loop that their operands allow.
+
+    An index, a count, a factor or an offset may be an open number.
+    """
 
     def __init__(self, pointers: int, index_dtype: DType = INDEX) -> None:
         self.index_dtype = index_dtype
@@ -125,6 +130,8 @@ class Builder:
     def index(self, value: Var | int) -> Var:
         if isinstance(value, Var):
             return value
+        if is_open(value):
+            return self.linear([(self.setting(k), factor) for k, factor in open_parts(value)], fixed_part(value))
         return self._shared(Constant, "constant", self.index_dtype, 1, (), self.index_dtype.type(value).tobytes())
 
     def arithmetic(self, op: str, left: Var | int, right: Var | int) -> Var:
@@ -138,8 +145,14 @@ class Builder:
                 return next(var for var in operands if not isinstance(var, Constant))
         return self.emit(op, self.index_dtype, 1, operands)
 
+    def product(self, factors: Sequence[int]) -> Var:
+        return reduce(partial(self.arithmetic, "multiply"), factors, self.index(1))
+
     def coordinate(self, number: Var, counts: Sequence[int], axis: int) -> Var:
         """One coordinate of the point of that number, in C order, in a box."""
+        if any(map(is_open, counts)):  # a quotient and its remainder then share one division
+            outer = reduce(partial(self.arithmetic, "quotient"), counts[:axis:-1], number)
+            return self.arithmetic("modulo", outer, counts[axis]) if axis else outer
         inner = prod(counts[axis + 1 :])
         outer = self.arithmetic("quotient", number, inner) if inner > 1 else number
         return self.arithmetic("modulo", outer, counts[axis])
@@ -159,24 +172,33 @@ class Builder:
         return self.index(total)
 
     def load(self, address: Address, dtype: DType, lanes: int = 1) -> Var:
+        address = self._closed(address)
         args = (address.base, *self._fences.get(address.pointer, ()))
         return self._shared(Load, "load", dtype, lanes, args, address.pointer, address.offset)
 
     def gather(self, pointer: int, nbytes: int, addresses: Var, dtype: DType, unit: int) -> Var:
+        size = self.index(nbytes) if is_open(nbytes) else nbytes
         args = (addresses, *self._fences.get(pointer, ()))
-        return self._shared(Gather, "gather", dtype, addresses.lanes, args, pointer, nbytes, unit)
+        return self._shared(Gather, "gather", dtype, addresses.lanes, args, pointer, size, unit)
 
     def require(self, condition: Var, flag: int) -> None:
         self._shared(Require, "require", BOOL, 1, (condition,), flag)
 
     def store(self, address: Address, value: Var) -> None:
-        self._bodies[-1].append(Store(address, value))
+        self._bodies[-1].append(Store(self._closed(address), value))
 
     def prefetch(self, address: Address, dtype: DType) -> None:
-        self._bodies[-1].append(Prefetch(address, dtype))
+        self._bodies[-1].append(Prefetch(self._closed(address), dtype))
 
     def stream(self, target: Address, source: Address, length: Var, dtype: DType, line: int) -> None:
-        self._bodies[-1].append(Stream(target, source, length, dtype, line))
+        self._bodies[-1].append(Stream(self._closed(target), source, length, dtype, line))
+
+    def _closed(self, address: Address) -> Address:
+        """The same address, with all that is open in its base."""
+        if not is_open(address.offset):
+            return address
+        offset = fixed_part(address.offset)
+        return Address(address.pointer, self.arithmetic("add", address.base, address.offset - offset), offset)
 
     def shuffle(self, lanes: Sequence[tuple[Var, int]]) -> Var:
         """A vector of the given lanes, which come from at most two others."""

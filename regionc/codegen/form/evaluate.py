@@ -1,21 +1,31 @@
 """Emitting a nest's formula for the vectors of one tile."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import reduce
-from math import prod
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from typing import TypeAlias
 
 import numpy as np
 
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.folds import Fold, ScaledProduct, State, Totals, WatchedProduct, fold_for
-from regionc.codegen.form.kernel import INDEX, Address, Var
+from regionc.codegen.form.folds import (
+    Fold,
+    Runs,
+    ScaledProduct,
+    State,
+    Totals,
+    WatchedProduct,
+    fold_for,
+    needed_runs,
+    runs_across,
+)
+from regionc.codegen.form.kernel import Address, Var
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, TileValue, Values
 from regionc.codegen.form.reads import Reader
+from regionc.codegen.form.settings import is_open
 from regionc.codegen.routines import Operand
+from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.operators import identity_of
 from regionc.ir.target import Target
@@ -25,16 +35,19 @@ _Vectors: TypeAlias = Callable[[Var, Sequence[int]], list[Number]]
 """A term's vectors at these distances from an index of the reduced axis."""
 
 
-@contextmanager
-def _one_loop(totals: Totals, length: Var) -> Iterator[tuple[list[Var], Totals]]:
-    with totals.loop(length) as (counter, inner):
-        yield [counter], inner
+def given_scalars(b: Builder, formula: Formula[Operand], positions: Sequence[int], first: int) -> dict[int, Number]:
+    """The values of some terms, whose bits are the settings from `first` on."""
+    values = {}
+    for place, position in enumerate(positions, first):
+        dtype = formula.terms[position].dtype
+        values[position] = Number(b, b.setting(place)).to(f"i{dtype.itemsize}").bits(dtype)
+    return values
 
 
 class Evaluator:
     """The terms that are `given`, by position, have that value at every point.
 
-    A `length` stands for that of the nest's one reduced axis, which then decides only how the totals are kept.
+    If a reduced count is an open number, `runs` says how a sum is cut.
     """
 
     def __init__(
@@ -44,10 +57,10 @@ class Evaluator:
         target: Target,
         flag: int,
         given: Mapping[int, Number] | None = None,
-        length: Var | None = None,
+        runs: Runs | None = None,
     ) -> None:
         self._b, self._nest, self._target = b, nest, target
-        self._length = length
+        self._runs, self._is_open = runs, any(map(is_open, nest.reduced_counts))
         self._given = given or {}
         self._written = nest.reduced_axes.start
         self.reader = Reader(b, nest, target, flag)
@@ -97,36 +110,36 @@ class Evaluator:
 
     def _reduce(self, term: Reduction, points: Points) -> list[Number]:
         counts = self._nest.reduced_counts
-        fold = fold_for(term, prod(counts), is_in_order=len(counts) <= 1)
+        runs = self._runs if self._is_open else needed_runs(counts)
+        fold = fold_for(term, runs, is_in_order=len(counts) <= 1)
         totals = Totals(self._b, fold, points.lanes, len(points.starts))
-        with totals.loops(counts) if self._length is None else _one_loop(totals, self._length) as (counters, inner):
+        with totals.loops(counts, runs) as (counters, inner):
             moved = points._replace(corner=[*points.corner[: self._written], *counters])
             inner.add(self.evaluate(term.arg, moved, points.axis, points.lanes))
         return list(map(fold.result, totals.states()))
 
     def _reduce_across_lanes(self, term: Reduction, point: Points, axis: int, lanes: int) -> Number:
-        b, counts = self._b, self._nest.box.counts
-        vectors = min(self._target.vectors.accumulators, counts[axis] // lanes)
-        steps = prod(counts[self._written :]) // counts[axis] * -(-counts[axis] // (lanes * vectors))
-        fold, points = fold_for(term, steps, is_in_order=False), point._replace(axis=axis, lanes=lanes)
+        b, counts, accumulators = self._b, self._nest.reduced_counts, self._target.vectors.accumulators
+        runs = self._runs if self._is_open else runs_across(counts, axis - self._written, lanes, accumulators)
+        fold, points = fold_for(term, runs, is_in_order=False), point._replace(axis=axis, lanes=lanes)
         if not isinstance(fold, ScaledProduct):
-            return fold.result(self._fold_across_lanes(fold, term, points, vectors))
+            return fold.result(self._fold_across_lanes(fold, term, points, runs))
         # Scaling takes several times as long, so it is done only for a product that has left the range without it.
         watched = WatchedProduct(term.op, term.dtype)
-        state = self._fold_across_lanes(watched, term, points, vectors)
+        state = self._fold_across_lanes(watched, term, points, runs)
         held = Address(b.scratch(term.dtype.itemsize), b.index(0))
         b.store(held, watched.result(state).var)
         with b.when((~watched.has_stayed_in_range(state)).var):
             pinned = points._replace(corner=list(map(b.pinned, points.corner)))
-            b.store(held, fold.result(self._fold_across_lanes(fold, term, pinned, vectors)).var)
+            b.store(held, fold.result(self._fold_across_lanes(fold, term, pinned, runs)).var)
         b.fence(held.pointer)
         return Number(b, b.load(held, term.dtype))
 
-    def _fold_across_lanes(self, fold: Fold, term: Reduction, point: Points, vectors: int) -> State:
-        """The reduced axis that the lanes run along is taken in rounds of so many `vectors`."""
+    def _fold_across_lanes(self, fold: Fold, term: Reduction, point: Points, runs: Runs | None) -> State:
+        """The reduced axis that the lanes run along is taken in rounds of a few vectors."""
         b, counts, axis, lanes = self._b, self._nest.box.counts, point.axis, point.lanes
         count, others = counts[axis], [*counts[self._written : axis], *counts[axis + 1 :]]
-        rounds, rest = divmod(count, lanes * vectors)
+        vectors = min(self._target.vectors.accumulators, count // lanes)
         # A scaled product has work enough between its multiplications, and shares that among a round's vectors.
         totals = Totals(b, fold, lanes, 1 if isinstance(fold, ScaledProduct) else vectors)
 
@@ -140,6 +153,12 @@ class Evaluator:
             starts = [[first * (k == axis) for k in range(len(corner))] for first in firsts]
             return self.evaluate(term.arg, Points(corner, starts, axis, lanes), axis, lanes)
 
+        def whole_rounds(counters: list[Var], row: Totals, rounds: Var | int) -> None:
+            with row.loop(rounds, runs if runs and runs.loop == len(others) else None) as (turn, run):
+                along = b.linear([(turn, lanes * vectors)])
+                run.add(values(counters, along, range(0, lanes * vectors, lanes)))
+                self.reader.prefetch_along(term.arg, corner_at(counters, along), axis, lanes * vectors)
+
         def leftover(counters: list[Var], first: int) -> Number:
             # The last vector is moved back to end with the axis, and what it sees twice is masked.
             seen = max(0, first + lanes - count)
@@ -147,33 +166,41 @@ class Evaluator:
             fresh = Number(b, b.constant(np.arange(lanes) >= seen))
             return value.where(fresh, identity_of(term.op, term.dtype)) if seen else value
 
-        if self._length is not None:
-            self._fold_any_length(totals, lambda along, firsts: values([], along, firsts), term, lanes, vectors)
-            return self._merged_lanes(fold, reduce(fold.merge, totals.states()))
-        with totals.loops(others, rounds + bool(rest)) as (counters, row):
-            with row.loop(rounds) as (turn, run):
-                along = b.linear([(turn, lanes * vectors)])
-                run.add(values(counters, along, range(0, lanes * vectors, lanes)))
-                self.reader.prefetch_along(term.arg, corner_at(counters, along), axis, lanes * vectors)
-            row.add([leftover(counters, first) for first in range(count - rest, count, lanes)])
+        with totals.loops(others, runs) as (counters, row):
+            if is_open(count):
+                any_rounds = Number(b, b.arithmetic("quotient", count, lanes * vectors))
+                with b.when((any_rounds > 0).var):
+                    whole_rounds(counters, row, any_rounds.var)
+                self._fold_open_rest(row, partial(values, counters), term, count, lanes)
+            else:
+                rounds, rest = divmod(count, lanes * vectors)
+                whole_rounds(counters, row, rounds)
+                row.add([leftover(counters, first) for first in range(count - rest, count, lanes)])
         return self._merged_lanes(fold, reduce(fold.merge, totals.states()))
 
-    def _fold_any_length(self, totals: Totals, values: _Vectors, term: Reduction, lanes: int, vectors: int) -> None:
-        """Whole rounds, and then one more, in which what has been seen or lies past the end is masked."""
-        b, length, width = self._b, self._length, lanes * vectors
-        assert length is not None
-        rounds = b.arithmetic("quotient", length, width)
-        with totals.loop(rounds) as (turn, run):
-            run.add(values(b.linear([(turn, width)]), range(0, width, lanes)))
-        leftovers = []
-        for within in range(0, width, lanes):
-            first = b.linear([(rounds, width)], within)
-            start = b.arithmetic("minimum", first, b.arithmetic("subtract", length, lanes))
-            seen = Number(b, b.arithmetic("subtract", first, start))
-            fresh = Number(b, b.constant(np.arange(lanes, dtype=INDEX))) >= seen
-            (value,) = values(start, [0])
-            leftovers.append(value.where(fresh, identity_of(term.op, term.dtype)))
-        totals.add(leftovers)
+    def _fold_open_rest(self, totals: Totals, values: _Vectors, term: Reduction, count: int, lanes: int) -> None:
+        """What follows the whole rounds. Each vector goes to the same total as it would if the count were fixed."""
+        b, vectors = self._b, self._target.vectors.accumulators
+        length = Number(b, b.index(count))
+        whole, ragged = length.op("quotient", lanes), length.op("modulo", lanes)
+        left = whole.op("modulo", vectors)
+        for k in range(vectors - 1):
+            with b.when((left > k).var):
+                totals.add(values(b.pinned(((whole - left + k) * lanes).var), [0]), k)
+        with b.when((ragged > 0).var):
+            (value,) = values(b.pinned((length - lanes).var), [0])
+            numbers, identity = (
+                Number(b, b.constant(np.arange(lanes, dtype=np.int32))),
+                identity_of(term.op, term.dtype),
+            )
+            seen = length.like(lanes) - ragged
+            if term.dtype.kind != "f":  # the order does not show
+                totals.add([value.where(numbers >= seen.to(np.int32), identity)])
+                return
+            # A row that is shorter than a round is one round of fewer vectors.
+            total = left.where(whole >= vectors, 0)
+            masks = (numbers >= seen.where(total.eq(k), lanes).to(np.int32) for k in range(vectors))
+            totals.add([value.where(mask, identity) for mask in masks])
 
     def _merged_lanes(self, fold: Fold, state: State) -> State:
         def lanes(start: int, stop: int) -> State:

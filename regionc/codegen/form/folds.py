@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from math import prod
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
@@ -17,6 +17,7 @@ from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Var
 from regionc.codegen.form.numbers import Number
+from regionc.codegen.form.settings import is_open
 from regionc.ir.operators import REDUCTIONS, SUM_RUN, identity_of
 from regionc.ir.terms import Reduction
 from regionc.ir.types import INT64, Array, DType
@@ -132,10 +133,33 @@ class ScaledProduct(Fold):
         return ((exponent + self._bias) << np.finfo(self.dtype).nmant).bits(self.dtype)
 
 
-def fold_for(term: Reduction, steps: int, *, is_in_order: bool) -> Fold:
-    """`steps` is how many values one total takes. A product `is_in_order` if it is taken as NumPy takes it."""
+class Runs(NamedTuple):
+    """A compensated sum is cut into plain ones, each of `turns` turns of one of its loops."""
+
+    loop: int
+    turns: int
+
+
+def runs_of(counts: Sequence[int]) -> Runs:
+    """The longest that have at most `SUM_RUN` values, under loops of these counts."""
+    loop = next(loop for loop in range(len(counts)) if prod(counts[loop + 1 :]) <= SUM_RUN)
+    return Runs(loop, SUM_RUN // prod(counts[loop + 1 :]))
+
+
+def needed_runs(counts: Sequence[int]) -> Runs | None:
+    return runs_of(counts) if prod(counts) > SUM_RUN else None
+
+
+def runs_across(counts: Sequence[int], axis: int, lanes: int, accumulators: int) -> Runs | None:
+    """With lanes along one of the reduced axes. That is the innermost loop, and takes a vector for each total."""
+    width = lanes * min(accumulators, counts[axis] // lanes)
+    return needed_runs([*counts[:axis], *counts[axis + 1 :], -(-counts[axis] // width)])
+
+
+def fold_for(term: Reduction, runs: Runs | None, *, is_in_order: bool) -> Fold:
+    """A product `is_in_order` if it is taken as NumPy takes it."""
     if term.dtype in (np.float32, np.float64):
-        if term.op == "sum" and steps > SUM_RUN:
+        if term.op == "sum" and runs:
             return CompensatedSum(term.op, term.dtype)
         if term.op == "prod" and not is_in_order:
             return ScaledProduct(term.op, term.dtype)
@@ -153,41 +177,40 @@ class Totals:
     def states(self) -> list[State]:
         return [tuple(Number(self._b, self._b.current(part)) for part in parts) for parts in self._variables]
 
-    def add(self, values: Sequence[Number]) -> None:
-        """The values are dealt out to the totals in turn."""
+    def add(self, values: Sequence[Number], first: int = 0) -> None:
+        """The values are dealt out to the totals in turn, from the one of that number."""
         for k, (parts, state) in enumerate(zip(self._variables, self.states(), strict=True)):
-            if share := values[k :: len(self._variables)]:
+            if share := values[(k - first) % len(self._variables) :: len(self._variables)]:
                 for part, number in zip(parts, self._fold.step(state, share), strict=True):
                     self._b.assign(part, number.var)
 
     @contextmanager
-    def loops(self, counts: Sequence[int], steps: int = 1) -> Iterator[tuple[list[Var], "Totals"]]:
-        """Open a loop for each count. Gives the counters, and the totals that the body adds to, `steps` times."""
+    def loops(self, counts: Sequence[int], runs: Runs | None) -> Iterator[tuple[list[Var], "Totals"]]:
+        """Open a loop for each count. Gives the counters, and the totals that the body adds to."""
         with ExitStack() as stack:
             counters, totals = [], self
-            for axis, count in enumerate(counts):
-                counter, totals = stack.enter_context(totals.loop(count, steps * prod(counts[axis + 1 :])))
+            for loop, count in enumerate(counts):
+                counter, totals = stack.enter_context(totals.loop(count, runs if runs and runs.loop == loop else None))
                 counters.append(counter)
             yield counters, totals
 
     @contextmanager
-    def loop(self, count: Var | int, steps: int = 1) -> Iterator[tuple[Var, "Totals"]]:
-        """A compensated sum's loop is cut into runs, each of which is a plain sum."""
-        b, turns = self._b, SUM_RUN // steps
-        if not isinstance(self._fold, CompensatedSum) or not turns:
+    def loop(self, count: Var | int, runs: Runs | None) -> Iterator[tuple[Var, "Totals"]]:
+        """Only a compensated sum is cut into the runs."""
+        b = self._b
+        if not (runs and isinstance(self._fold, CompensatedSum)):
             with b.loop(0, count) as counter:
                 yield counter, self
             return
-        with b.loop(0, self._runs(count, turns)) as number:
+        turns = runs.turns
+        if isinstance(count, int) and not (is_open(count) or is_open(turns)):
+            stop, is_whole = b.index(-(-count // turns)), count % turns == 0
+        else:
+            stop, is_whole = b.arithmetic("quotient", b.arithmetic("add", count, turns - 1), turns), False
+        with b.loop(0, stop) as number:
             first = b.linear([(number, turns)])
-            is_whole = isinstance(count, int) and count % turns == 0
             length = turns if is_whole else b.arithmetic("minimum", b.arithmetic("subtract", count, first), turns)
             run = Totals(b, Fold("sum", self._fold.dtype), self._lanes, len(self._variables))
             with b.loop(0, length) as turn:
                 yield b.arithmetic("add", first, turn), run
             self.add([total for (total,) in run.states()])
-
-    def _runs(self, count: Var | int, turns: int) -> Var | int:
-        if isinstance(count, int):
-            return -(-count // turns)
-        return self._b.arithmetic("quotient", self._b.arithmetic("add", count, turns - 1), turns)

@@ -83,7 +83,7 @@ class Gather(Var):
     """Its `args` are an address for each lane, in steps of `unit` bytes, and any fence."""
 
     pointer: int
-    nbytes: int
+    nbytes: int | Var
     """All that lies behind the pointer."""
     unit: int
 
@@ -140,7 +140,7 @@ class Loop(NamedTuple):
 
 
 class When(NamedTuple):
-    """Runs `body` if a scalar condition holds. The body assigns no variable from outside it."""
+    """Runs `body` if a scalar condition holds."""
 
     condition: Var
     body: list["Statement"]

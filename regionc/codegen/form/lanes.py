@@ -7,11 +7,12 @@ source, route their lanes, and store runs that are contiguous in the destination
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import TypeAlias
 
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Shuffle, Var
+from regionc.codegen.form.settings import fixed_part
 from regionc.ir.types import DType
 
 Lane: TypeAlias = tuple[Var, int]
@@ -26,8 +27,17 @@ def ceil_power_of_two(n: int) -> int:
 
 
 def load_lanes(b: Builder, at: Address, offsets: Iterable[int], dtype: DType, width: int) -> dict[int, Lane]:
-    """Load the elements at `offsets` from `at`. No load reaches below the least or above the greatest."""
-    wanted = sorted(set(offsets))
+    """Load the elements at `offsets` from `at`. No load reaches below the least or above the greatest.
+
+    Which of two offsets is the greater is not known if their difference is open, so those are loaded apart.
+    """
+    lanes = {}
+    for _, near in groupby(sorted(set(offsets)), lambda offset: offset - fixed_part(offset)):
+        lanes.update(_load_near(b, at, list(near), dtype, width))
+    return lanes
+
+
+def _load_near(b: Builder, at: Address, wanted: list[int], dtype: DType, width: int) -> dict[int, Lane]:
     width = min(width, floor_power_of_two(wanted[-1] - wanted[0] + 1))
     lanes = {}
     first = 0

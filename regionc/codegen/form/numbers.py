@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import INDEX, Constant, Var
+from regionc.codegen.form.settings import is_open
 from regionc.ir.operators import COMPARISONS
 from regionc.ir.types import BOOL, DType
 
@@ -44,7 +45,11 @@ class Number:
         return value
 
     def like(self, value: Any) -> "Number":
-        return value if isinstance(value, Number) else Number(self.b, self.b.constant(np.array([value], self.dtype)))
+        if isinstance(value, Number):
+            return value
+        if self.dtype.kind in "iu" and isinstance(value, int) and is_open(value):
+            return Number(self.b, self.b.index(value)).to(self.dtype)
+        return Number(self.b, self.b.constant(np.array([value], self.dtype)))
 
     def widened(self, lanes: int) -> Var:
         var = self.var

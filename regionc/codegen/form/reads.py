@@ -11,6 +11,7 @@ from regionc.codegen.form.kernel import INDEX, Address, Var
 from regionc.codegen.form.lanes import load_lanes, load_vectors, route
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, TileValue, Values, dot, packed, stored_as
+from regionc.codegen.form.settings import is_open
 from regionc.codegen.routines import Operand
 from regionc.ir.nest import Nest
 from regionc.ir.target import Target
@@ -33,6 +34,7 @@ class Reader:
         # Narrow addresses double the lanes of a gather.
         reaches = [read.buffer.nbytes for read in nest.formula.reads if read.indices]
         reaches += [term.extent for term in nest.formula.terms if isinstance(term, CheckedIndex)]
+        reaches = [reach for reach in reaches if not is_open(reach)]
         self._address_dtype = np.dtype(np.int32) if max(reaches, default=0) < 2**30 else INDEX
 
     def forget(self) -> None:
@@ -108,11 +110,15 @@ class Reader:
                 else:
                     varying.append(moved)
             if varying:
-                steps = Number(b, b.constant(np.arange(points.lanes, dtype=self._address_dtype) * step))
+                steps = self._steps(points.lanes, step)
                 gathers[(sum(varying, steps) + base.to(self._address_dtype)).var].append((k, first))
             else:
                 loads[base.var].append((k, [first + lane * step for lane in range(points.lanes if step else 1)]))
         return loads, gathers
+
+    def _steps(self, lanes: int, step: int) -> Number:
+        b, numbers = self._b, np.arange(lanes, dtype=self._address_dtype)
+        return Number(b, b.constant(numbers)) * step if is_open(step) else Number(b, b.constant(numbers * step))
 
     def read(self, term: Read[Operand], indices: list[tuple[Number, ...]], points: Points) -> TileValue:
         b, dtype = self._b, stored_as(term.dtype)
@@ -161,12 +167,12 @@ class Reader:
 
     def _gather(self, term: Read[Operand], address: Number, offset: int) -> Var:
         b, origin, dtype = self._b, term.buffer, stored_as(term.dtype)
-        size = dtype.itemsize
+        size, nbytes = dtype.itemsize, origin.open_nbytes or origin.nbytes
         if size >= 4 or origin.nbytes < 4:
-            return b.gather(origin.pointer, origin.nbytes, (address + offset).var, dtype, size)
+            return b.gather(origin.pointer, nbytes, (address + offset).var, dtype, size)
         # Machines gather nothing smaller than a word. The channels of a pixel then share one.
         within = offset * size % 4
         wanted = address * size + (offset * size - within)
-        fetched = wanted.op("maximum", 0).op("minimum", origin.nbytes - 4)
-        word = Number(b, b.gather(origin.pointer, origin.nbytes, fetched.var, np.dtype(np.uint32), 1))
+        fetched = wanted.op("maximum", 0).op("minimum", nbytes - 4)
+        word = Number(b, b.gather(origin.pointer, nbytes, fetched.var, np.dtype(np.uint32), 1))
         return (word >> ((wanted - fetched + within) * 8).to(np.uint32)).to(f"u{size}").bits(dtype).var

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Var
+from regionc.codegen.form.numbers import Number
+from regionc.codegen.form.settings import is_open, open_number
 
 MAX_TILE_VECTORS = 32
 MAX_GAP = 4
@@ -85,19 +87,44 @@ class Tiling:
     """
 
     def __init__(self, counts: Sequence[int], tile: Sequence[int], block: Sequence[int], order: Iterable[int]) -> None:
-        self.counts, self.tile = counts, tile
+        self.counts, self.tile, self.order = counts, tile, tuple(order)
         self._tiles = [-(-n // t) for n, t in zip(counts, tile, strict=True)]
         wanted = [max(1, round(n / extent)) for n, extent in zip(counts, block, strict=True)]
         self._per_block = [-(-tiles // blocks) for tiles, blocks in zip(self._tiles, wanted, strict=True)]
         self._blocks = [-(-tiles // each) for tiles, each in zip(self._tiles, self._per_block, strict=True)]
-        self._split = [axis for axis in order if self._blocks[axis] > 1]
+        self._split = [axis for axis in self.order if self._blocks[axis] > 1]
         self.units, self.block_tiles = prod(self._blocks), prod(self._per_block)
         self.extents = [min(n, each * t) for n, each, t in zip(counts, self._per_block, tile, strict=True)]
         """Those of a whole block."""
 
-    def advance(self, strides: Sequence[int]) -> int:
+    @property
+    def settings(self) -> list[int]:
+        """Those of an `opened` one that is to do the same."""
+        return [self.units, *self._tiles, *self._per_block, *self._blocks, *self.extents]
+
+    @staticmethod
+    def opened(counts: Sequence[int], tile: Sequence[int], order: Iterable[int], first: int, most: int) -> "Tiling":
+        """One for open counts, with `settings` from `first` on, whose blocks have at most `most` tiles.
+
+        A count that is fixed must be the tile's extent.
+        """
+        tiling = Tiling(tile, tile, tile, order)
+        tiling.counts, tiling.units, tiling.block_tiles = counts, open_number(first), most
+        tiling._split = [axis for axis in tiling.order if is_open(counts[axis])]
+        for k, numbers in enumerate([tiling._tiles, tiling._per_block, tiling._blocks, tiling.extents]):
+            for axis in tiling._split:
+                numbers[axis] = open_number(first + 1 + k * len(counts) + axis)
+        return tiling
+
+    def advance(self, b: Builder, strides: Sequence[int]) -> Var | int:
         """How far an address moves from a block to the next one that it is not the same in."""
-        return next((strides[axis] * self.extents[axis] for axis in self._split[::-1] if strides[axis]), 0)
+        if not is_open(self.units):
+            return next((strides[axis] * self.extents[axis] for axis in self._split[::-1] if strides[axis]), 0)
+        distance = Number(b, b.index(0))
+        for axis in self._split:
+            step = Number(b, b.product([strides[axis], self.extents[axis]]))
+            distance = step.where(step.ne(0) & (step.like(self._blocks[axis]) > 1), distance)
+        return distance.var
 
     def block(self, b: Builder, unit: Var) -> list[Var]:
         """The number of a unit's first tile along each axis."""
@@ -112,7 +139,7 @@ class Tiling:
         origin, extents = [b.index(0)] * len(block), list(map(b.index, self.extents))
         for axis in self._split:
             origin[axis] = self._corner(b, axis, block[axis])
-            if self.counts[axis] % self.extents[axis]:
+            if _is_ragged(self.counts[axis], self.extents[axis]):
                 left = b.arithmetic("subtract", self.counts[axis], origin[axis])
                 extents[axis] = b.arithmetic("minimum", left, extents[axis])
         return origin, extents
@@ -125,7 +152,7 @@ class Tiling:
             for axis, (tile, each, tiles) in enumerate(zip(block, self._per_block, self._tiles, strict=True)):
                 if each > 1:
                     stop = b.arithmetic("add", tile, each)
-                    stop = b.arithmetic("minimum", stop, tiles) if tiles % each else stop
+                    stop = b.arithmetic("minimum", stop, tiles) if _is_ragged(tiles, each) else stop
                     tile = stack.enter_context(b.loop(tile, stop))
                 corner.append(self._corner(b, axis, tile))
             yield corner
@@ -136,7 +163,7 @@ class Tiling:
         for axis, (first, at, extent) in enumerate(zip(block, corner, self.tile, strict=True)):
             if self._per_block[axis] > 1:
                 tile = b.arithmetic("quotient", b.arithmetic("add", at, extent - 1), extent)
-                terms.append((b.arithmetic("subtract", tile, first), prod(self._per_block[axis + 1 :])))
+                terms.append((b.arithmetic("subtract", tile, first), b.product(self._per_block[axis + 1 :])))
         return b.linear(terms)
 
     def nth(self, b: Builder, block: Sequence[Var], number: Var) -> tuple[list[Var], list[tuple[Var, int]]]:
@@ -157,7 +184,12 @@ class Tiling:
     def _corner(self, b: Builder, axis: int, tile: Var) -> Var:
         count, extent = self.counts[axis], self.tile[axis]
         first = b.linear([(tile, extent)])
-        return b.arithmetic("minimum", first, count - extent) if count % extent else first
+        return b.arithmetic("minimum", first, count - extent) if _is_ragged(count, extent) else first
+
+
+def _is_ragged(count: int, part: int) -> bool:
+    """Whether the last part may be shorter than the others."""
+    return part > 1 and (is_open(count) or count % part > 0)
 
 
 def tile_offsets(tile: Sequence[int], strides: Sequence[int]) -> list[int]:

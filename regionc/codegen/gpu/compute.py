@@ -6,7 +6,7 @@ from math import prod
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.evaluate import Evaluator
-from regionc.codegen.form.folds import Fold, State, Totals, fold_for
+from regionc.codegen.form.folds import Fold, State, Totals, fold_for, needed_runs
 from regionc.codegen.form.kernel import Address, Kernel, Var
 from regionc.codegen.form.lanes import route, vector_runs
 from regionc.codegen.form.numbers import Number
@@ -155,10 +155,11 @@ class _BlockEvaluator(Evaluator):
     def _reduce(self, term: Reduction, points: Points) -> list[Number]:
         b, thread = self._b, Number(self._b, self._b.parameter("thread"))
         counts = self._nest.reduced_counts
-        fold = fold_for(term, -(-prod(counts) // THREADS), is_in_order=False)
+        runs = needed_runs([-(-prod(counts) // THREADS)])
+        fold = fold_for(term, runs, is_in_order=False)
         totals = Totals(b, fold, 1, 1)
         turns = (thread.like(prod(counts) + THREADS - 1) - thread).op("quotient", THREADS)
-        with totals.loop(turns.var) as (turn, run):
+        with totals.loop(turns.var, runs) as (turn, run):
             number = b.linear([(turn, THREADS), (thread.var, 1)])
             corner = [*points.corner[: self._written], *b.coordinates(number, counts)]
             run.add(self.evaluate(term.arg, points._replace(corner=corner), points.axis, 1))

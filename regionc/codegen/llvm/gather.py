@@ -18,18 +18,25 @@ _LANES = 16
 _WORDS = ir.VectorType(I32, _LANES)
 
 
-def gather(b: ir.IRBuilder, var: Gather, pointer: Any, addresses: Any, machine: Machine) -> Any:
-    nbytes, unit = var.nbytes, var.unit
+def gather(b: ir.IRBuilder, var: Gather, pointer: Any, addresses: Any, nbytes: Any, machine: Machine) -> Any:
+    """`nbytes` is the value of `var.nbytes`, if that is a variable."""
+    unit = var.unit
     permutes = ("avx512vbmi" if unit == 1 else "avx512f") in machine.features
-    if not (permutes and addresses.type == _WORDS and var.dtype.itemsize == 4 and nbytes >= _WINDOW_BYTES):
+    is_short = isinstance(var.nbytes, int) and var.nbytes < _WINDOW_BYTES
+    if is_short or not (permutes and addresses.type == _WORDS and var.dtype.itemsize == 4):
         return _scattered(b, var, pointer, addresses)
+    if isinstance(var.nbytes, int):
+        last = I32((var.nbytes - _WINDOW_BYTES) // unit)
+    else:  # if there is no room for a window, every lane is far from it
+        room = b.sub(b.trunc(nbytes, I32), I32(_WINDOW_BYTES))
+        last = b.select(b.icmp_signed("<", room, I32(0)), I32(-_WINDOW_BYTES), b.udiv(room, I32(unit)))
 
     # Bytes come in pixels and are read when shrinking, so each half of the lanes gets a window of its own.
     groups = [(0, 7), (8, 15)] if unit == 1 else [(0, 15)]
     starts = []
     for ends in groups:
         lowest = call(b, "llvm.smin.i32", I32, *(b.extract_element(addresses, I32(lane)) for lane in ends))
-        starts.append(call(b, "llvm.smin.i32", I32, lowest, I32((nbytes - _WINDOW_BYTES) // unit)))
+        starts.append(call(b, "llvm.smin.i32", I32, lowest, last))
     places = b.sub(addresses, _by_halves(b, [splat(b, start, _LANES) for start in starts]))
     far = b.icmp_unsigned(">", places, _filled((_WINDOW_BYTES - 4) // unit))
     with b.if_else(b.icmp_unsigned("==", b.bitcast(far, ir.IntType(_LANES)), ir.IntType(_LANES)(0)), likely=True) as (

@@ -62,7 +62,7 @@ def _assigned(body: list[Statement]) -> Iterator[Var]:
     for statement in body:
         if isinstance(statement, Assign):
             yield statement.variable
-        elif isinstance(statement, Loop):
+        elif isinstance(statement, Loop | When):
             yield from _assigned(statement.body)
 
 
@@ -110,11 +110,22 @@ class _Renderer:
                     nbytes = self._b.mul(self._values[length], I64(dtype.itemsize))
                     stream(self._b, self._address(target, dtype), self._address(source, dtype), nbytes, line)
                     self._has_streamed = True
-                case When(condition, inner):
-                    with self._b.if_then(self._values[condition]):
-                        self._statements(inner)
+                case When():
+                    self._when(statement)
                 case Loop():
                     self._loop(statement)
+
+    def _when(self, when: When) -> None:
+        b, values = self._b, self._values
+        before, skipped = b.block, {var: values[var] for var in _assigned(when.body) if var in values}
+        with b.if_then(values[when.condition]):
+            self._statements(when.body)
+            last = b.block
+        for var, value in skipped.items():
+            phi = b.phi(value.type)
+            phi.add_incoming(value, before)
+            phi.add_incoming(values[var], last)
+            values[var] = phi
 
     def _loop(self, loop: Loop) -> None:
         b, start, stop = self._b, self._values[loop.start], self._values[loop.stop]
@@ -178,7 +189,8 @@ class _Renderer:
             case Load():
                 return b.load(self._address(var.address, var.dtype), typ=type_of(var.dtype, var.lanes), align=1)
             case Gather():
-                return gather(b, var, self._pointers[var.pointer], args[0], self._machine)
+                nbytes = self._values[var.nbytes] if isinstance(var.nbytes, Var) else None
+                return gather(b, var, self._pointers[var.pointer], args[0], nbytes, self._machine)
             case Require():
                 holds = b.bitcast(args[0], ir.IntType(var.args[0].lanes))
                 # A branch would end the block, and LLVM combines loads and shuffles only within one.

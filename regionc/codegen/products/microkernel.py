@@ -85,12 +85,13 @@ def multiplication_of(
     blockwise = [slot for slot in range(len(along_columns) + ROWS) if along_rows[slot] and along_columns[slot]]
     copies_panel = not blocks.is_packed and roles.copies_panels(target)
     stream = _stream(roles, blocks, are_private, target)
+    is_dense = panel_step == pitch and (blocks.is_packed or not roles.product.varies)
     microkernel = Microkernel(
         epilogue,
         roles.tile,
         along_columns,
         along_rows,
-        steps=(1 if row_step == 1 else None, pitch if copies_panel or panel_step == pitch else None),
+        steps=(1 if row_step == 1 else None, pitch if copies_panel or is_dense else None),
         copies_panel=copies_panel,
         has_runs=len(blocks.runs) > 1,
         has_blocks=blocks.runs_a_block < len(blocks.runs),
@@ -111,6 +112,8 @@ def _stream(roles: Roles, blocks: Blocks, are_private: Sequence[bool], target: T
     if not are_private[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
         share = -(-tile.pitch // blocks.block_tiles)
         lines = ceil_power_of_two(-(-share // line))
+        if roles.product.varies:  # it is part of the kernel
+            lines = 1 if tile.rows > 1 else ceil_power_of_two(-(-tile.pitch // line))
         if panel_step != tile.pitch:  # it lies in rows, with the next block below this one or the next panel beside it
             ahead = depth * panel_step if blocks.runs_a_block < len(blocks.runs) else tile.columns
             return _Stream(False, ahead, share, panel_step, line, lines)

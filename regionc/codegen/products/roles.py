@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from math import inf, prod
 from typing import NamedTuple
 
-from regionc.codegen.products.tiles import Extents, Tile, choose_tile, step_cycles
+from regionc.codegen.products.tiles import Extents, Tile, choose_tile, ladder_tile, step_cycles
 from regionc.ir.target import Target
 from regionc.regions.box import Axis, Box
 
@@ -18,6 +18,8 @@ _FEW_READS = 2
 """An operand that is read no more often than this is not worth packing at every run."""
 _LONG_RUN = 4
 """In lines."""
+_WIDE = 16
+"""In columns."""
 _MAX_GROWTH = 16
 """Packing windows repeats their elements. It may make an operand at most this many times as large."""
 
@@ -31,6 +33,8 @@ class Product(NamedTuple):
     itemsize: int
     constants: tuple[bool, bool]
     """Whether each of its last two addresses is in a constant, which is packed only once."""
+    varies: bool = False
+    """Whether it will come in other sizes."""
 
     def swapped(self) -> "Product":
         *others, left, right = self.box.affines
@@ -140,8 +144,17 @@ def points(axes: Sequence[Axis]) -> int:
 
 def choose_roles(product: Product, target: Target) -> Roles | None:
     """None if it is better taken as any other reduction: no operand has columns, or it is all long dot products."""
-    best = min(all_roles(product, target), key=lambda roles: roles.cycles(target), default=None)
+    choices = all_roles(product, target)
+    if product.varies and (settled := list(filter(_packs_weights, choices))):
+        return settled[0] if len(settled) == 1 else min(settled, key=lambda roles: roles.cycles(target))
+    best = min(choices, key=lambda roles: roles.cycles(target), default=None)
     return best if best and best.cycles(target) < _dot_product_cycles(product, target) else None
+
+
+def _packs_weights(roles: Roles) -> bool:
+    """Such roles are good for any number of rows, so that one packed copy serves all."""
+    is_wide = roles.columns.length >= _WIDE
+    return roles.product.constants == (False, True) and is_wide and roles.finishes_in_place
 
 
 def all_roles(product: Product, target: Target) -> list[Roles]:
@@ -159,7 +172,10 @@ def _roles(product: Product, target: Target, *, is_swapped: bool) -> Iterator[Ro
             others = [axis for axis in within if axis.strides[PANEL] and axis is not columns]
             outer = (*tiles, *sorted(others, key=lambda axis: not axis.strides[ROWS]))
             extents = Extents(points(rows), columns.length, is_lanewise=bool(columns.strides[ROWS]))
-            tile = choose_tile(extents, product.itemsize, target)
+            if product.varies:
+                tile = ladder_tile(extents, product.itemsize, target, is_constant=product.constants[PANEL])
+            else:
+                tile = choose_tile(extents, product.itemsize, target)
             yield Roles(product, is_swapped, outer, rows, number, columns, depth, tile)
 
 

@@ -1,9 +1,10 @@
 """The register tile of a contraction: rows of one operand times a panel of the other's columns."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from regionc.codegen.form.lanes import ceil_power_of_two
+from regionc.codegen.form.lanes import ceil_power_of_two, floor_power_of_two
 from regionc.ir.target import Target
 
 MAX_ROWS = 8
@@ -11,6 +12,10 @@ MAX_ROWS = 8
 _MAX_VECTORS = 8
 _WORTH_A_KERNEL = 1.02
 """Each tile is more code to compile. Fewer rows than fit, or an unusual width, must be this much faster."""
+_MANY_ROWS = 840
+"""Every tile divides them."""
+_FEW_PANELS = 4
+"""With fewer, the columns that the last does again cost more than a wide tile gains."""
 
 
 class Tile(NamedTuple):
@@ -49,6 +54,25 @@ def choose_tile(extents: Extents, itemsize: int, target: Target) -> Tile:
         return step_cycles(tile, extents, target) * _WORTH_A_KERNEL**oddities
 
     return min(_tiles(extents, itemsize, target), key=cycles)
+
+
+def ladder_tile(extents: Extents, itemsize: int, target: Target, *, is_constant: bool) -> Tile:
+    """One of a few, for sizes that vary. Its columns do not depend on the rows, so neither does a packed panel.
+
+    If the panel `is_constant`, its columns are likely to stay, and may have a width of their own.
+    """
+    tile = _widest_rung(extents.columns, extents.is_lanewise, itemsize, target, is_constant)
+    return tile if extents.rows > 1 else tile._replace(rows=1)
+
+
+@lru_cache(maxsize=1024)
+def _widest_rung(columns: int, is_lanewise: bool, itemsize: int, target: Target, is_constant: bool) -> Tile:
+    lanes = min(target.vectors.move_lanes(itemsize), floor_power_of_two(columns))
+    if is_constant and columns % target.vectors.move_lanes(itemsize) == 0:
+        return choose_tile(Extents(_MANY_ROWS, columns, is_lanewise), itemsize, target)
+    usual = target.vectors.registers // 8
+    vectors = usual if columns >= _FEW_PANELS * usual * lanes else min(2, columns // lanes)
+    return Tile(_most_rows(vectors, target), vectors * lanes, lanes)
 
 
 def step_cycles(tile: Tile, extents: Extents, target: Target) -> float:

@@ -19,6 +19,8 @@ class PackedWeights:
     original: Array
     """Kept so that no other constant can come to lie at its address."""
     data: Array
+    address: int
+    """That of `data`."""
 
 
 _alive: WeakValueDictionary[Hashable, PackedWeights] = WeakValueDictionary()
@@ -36,7 +38,7 @@ def packed_weights(original: Array, regions: Sequence[Box], size: int) -> Packed
         for piece in _pieces(src):
             dst[piece] = src[piece]
             evict(original)
-    return _alive.setdefault(key, PackedWeights(original, data))
+    return _alive.setdefault(key, PackedWeights(original, data, data.ctypes.data))
 
 
 def _pieces(src: Array) -> Iterator[Any]:

@@ -2,7 +2,8 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import TypeAlias, TypeGuard, cast
 
 import numpy as np
@@ -18,39 +19,25 @@ from regionc.codegen.patterns import Pattern
 from regionc.codegen.products.kernel import multiplying
 from regionc.codegen.products.microkernel import Microkernel, Multiplication
 from regionc.codegen.routines import FLAG, Pointer, Routine
-from regionc.codegen.tasks import Recipe, Task, generate
-from regionc.ir.program import ALIGNMENT, Program
-from regionc.ir.steps import ExternStep, Step
+from regionc.codegen.tasks import Recipe, Task, generate, is_native
+from regionc.ir.program import ALIGNMENT, Program, aligned
+from regionc.ir.steps import ExternStep
 from regionc.ir.target import Target
 from regionc.ir.types import Array
 from regionc.runtime.externs import ExternRunner
 from regionc.runtime.frame import Frame
 from regionc.runtime.memory import borrow_arena, release_arenas, return_arena
 from regionc.runtime.native.failures import raise_failure, stretches
-from regionc.runtime.native.job import Job, KernelCall, Phase
+from regionc.runtime.native.job import ARENA_SLOT, Job, KernelCall, Phase, place_of
+from regionc.runtime.native.open_steps import OpenSteps
 from regionc.runtime.native.pool import pool
-from regionc.runtime.native.store import kernel_store
+from regionc.runtime.native.store import KernelStore, kernel_store
 
 _Compilable: TypeAlias = Recipe | Family | Microkernel
 
 _LARGE_ARENA_BYTES = 1 << 20
 """Such an arena does not outlive the plan that needed it."""
 _NO_ARENA = np.empty(0, np.uint8)
-
-
-def _segments(steps: Sequence[Step], contractions: Contractions) -> Iterator[list[list[Task]] | ExternRunner]:
-    """The phases of each run of steps that one native call can do, and between them the steps that need Python."""
-    pending: list[list[Task]] = []
-    for step in steps:
-        if (phases := contractions.phases_of(step)) is not None:
-            pending += phases
-            continue
-        if pending:
-            yield pending
-            pending = []
-        yield ExternRunner(cast(ExternStep, step))
-    if pending:
-        yield pending
 
 
 def _is_shareable(recipe: Recipe) -> TypeGuard[Shareable]:
@@ -68,27 +55,24 @@ def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
 
 
 class NativeExecutor:
-    """Its arena holds the plan's intermediates, a workspace, a line for the flag, and each thread's scratch."""
+    """Its arena holds the plan's intermediates, a workspace, a line for the flag, and each thread's scratch.
+
+    If the program `varies`, it runs on kernels that serve programs like it of other sizes too.
+    """
 
     def __init__(
         self, program: Program, machine: Machine | None = None, target: Target | None = None, *, varies: bool = False
     ) -> None:
-        self._varies = varies
         machine = machine or host()
         self._target = target or host_target(machine)
         self._program = program
         self._slots = program.slots
         self._pool = pool()
-        self._contractions = Contractions(program, self._target)
-        self._workspace = self._contractions.workspace
-
-        parts = [(s, list(_segments(program.steps[s.start : s.stop], self._contractions))) for s in stretches(program)]
-        segments = [segment for _, each in parts for segment in each]
-        self._stretches = [stretch for stretch, each in parts for _ in each]
-        self._flag = -(-self._workspace.arena_bytes // ALIGNMENT) * ALIGNMENT
-        phases = (phase for segment in segments if isinstance(segment, list) for phase in segment)
-        self._compile([task for phase in phases for task in phase], machine)
-        self._segments = [self._job(each) if isinstance(each, list) else each for each in segments]
+        self._steps = (OpenSteps if varies else _FixedSteps)(program, self._target, kernel_store(machine, self._target))
+        self._flag, self._scratch_bytes = self._steps.flag, self._steps.scratch_bytes
+        parts = [(stretch, segment) for stretch in stretches(program) for segment in self._segments_of(stretch)]
+        self._stretches = [stretch for stretch, _ in parts]
+        self._segments = [segment for _, segment in parts]
         self._width = max((segment.width for segment in self._segments if isinstance(segment, Job)), default=1)
         # Plain copies that need no intermediate are the calls in which microseconds show.
         only_copies = all(step.only_copies for step in program.steps)
@@ -112,7 +96,32 @@ class NativeExecutor:
                 raise_failure(self._program, stretch, arrays, threads)
         return_arena(arena)
 
-    def _compile(self, tasks: list[Task], machine: Machine) -> None:
+    def _segments_of(self, stretch: range) -> Iterator[Job | ExternRunner]:
+        """A job for each run of steps that one native call can do, and between them the steps that need Python."""
+        steps = self._program.steps
+        for are_native, numbers in groupby(stretch, lambda number: is_native(steps[number])):
+            if not are_native:
+                yield from (ExternRunner(cast(ExternStep, steps[number])) for number in numbers)
+            elif phases := [phase for number in numbers for phase in self._steps.phases(number)]:
+                yield Job(phases, self._flag + ALIGNMENT, self._scratch_bytes, self._target)
+
+
+class _FixedSteps:
+    """A program's steps as phases, on kernels that are chosen for its sizes."""
+
+    def __init__(self, program: Program, target: Target, store: KernelStore) -> None:
+        self._target, self._slots = target, program.slots
+        self._contractions = Contractions(program, target)
+        self._workspace = self._contractions.workspace
+        self._phases = [self._contractions.phases_of(step) or [] for step in program.steps]
+        self.flag = aligned(self._workspace.arena_bytes)
+        self._compile([task for phases in self._phases for phase in phases for task in phase], store)
+
+    def phases(self, number: int) -> Iterator[Phase]:
+        for tasks in self._phases[number]:
+            yield Phase.of([call for task in tasks for call in self._calls(task)], tasks)
+
+    def _compile(self, tasks: list[Task], store: KernelStore) -> None:
         uses = Counter(task.recipe for task in tasks if not isinstance(task.recipe, Multiplication))
         shareable = {recipe: count for recipe, count in uses.items() if _is_shareable(recipe)}
         self._members: dict[Recipe, list[Member]] = {}
@@ -121,19 +130,12 @@ class NativeExecutor:
         families = [member.family for members in self._members.values() for member in members]
         microkernels = [task.recipe.microkernel for task in tasks if isinstance(task.recipe, Multiplication)]
         wanted: dict[_Compilable, None] = dict.fromkeys([*own, *families, *microkernels])
-        recipes = [recipe for recipe in wanted if recipe not in self._pool.general]
-        kernels = kernel_store(machine, self._target).kernels(recipes, _generate)
+        recipes = [recipe for recipe in wanted if recipe not in pool().general]
+        kernels = store.kernels(recipes, _generate)
         self._kernels: dict[_Compilable, CompiledKernel] = dict(zip(recipes, kernels, strict=True))
-        self._kernels.update(self._pool.general.items())
+        self._kernels.update(pool().general.items())
         self._private_start = max((kernel.scratch_bytes for kernel in kernels), default=0)
-        self._scratch_bytes = self._private_start + self._workspace.private_bytes
-
-    def _job(self, phases: list[list[Task]]) -> Job:
-        return Job(list(map(self._phase, phases)), self._flag + ALIGNMENT, self._scratch_bytes, self._target)
-
-    def _phase(self, tasks: list[Task]) -> Phase:
-        calls = [call for task in tasks for call in self._calls(task)]
-        return Phase(calls, sum(task.nbytes for task in tasks), tasks[0].tiles if tasks else None)
+        self.scratch_bytes = self._private_start + self._workspace.private_bytes
 
     def _calls(self, task: Task) -> Iterator[KernelCall]:
         recipe, pointers, _, start, end, _ = task
@@ -154,15 +156,11 @@ class NativeExecutor:
         return [number for pointer in pointers for number in self._locate(pointer)]
 
     def _locate(self, pointer: Pointer) -> tuple[int, int]:
-        """A byte of a tensor as a slot and an offset. Slot 0 is address 0, 1 the arena, and the arrays follow."""
+        """A byte of a tensor as a slot and an offset."""
         name, offset = pointer
         if name is None:
-            return 1, self._flag
+            return ARENA_SLOT, self.flag
         if name in self._workspace.private:
             return SCRATCH_SLOT, self._private_start + self._workspace.private[name] + offset
-        buffer = self._workspace.tensors[name]
-        if buffer.data is not None:
-            return 0, buffer.data.ctypes.data + offset
-        if buffer.arena is not None:
-            return 1, buffer.arena + offset
-        return 2 + self._slots[name], offset - buffer.first_byte
+        slot, start = place_of(name, self._workspace.tensors[name], self._slots)
+        return slot, start + offset

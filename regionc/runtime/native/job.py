@@ -9,12 +9,15 @@ is in its cache if it did that part last time. It then takes from the others, so
     task:   kernel, address of its record, first unit, end of its units
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from regionc.codegen.tasks import Task
+from regionc.ir.buffer import Buffer
 from regionc.ir.target import Target
+from regionc.ir.types import Array
 
 CHUNK_WORDS, TASK_WORDS = 4, 4
 MAX_CHUNKS = 512
@@ -22,6 +25,17 @@ MAX_CHUNKS = 512
 LONGEST_CHUNK_BYTES = 16 << 20
 """Ctrl-C is seen between chunks."""
 _MOST_CHUNKS = 1 << 18
+ARENA_SLOT = 1
+"""Slot 0 is address 0, and the arrays follow the arena."""
+
+
+def place_of(name: str, buffer: Buffer, slots: Mapping[str, int]) -> tuple[int, int]:
+    """A tensor's first byte, as a slot and an offset. Scratch has none, and gives that of the arena."""
+    if buffer.data is not None:
+        return 0, buffer.data.ctypes.data
+    if buffer.arena is not None or buffer.scratch:
+        return ARENA_SLOT, buffer.arena or 0
+    return ARENA_SLOT + 1 + slots[name], -buffer.first_byte
 
 
 class KernelCall(NamedTuple):
@@ -42,10 +56,35 @@ class Phase(NamedTuple):
     tiles: int | None = None
     """If given, each call's units are so many equal shares. The shares of one tile are a chunk, and run in order."""
 
+    @staticmethod
+    def of(calls: Sequence[KernelCall], tasks: Sequence[Task]) -> "Phase":
+        return Phase(calls, sum(task.nbytes for task in tasks), tasks[0].tiles if tasks else None)
+
 
 def _chunk_count(nbytes: int, target: Target) -> int:
     usual = min(nbytes // target.tile_bytes, MAX_CHUNKS)
     return max(1, usual, min(nbytes // LONGEST_CHUNK_BYTES, _MOST_CHUNKS))
+
+
+def _tasks(calls: Array) -> tuple[Array, Array, Array]:
+    """The tasks in order; where those of each chunk start, and the last end; and the number of each chunk's phase.
+
+    A call is its kernel, its record, its units, their number of parts, the first and the number of the cuts that those
+    are spread over, and its phase. A cut that gets a part is a chunk.
+    """
+    parts = calls[:, 3]
+    part = np.arange(parts.sum()) - (parts.cumsum() - parts).repeat(parts)
+    kernel, record, units, parts, first, spanned, phase = calls.T.repeat(parts, axis=1)
+    cut = first + part * spanned // parts
+    order = cut.argsort(kind="stable")
+    tasks = _table(kernel, record, part * units // parts, (part + 1) * units // parts).take(order, axis=0)
+    cut = np.concatenate([[-1], cut[order], [-2]])
+    firsts = (cut[1:] != cut[:-1]).nonzero()[0]
+    return tasks, firsts, phase[order[firsts[:-1]]]
+
+
+def _table(*columns: Array) -> Array:
+    return np.array(columns, np.int64).T.copy()
 
 
 class Job:
@@ -53,32 +92,27 @@ class Job:
 
     def __init__(self, phases: Sequence[Phase], scratch_start: int, scratch_bytes: int, target: Target) -> None:
         records: list[int] = []
-        chunks: list[tuple[int, int, int, int]] = []
-        tasks: list[tuple[int, int, int, int]] = []
-        widest = 0
+        calls: list[int] = []
+        counts: list[int] = []
+        cuts = 0
         for phase in phases:
             count = phase.tiles or _chunk_count(phase.nbytes, target)
-            cuts: list[list[tuple[int, int, int, int]]] = [[] for _ in range(count)]
             for kernel, record, units, start, end in phase.calls:
                 first = min(count - 1, int(start * count))
                 spanned = max(1, round(end * count) - first)
-                parts = min(units, spanned)
-                for k in range(parts):
-                    task = kernel, len(records), k * units // parts, (k + 1) * units // parts
-                    cuts[first + k * spanned // parts].append(task)
+                calls += kernel, len(records), units, min(units, spanned), cuts + first, spanned, len(counts)
                 records += record
-            cuts = [cut for cut in cuts if cut]
-            earlier, widest = len(chunks), max(widest, min(count, 2 * len(cuts)))
-            for cut in cuts:
-                chunks.append((earlier, len(cuts), len(tasks), len(tasks) + len(cut)))
-                tasks += cut
+            counts.append(count)
+            cuts += count
+        self._records = np.array(records, np.int64)
+        self._tasks, firsts, numbers = _tasks(np.array(calls, np.int64).reshape(-1, 7))
+        sizes = np.bincount(numbers, minlength=len(counts))
+        widest = int(np.minimum(counts, 2 * sizes).max(initial=0))
 
         # The tables point into each other, so positions become addresses.
-        self._records = np.array(records, np.int64)
-        self._tasks = np.array(tasks, np.int64).reshape(-1, TASK_WORDS)
         self._tasks[:, 1] = self._records.ctypes.data + 8 * self._tasks[:, 1]
-        self._chunks = np.array(chunks, np.int64).reshape(-1, CHUNK_WORDS)
-        self._chunks[:, 2:] = self._tasks.ctypes.data + 8 * TASK_WORDS * self._chunks[:, 2:]
+        bounds = self._tasks.ctypes.data + 8 * TASK_WORDS * firsts
+        self._chunks = chunks = _table((sizes.cumsum() - sizes)[numbers], sizes[numbers], bounds[:-1], bounds[1:])
         self._head = np.array([len(chunks), self._chunks.ctypes.data, scratch_start, scratch_bytes], np.int64)
         self.address = self._head.ctypes.data
         self.width = max(1, min(widest // 2, len(chunks)))

@@ -15,7 +15,7 @@ GENERATING_PACKAGES = "codegen", "externs", "ir", "regions", "runtime/native"
 """All the source that decides what machine code is made of a recipe."""
 
 _KNOWN_MODULES = tuple(f"regionc.{package.replace('/', '.')}." for package in GENERATING_PACKAGES)
-_LITERALS = frozenset({int, bool, float, str, bytes, type(None)})
+_LITERALS = frozenset({bool, float, str, bytes, type(None)})
 
 
 class _UnknownClassError(Exception):
@@ -44,6 +44,8 @@ def _versions() -> str | None:
 def _spelled(value: object) -> str:
     """Text that tells values apart by their classes too, and depends on no address or hash."""
     kind = type(value)
+    if kind is int:  # an open number may be too long for `repr`
+        return f"{value:#x}"
     if kind in _LITERALS:
         return repr(value)
     if isinstance(value, tuple):

@@ -1,0 +1,95 @@
+"""Formulas without the numbers that change with a program's sizes."""
+
+import sys
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from regionc.codegen.cpu.open_kernels import Scalars
+from regionc.codegen.form.settings import open_number
+from regionc.codegen.routines import Operand
+from regionc.ir.formula import Formula
+from regionc.ir.target import Target
+from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Scalar, Term
+
+SHORT = 8
+"""A count or a stride up to this may be one of channels, and is fixed wherever a register tile gains from that."""
+_NARROW_REACH = 1 << 30
+"""Below it, a gather has addresses of 32 bits."""
+_WORD_BYTES = 4
+_ON_INTEGERS = "floor_divide", "remainder", "fmod", "left_shift", "right_shift"
+_ON_FLOATS = "minimum", "maximum"
+"""The operations whose code depends on knowing their last operand, and on knowing either."""
+
+
+class OpenFormula(NamedTuple):
+    formula: Formula[Operand]
+    scalars: Scalars
+
+
+def open_formula(
+    formula: Formula[Operand], settings: list[int], least_prefetched: float, target: Target
+) -> OpenFormula:
+    """What it loses is appended to `settings`. `least_prefetched` is in bytes, for a buffer that is not gathered."""
+
+    def opened(number: int) -> int:
+        settings.append(number)
+        return open_number(len(settings) - 1)
+
+    def index_term(index: IndexTerm) -> IndexTerm:
+        is_whole = index.divisor == 1 and index.extent >= formula.checked_index(index).extent
+        checked = terms[index.source]
+        assert isinstance(checked, CheckedIndex)
+        stride = opened(index.stride) if abs(index.stride) > SHORT else index.stride
+        return IndexTerm(index.source, index.divisor, checked.extent if is_whole else index.extent, stride)
+
+    def operand(read: Read[Operand]) -> Operand:
+        pointer, nbytes, *_ = read.buffer
+        is_prefetched = nbytes >= (target.prefetch_from if read.indices else least_prefetched)
+        typical = 2 * target.prefetch_from if is_prefetched else _WORD_BYTES
+        if not read.indices:
+            return Operand(pointer, typical, 0 if _is_known_to_fit(formula, read) else None)
+        if nbytes < _WORD_BYTES:
+            return Operand(pointer, nbytes)
+        return Operand(pointer, _NARROW_REACH if nbytes >= _NARROW_REACH else typical, None, opened(nbytes))
+
+    scalars = Scalars(_open_scalars(formula), len(settings))
+    terms: list[Term[Operand]] = list(formula.terms)
+    for position in scalars.positions:
+        scalar = terms[position]
+        assert isinstance(scalar, Scalar)
+        settings.append(int.from_bytes(scalar.bits, sys.byteorder, signed=True))
+        terms[position] = Scalar(scalar.dtype, b"")
+    for position, term in enumerate(terms):
+        if isinstance(term, CheckedIndex) and term.extent < _NARROW_REACH:
+            terms[position] = term._replace(extent=opened(term.extent))
+        elif isinstance(term, Read):
+            terms[position] = Read(term.dtype, operand(term), term.slot, tuple(map(index_term, term.indices)))
+    return OpenFormula(Formula(tuple(terms)), scalars)
+
+
+def _is_known_to_fit(formula: Formula[Operand], read: Read[Operand]) -> bool:
+    """Whether it is of a constant table of indices, none of which is out of range."""
+    highest = read.buffer.highest
+    if highest is None:
+        return False
+    checks = (term for term in formula.terms if isinstance(term, CheckedIndex) and formula.terms[term.arg] == read)
+    return all(highest < check.extent for check in checks)
+
+
+def _open_scalars(formula: Formula[Operand]) -> tuple[int, ...]:
+    """Any of them may be a size, as in a mean."""
+    terms, known = formula.terms, set()
+    scalars = [k for k, term in enumerate(terms) if isinstance(term, Scalar) and _is_number(term.dtype)]
+    for term in terms if scalars else ():
+        if term.dtype.kind == "f":
+            known.update(term.args if term.op in _ON_FLOATS else ())
+        elif term.op in _ON_INTEGERS:
+            known.add(term.args[-1])
+    return tuple([position for position in scalars if position not in known])
+
+
+@lru_cache(maxsize=64)
+def _is_number(dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" or dtype in (np.float32, np.float64)

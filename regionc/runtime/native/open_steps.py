@@ -1,0 +1,260 @@
+"""Steps as phases on kernels that serve other sizes too.
+
+A step is prepared without the names and places of its tensors. So alike layers, and the steps that a new size leaves as
+they were, are prepared once for the process.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from regionc.codegen.contractions import Contractions
+from regionc.codegen.cpu.families import Family, general_members, shared_settings
+from regionc.codegen.cpu.open_kernels import OpenRecipe, open_kernel
+from regionc.codegen.cpu.opening import is_slight, open_calls, open_copy
+from regionc.codegen.cpu.scatter import OpenScatter, Scatter, open_scatter, open_scattering
+from regionc.codegen.extern import ExternKernel
+from regionc.codegen.form.kernel import Kernel
+from regionc.codegen.llvm.compiled import CompiledKernel
+from regionc.codegen.llvm.render import SCRATCH_SLOT
+from regionc.codegen.patterns import Pattern
+from regionc.codegen.products.kernel import multiplying
+from regionc.codegen.products.microkernel import Microkernel, Multiplication
+from regionc.codegen.products.packing import Packing
+from regionc.codegen.products.weights import PackedWeights, packed_weights
+from regionc.codegen.routines import FLAG, Pointer, Routine, highest_index
+from regionc.codegen.tasks import Task, generate, is_native
+from regionc.ir.buffer import Buffer
+from regionc.ir.formula import Formula
+from regionc.ir.program import Program, aligned
+from regionc.ir.steps import Step
+from regionc.ir.target import Target
+from regionc.ir.terms import CheckedIndex
+from regionc.runtime.cache import Cache
+from regionc.runtime.native.job import ARENA_SLOT, KernelCall, Phase, place_of
+from regionc.runtime.native.pool import pool
+from regionc.runtime.native.store import KernelStore
+
+_Compilable: TypeAlias = OpenRecipe | Family | Microkernel | OpenScatter | ExternKernel
+
+_FLAG, _WORKSPACE, _FIRST_TENSOR = range(3)
+"""The places that a step's pointers count from. Its tensors are followed by the packed copies of some."""
+
+
+class _Call(NamedTuple):
+    recipe: _Compilable
+    pointers: Sequence[Pointer]
+    settings: Sequence[int]
+    units: int | None
+    """None if the kernel says."""
+    task: Task
+
+
+class _Draft(NamedTuple):
+    """A step's calls, before their kernels have been found."""
+
+    names: list[str]
+    contractions: Contractions
+    phases: list[tuple[list[Task], list[_Call]]]
+
+
+class _Prepared(NamedTuple):
+    """A step's phases. In their records, a slot that is a `link` still holds the number of a place."""
+
+    phases: list[Phase]
+    links: list[list[list[int]]]
+    """For each call of each phase, their positions in its record."""
+    packings: list[tuple[int, Packing]]
+    """With the number of the constant among the step's tensors."""
+    workspace_bytes: int
+    scratch_bytes: int
+    held: object
+    """The kernels and the tables, whose addresses are in the phases."""
+
+
+_prepared: Cache[_Prepared] = Cache(256)
+
+
+class OpenSteps:
+    """A program's. The flag's line follows the workspace in the arena."""
+
+    def __init__(self, program: Program, target: Target, store: KernelStore) -> None:
+        self._program, self._target, self._slots = program, target, program.slots
+        self._weights: list[PackedWeights] = []
+        kinds: dict[Hashable, int] = {}
+        firsts: list[tuple[Step, list[str]]] = []
+        self._steps: dict[int, tuple[int, list[str]]] = {}
+        for number, step in enumerate(program.steps):
+            if is_native(step):
+                key, names = _nameless(step, program)
+                kind = kinds.setdefault((store, key), len(kinds))
+                self._steps[number] = kind, names
+                if kind == len(firsts):
+                    firsts.append((step, names))
+        self._kinds = self._prepare(list(kinds), firsts, store)
+        self._workspace = aligned(program.arena_bytes)
+        self.flag = aligned(self._workspace + max((each.workspace_bytes for each in self._kinds), default=0))
+        self.scratch_bytes = max((each.scratch_bytes for each in self._kinds), default=0)
+
+    def phases(self, number: int) -> Iterator[Phase]:
+        kind, names = self._steps[number]
+        prepared, tensors = self._kinds[kind], self._program.tensors
+        places = [(ARENA_SLOT, self.flag), (ARENA_SLOT, self._workspace)]
+        places += [place_of(name, tensors[name], self._slots) for name in names]
+        for tensor, packing in prepared.packings:
+            data = tensors[names[tensor]].data
+            assert data is not None
+            self._weights.append(weights := packed_weights(data, packing.regions, packing.size))
+            places.append((0, weights.address))
+        for phase, links in zip(prepared.phases, prepared.links, strict=True):
+            calls = []
+            for (kernel, unlinked, units, start, end), positions in zip(phase.calls, links, strict=True):
+                record = list(unlinked)
+                for position in positions:
+                    record[position], offset = places[record[position]]
+                    record[position + 1] += offset
+                calls.append(KernelCall(kernel, record, units, start, end))
+            yield Phase(calls, phase.nbytes, phase.tiles)
+
+    def _prepare(
+        self, keys: list[Hashable], steps: list[tuple[Step, list[str]]], store: KernelStore
+    ) -> list[_Prepared]:
+        """All the kernels that are missing are compiled together."""
+        known = list(map(_prepared.peek, keys))
+        drafts = {kind: self._draft(*steps[kind]) for kind, prepared in enumerate(known) if prepared is None}
+        calls = (call for draft in drafts.values() for _, calls in draft.phases for call in calls)
+        general = pool().general
+        recipes = [call.recipe for call in calls if not isinstance(call.recipe, Family)]
+        found = iter(store.kernels(recipes, _generate))
+
+        def finished(kind: int) -> _Prepared:
+            kernels = [
+                [general[call.recipe] if isinstance(call.recipe, Family) else next(found) for call in calls]
+                for _, calls in drafts[kind].phases
+            ]
+            prepared = _finished(drafts[kind], kernels)
+            self._weights += drafts[kind].contractions.weights
+            return _prepared.get(keys[kind], lambda: prepared)
+
+        return [prepared or finished(kind) for kind, prepared in enumerate(known)]
+
+    def _draft(self, step: Step, names: list[str]) -> _Draft:
+        tensors = {name: self._program.tensors[name] for name in names}
+        alone = Program(self._program.inputs, (), tensors, (step,))
+        contractions = Contractions(alone, self._target, varies=True)
+        phases = [(tasks, list(self._calls(tasks))) for tasks in contractions.phases_of(step) or []]
+        return _Draft(names, contractions, phases)
+
+    def _calls(self, tasks: list[Task]) -> Iterator[_Call]:
+        target, phase_bytes = self._target, sum(task.nbytes for task in tasks)
+        for task in tasks:
+            match recipe := task.recipe:
+                case Multiplication():
+                    yield _Call(recipe.microkernel, task.pointers, recipe.settings, recipe.units, task)
+                case Routine():
+                    for call in open_calls(recipe, phase_bytes, target):
+                        yield _Call(call.recipe, task.pointers, call.settings, call.units, task)
+                case Pattern() if is_slight(recipe, phase_bytes, target):
+                    for member in general_members(recipe):
+                        pointers = [task.pointers[0], task.pointers[member.pointers[0]], FLAG]
+                        for settings, units in shared_settings(member, target):
+                            yield _Call(member.family, pointers, settings, units, task)
+                case Pattern():
+                    call = open_copy(recipe, target)
+                    yield _Call(call.recipe, task.pointers, call.settings, call.units, task)
+                case Scatter():
+                    scatter, settings = open_scatter(recipe, target)
+                    yield _Call(scatter, task.pointers, settings, 1, task)
+                case _:
+                    yield _Call(recipe, task.pointers, (), None, task)
+
+
+def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
+    match recipe:
+        case OpenRecipe():
+            return open_kernel(recipe, target), 0
+        case Microkernel():
+            return multiplying(recipe, target), 0
+        case OpenScatter():
+            return open_scattering(recipe), 0
+    assert isinstance(recipe, ExternKernel)
+    return generate(recipe, target)
+
+
+def _finished(draft: _Draft, kernels: list[list[CompiledKernel]]) -> _Prepared:
+    workspace, packed = draft.contractions.workspace, draft.contractions.packed
+    places = {name: place for place, name in enumerate([*draft.names, *packed], _FIRST_TENSOR)}
+    private_start = max((kernel.scratch_bytes for each in kernels for kernel in each), default=0)
+    tables = []
+
+    def unlinked(pointers: Sequence[Pointer]) -> tuple[list[int], list[int]]:
+        record: list[int] = []
+        links = []
+        for name, offset in pointers:
+            if name in workspace.private:
+                record += SCRATCH_SLOT, private_start + workspace.private[name] + offset
+            elif name is None or name in places:
+                links.append(len(record))
+                record += _FLAG if name is None else places[name], offset
+            elif (buffer := workspace.tensors[name]).arena is not None:
+                links.append(len(record))
+                record += _WORKSPACE, buffer.arena - workspace.start + offset
+            else:
+                tables.append(buffer)
+                record += place_of(name, buffer, {})
+        return record, links
+
+    phases, links = [], []
+    for (tasks, drafted), compiled in zip(draft.phases, kernels, strict=True):
+        calls, positions = [], []
+        for call, kernel in zip(drafted, compiled, strict=True):
+            record, own = unlinked(call.pointers)
+            record += call.settings
+            calls.append(KernelCall(kernel.address, record, call.units or kernel.units, call.task.start, call.task.end))
+            positions.append(own)
+        phases.append(Phase.of(calls, tasks))
+        links.append(positions)
+    packings = [(places[source] - _FIRST_TENSOR, packing) for source, packing in packed.values()]
+    scratch_bytes = private_start + workspace.private_bytes
+    return _Prepared(phases, links, packings, workspace.arena_bytes - workspace.start, scratch_bytes, (kernels, tables))
+
+
+class _Shape(NamedTuple):
+    """A formula without any name, and whether it has indices to check."""
+
+    formula: Formula[int]
+    checks: bool
+
+
+@lru_cache(maxsize=4096)
+def _shape_of(formula: Formula[str]) -> _Shape:
+    numbers = {name: number for number, name in enumerate(formula.buffers)}
+    nameless = formula.with_reads(lambda read: read._replace(buffer=numbers[read.buffer])).blaming("")
+    return _known(_Shape(nameless, any(isinstance(term, CheckedIndex) for term in formula.terms)))
+
+
+@lru_cache(maxsize=4096)
+def _known(shape: _Shape) -> _Shape:
+    """The first of equal ones, as those are slow to compare."""
+    return shape
+
+
+def _nameless(step: Step, program: Program) -> tuple[Hashable, list[str]]:
+    """All that decides a step's phases but for where its tensors lie, and the names of those."""
+    numbers: dict[str, int] = {}
+    parts: list[Hashable] = [step.settings]
+    checks = False
+    for output, nests, tiles in step.stages:
+        parts += numbers.setdefault(output, len(numbers)), tiles, len(nests)
+        for box, formula, _, reduced, tiled, update in nests:
+            shape = _shape_of(formula)
+            checks |= shape.checks
+            parts += shape.formula, box, reduced, tiled, update and (update, output in program.inputs)
+            parts += [numbers.setdefault(name, len(numbers)) for name in formula.buffers]
+    for role, name, bound in step.bindings:
+        parts += role, bound, numbers.setdefault(name, len(numbers))
+    for name in numbers:
+        buffer: Buffer = program.tensors[name]
+        type = buffer.type
+        parts += type.shape, type.dtype, buffer.layout, buffer.data is None, checks and highest_index(buffer)
+    return tuple(parts), list(numbers)
