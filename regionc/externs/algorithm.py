@@ -12,6 +12,7 @@ from regionc.errors import PlanError, RegioncError, ShapeError
 from regionc.ir.extern import Extern, ExternArguments, ExternRun
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array, TensorType
+from regionc.regions.extent import is_named
 
 ALGORITHMS: dict[str, type["Algorithm"]] = {}
 """By name. Defining a subclass that has a `name` enters it, and plans that name it can then be loaded."""
@@ -19,12 +20,12 @@ ALGORITHMS: dict[str, type["Algorithm"]] = {}
 
 def _integers(parameters: Iterable[int]) -> tuple[int, ...]:
     try:
-        numbers = tuple(map(operator.index, parameters))
+        numbers = tuple(number if is_named(number) else int(operator.index(number)) for number in parameters)
     except TypeError:
         raise ShapeError(f"an algorithm's parameters are a sequence of integers, got {parameters!r}") from None
-    if any(abs(number) >= 2**63 for number in numbers):
+    if any(abs(number) >= 2**63 for number in numbers if not is_named(number)):
         raise ShapeError(f"an algorithm's parameters must fit in 64 bits, got {numbers}")
-    return tuple(map(int, numbers))
+    return numbers
 
 
 @attrs.frozen
@@ -70,6 +71,13 @@ class Algorithm(Extern):
 
     def bounds(self, operands: Sequence[Array]) -> Sequence[Bounds]:
         raise NotImplementedError(f"{self.name} is approximate, so it must give its bounds")
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return self.parameters
+
+    def with_numbers(self, numbers: tuple[int, ...]) -> Extern:
+        return type(self)(numbers)
 
     @property
     def summary(self) -> str:

@@ -1,6 +1,7 @@
 """A stored tensor, and where it lies."""
 
 import attrs
+import numpy as np
 
 from regionc.ir.types import Array, TensorType
 from regionc.regions.box import Affine
@@ -13,6 +14,7 @@ class Buffer:
 
     An input that is not C-contiguous has a `layout`, counted from its lowest element, and so has its changed value.
     A tensor that `reuses` another lies in its place.
+    With named axes, a constant may have no data, and count upwards from `ramp`.
     """
 
     type: TensorType
@@ -21,6 +23,11 @@ class Buffer:
     arena: int | None = None
     scratch: bool = False
     reuses: str | None = None
+    ramp: int | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None or self.ramp is not None
 
     @property
     def extent(self) -> int:
@@ -37,3 +44,7 @@ class Buffer:
     def first_byte(self) -> int:
         """How far an array's data pointer, at its first element, lies above the lowest, from which Regions count."""
         return self.layout.offset * self.type.dtype.itemsize if self.layout else 0
+
+
+def ramp_data(start: int, type: TensorType) -> Array:
+    return np.arange(start, start + type.size, dtype=type.dtype).reshape(type.shape)

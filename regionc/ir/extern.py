@@ -37,6 +37,14 @@ class Extern(ABC):
         return False
 
     @property
+    def numbers(self) -> tuple[int, ...]:
+        """Those of its settings that may be named extents."""
+        return ()
+
+    def with_numbers(self, numbers: tuple[int, ...]) -> "Extern":
+        return self
+
+    @property
     @abstractmethod
     def summary(self) -> str:
         """What its step does, as `explain` says it."""

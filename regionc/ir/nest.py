@@ -1,6 +1,6 @@
 """The one loop form. Geometry computers write nests, passes rewrite them, and code is generated from them."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from regionc.ir.formula import Formula, FormulaBuilder
@@ -8,6 +8,7 @@ from regionc.ir.provenance import Provenance
 from regionc.ir.terms import B, IndexTerm, Read
 from regionc.ir.types import DType, Shape
 from regionc.regions.box import Affine, Box, dense_strides
+from regionc.regions.extent import any_named
 
 Other = TypeVar("Other", bound=Hashable)
 _NO_OPS = Provenance()
@@ -147,6 +148,12 @@ def canonical_nest(box: Box, formula: Formula[B], ops: Provenance = _NO_OPS) -> 
 
 def buffers_read(nests: Iterable[Nest[B]]) -> list[B]:
     return list(dict.fromkeys([buffer for nest in nests for buffer in nest.formula.buffers]))
+
+
+def are_named(nests: Sequence[Nest[B]]) -> bool:
+    """Whether any of their loops or addresses depends on a named axis."""
+    indices = (index for nest in nests for read in nest.formula.reads for index in read.indices)
+    return any(nest.box.is_named for nest in nests) or any(map(any_named, indices))
 
 
 def computes(nests: Iterable[Nest[B]]) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import attrs
 
+from regionc.ir.axes import Axes, Requirement
 from regionc.ir.buffer import Buffer
 from regionc.ir.steps import Step
 
@@ -36,6 +37,16 @@ class Program:
     outputs: tuple[str, ...]
     tensors: Mapping[str, Buffer]
     steps: tuple[Step, ...]
+    requirements: tuple[Requirement, ...] = ()
+
+    @cached_property
+    def is_named(self) -> bool:
+        """Whether it has named axes. Nothing runs it as it is; see `Sizer`."""
+        return any(self.tensors[name].type.is_named for name in self.inputs if name in self.tensors)
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes({name: self.tensors[name].type for name in self.inputs}, self.requirements)
 
     @property
     def arena_bytes(self) -> int:
@@ -67,6 +78,18 @@ class Program:
         """For each input that a run overwrites, the output that it then holds."""
         return {self.homes[name]: name for name in self.outputs if name in self.homes}
 
+    @cached_property
+    def deaths(self) -> dict[int, list[str]]:
+        """By the number of a step, the tensors whose memory it is the last to use."""
+        ends: dict[str, int] = {}
+        for name, number in last_uses(self.steps).items():
+            home = self.homes.get(name, name)
+            ends[home] = max(number, ends.get(home, 0))
+        dying: dict[int, list[str]] = defaultdict(list)
+        for name, number in ends.items():
+            dying[number].append(name)
+        return dying
+
     @property
     def stats(self) -> Stats:
         moved = sum(step.bytes_moved(self.tensors) for step in self.steps)
@@ -77,19 +100,6 @@ class Program:
 def last_uses(steps: Iterable[Step]) -> dict[str, int]:
     """The number of the last step that reads or writes each tensor."""
     return {name: number for number, step in enumerate(steps) for name in (*step.reads, *step.writes)}
-
-
-def deaths(program: Program) -> dict[int, list[str]]:
-    """By the number of a step, the tensors whose memory it is the last to use."""
-    homes = program.homes
-    ends: dict[str, int] = {}
-    for name, number in last_uses(program.steps).items():
-        home = homes.get(name, name)
-        ends[home] = max(number, ends.get(home, 0))
-    dying: dict[int, list[str]] = defaultdict(list)
-    for name, number in ends.items():
-        dying[number].append(name)
-    return dying
 
 
 def isolated(step: Step, program: Program) -> Program:

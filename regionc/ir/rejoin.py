@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import pairwise
 from operator import or_, sub
 
-from regionc.ir.nest import Nest
+from regionc.ir.nest import Nest, are_named
 from regionc.ir.terms import B
 from regionc.regions.box import Axis, Box
 
@@ -15,9 +15,11 @@ def rejoin(nests: Iterable[Nest[B]]) -> list[Nest[B]]:
     """The same writes in as few canonical nests as a greedy search finds, in destination order.
 
     Nests that continue each other along an axis are joined first. Equal nests that differ by a constant
-    step then become one nest with another axis.
+    step then become one nest with another axis. Nests with named extents stay apart.
     """
     current = sorted([nest.over(nest.box.canonical()) for nest in nests], key=_destination)
+    if len(current) > 1 and are_named(current):
+        return current
     while len(current) > 1:
         joined = _extend(current)
         if len(joined) == len(current):

@@ -1,67 +1,22 @@
 """Place the intermediates in one block of memory, reusing it by lifetime."""
 
-from bisect import bisect_left
-from collections.abc import Mapping
-
 import attrs
 
-from regionc.ir.program import ALIGNMENT, Program, deaths
+from regionc.ir.arena import offsets_in_arena
+from regionc.ir.program import Program
 from regionc.passes.options import Options
 
 
 def place(program: Program, options: Options) -> Program:
-    """Tensors are listed by first use, and those that no step uses are dropped."""
+    """Tensors are listed by first use, and those that no step uses are dropped.
+
+    With named axes they are only marked, and are placed once the sizes are known.
+    """
     interface = dict.fromkeys((*program.inputs, *program.outputs))
     used = interface | dict.fromkeys(name for step in program.steps for name in (*step.reads, *step.writes))
     owners = (name for name in used if name not in interface and name not in program.homes)
-    intermediates = [name for name in owners if program.tensors[name].data is None]
-    offsets = _offsets(program, {name: program.tensors[name].type.nbytes for name in intermediates})
+    sizes = {name: program.tensors[name].type.nbytes for name in owners if not program.tensors[name].is_constant}
+    offsets = dict.fromkeys(sizes, 0) if program.is_named else offsets_in_arena(program, sizes)
     tensors = {name: attrs.evolve(program.tensors[name], arena=offsets.get(name)) for name in used}
     scratch = {name: buffer for name, buffer in program.tensors.items() if buffer.scratch}
     return attrs.evolve(program, tensors=tensors | scratch)
-
-
-def _offsets(program: Program, sizes: Mapping[str, int]) -> dict[str, int]:
-    """A byte offset for each tensor in `sizes`, such that tensors that are live together are disjoint."""
-    dying = deaths(program)
-    arena = _Arena()
-    offsets: dict[str, int] = {}
-    padded = {name: -(-size // ALIGNMENT) * ALIGNMENT for name, size in sizes.items()}
-    for number, step in enumerate(program.steps):
-        for name in step.writes:
-            if name in padded:
-                offsets[name] = arena.take(padded[name]) if padded[name] else 0
-        for name in dying[number]:
-            if padded.get(name):
-                arena.release(offsets[name], offsets[name] + padded[name])
-    return offsets
-
-
-class _Arena:
-    """A best-fit allocator over an endless range of bytes."""
-
-    def __init__(self) -> None:
-        self._holes: list[tuple[int, int]] = []  # start and end, in address order, never adjacent
-        self._top = 0
-
-    def take(self, size: int) -> int:
-        fitting = [(end - start, at) for at, (start, end) in enumerate(self._holes) if end - start >= size]
-        if not fitting:
-            self._top += size
-            return self._top - size
-        spare, at = min(fitting)
-        start, end = self._holes[at]
-        self._holes[at : at + 1] = [(start + size, end)] if spare > size else []
-        return start
-
-    def release(self, start: int, end: int) -> None:
-        at = bisect_left(self._holes, (start, end))
-        if at < len(self._holes) and self._holes[at][0] == end:
-            end = self._holes.pop(at)[1]
-        if at > 0 and self._holes[at - 1][1] == start:
-            at -= 1
-            start = self._holes.pop(at)[0]
-        if end == self._top:
-            self._top = start
-        else:
-            self._holes.insert(at, (start, end))

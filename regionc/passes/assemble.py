@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from regionc.errors import RegioncError
-from regionc.ir.buffer import Buffer
+from regionc.ir.buffer import Buffer, ramp_data
 from regionc.ir.names import Names
 from regionc.ir.nest import Nest
 from regionc.ir.operators import is_arithmetic
@@ -13,10 +13,11 @@ from regionc.ir.program import Program
 from regionc.ir.provenance import Provenance
 from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step
 from regionc.ir.terms import Read, Scalar, Term
-from regionc.ir.value import Argument, Invocation, Literal, Returned, Updated, Value
+from regionc.ir.value import Argument, Invocation, Literal, Ramp, Returned, Updated, Value
 from regionc.passes.lowered import Held, Lowered
 from regionc.passes.options import Options
 from regionc.regions.box import Affine, Box
+from regionc.regions.extent import is_named
 
 
 class Built(NamedTuple):
@@ -41,6 +42,12 @@ def _whole(value: Value) -> list[Nest[Value]]:
     identity = Affine(0, (1,))
     box = Box((value.type.size,), (identity, identity)).canonical()
     return [Nest.copying(box, value, value.type.dtype)] if box.volume else []
+
+
+def _ramp(value: Ramp) -> Buffer:
+    if value.type.is_named or is_named(value.start):
+        return Buffer(value.type, ramp=value.start)
+    return Buffer(value.type, data=ramp_data(value.start, value.type))
 
 
 class _Assembler:
@@ -77,7 +84,8 @@ class _Assembler:
             layout = op.layout if (op := self._lowered.changed.get(name)) else None
             self.tensors[name] = Buffer(value.type, layout)
             root = self._lowered.root(value)
-            if isinstance(root, Argument | Literal) or root in self.tensor_names or (layout and root is not value):
+            has_place = isinstance(root, Argument | Literal | Ramp) or root in self.tensor_names
+            if has_place or (layout and root is not value):
                 copies.append((name, value))
             else:
                 self.tensor_names[root] = name
@@ -91,6 +99,8 @@ class _Assembler:
         if value not in self.tensor_names:
             if isinstance(value, Literal):
                 self._declare(value, Buffer(value.type, data=value.data))
+            elif isinstance(value, Ramp):
+                self._declare(value, _ramp(value))
             else:
                 self._declare(value, Buffer(value.type))
                 self._pending.append(value)
@@ -152,7 +162,8 @@ class _Assembler:
 
         def folded(read: Read[Value]) -> Term[str]:
             offset, strides = nest.address(read)
-            if isinstance(read.buffer, Literal) and is_arithmetic(read.dtype) and not (read.indices or any(strides)):
+            is_fixed = not (read.indices or any(strides) or is_named(offset))
+            if isinstance(read.buffer, Literal) and is_arithmetic(read.dtype) and is_fixed:
                 return Scalar(read.dtype, read.buffer.data.flat[offset].tobytes())
             return self._named(read)
 

@@ -9,7 +9,7 @@ from math import gcd, prod
 
 import attrs
 
-from regionc.ir.nest import Nest, buffers_read
+from regionc.ir.nest import Nest, are_named, buffers_read
 from regionc.ir.types import Shape
 from regionc.ir.value import Value
 from regionc.passes.definition import Definition
@@ -55,6 +55,8 @@ def bounds(lowered: Lowered, options: Options) -> Lowered:
 def _cropped(producer: Definition, readers: Sequence[Definition]) -> list[Definition]:
     """The definition of the crop, and then of its readers. There are none if cropping does not pay."""
     value, tables = producer.value, NarrowTables()
+    if value.type.is_named or any(are_named(each.nests) for each in (producer, *readers)):
+        return []
     narrowed = [[tables.narrowed(nest, value) for nest in reader.nests] for reader in readers]
     if value not in buffers_read(nest for nests in narrowed for nest in nests):
         return []

@@ -7,6 +7,7 @@ from regionc.ir.nest import Nest
 from regionc.ir.value import Argument, Value
 from regionc.regions.box import Affine, Box
 from regionc.regions.compose import WriterIndex, read_through
+from regionc.regions.compose_named import NamedComposer, UndecidedError
 from regionc.regions.cut import Budget
 
 _IDENTITIES = (Affine(0, (1,)),) * 2, (Affine(0, ()),) * 2
@@ -26,8 +27,15 @@ class Definition:
     def _index(self) -> WriterIndex:
         return WriterIndex([nest.written for nest in self.nests])
 
+    @cached_property
+    def _writes_by_name(self) -> bool:
+        return any(nest.written.is_named_in(0) for nest in self.nests)
+
     def writers(self, box: Box, slot: int, budget: Budget) -> Iterator[tuple[Box, Nest[Value]]]:
         """The parts of `box`, as `read_through` gives them, each with the nest that writes what it reads."""
+        if self._writes_by_name or box.is_named_in(slot):
+            yield from self._named_writers(box, slot, budget)
+            return
         found = 0
         for position in self._index.candidates(box, slot) if self.nests[1:] else range(len(self.nests)):
             writer = self.nests[position]
@@ -37,6 +45,13 @@ class Definition:
             if found == box.volume:
                 return
         raise AssertionError("a producer's nests cover it exactly once")
+
+    def _named_writers(self, box: Box, slot: int, budget: Budget) -> Iterator[tuple[Box, Nest[Value]]]:
+        if not self.nests:  # only a loop that is empty can read it, which the ops' conditions see to
+            raise UndecidedError
+        composer = NamedComposer(box, self.value.shape, budget, fills=len(self.nests) == 1)
+        for writer in self.nests:
+            yield from ((part, writer) for part in composer.read_through(box, slot, writer.written))
 
 
 def copies_whole(nest: Nest[Value]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from regionc.errors import RegioncError
+from regionc.errors import NeedsNumbersError, RegioncError
 from regionc.ir.buffer import Buffer
 from regionc.ir.ceilings import MAX_REGIONS
 from regionc.ir.formula import Formula
@@ -28,6 +28,8 @@ def fit(program: Program, options: Options) -> Program:
     limits = options.limits
     if limits == Limits():
         return program
+    if program.is_named:
+        raise NeedsNumbersError(f"splitting Regions to obey {limits} needs their sizes as numbers")
     fitter = _Fitter(program, limits)
     try:
         steps = tuple(step.with_regions(fitter.parts) for step in program.steps)

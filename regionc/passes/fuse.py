@@ -7,7 +7,7 @@ import attrs
 
 from regionc.graph.op import Input
 from regionc.ir.formula import Formula
-from regionc.ir.nest import Nest, buffers_read, computes
+from regionc.ir.nest import Nest, are_named, buffers_read, computes
 from regionc.ir.provenance import Provenance
 from regionc.ir.rejoin import rejoin
 from regionc.ir.value import Returned, Value, Virtual
@@ -22,6 +22,7 @@ from regionc.passes.payoff import Declined
 from regionc.passes.substitute import CutAxisError, substitute
 from regionc.passes.widen import widened
 from regionc.progress import track
+from regionc.regions.compose_named import UndecidedError
 from regionc.regions.cut import OverBudgetError
 
 Nests: TypeAlias = list[Nest[Value]]
@@ -125,7 +126,7 @@ class _Fusion:
         if not any(read.indices for nest in readers for read in nest.formula.reads):
             return None
         for _ in range(_MAX_RETREAT):
-            if len(value.nests) > 1 or computes(value.nests):
+            if len(value.nests) > 1 or computes(value.nests) or are_named([*readers, *value.nests]):
                 return None
             (before,) = value.sources
             if not isinstance(before, Virtual) or before in self._stored:
@@ -164,6 +165,8 @@ class _Fusion:
         budget = budget_for(len(readers), len(producer.nests))
         try:
             fused = rejoin(part for nest in readers for part in substitute(nest, producer, budget))
+        except UndecidedError:
+            return Declined("the two do not compose in one way at every size")
         except OverBudgetError:
             return Declined("composing the two exceeds the work budget", is_over_budget=True)
         except CutAxisError:

@@ -2,7 +2,7 @@
 
 import attrs
 
-from regionc.errors import RegioncError
+from regionc.errors import NeedsNumbersError, RegioncError
 from regionc.graph.node import Result
 from regionc.graph.op import each
 from regionc.ir.types import dense_layout
@@ -27,7 +27,10 @@ def lower(listing: Listing, options: Options) -> Lowered:
             maker[value] = number
 
     for number, node in enumerate(listing.nodes):
-        made = each(node.op.geometry(*(value_of[operand] for operand in node.operands)))
+        try:
+            made = each(node.op.geometry(*(value_of[operand] for operand in node.operands)))
+        except NeedsNumbersError:
+            raise NeedsNumbersError(f"node {node.name!r} ({node.op.kind}) needs its sizes as numbers") from None
         for position, (value, type) in enumerate(zip(made, node.types, strict=True)):
             assert value.type == type, f"{node.name}: the geometry gives {value.type}, the shape computer {type}"
             record(value, number)

@@ -20,7 +20,7 @@ def partition(graph: Graph, options: Options) -> Graph:
     moved = dict(model.results)
     for node in added:
         operands = tuple(moved[operand] for operand in node.operands)
-        copy = extended._append(Node(extended._names.fresh(node.name), node.op, operands, node.types))
+        copy = extended._append(Node(extended._names.fresh(node.name), node.op, operands, node.types, node.conditions))
         moved.update((Result(node, position), tensor._result) for position, tensor in enumerate(copy))
     extended._inputs = {name: Tensor(extended, moved[tensor._result]) for name, tensor in graph._inputs.items()}
     extended._outputs = {name: Tensor(extended, moved[tensor._result]) for name, tensor in graph._outputs.items()}

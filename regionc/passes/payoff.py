@@ -14,6 +14,7 @@ from regionc.passes.contractions import broken_tiles, computed_operand
 from regionc.passes.definition import Definition
 from regionc.passes.demand import Demand, points_apart_from_broadcasts
 from regionc.passes.effort import MAX_REGIONS
+from regionc.regions.extent import typical
 
 MAX_NESTS = 48
 MAX_TERMS = 512
@@ -124,7 +125,7 @@ def objection(consumers: Nests, producer: Definition, fused: Nests, target: Targ
 
 def _most_nests(consumers: int, producers: int, fused: Nests) -> int:
     # More nests than a square tensor has rows is a staircase, whose count would follow the tensor's size.
-    rows = isqrt(sum(nest.box.volume for nest in fused))
+    rows = isqrt(int(typical(sum(nest.box.volume for nest in fused))))
     natural = max(rows, 24 * min(consumers, producers), 2 * consumers * producers)
     # Each formula needs a kernel of its own, where Regions can share one.
     affordable = max(MAX_NESTS if computes(fused) else MAX_REGIONS, 2 * (consumers + producers))

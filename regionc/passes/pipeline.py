@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import attrs
+
 from regionc.graph.graph import Graph
+from regionc.ir.axes import Requirement
 from regionc.ir.value import Argument
 from regionc.passes.absorb import absorb
 from regionc.passes.arena import place
@@ -20,6 +23,8 @@ from regionc.passes.reuse import Writing, reuse
 from regionc.passes.schedule import schedule
 from regionc.passes.simplify import simplify
 from regionc.passes.tile import tile
+from regionc.regions.conditions import Condition
+from regionc.regions.extent import estimating, knowing
 
 Before = TypeVar("Before")
 After = TypeVar("After", bound=Printable)
@@ -37,20 +42,32 @@ def build(graph: Graph, options: Options) -> Built:
         return after
 
     graph = run(partition, graph)
-    listing = run(simplify, graph)
-    lowered = run(lower, listing)
-    lowered = run(fuse, lowered)
-    lowered = run(absorb, lowered)
-    lowered = run(bounds, lowered)
-    lowered = run(layout, lowered)
-    lowered = run(tile, lowered)
-    program, holds = run(assemble, lowered)
-    if graph._has_writes:
-        program = run(reuse, Writing(program, graph._changes))
-    program = run(schedule, program)
+    requirements = requirements_of(graph)
+    with knowing(fact for each in requirements for fact in each.condition.facts):
+        listing = run(simplify, graph)
+        lowered = run(lower, listing)
+        with estimating():
+            lowered = run(fuse, lowered)
+            lowered = run(absorb, lowered)
+            lowered = run(bounds, lowered)
+            lowered = run(layout, lowered)
+            lowered = run(tile, lowered)
+            program, holds = run(assemble, lowered)
+            if lowered.has_writes:
+                program = run(reuse, Writing(program, graph._changes))
+            program = run(schedule, program)
     program = run(place, program)
     program = run(fit, program)
-    return Built(program, holds)
+    return Built(attrs.evolve(program, requirements=requirements) if requirements else program, holds)
+
+
+def requirements_of(graph: Graph) -> tuple[Requirement, ...]:
+    """Each condition once, with the first node that has it. Nodes that nothing reads count, as they do in NumPy."""
+    first: dict[Condition, Requirement] = {}
+    for node in graph._dag:
+        for condition in node.conditions:
+            first.setdefault(condition, Requirement(condition, node.name, node.op.kind))
+    return tuple(first.values())
 
 
 def build_verbatim(graph: Graph) -> Built:

@@ -42,7 +42,9 @@ def simplify(graph: Graph, options: Options) -> Listing:
             results = [Result(intern(node), position) for position in range(len(node.types))]
         replaced.update((Result(old, position), result) for position, result in enumerate(results))
     outputs = {name: replaced[old] for name, old in outputs.items()}
-    return Listing(input_ops(graph), list(known.values()), outputs, graph._changes if graph._has_writes else None)
+    inputs = input_ops(graph)
+    works_in_place = graph._has_writes and not any(op.type.is_named for op in inputs)
+    return Listing(inputs, list(known.values()), outputs, graph._changes if works_in_place else None)
 
 
 def _is_worth_folding(node: Node) -> bool:

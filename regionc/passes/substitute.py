@@ -161,7 +161,7 @@ def _sorted_axes(box: Box, markers: range) -> tuple[list[Axis], list[_IndexedAxi
         number = next((k for k, slot in enumerate(markers) if axis.strides[slot]), None)
         if number is None:
             loops.append(axis)
-        elif axis.length > 1:
+        elif axis.length != 1:
             indexed.append(_IndexedAxis(number, axis.strides[markers[number]], axis))
     return loops, indexed
 

@@ -15,6 +15,8 @@ _MAX_STAGES = 8
 
 
 def tile(lowered: Lowered, options: Options) -> Lowered:
+    if any(op.type.is_named for op in lowered.inputs):
+        return lowered
     if lowered.stored_writes:  # each turn of a loop would need a kernel of its own, as stages share none
         return lowered
     tiler = _Tiler(lowered, options)

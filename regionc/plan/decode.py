@@ -13,6 +13,7 @@ from regionc.errors import PlanError, ShapeError
 from regionc.externs.algorithm import ALGORITHMS, Algorithm
 from regionc.externs.numpy_call import NumpyCall
 from regionc.externs.onnx_call import OnnxCall
+from regionc.ir.axes import Requirement
 from regionc.ir.buffer import Buffer
 from regionc.ir.ceilings import MAX_REGIONS
 from regionc.ir.extern import Extern
@@ -21,16 +22,18 @@ from regionc.ir.operators import REDUCTIONS
 from regionc.ir.program import Program
 from regionc.ir.provenance import Provenance
 from regionc.ir.scatter import RowUpdate
+from regionc.ir.sizing import numbers_in
 from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step, Tensors
 from regionc.ir.types import INT64, UNKNOWN, TensorType
-from regionc.plan.decode_nests import decode_nest, decode_region
+from regionc.plan.decode_nests import decode_nest, region_box
 from regionc.plan.dtypes import decode_dtype
 from regionc.plan.encode import FORMAT
-from regionc.plan.fields import Fields, flag, hexadecimal, items, members, text, whole
+from regionc.plan.fields import Fields, flag, hexadecimal, items, members, number, text, whole
 from regionc.plan.validate import buffer_named
 from regionc.plan.versions import VERSIONS, version_of
 from regionc.regions.box import Affine
-from regionc.regions.region import box_of
+from regionc.regions.conditions import Condition
+from regionc.regions.extent import any_named, is_named, long_division
 
 Archive: TypeAlias = Callable[[str], bytes]
 """Gives the bytes that are stored beside the plan under a key."""
@@ -53,10 +56,21 @@ def decode(document: bytes, archive: Archive) -> Program:
     for name in outputs:
         if name in tensors and tensors[name].layout and name not in inputs and tensors[name].reuses is None:
             raise PlanError(f"tensor {name!r}: only an input has strides, and an output that reuses it")
-    program = Program(inputs, outputs, tensors, top.get("steps", items(_StepReader(tensors, archive).step)))
+    steps = top.get("steps", items(_StepReader(tensors, archive).step))
+    program = Program(inputs, outputs, tensors, steps, top.get("conditions", items(_requirement), ()))
+    if not program.is_named and (program.requirements or any_named(numbers_in(program))):
+        raise PlanError("it has formulas or conditions, but no input has a named axis")
     if version < version_of(program):
         raise PlanError(f"it says version {version}, but uses what came with version {version_of(program)}")
     return program
+
+
+def _requirement(value: Any) -> Requirement:
+    entry = Fields(value)
+    if (relation := entry.get("relation", text)) not in ("==", "<="):
+        raise PlanError(f"expected the relation '==' or '<=', got {relation!r}")
+    condition = Condition(entry.get("left", number), "==" if relation == "==" else "<=", entry.get("right", number))
+    return Requirement(condition, entry.get("node", text, ""), entry.get("op", text, ""))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -91,7 +105,8 @@ def _buffer(archive: Archive, value: Any) -> Buffer:
         data = np.frombuffer(raw, type.dtype).reshape(type.shape)
     arena = entry.get("arena", whole) if "arena" in entry else None
     reuses = entry.get("reuses", text) if "reuses" in entry else None
-    return Buffer(type, layout, data, arena, entry.get("scratch", flag, False), reuses)
+    ramp = entry.get("ramp", number) if "ramp" in entry else None
+    return Buffer(type, layout, data, arena, entry.get("scratch", flag, False), reuses, ramp)
 
 
 class _StepReader:
@@ -115,7 +130,7 @@ class _StepReader:
         if kind == "scatter":
             return LoopStep(output, regions, updates=(self._scatter(entry, output, ops),))
         nests = entry.get("nests", self._counted(decode_nest))
-        stages = entry.get("stages", items(partial(self._stage, entry.get("tiles", whole, 1))), ())
+        stages = entry.get("stages", items(partial(self._stage, entry.get("tiles", number, 1))), ())
         if stages and (stages[-1].output != output or not stages[-1].nests):
             raise PlanError(f"the last stage must write {output!r}")
         return LoopStep(output, regions + nests, stages, declined=reason)
@@ -128,7 +143,7 @@ class _StepReader:
             return NumpyCall.of(entry.get("function", text), arguments, entry.get("results", items(whole)))
         if (name := entry.get("algorithm", text)) not in ALGORITHMS:
             raise PlanError(f"unknown algorithm {name!r}; import its module, or if a later regionc wrote it, upgrade")
-        return ALGORITHMS[name](entry.get("parameters", items(whole)))
+        return ALGORITHMS[name](entry.get("parameters", items(number)))
 
     def _counted(self, read: Callable[[Any], Nest[str]]) -> Callable[[Any], tuple[Nest[str], ...]]:
         """A reader of lists of Regions or nests, which count towards the plan's ceiling."""
@@ -142,9 +157,9 @@ class _StepReader:
         return read_all
 
     def _region(self, value: Any) -> Nest[str]:
-        region = decode_region(value)
-        dtype = buffer_named(region.origin, self._tensors).type.dtype
-        return Nest.copying(box_of(region), region.origin, dtype, Provenance.of(region.ops))
+        entry = Fields(value)
+        origin, box, ops = entry.get("origin", text), region_box(entry), entry.get("ops", items(text), ())
+        return Nest.copying(box, origin, buffer_named(origin, self._tensors).type.dtype, Provenance.of(ops))
 
     def _stage(self, tiles: int, value: Any) -> Stage:
         entry = Fields(value)
@@ -152,20 +167,26 @@ class _StepReader:
 
     def _scatter(self, entry: Fields, name: str, ops: tuple[str, ...]) -> Nest[str]:
         rows_name, updates_name, reduction = (entry.get(key, text) for key in ("rows", "updates", "reduction"))
-        width = entry.get("width", whole)
+        width = entry.get("width", number)
         buffers = [buffer_named(each, self._tensors) for each in (name, rows_name, updates_name)]
         output, rows, updates = (buffer.type for buffer in buffers)
         if any(buffer.layout is not None for buffer in buffers):
             raise PlanError("its rows and updates must be contiguous")
         if rows.dtype != INT64 or updates.dtype != output.dtype:
             raise PlanError(f"expected int64 rows and {output.dtype} updates, got {rows} and {updates}")
-        if not 0 < width <= output.size or output.size % width or rows.size * width != updates.size:
+        if not _is_multiple(output.size, width) or rows.size * width != updates.size:
             raise PlanError(f"rows of {width} do not fit {output}, {rows} and {updates}")
         if reduction != "none" and reduction not in REDUCTIONS:
             raise PlanError(f"cannot reduce {output.dtype} by {reduction!r}")
         combine = "set" if reduction == "none" else reduction
         nest = RowUpdate(rows_name, updates_name, rows.size, width, output.size // width, output.dtype, combine).nest()
         return nest.computing(nest.formula.blaming(", ".join(ops)), Provenance.of(ops))
+
+
+def _is_multiple(size: int, width: int) -> bool:
+    if not any_named([size, width]):
+        return 0 < width <= size and size % width == 0
+    return width != 0 and not long_division(size, width)[1]
 
 
 def _base64(value: Any) -> bytes:
@@ -176,9 +197,11 @@ def _base64(value: Any) -> bytes:
 
 
 def _extent(value: Any) -> int:
-    if value is not None and whole(value) < 0:
+    if value is None:
+        return UNKNOWN
+    if not is_named(extent := number(value)) and extent < 0:
         raise PlanError(f"expected an extent that is not negative, got {value}")
-    return UNKNOWN if value is None else int(value)
+    return extent
 
 
 def _binding(value: Any) -> Binding:

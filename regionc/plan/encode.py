@@ -11,6 +11,7 @@ import numpy as np
 from regionc.externs.algorithm import Algorithm
 from regionc.externs.numpy_call import NumpyCall
 from regionc.externs.onnx_call import OnnxCall
+from regionc.ir.axes import Requirement
 from regionc.ir.buffer import Buffer
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
@@ -20,20 +21,34 @@ from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Reduction, Scalar, T
 from regionc.ir.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
 from regionc.plan.versions import version_of
-from regionc.regions.box import Affine
-from regionc.regions.region import region_of
+from regionc.regions.box import Affine, Box
+from regionc.regions.region import padded
 
 FORMAT = "regionc.plan"
 INLINE_BYTES = 256
 """Constants up to this size are written in hexadecimal."""
 
+_json = json.JSONEncoder(default=str).encode
+"""A named extent is written as its formula."""
+
 
 def encode(program: Program, archive: dict[str, bytes] | None = None) -> str:
     """Large constants and models go into `archive` under their SHA-256, or without one, inline as base64."""
-    head = {"format": FORMAT, "version": version_of(program), "inputs": program.inputs, "outputs": program.outputs}
-    tensors = (f"{json.dumps(name)}: {json.dumps(_buffer(program.tensors[name], archive))}" for name in _order(program))
+    head: dict[str, Any] = {
+        "format": FORMAT,
+        "version": version_of(program),
+        "inputs": program.inputs,
+        "outputs": program.outputs,
+    }
+    if program.requirements:
+        head["conditions"] = list(map(_requirement, program.requirements))
+    tensors = (f"{_json(name)}: {_json(_buffer(program.tensors[name], archive))}" for name in _order(program))
     steps = (_step(step, archive) for step in program.steps)
-    return f'{json.dumps(head)[:-1]},\n "tensors": {{{_lines(tensors, 2)}}},\n "steps": [{_lines(steps, 2)}]}}\n'
+    return f'{_json(head)[:-1]},\n "tensors": {{{_lines(tensors, 2)}}},\n "steps": [{_lines(steps, 2)}]}}\n'
+
+
+def _requirement(requirement: Requirement) -> dict[str, Any]:
+    return {**requirement.condition._asdict(), "node": requirement.node, "op": requirement.kind}
 
 
 def _order(program: Program) -> Iterable[str]:
@@ -49,7 +64,7 @@ def _lines(entries: Iterable[str], indent: int) -> str:
 def _object(head: dict[str, Any], lists: dict[str, Iterable[str]], indent: int = 3) -> str:
     """An object whose last members are lists with one item a line."""
     members = (f', "{key}": [{_lines(rows, indent)}]' for key, rows in lists.items())
-    return f"{json.dumps(head)[:-1]}{''.join(members)}}}"
+    return f"{_json(head)[:-1]}{''.join(members)}}}"
 
 
 def _blob(data: bytes, archive: dict[str, bytes] | None) -> dict[str, str]:
@@ -74,6 +89,8 @@ def _buffer(buffer: Buffer, archive: dict[str, bytes] | None) -> dict[str, Any]:
         entry["arena"] = buffer.arena
     if buffer.reuses is not None:
         entry["reuses"] = buffer.reuses
+    if buffer.ramp is not None:
+        entry["ramp"] = buffer.ramp
     if buffer.scratch:
         entry["scratch"] = True
     if buffer.data is not None:
@@ -83,10 +100,10 @@ def _buffer(buffer: Buffer, archive: dict[str, bytes] | None) -> dict[str, Any]:
 
 def _step(step: Step, archive: dict[str, bytes] | None) -> str:
     if isinstance(step, ExternStep):
-        return json.dumps(_extern_step(step, archive))
+        return _json(_extern_step(step, archive))
     assert isinstance(step, LoopStep)
     head: dict[str, Any] = {"kind": step.kind, "output": step.output}
-    lists: dict[str, Iterable[str]] = {"regions": (json.dumps(_region(nest)) for nest in step.regions)}
+    lists: dict[str, Iterable[str]] = {"regions": (_json(_region(nest)) for nest in step.regions)}
     if step.reason:
         head["reason"] = step.reason
     if step.updates:
@@ -135,7 +152,7 @@ def _nest(nest: Nest[str], indent: int) -> str:
     if nest.tiled:
         head["tiled"] = nest.tiled
     head.update(dst=_affine(written.dst), ops=nest.ops.names)
-    return _object(head, {"terms": (json.dumps(_term(term, nest)) for term in nest.formula.terms)}, indent)
+    return _object(head, {"terms": (_json(_term(term, nest)) for term in nest.formula.terms)}, indent)
 
 
 def _affine(address: Affine) -> dict[str, Any]:
@@ -171,11 +188,10 @@ def _binding(binding: Binding) -> dict[str, Any]:
 
 
 def _region(nest: Nest[str]) -> dict[str, Any]:
-    region = region_of(nest.box, nest.source.buffer, nest.ops.names)
-    entry: dict[str, Any] = {"origin": region.origin, "size": region.size}
-    entry["src"] = {"offset": region.src.offset, "stride": region.src.stride}
-    entry["dst"] = {"offset": region.dst.offset, "stride": region.dst.stride}
-    if region.repeat:
-        entry["repeat"] = [{"count": count, "src": src, "dst": dst} for count, src, dst in region.repeat]
-    entry["ops"] = region.ops
-    return entry
+    """Its last three axes, and the others as repeats."""
+    axes = padded(nest.box).axes
+    inner = Box.from_axes(nest.box.offsets, axes[-3:])
+    entry = {"origin": nest.source.buffer, "size": inner.counts, "src": _affine(inner.src), "dst": _affine(inner.dst)}
+    if repeats := [{"count": count, "src": src, "dst": dst} for count, (dst, src) in axes[:-3]]:
+        return entry | {"repeat": repeats, "ops": nest.ops.names}
+    return entry | {"ops": nest.ops.names}

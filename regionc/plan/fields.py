@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from regionc.errors import PlanError, within
+from regionc.regions.extent import extent_of, is_named
+from regionc.regions.notation import parsed
 
 T = TypeVar("T")
 _REQUIRED: Any = object()
@@ -30,6 +32,17 @@ def whole(value: Any) -> int:
     if abs(_expect(value, int, "an integer")) >= 2**63:
         raise PlanError(f"{reprlib.repr(value)} does not fit in 64 bits")
     return int(value)
+
+
+def number(value: Any) -> int:
+    """An integer, or a formula of named axes."""
+    if type(value) is not str:
+        return whole(value)
+    try:
+        extent = extent_of(parsed(value))
+    except ValueError as error:
+        raise PlanError(str(error)) from None
+    return extent if is_named(extent) else whole(value)
 
 
 def hexadecimal(value: Any) -> bytes:

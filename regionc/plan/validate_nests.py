@@ -13,7 +13,7 @@ from regionc.ir.types import BOOL, INT64, MAX_BYTES, MAX_RANK, DType
 from regionc.regions.box import Box
 
 
-def check_nest(nest: Nest[str], stage: Stage, tensors: Tensors) -> None:
+def check_nest_form(nest: Nest[str], stage: Stage, tensors: Tensors) -> None:
     _check_loops(nest, stage.tiles)
     output = tensors[stage.output]
     if nest.is_region:
@@ -25,12 +25,28 @@ def check_nest(nest: Nest[str], stage: Stage, tensors: Tensors) -> None:
         if nest.formula.dtype != output.type.dtype:
             raise PlanError(f"its last term is not {output.type.dtype}, as {stage.output!r} is")
 
-    _check_access(nest, nest.write(stage.output), "writes", output)
+    _check_address(nest, nest.write(stage.output), output)
     if nest.update:
         combine = nest.update.combine
         if combine != "set" and not (combine in REDUCTIONS and is_arithmetic(output.type.dtype)):
             raise PlanError(f"cannot reduce {output.type.dtype} by {combine!r}")
-    elif not box_filled(nest, output).is_nested():
+
+
+def check_nest_numbers(nest: Nest[str], stage: Stage, tensors: Tensors) -> None:
+    counts, output = nest.counts, tensors[stage.output]
+    fewest = 0 if nest.update else 1
+    if min(counts, default=1) < fewest or nest.box.volume > MAX_BYTES:
+        raise PlanError(f"expected sizes and counts of at least 1, and at most 2**60 points, got {counts}")
+    if stage.tiles is not None and prod(counts[: nest.tiled]) != stage.tiles:
+        raise PlanError(f"its tiled axes {counts[: nest.tiled]} do not count {stage.tiles} tiles")
+    for number, term in enumerate(nest.formula.terms):
+        if isinstance(term, Read):
+            prefix = "" if nest.is_region else f"term {number} (read): "
+            _check_bounds(nest, nest.access(term), f"{prefix}reads", tensors[term.buffer])
+        elif isinstance(term, CheckedIndex) and term.extent < 1:
+            raise PlanError(f"term {number} (index): expected an extent of at least 1, got {term.extent}")
+    _check_bounds(nest, nest.write(stage.output), "writes", output)
+    if not (nest.update or box_filled(nest, output).is_nested()):
         raise PlanError("each destination stride must exceed the reach of the smaller ones")
 
 
@@ -43,15 +59,10 @@ def _check_loops(nest: Nest[str], tiles: int | None) -> None:
     counts = nest.counts
     if len(counts) > MAX_RANK:
         raise PlanError(f"has {len(counts)} loops; the limit is {MAX_RANK}")
-    fewest = 0 if nest.update else 1
-    if min(counts, default=1) < fewest or nest.box.volume > MAX_BYTES:
-        raise PlanError(f"expected sizes and counts of at least 1, and at most 2**60 points, got {counts}")
     if any(len(address.strides) != len(counts) for address in nest.box.affines):
         raise PlanError(f"expected a stride for each of its {len(counts)} loops")
     if not 0 <= nest.tiled <= len(counts) - nest.reduced or (tiles is None and nest.tiled):
         raise PlanError(f"cannot have {nest.tiled} tiled axes")
-    if tiles is not None and prod(counts[: nest.tiled]) != tiles:
-        raise PlanError(f"its tiled axes {counts[: nest.tiled]} do not count {tiles} tiles")
 
 
 def _check_formula(nest: Nest[str], tensors: Tensors) -> None:
@@ -91,7 +102,7 @@ def _is_well_typed(term: Term[str], operands: list[DType]) -> bool:
         case Scalar():
             return len(term.bits) == term.dtype.itemsize
         case CheckedIndex():
-            return operands[0].kind in "iu" and term.dtype == INT64 and term.extent >= 1
+            return operands[0].kind in "iu" and term.dtype == INT64
         case Reduction():
             return operands == [term.dtype] and (term.op == "sum" or not term.contracts)
         case Apply(op="cast"):
@@ -104,15 +115,19 @@ def _check_read(nest: Nest[str], read: Read[str], tensors: Tensors) -> None:
     buffer = tensors[read.buffer]
     if buffer.type.dtype != read.dtype:
         raise PlanError(f"reads {read.buffer!r} as {read.dtype}, but it is {buffer.type.dtype}")
-    _check_access(nest, nest.access(read), "reads", buffer)
+    _check_address(nest, nest.access(read), buffer)
 
 
-def _check_access(nest: Nest[str], access: Access[str], verb: str, buffer: Buffer) -> None:
+def _check_address(nest: Nest[str], access: Access[str], buffer: Buffer) -> None:
     if buffer.scratch and any(access.address.strides[: nest.tiled]):
         raise PlanError("an address in scratch must be the same in every tile")
-    for index in access.indices:
-        if not isinstance(nest.formula.terms[index.source], CheckedIndex) or min(index.divisor, index.extent) < 1:
-            raise PlanError("expected each digit to be of an index term, with a divisor and an extent of at least 1")
-    low, high = access.footprint(nest.counts).bounds(0)
-    if nest.box.volume and (low < 0 or high >= buffer.extent):
+    if not all(isinstance(nest.formula.terms[index.source], CheckedIndex) for index in access.indices):
+        raise PlanError("expected each digit to be of an index term")
+
+
+def _check_bounds(nest: Nest[str], access: Access[str], verb: str, buffer: Buffer) -> None:
+    if any(min(index.divisor, index.extent) < 1 for index in access.indices):
+        raise PlanError(f"{verb} by a digit; expected a divisor and an extent of at least 1")
+    low, high = access.footprint(nest.counts).bounds(0) if access.indices else access.address.bounds(nest.counts)
+    if (low < 0 or high >= buffer.extent) and nest.box.volume:
         raise PlanError(f"{verb} {access.buffer!r} at {low} to {high}, but it has {buffer.extent} elements")

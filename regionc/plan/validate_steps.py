@@ -5,32 +5,38 @@ from math import prod
 
 from regionc.errors import PlanError, within
 from regionc.ir.buffer import Buffer
-from regionc.ir.ceilings import MAX_SCRATCH_BYTES
 from regionc.ir.steps import Binding, Step, Tensors, nest_titles
 from regionc.ir.types import MAX_RANK
-from regionc.plan.validate_nests import box_filled, check_nest
+from regionc.plan.validate_nests import box_filled, check_nest_form, check_nest_numbers
 from regionc.regions.box import Box
 from regionc.regions.cover import covers_once
 
 
-def check_step(step: Step, tensors: Tensors) -> None:
-    """The tensors that the step reads and writes exist."""
-    for binding in step.bindings:
-        _check_binding(binding, tensors[binding.tensor])
-    step.check(tensors)
-    if step.scratch_bytes(tensors) > MAX_SCRATCH_BYTES:
-        raise PlanError(f"its scratch is above the limit of {MAX_SCRATCH_BYTES} bytes")
-
-    filled: dict[str, list[Box]] = defaultdict(list)
+def check_form(step: Step, tensors: Tensors) -> None:
+    """What holds at any sizes. The tensors that the step reads and writes exist."""
+    filled = set()
     for stage, titles in zip(step.stages, nest_titles(step), strict=True):
         if not tensors[stage.output].type.is_static:
             raise PlanError(f"only a call step can write {stage.output!r}, whose shape depends on data")
         for nest, title in zip(stage.nests, titles, strict=True):
             with within(title):
-                check_nest(nest, stage, tensors)
+                check_nest_form(nest, stage, tensors)
                 for name in nest.formula.buffers:
                     if tensors[name].scratch and name not in filled:
                         raise PlanError(f"reads {name!r} before a stage writes it")
+        filled.add(stage.output)
+
+
+def check_numbers(step: Step, tensors: Tensors) -> None:
+    """The rest, for a step of the right form that has no named extent."""
+    for binding in step.bindings:
+        _check_binding(binding, tensors[binding.tensor])
+    step.check(tensors)
+    filled: dict[str, list[Box]] = defaultdict(list)
+    for stage, titles in zip(step.stages, nest_titles(step), strict=True):
+        for nest, title in zip(stage.nests, titles, strict=True):
+            with within(title):
+                check_nest_numbers(nest, stage, tensors)
         filled[stage.output] += (box_filled(nest, tensors[stage.output]) for nest in stage.nests if not nest.update)
     for name, boxes in filled.items():
         _check_cover(boxes, name, tensors[name])
@@ -50,5 +56,7 @@ def _check_cover(boxes: list[Box], name: str, output: Buffer) -> None:
     volume = sum(box.volume for box in boxes)
     if volume != output.type.size:
         raise PlanError(f"writes {volume} elements, but {name!r} has {output.type.size}")
+    if len(boxes) == 1 and output.layout is None:  # it is in bounds, and has no address twice
+        return
     if not covers_once(boxes, Box(output.type.shape, (output.layout,)) if output.layout and volume else volume):
         raise PlanError(f"Regions overlap, and leave other elements of {name!r} unwritten")

@@ -9,7 +9,7 @@ VERSIONS = range(1, 3)
 
 
 def version_of(program: Program) -> int:
-    if any(buffer.reuses is not None for buffer in program.tensors.values()):
+    if program.is_named or any(buffer.reuses is not None for buffer in program.tensors.values()):
         return 2
     if any(term.op in RECASTS for step in program.steps for nest in step.nests for term in nest.formula.terms):
         return 2

@@ -83,6 +83,11 @@ class Box(NamedTuple):
         """Whether any of its numbers depends on a named axis."""
         return any_named(self.counts) or any(any_named((offset, *strides)) for offset, strides in self.affines)
 
+    def is_named_in(self, slot: int) -> bool:
+        """Whether its counts or one of its maps do."""
+        offset, strides = self.affines[slot]
+        return any_named((offset, *strides, *self.counts))
+
     def bounds(self, slot: int) -> tuple[int, int]:
         return self.affines[slot].bounds(self.counts)
 

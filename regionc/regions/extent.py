@@ -185,11 +185,22 @@ def always(value: int) -> bool:
     return never_negative(value.polynomial, _facts.get()) if is_named(value) else value >= 0
 
 
+def long_division(dividend: int, divisor: int) -> tuple[int, int]:
+    """A quotient q and `dividend - q * divisor`, which need not lie between 0 and the divisor."""
+    quotient, remainder = polynomial_of(dividend).divided_by(polynomial_of(divisor))
+    return extent_of(quotient), extent_of(remainder)
+
+
 def maximum(first: int, second: int) -> int:
+    """It uses nothing that is known meanwhile, so that a shape and a geometry computer get one polynomial."""
     excess = first - second
-    if always(excess) or always(-excess):
-        return first if always(excess) else second
-    return second + extent_of(polynomial_of(excess).positive())
+    if not is_named(excess):
+        return second if excess < 0 else first
+    if never_negative(excess.polynomial, frozenset()):
+        return first
+    if never_negative(excess.polynomial.scaled(-1), frozenset()):
+        return second
+    return second + extent_of(excess.polynomial.positive())
 
 
 def minimum(first: int, second: int) -> int:

@@ -80,11 +80,3 @@ def padded(box: Box, stride: int = 0) -> Box:
     """A Region's box with at least three axes. Those that are added in front have length 1 and this `stride`."""
     missing = [Axis(1, (stride, stride))] * (3 - len(box.counts))
     return Box.from_axes(box.offsets, missing + box.axes)
-
-
-def region_of(box: Box, origin: Origin, ops: tuple[str, ...] = ()) -> Region[Origin]:
-    """The Region whose three axes are the box's last."""
-    axes = padded(box).axes
-    inner = Box.from_axes(box.offsets, axes[-3:])
-    repeat = [Repeat(length, src, dst) for length, (dst, src) in axes[:-3]]
-    return Region(origin, inner.counts, View(*inner.src), View(*inner.dst), repeat, ops)

@@ -68,6 +68,8 @@ class Account:
     statuses: list[Status]
     """One for each node of the outline."""
     method: str
+    sizes: str = ""
+    """With named axes: how the plan serves their sizes, and which of those the figures are for."""
 
 
 def account_of(program: Program, outline: Outline | None, backend: str, timing: Timing | None) -> Account:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from regionc.errors import RegioncError
 from regionc.ir.program import Program
 from regionc.plan.writing import PAGE, checked_path, warn_of_suffix, write_text
@@ -32,6 +34,9 @@ class Explanation:
         """Write the page, as one HTML file that needs no other."""
         warn_of_suffix(checked_path(path), PAGE)
         self._save(checked_path(path), "")
+
+    def _noting(self, sizes: str) -> "Explanation":
+        return Explanation(attrs.evolve(self._account, sizes=sizes))
 
     def _save(self, path: Path, title: str) -> None:
         write_text(path, page_of(self._account, title))

@@ -82,7 +82,7 @@ def page_data(account: Account, title: str) -> dict[str, Any]:
         "outputs": [tensors[name] for name in program.outputs],
         "totals": totals(account),
         "method": account.method,
-        "caveat": "" if account.has_graph else NO_GRAPH,
+        "caveat": " ".join(filter(None, (account.sizes, "" if account.has_graph else NO_GRAPH))),
         "arena": [account.stats.arena_bytes, format_bytes(account.stats.arena_bytes)],
         "ops": list(map(op, shown)),
         "steps": list(map(step, account.entries)),

@@ -109,7 +109,6 @@ def _costliest(account: Account, free: set[str], total: float) -> Iterator[str]:
 
 def _totals(account: Account) -> Iterator[str]:
     yield ", ".join(f"{label} {figure}" for label, figure in totals(account))
-    if account.method:
-        yield account.method
+    yield from filter(None, (account.sizes, account.method))
     if not account.has_graph:
         yield NO_GRAPH

@@ -56,7 +56,7 @@ class Executable:
     """If it `varies`, programs like this one will come in other sizes, and its native kernels serve those too."""
 
     def __init__(self, program: Program, *, varies: bool = False) -> None:
-        validate(program)
+        self._validate(program)
         self._program, self._varies = program, varies
         self._inputs = {name: program.tensors[name] for name in program.inputs}
         self._passed_on = [name for name in program.outputs if name in program.inputs]
@@ -68,6 +68,9 @@ class Executable:
         self._changes = program.changes
         self._executors: dict[str, Executor] = {}
         self._replays: Cache[Replay] = Cache(16)
+
+    def _validate(self, program: Program) -> None:
+        validate(program)
 
     @property
     def stats(self) -> Stats:
@@ -92,7 +95,7 @@ class Executable:
             raise RegioncError(f"out must be a dict whose keys are among the outputs {list(program.outputs)}")
         if backend == "cuda":
             refuse_changes_on_gpu(self._changes)
-            _check_names(buffers, inputs)
+            check_names(buffers, inputs)
             arrays, outs = [inputs[name] for name in buffers], [out[name] for name in program.outputs if name in out]
             key = signature(arrays, outs) if len(outs) in (0, len(program.outputs)) else None
             if replayed := self._replayed(key, arrays, outs):
@@ -208,11 +211,11 @@ def _allocator(buffer: Buffer) -> Callable[[], Array]:
 
 
 def checked_inputs(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> dict[str, Array]:
-    _check_names(buffers, inputs)
+    check_names(buffers, inputs)
     return {name: checked_input(inputs[name], name, buffer) for name, buffer in buffers.items()}
 
 
-def _check_names(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> None:
+def check_names(buffers: Mapping[str, Buffer], inputs: Mapping[str, Any]) -> None:
     if not isinstance(inputs, (dict, Mapping)):  # asking the abstract class takes longer
         problem = f"inputs must be a dict from names to arrays, got {type(inputs).__name__}"
     elif inputs.keys() == buffers.keys():

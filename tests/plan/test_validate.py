@@ -76,7 +76,7 @@ COMPUTING = rc.compile(graph_of(staged, iota(3, 4, dtype="f4"), iota(1, 2))).to_
         ("terms[-1]['op'] = 'system'", "unknown op 'system'"),
         ("read['op'] = 'reed'", "unknown op 'reed'"),
         ("terms[-1]['op'] = 'left_shift'", "cannot give float32"),
-        ("terms[1]['extent'] = 0", "cannot give int64"),
+        ("terms[1]['extent'] = 0", "an extent of at least 1"),
         ("terms.clear()", "expected 1 to 4096 terms"),
         ("stages[0]['nests'][0]['size'][0] -= 1", "writes 16 elements"),
         ("stages[-1]['nests'][0]['terms'].pop()", "varies along the reduced axes"),

@@ -12,7 +12,7 @@ from regionc.regions.compose import WriterIndex, read_through
 from regionc.regions.cover import are_disjoint, complement, covers_once, split_nested
 from regionc.regions.cut import Budget, OverBudgetError, clip, divide
 from regionc.regions.limits import Limits, boxes_within
-from regionc.regions.region import box_of, region_of
+from regionc.regions.region import padded
 from tests.support import points
 
 
@@ -54,8 +54,9 @@ def test_canonical_form_keeps_the_copies_and_is_a_fixed_point(box):
 
 
 @given(boxes())
-def test_a_region_holds_any_box(box):
-    assert points(box_of(region_of(box, "x"))) == points(box)
+def test_a_box_can_be_padded_to_a_regions_axes(box):
+    assert len(padded(box).counts) >= 3
+    assert points(padded(box)) == points(box)
 
 
 @given(boxes(), st.integers(-20, 60), st.integers(0, 40))

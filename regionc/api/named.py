@@ -1,0 +1,165 @@
+"""Plans whose inputs have named axes. A run finds the sizes, and hands over to an ordinary plan for those."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import attrs
+import numpy as np
+
+from regionc.api.plan import Plan
+from regionc.errors import RegioncError, SizeError
+from regionc.graph.graph import Graph, input_ops
+from regionc.graph.sized import at_sizes
+from regionc.host.collector import collector_paused
+from regionc.ir.axes import Axes
+from regionc.ir.buffer import Buffer
+from regionc.ir.program import Program, Stats
+from regionc.ir.types import Shape
+from regionc.passes.options import Options
+from regionc.passes.pipeline import build, requirements_of
+from regionc.plan.validate import validate
+from regionc.plan.validate_sizes import CheckedSizer, sizes_text
+from regionc.regions.extent import Sizes
+from regionc.regions.limits import Limits
+from regionc.report.explanation import Explanation
+from regionc.report.outline import Outline, outline_of
+from regionc.runtime.arrays import as_array, is_on_gpu
+from regionc.runtime.cache import Cache
+from regionc.runtime.executable import check_names
+
+_SIZED_PLANS, _WHOLE_PLANS = 256, 16
+"""How many shapes each kind remembers. The first holds little more than tables of offsets for each."""
+
+
+class AnySize(Plan, ABC):
+    """It has no executor of its own."""
+
+    def __init__(self, axes: Axes, remembered: int) -> None:
+        self._axes = axes
+        self._inputs = {name: Buffer(type) for name, type in axes.inputs.items()}
+        self._plans: Cache[Plan] = Cache(remembered)
+
+    @abstractmethod
+    def _at(self, sizes: Sizes) -> Plan:
+        """The ordinary plan for sizes that meet the conditions."""
+
+    @property
+    @abstractmethod
+    def _kind(self) -> str:
+        """How it serves other sizes, as a sentence."""
+
+    @property
+    def stats(self) -> Stats:
+        """At the typical sizes that `explain` shows."""
+        return self._at(self._typical_sizes()).stats
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        backend: str = "native",
+        threads: int | None = None,
+        out: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        shapes = self._shapes(inputs)
+        plan = self._plans.peek(shapes) or self._plans.get(shapes, lambda: self._at(self._sizes(shapes)))
+        return plan.run(inputs, backend=backend, threads=threads, out=out)
+
+    def explain(
+        self,
+        *,
+        measure: bool = False,
+        inputs: Mapping[str, Any] | None = None,
+        backend: str = "native",
+        threads: int | None = None,
+    ) -> Explanation:
+        """At the sizes of `inputs`, or else at typical ones."""
+        sizes = self._typical_sizes() if inputs is None else self._sizes(self._shapes(inputs))
+        timed = inputs if measure else None
+        explanation = self._at(sizes).explain(measure=measure, inputs=timed, backend=backend, threads=threads)
+        return explanation._noting(f"{self._kind} These figures are for {sizes_text(sizes)}.")
+
+    def _shapes(self, inputs: Mapping[str, Any]) -> tuple[Shape, ...]:
+        check_names(self._inputs, inputs)
+        return tuple([x.shape if type(x := inputs[name]) is np.ndarray else _shape(x, name) for name in self._inputs])
+
+    def _sizes(self, shapes: tuple[Shape, ...]) -> Sizes:
+        return self._axes.sizes_of(dict(zip(self._inputs, shapes, strict=True)))
+
+    def _typical_sizes(self) -> Sizes:
+        if (sizes := self._axes.near({})) is None:
+            raise SizeError("no sizes were found that meet the plan's conditions; give inputs that do")
+        return sizes
+
+
+def _shape(value: Any, name: str) -> Shape:
+    return tuple(value.shape) if is_on_gpu(value) else as_array(value, f"input {name!r}").shape
+
+
+class _Sized(Plan):
+    def _validate(self, program: Program) -> None:
+        """Its sizer has checked it."""
+
+
+class NamedPlan(AnySize):
+    """One program, whose numbers are evaluated for each size."""
+
+    def __init__(self, program: Program, outline: Outline | None = None) -> None:
+        validate(program)
+        super().__init__(program.axes, _SIZED_PLANS)
+        self._program, self._outline = program, outline
+        self._sizer = CheckedSizer(program)
+
+    def _at(self, sizes: Sizes) -> Plan:
+        return _Sized(self._sizer.at(sizes), self._outline, varies=True)
+
+    @property
+    def _kind(self) -> str:
+        conditions = [f"{each.condition} ({each.node})" for each in self._axes.requirements]
+        provided = f", if {' and '.join(conditions)}" if conditions else ""
+        return f"One plan serves every size of {self._axes}{provided}."
+
+    def __repr__(self) -> str:
+        return f"<Plan {list(self._inputs)} -> {list(self._program.outputs)} for every size of {self._axes}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NamedPlan, (self._program, self._outline)
+
+
+class PlanForEachShape(AnySize):
+    """A graph that is planned anew for each shape, on the same weights and kernels. `reason` names the node."""
+
+    def __init__(self, graph: Graph, options: Options, reason: str) -> None:
+        axes = Axes({op.name: op.type for op in input_ops(graph)}, requirements_of(graph))
+        axes.check_known()
+        super().__init__(axes, _WHOLE_PLANS)
+        self._graph, self._options, self._reason = graph._copy(), attrs.evolve(options, dump=None), reason
+
+    def _at(self, sizes: Sizes) -> Plan:
+        with collector_paused():
+            graph = at_sizes(self._graph, sizes)
+            return Plan(build(graph, self._options).program, outline_of(graph), varies=True)
+
+    @property
+    def _kind(self) -> str:
+        return f"It is planned anew for each size of {self._axes}, as {self._reason}."
+
+    def to_json(self) -> str:
+        self._refuse_saving()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._refuse_saving()
+
+    def _refuse_saving(self) -> NoReturn:
+        raise RegioncError(f"no one plan can be stored, as {self._reason}; give {self._axes} a size, and compile again")
+
+    def _within(self, limits: Limits) -> Plan:
+        return PlanForEachShape(self._graph, attrs.evolve(self._options, limits=limits), self._reason)
+
+    def __repr__(self) -> str:
+        return f"<Plan {list(self._inputs)} -> {list(self._graph.outputs)} for each size of {self._axes} in turn>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PlanForEachShape, (self._graph, self._options, self._reason)
