@@ -14,6 +14,7 @@ from regionc.graph.tensor import Tensor
 from regionc.ops.contract import Labelled, Labels, contract
 from regionc.ops.einsum import contract_all
 from regionc.ops.products import accumulating, as_tensors, common_dtype
+from regionc.ops.symmetric import halved, is_worth_halving
 from regionc.regions.conditions import assume_equal
 
 _ROW, _SUMMED, _COLUMN = 0, 1, 2
@@ -33,6 +34,9 @@ def _product(a: Labelled, b: Labelled, result: Iterable[int], dtype: Any = None)
                 )
     common = common_dtype([a.tensor, b.tensor], dtype)
     left, right = (Labelled(accumulating(x, common), labels) for x, labels in (a, b))
+    if is_worth_halving(a, b, result):
+        rows = left.tensor if left.labels[0] in result else left.tensor.T
+        return halved(rows).astype(common)
     return contract(left, right, result).astype(common)
 
 

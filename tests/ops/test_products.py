@@ -240,3 +240,21 @@ def test_a_sum_of_negative_zeros_is_positive(backend, depth):
     origin, turn = np.zeros((3, depth), "f4"), np.full((depth, 2), -0.5, "f4")
     angles = rc.jit(lambda a, b: np.arctan2(0, a @ b), backend=backend)(origin, turn)
     assert angles.tolist() == [[0, 0]] * 3
+
+
+GRAM_MATRICES = {
+    "of columns": (lambda x: x.T @ x, (1700, 101), 3),
+    "of rows": (lambda x: np.inner(x, x), (401, 131), 6),
+    "of operands that are made alike": (lambda x: np.dot((x - 1).T, x - 1), (1700, 101), 3),
+    "of other operands": (lambda x: (x - 1).T @ (x - 2), (1700, 101), 1),
+    "of a square, which is not symmetric": (lambda x: x.T @ x.T, (260, 260), 1),
+    "that is small": (lambda x: x.T @ x, (200, 101), 1),
+}
+
+
+@pytest.mark.parametrize("name", GRAM_MATRICES)
+def test_a_large_symmetric_product_is_computed_in_strips(name):
+    function, shape, strips = GRAM_MATRICES[name]
+    (x,) = operands(shape)
+    assert kinds(graph_of(function, x)).count("contract") == strips
+    check(function, x)
