@@ -8,7 +8,7 @@ from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest, computes
 from regionc.ir.target import Costs, Target
 from regionc.ir.terms import Read
-from regionc.ir.value import Value
+from regionc.ir.value import Argument, Literal, Value
 from regionc.passes import estimate
 from regionc.passes.contractions import broken_tiles, computed_operand
 from regionc.passes.definition import Definition
@@ -21,6 +21,10 @@ MAX_TERMS = 512
 MAX_REREADS = 8
 MAX_REPEATED_TERMS = 16
 """In a loop that reads a row of each result, every row would have a longer formula than the last, and a kernel."""
+MAX_REPEATED_TENSORS = 4
+"""What a loop carries would be computed from its first value at every turn, each time from one tensor more."""
+MAX_AWAITED = 8
+"""Intermediates that one formula reads. A total over a loop would keep those of all its turns in memory."""
 
 Nests: TypeAlias = Sequence[Nest[Value]]
 
@@ -40,6 +44,9 @@ def repetition(producer: Definition, demand: Demand, target: Target) -> Declined
     costs, formulas = target.costs, _computing(producer.nests)
     if demand.small_uses and (terms := max((len(each.terms) for each in formulas), default=0)) > MAX_REPEATED_TERMS:
         return Declined(f"its {terms} terms would be compiled again for each small part that is read")
+    is_small = demand.elements * costs.cached_store <= costs.step
+    if is_small and (tensors := max(map(_tensors_read, formulas), default=0)) > MAX_REPEATED_TENSORS:
+        return Declined(f"it is small, and each of its uses would compute it anew from {tensors} tensors")
     cost = max((estimate.per_element(formula, costs) for formula in formulas), default=0)
     running = max(0, cost - costs.hidden) * (demand.evaluations - demand.elements)
     compiling = _compiling_copies(producer.nests, demand.copies, costs) if formulas or demand.computes else 0
@@ -51,6 +58,10 @@ def repetition(producer: Definition, demand: Demand, target: Target) -> Declined
         return Declined(_outweighs(what, running, storing, costs))
     what = f"its nests would be compiled in {_rounded(demand.copies)} places"
     return Declined(_outweighs(what, compiling, storing, costs), is_over_budget=True)
+
+
+def _tensors_read(formula: Formula[Value]) -> int:
+    return sum(buffer.type.size > 1 for buffer in formula.buffers)
 
 
 def _compiling_copies(nests: Nests, copies: float, costs: Costs) -> float:
@@ -106,6 +117,8 @@ def objection(consumers: Nests, producer: Definition, fused: Nests, target: Targ
     longest = max((len(formula.terms) for formula in formulas), default=0)
     if longest > MAX_TERMS and computes(consumers) and computes(producer.nests):
         return Declined(f"the formula would grow to {longest} terms")
+    if longest > 2 * MAX_AWAITED and awaited(fused) > awaited(producer.nests) >= MAX_AWAITED:
+        return Declined(f"it gathers {awaited(producer.nests)} stored tensors, which can then be freed")
 
     type = producer.value.type
     if formulas:
@@ -121,6 +134,15 @@ def objection(consumers: Nests, producer: Definition, fused: Nests, target: Targ
         if (rereads := points // type.size) >= MAX_REREADS:
             return Declined(f"its windows would repeat a strided read {rereads} times")
     return None
+
+
+def awaited(nests: Nests) -> int:
+    """The most intermediates that one of them reads, apart from those that are much smaller than its result."""
+
+    def is_awaited(buffer: Value, nest: Nest[Value]) -> bool:
+        return not isinstance(buffer, Argument | Literal) and 2 * buffer.type.size > nest.written.volume
+
+    return max((sum(is_awaited(buffer, nest) for buffer in nest.formula.buffers) for nest in nests), default=0)
 
 
 def _most_nests(consumers: int, producers: int, fused: Nests) -> int:

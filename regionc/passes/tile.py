@@ -10,6 +10,7 @@ from regionc.passes.contractions import contracting
 from regionc.passes.lockstep import pipeline_of
 from regionc.passes.lowered import Lowered, Pipeline
 from regionc.passes.options import Options
+from regionc.passes.payoff import MAX_AWAITED, awaited
 
 _MAX_STAGES = 8
 
@@ -81,6 +82,8 @@ class _Tiler:
         if definition is None or value in self._outputs or value in self._taken or value in self._aliased:
             return False
         if not (computes(definition.nests) or self._readers[value] <= self._contractions):
+            return False
+        if awaited(definition.nests) >= MAX_AWAITED:  # it is stored so that those can be freed
             return False
         return self._options.across_ops or value not in self._lowered.results
 

@@ -1,10 +1,12 @@
 import random
+from functools import partial
 
 import numpy as np
 import pytest
 
 import regionc as rc
 from regionc.codegen.llvm.machine import host
+from regionc.ir.reuse import resolved
 from regionc.ir.target import REFERENCE
 from regionc.runtime.native import executor
 from regionc.runtime.native.store import forget_kernels
@@ -95,7 +97,8 @@ def count_kernels(monkeypatch):
         for name in "generate", "shared":
             real = getattr(executor, name)
             monkeypatch.setattr(executor, name, lambda *args, name=name, real=real: calls.append(name) or real(*args))
-        executor.NativeExecutor(rc.compile(graph_of(function, *arrays), **options)._program, host(), REFERENCE)
+        program = resolved(rc.compile(graph_of(function, *arrays), **options)._program)
+        executor.NativeExecutor(program, host(), REFERENCE)
         return calls.count("generate"), calls.count("shared")
 
     return count
@@ -126,8 +129,38 @@ def shrinking(steps, x):
     return results
 
 
-@pytest.mark.parametrize("steps", [40, 80])
-def test_nests_that_differ_in_shape_and_coefficients_share_a_kernel(count_kernels, steps):
+@pytest.mark.parametrize(("steps", "own"), [(40, 20), (80, 0)])
+def test_nests_that_differ_in_shape_and_coefficients_share_a_kernel(count_kernels, steps, own):
     x = noise(120, 130)
-    assert count_kernels(lambda x: shrinking(steps, x), x) == (20, 1)
+    assert count_kernels(lambda x: shrinking(steps, x), x) == (own, 1)
     check(lambda x: shrinking(steps, x), x, same=assert_close)
+
+
+def smoothed_rows(turns, x):
+    out = np.zeros_like(x)
+    for i in range(1, turns):
+        out[i] = out[i - 1] / 2 + x[i]
+    return out
+
+
+def spectra(turns, x):
+    """Each turn is a step of two stages, which no shared kernel can run."""
+    windows = (x[:, start : start + 256] for start in range(turns))
+    return [np.fft.rfft(window - window.mean(1, keepdims=True)) for window in windows]
+
+
+def carried(turns, x):
+    """`left` is used twice in each turn, and is cheap enough to compute again."""
+    left, flow = x[0], x[1]
+    for _ in range(turns):
+        flow = np.sort(left + flow)
+        left = left - flow / 4
+    return left
+
+
+@pytest.mark.parametrize("loop", [smoothed_rows, spectra, carried])
+def test_a_longer_loop_compiles_no_more_kernels(count_kernels, loop):
+    x = noise(40, 300, dtype="f8")
+    short, long = (sum(count_kernels(partial(loop, turns), x)) for turns in (20, 40))
+    assert long <= short <= 10
+    np.testing.assert_allclose(rc.jit(partial(loop, 40))(x), loop(40, x), atol=1e-9)

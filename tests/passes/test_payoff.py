@@ -8,7 +8,7 @@ import pytest
 
 import regionc as rc
 from tests.passes.test_compute import within_rounding
-from tests.support import check, graph_of, noise, phantom
+from tests.support import assert_close, check, graph_of, noise, phantom
 
 
 def rolled(x):
@@ -98,3 +98,12 @@ def test_a_loop_that_reads_a_row_of_each_result_keeps_its_formulas_short():
 
     plan = check(shortest_paths, abs(noise(40, 40)))
     assert max(len(nest.formula.terms) for step in plan._program.steps for nest in step.nests) < 64
+
+
+def test_a_total_over_a_loop_does_not_keep_every_turn_in_memory():
+    def total(x):
+        return sum(np.sort(x * turn) for turn in range(40))
+
+    x = noise(1000)
+    check(total, x, same=assert_close)
+    assert rc.compile(graph_of(total, x))._program.arena_bytes < 12 * x.nbytes

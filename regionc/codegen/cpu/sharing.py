@@ -26,7 +26,7 @@ SPECIALISE_BYTES = 4096
 """A pattern that moves less than this in all gains nothing from a kernel of its own."""
 _ADDRESS_TERMS = 2
 """The code that finds one of a shared kernel's addresses is like that of so many terms."""
-_MANY_LENGTHS = 12
+_MANY_LENGTHS, _MANY_TURNS = 12, 40
 _PLAIN_OPS = "add", "subtract", "multiply"
 """On floats, their code gains nothing from knowing an operand."""
 
@@ -58,7 +58,8 @@ def share(uses: Mapping[Shareable, int], target: Target) -> dict[Shareable, list
     """The recipes that get no kernel of their own, given how many tasks each has. No routine may have stages."""
     ways = _all_ways(uses, target)
     times = {recipe: uses[recipe] * sum(each.fastest.time for each in ways[recipe]) for recipe in uses}
-    compilations = {recipe: _compilation(recipe, target) for recipe in uses}
+    turns = _turns_of_loops(ways, times, target.costs)
+    compilations = {recipe: inf if recipe in turns else _compilation(recipe, target) for recipe in uses}
     own = _worth_specialising(uses, times, compilations, target)
     light = {recipe: ways[recipe] for recipe in uses if recipe not in own}
     return _cheaper_shared(_choose_ways(light, uses, sum(times.values()), target), compilations)
@@ -88,6 +89,17 @@ def _all_ways(recipes: Iterable[Shareable], target: Target) -> dict[Shareable, l
 
 def _can_be_open(family: Family) -> bool:
     return len(family.reduced) == 1 and all(term.op != "prod" for term in family.formula.terms)
+
+
+def _turns_of_loops(
+    ways: Mapping[Shareable, list[_Ways]], times: Mapping[Shareable, float], costs: Costs
+) -> set[Shareable]:
+    """The routines whose formulas many others have too, unless a single run of one would repay a kernel."""
+    routines = [recipe for recipe in ways if isinstance(recipe, Routine)]
+    formulas = {recipe: {each.scalar.family.formula for each in ways[recipe]} for recipe in routines}
+    sizes = Counter(formula for own in formulas.values() for formula in own)
+    common = (recipe for recipe, own in formulas.items() if all(sizes[formula] > _MANY_TURNS for formula in own))
+    return {recipe for recipe in common if times[recipe] < costs.kernel}
 
 
 def _worth_specialising(

@@ -18,6 +18,7 @@ from regionc.codegen.llvm.render import SCRATCH_SLOT
 from regionc.codegen.patterns import Pattern
 from regionc.codegen.products.kernel import multiplying
 from regionc.codegen.products.microkernel import Microkernel, Multiplication
+from regionc.codegen.rebase import rebased
 from regionc.codegen.routines import FLAG, Pointer, Routine
 from regionc.codegen.tasks import Recipe, Task, generate, is_native
 from regionc.ir.program import ALIGNMENT, Program, aligned
@@ -113,7 +114,8 @@ class _FixedSteps:
         self._target, self._slots = target, program.slots
         self._contractions = Contractions(program, target)
         self._workspace = self._contractions.workspace
-        self._phases = [self._contractions.phases_of(step) or [] for step in program.steps]
+        steps = (self._contractions.phases_of(step) or [] for step in program.steps)
+        self._phases = [[list(map(rebased, phase)) for phase in phases] for phases in steps]
         self.flag = aligned(self._workspace.arena_bytes)
         self._compile([task for phases in self._phases for phase in phases for task in phase], store)
 
