@@ -35,18 +35,18 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None, du
     return plan_of(graph, Options(across_ops=fuse, limits=limits or Limits(), dump=dump))
 
 
-def plan_of(graph: Graph, options: Options) -> Plan:
+def plan_of(graph: Graph, options: Options, *, varies: bool = False) -> Plan:
     with collector_paused():
         try:
-            return _plan_for(build(graph, options).program, outline_of(graph))
+            return _plan_for(build(graph, options).program, outline_of(graph), varies=varies)
         except NeedsNumbersError as error:
             if not any(op.type.is_named for op in input_ops(graph)):
                 raise
             return PlanForEachShape(graph, options, str(error))
 
 
-def _plan_for(program: Program, outline: Outline | None) -> Plan:
-    return (NamedPlan if program.is_named else Plan)(program, outline)
+def _plan_for(program: Program, outline: Outline | None, *, varies: bool = False) -> Plan:
+    return NamedPlan(program, outline) if program.is_named else Plan(program, outline, varies=varies)
 
 
 def load_plan(path: str | os.PathLike[str]) -> Plan:

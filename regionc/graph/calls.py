@@ -35,6 +35,12 @@ class StandIn:
         raise NotImplementedError
 
 
+class NumberStandIn(StandIn):
+    """Takes the place of a number, also as the bound of a slice."""
+
+    __slots__ = ()
+
+
 def stand_ins(values: Sequence[Any]) -> list[StandIn]:
     found: list[StandIn] = []
     for value in values:
@@ -42,6 +48,8 @@ def stand_ins(values: Sequence[Any]) -> list[StandIn]:
             found.append(value)
         elif isinstance(value, tuple | list) and not are_numbers(value):
             found += stand_ins(value)
+        elif type(value) is slice:
+            found += [bound for bound in (value.start, value.stop, value.step) if isinstance(bound, NumberStandIn)]
     return found
 
 
@@ -81,12 +89,20 @@ def split_out(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[st
     return args, kwargs.pop("out", None)
 
 
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    with suppress(ValueError):  # some functions written in C have no signature
+        return list(inspect.signature(function).parameters.values())
+    return []
+
+
+def positional_among(parameters: Sequence[inspect.Parameter]) -> list[str]:
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
 @lru_cache(maxsize=1024)
 def positional_names(function: Callable[..., Any]) -> list[str]:
-    with suppress(ValueError):  # some functions written in C have no signature
-        parameters = inspect.signature(function).parameters.values()
-        return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return []
+    """Of one of NumPy's functions, which the cache may keep alive."""
+    return positional_among(parameters_of(function))
 
 
 def _into(out: Any, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

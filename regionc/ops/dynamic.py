@@ -13,6 +13,7 @@ from regionc.graph.calls import deciding
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
+from regionc.graph.shapes import require_numbers
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Loops
 from regionc.ir.types import Array, Shape, TensorType
@@ -21,6 +22,7 @@ from regionc.ops.gather import scatter_at, select
 from regionc.ops.indexing import slice_axes
 from regionc.ops.meanings import indexed as meaning
 from regionc.ops.operands import lying_along
+from regionc.regions.conditions import assume_at_most
 
 _LONG_ROW_BYTES = 64
 """A roll gathers rows from this length. Shorter ones are sliced out of two copies of the axis."""
@@ -34,7 +36,7 @@ class DynamicSlice(Op):
     extents: Shape
 
     def shape(self, x: TensorType, *starts: TensorType) -> TensorType:
-        if len(self.extents) != x.rank or any(size > n for size, n in zip(self.extents, x.shape, strict=True)):
+        if len(self.extents) != x.rank or not all(map(assume_at_most, self.extents, x.shape)):
             raise ShapeError(f"a slice of shape {self.extents} does not fit in shape {x.shape}")
         for start in starts:
             if start.shape or start.dtype.kind not in "iu":
@@ -42,6 +44,7 @@ class DynamicSlice(Op):
         return x.with_shape(self.extents)
 
     def geometry(self, x: Value, *starts: Value) -> Value:
+        require_numbers((*x.shape, *self.extents), "it checks its starts against the axes")
         loops, offset, at = Loops(self.extents), 0, []
         for axis, start in zip(self.axes, starts, strict=True):
             places = x.shape[axis] - self.extents[axis] + 1

@@ -74,7 +74,7 @@ def _operator(name: str) -> Callable[..., Any]:
 
     def operate(number: PythonNumber, *others: Any) -> Any:
         result = getattr(ArrayMethods, name)(number, *others)
-        are_numbers = all(is_weak(other) or isinstance(other, PythonNumber) for other in others)
+        are_numbers = all(other.__class__ in (int, float, complex, PythonNumber) for other in others)
         return PythonNumber(result) if are_numbers and result.dtype.kind in "if" else result
 
     return operate

@@ -23,7 +23,7 @@ def check_changeable(changed: Iterable[str], arrays: Mapping[str, Array], subjec
         if not arrays[name].flags.writeable:
             raise RegioncError(f"{subject} {name!r}, which is read-only; pass a copy")
         for other, array in arrays.items():
-            if other != name and may_overlap(arrays[name], array):
+            if other != name and np.may_share_memory(arrays[name], array) and may_overlap(arrays[name], array):
                 raise RegioncError(f"{subject} {name!r}, which overlaps {other!r}; pass a copy")
 
 

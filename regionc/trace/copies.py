@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from itertools import pairwise
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from regionc.ops.python_numbers import MATHS
 from regionc.trace import undispatched
 from regionc.trace.known import known, known_arrays, resolved
 from regionc.trace.numpy_stand_in import BUILTIN_TYPES, TYPE_NAMES, is_numpys, numpy_member
-from regionc.trace.reach import CLOSED_PACKAGES, package_of
+from regionc.trace.reach import CLOSED_PACKAGES, is_closed, package_of
+from regionc.trace.varying import computed
 
 _CACHED_FUNCTION = type(cache(len))
 _HARMLESS_METHODS = frozenset(
@@ -99,11 +100,11 @@ class _Copier:
         if issubclass(kind, ModuleType):
             is_open = value.__name__.partition(".")[0] not in CLOSED_PACKAGES
             return _Module if is_open or is_numpys(value) or value is math else None
-        if kind is FunctionType and str(value.__globals__.get("__name__")).partition(".")[0] not in CLOSED_PACKAGES:
+        if kind is FunctionType and not is_closed(value):
             is_left = isinstance(value.__globals__, _Globals) or _tests_identity_of_types(value.__code__)
             return None if is_left else self._function
-        if id(value) in MATHS:
-            return lambda real: MATHS[id(real)]
+        if kind is BuiltinFunctionType and value.__self__ is math:
+            return lambda real: partial(computed, MATHS.get(id(real), real))
         if kind is MethodType:
             return lambda method: MethodType(stand_in(method.__func__), stand_in(method.__self__))
         if kind is partial:

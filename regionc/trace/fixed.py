@@ -12,9 +12,18 @@ import numpy as np
 
 ATOMS = frozenset({bool, int, str, bytes, type(None), type})
 """Two equal values of one of these types are interchangeable."""
+TRUTH_TYPES = frozenset({bool, np.bool_})
+_FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})
+NUMBER_TYPES = TRUTH_TYPES | _FLOAT_TYPES | {int, *(np.dtype(code).type for code in "bBhHiIlLqQ")}
+"""Arguments of these types are a call's *numbers*, which may change without a new trace."""
 _COLLECTIONS = frozenset({tuple, list, set, frozenset})
 _MAX_DEPTH = 32
 _bits = struct.Struct("d").pack
+
+
+def fingerprint(number: Any) -> Hashable:
+    """Equal for two numbers of one type only if their bits are."""
+    return _bits(number) if type(number) in _FLOAT_TYPES else number
 
 
 class Fixed:

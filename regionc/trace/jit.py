@@ -1,86 +1,40 @@
 """Tracing ordinary NumPy code into plans."""
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property, partial, update_wrapper
-from itertools import repeat
-from operator import attrgetter
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial, update_wrapper
+from inspect import Parameter
+from itertools import compress
 from types import MethodDescriptorType, MethodType
 from typing import Any, overload
 
-import attrs
 import numpy as np
 
-from regionc.api import Plan, plan_of
+from regionc.api import Plan
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
 from regionc.graph.foreign import is_torch_tensor, require_plain
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.host.float_mode import float_mode
-from regionc.ir.types import Array
 from regionc.ops.python_numbers import PythonNumber
 from regionc.ops.selection import Selection
-from regionc.passes.options import Options
 from regionc.runtime.arrays import as_array, is_on_gpu
-from regionc.runtime.cache import Cache
 from regionc.runtime.cuda import calls
 from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, refuse_changes_on_gpu, thread_count
-from regionc.trace.changes import run_changing
-from regionc.trace.known import Known, Promoted
-from regionc.trace.randomness import without_draws
+from regionc.trace.arguments import Arguments, flattened
+from regionc.trace.known import Known, Promoted, has_known_arrays, resolved
+from regionc.trace.prepared import Prepared
 from regionc.trace.reach import package_of
 from regionc.trace.signature import MANY_ARRAYS, Signature
+from regionc.trace.store import Store
 from regionc.trace.swapped import bits_of, is_read_as_bits
-from regionc.trace.tracing import Arguments, Traced, call_traced, parameters_of, trace_call
-from regionc.trace.trees import LEAF, Tree, are_plain_arrays, flatten, matching, rebuild
+from regionc.trace.tracing import Tracer, call_traced
+from regionc.trace.trees import are_plain_arrays, flatten, matching
+from regionc.trace.varying import Varying, pinned
 
-CACHE_SIZE = 128
-"""How many traces one function keeps. The least recently used goes first."""
-
-
-@attrs.define(eq=False)
-class _Trace:
-    """What is kept for one signature."""
-
-    traced: Traced
-    signature: Signature | None = None
-    """It gets one when it is used again, if it has many inputs."""
-
-    @cached_property
-    def plan(self) -> Plan:
-        return plan_of(self.traced.graph, Options())
-
-    @cached_property
-    def result(self) -> Tree:
-        return self.traced.result
-
-    @cached_property
-    def changes(self) -> bool:
-        return bool(self.traced.graph._changes)
-
-    def run_changing(self, leaves: Sequence[Any], arrays: list[Array], backend: str, threads: int) -> Any:
-        return run_changing(self.traced, lambda: self.plan, leaves, arrays, backend, threads)
-
-
-def _flattened(args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> Tree:
-    try:
-        return flatten((args, kwargs), leaves)
-    except RecursionError:
-        raise TraceError("an argument contains itself, or is nested too deeply to be searched for arrays") from None
-
-
-def _key(tree: Tree, arrays: list[Array], torch_positions: tuple[int, ...]) -> Hashable:
-    key: Hashable = tuple(map(attrgetter("shape", "dtype", "strides"), arrays))
-    positional, keywords = tree.children
-    if keywords.children or any(child is not LEAF for child in positional.children):
-        key = tree, key
-    if torch_positions:  # they have their own trace, as it may warn
-        key = torch_positions, key
-    if mode := float_mode():  # constants are rounded in the mode of the trace
-        key = mode, key
-    return key
+_TRACED = frozenset({Tensor, Promoted, Selection, PythonNumber})
 
 
 def _innermost(function: Any) -> Any:
@@ -89,31 +43,37 @@ def _innermost(function: Any) -> Any:
     return function
 
 
-def _has_own_out(function: Callable[..., Any]) -> bool:
+def _has_own_out(function: Callable[..., Any], parameters: list[Parameter]) -> bool:
     """The `out` of NumPy's functions and of regionc's means what jit's means."""
     inner = _innermost(function)
     if isinstance(inner, np.ufunc | MethodDescriptorType) or package_of(inner) in ("numpy", "regionc"):
         return False
     if isinstance(getattr(inner, "__self__", None), np.ufunc):
         return False
-    return any(p.name == "out" and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters_of(function))
+    return any(p.name == "out" and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters)
+
+
+def _is_within_a_trace(given: Arguments) -> bool:
+    kinds = set(map(type, given.arrays))
+    return not _TRACED.isdisjoint(kinds) or (Known in kinds and has_known_arrays())
 
 
 class Jitted:
-    """A function that is traced once for each combination of its arrays' shapes, dtypes and strides."""
+    """A function that is traced for its arrays' shapes, dtypes and strides, and for its other arguments."""
 
     def __init__(self, function: Callable[..., Any], backend: str, threads: int | None) -> None:
         if not callable(function):
             raise RegioncError(f"jit expects a function, got {function!r}")
         update_wrapper(self, function, updated=())
         self._function = function
-        self._has_own_out = _has_own_out(function)
         # regionc's own functions mean the same on every kind of array.
         self._is_users = package_of(_innermost(function)) != "regionc"
+        self._tracer = Tracer(function, is_users=self._is_users)
+        self._has_own_out = _has_own_out(function, self._tracer.parameters)
         self._backend = check_backend(backend)
         self._threads = thread_count(threads)
-        self._traces: Cache[_Trace] = Cache(CACHE_SIZE)
-        self._latest: _Trace | None = None
+        self._store = Store(self._tracer, is_users=self._is_users)
+        self._latest: Prepared | None = None
         """The last to be called of those with a signature."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -121,60 +81,40 @@ class Jitted:
 
         `out=` has an array for each result, nested as the results are, unless the function has such a parameter.
         """
-        out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
-        if out is None and not kwargs:  # the common call, on plain arrays, skips all that it can
+        if not kwargs:  # the common call, on plain arrays, skips all that it can
             key = tuple([(a.shape, a.dtype, a.strides) if type(a) is np.ndarray else None for a in args])
-            if None not in key and (trace := self._traces.peek(key) or self._trace_in_this_mode(key)):
-                if trace.changes:
-                    return trace.run_changing(args, [*args], self._backend, self._threads)
-                results = trace.plan._execute([*args], self._backend, self._threads, {})
-                return results[0] if trace.result is LEAF else rebuild(trace.result, iter(results))
+            if None not in key and (prepared := self._store.own.peek(key) or self._seen_otherwise(key)):
+                return prepared.run(args, args, self._backend, self._threads)
+        out = None if self._has_own_out else kwargs.pop("out", None)
         alike = None
         if self._backend == "cuda" and not kwargs:
-            outs: list[Any] = [] if out is None else [out]
-            trace = self._traces.peek(alike) if (alike := signature(args, outs)) else None
-            if trace and (replayed := trace.plan._replayed(alike, args, outs)):
-                return rebuild(trace.result, iter(replayed))
-        leaves: list[Any] = []
-        tree = _flattened(args, kwargs, leaves)
-        latest = self._latest
-        if out is None and latest and latest.signature and latest.signature.matches(tree, leaves):
-            return rebuild(latest.result, iter(latest.plan._execute(leaves, self._backend, self._threads, {})))
-        if not {Tensor, Known, Promoted, Selection, PythonNumber}.isdisjoint(map(type, leaves)):
+            outs = [] if out is None else [out]
+            prepared = self._store.own.peek(alike) if (alike := signature(args, outs)) else None
+            if prepared and (replayed := prepared.plan._replayed(alike, args, outs)):
+                return prepared.returned(replayed)
+        given = flattened(args, kwargs)
+        if _is_within_a_trace(given):
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
             return call_traced(self._function, args, kwargs)
+        if Varying in map(type, given.numbers):  # of another function's trace, which will hold the results
+            given = given._replace(numbers=list(map(pinned, given.numbers)))
         if self._backend == "cuda":
-            flatten(out, outs := [])
-            if (lead := calls.first_on_gpu([*leaves, *outs])) is not None:
-                return self._call_on_gpu(alike, tree, leaves, out, lead)
-        arrays, trace = self._lookup_swapped(tree, leaves) or self._lookup(tree, leaves)
-        if trace.changes:
-            if out is not None:
-                raise RegioncError("out= cannot be used with a function that changes an argument")
-            return trace.run_changing(leaves, arrays, self._backend, self._threads)
-        if arrays is leaves and len(arrays) >= MANY_ARRAYS and self._backend == "native":
-            trace.signature = trace.signature or Signature(tree, arrays)
-            self._latest = trace
-        plan = trace.plan
-        targets = {}
-        if out is not None:
-            given = matching(trace.result, out)
-            targets = dict(zip(plan._results, given, strict=True))
-            plan._check_out(targets, list(zip(plan._program.inputs, arrays, strict=True)))
-        results = plan._execute(arrays, self._backend, self._threads, targets)
-        return rebuild(trace.result, iter(results))
+            flatten(out, outs := [], [])
+            if (lead := calls.first_on_gpu([*given.arrays, *outs])) is not None:
+                return self._call_on_gpu(alike, given, out, lead)
+        arrays, prepared = self._lookup(given)
+        if out is None:
+            return prepared.run(given.arrays, arrays, self._backend, self._threads)
+        return prepared.run_into(out, arrays, self._backend, self._threads)
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
-        """The plan that a call with these arguments runs."""
-        leaves: list[Any] = []
-        return self._lookup(_flattened(args, kwargs, leaves), leaves)[1].plan
+        """The plan for just these arguments, whose inputs are the arrays among them."""
+        return self._with_own_plan(flattened(args, kwargs))[1].plan
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """A fresh graph of a call with these arguments."""
-        leaves: list[Any] = []
-        tree = _flattened(args, kwargs, leaves)
-        return self._trace(Arguments(tree, list(map(self._array, leaves)), self._torch_positions(leaves))).traced.graph
+        return self._tracer(self._converted(flattened(args, kwargs))).graph
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -186,61 +126,60 @@ class Jitted:
             return name
         return Jitted, (self._function, self._backend, self._threads)
 
-    def _call_on_gpu(self, alike: Hashable, tree: Tree, leaves: list[Any], out: Any, lead: Any) -> Any:
+    def _call_on_gpu(self, alike: Hashable, given: Arguments, out: Any, lead: Any) -> Any:
         """`alike` is the call's signature, if it has one, by which the next such call finds its trace."""
         with calls.stream_of(lead):
-            arrays, trace = self._lookup(tree, leaves)
-            if trace.changes:
-                refuse_changes_on_gpu(trace.traced.graph._changes)
-            program = trace.plan._program
+            arrays, prepared = self._with_own_plan(given)
+            refuse_changes_on_gpu(prepared.traced.graph._changes)
+            program = prepared.plan._program
             inputs = dict(zip(program.inputs, arrays, strict=True))
-            targets = {} if out is None else dict(zip(program.outputs, matching(trace.result, out), strict=True))
-            results = trace.plan._run_on_gpu(alike, inputs, targets, self._threads, lead)
+            outs = () if out is None else zip(program.outputs, matching(prepared.traced.result, out), strict=True)
+            results = prepared.plan._run_on_gpu(alike, inputs, dict(outs), self._threads, lead)
         if alike:
-            self._traces.get(alike, lambda: trace)
-        return rebuild(trace.result, iter(results.values()))
+            self._store.own.get(alike, lambda: prepared)
+        return prepared.returned(results.values())
+
+    def _seen_otherwise(self, headers: Hashable) -> Prepared | None:
+        """In this floating-point mode, or with a borrowed plan."""
+        key = (mode, headers) if (mode := float_mode()) else headers
+        return self._store.own.peek(key) or self._store.borrowed(key)
+
+    def _lookup(self, given: Arguments) -> tuple[list[Any], Prepared]:
+        """The arrays as the plan reads them. Plain ones like those of an earlier call need no conversion."""
+        tree, leaves, numbers, _, _ = given
+        if (latest := self._latest) and latest.signature and latest.signature.matches(tree, leaves, numbers):
+            return leaves, latest
+        if are_plain_arrays(leaves) and (prepared := self._store.own.peek(given.key)):
+            if len(leaves) >= MANY_ARRAYS and self._backend == "native":
+                prepared.signature = prepared.signature or Signature(tree, leaves, numbers)
+                self._latest = prepared
+            return leaves, prepared
+        swapped = {k: leaf.dtype for k, leaf in enumerate(leaves) if is_read_as_bits(leaf) and self._backend != "cuda"}
+        arguments = self._converted(given, swapped)
+        prepared = self._store.prepare(arguments)
+        prepared.traced.graph._byte_orders.check_arguments(x for k, x in enumerate(leaves) if k not in swapped)
+        return arguments.arrays, prepared
+
+    def _with_own_plan(self, given: Arguments) -> tuple[list[Any], Prepared]:
+        arguments = self._converted(given)
+        prepared = self._store.with_own_plan(arguments)
+        prepared.traced.graph._byte_orders.check_arguments(given.arrays)
+        return arguments.arrays, prepared
+
+    def _converted(self, given: Arguments, swapped: Mapping[int, Any] = {}) -> Arguments:
+        """The arrays at the positions in `swapped` are left as their bits."""
+        leaves = given.arrays
+        arrays = [self._array(bits_of(leaf) if k in swapped else leaf) for k, leaf in enumerate(leaves)]
+        is_torch = (self._is_users and type(leaf) is not np.ndarray and is_torch_tensor(leaf) for leaf in leaves)
+        from_torch = tuple(compress(range(len(leaves)), is_torch))
+        return Arguments(given.tree, arrays, given.numbers, from_torch, tuple(swapped.items()))
 
     def _array(self, leaf: Any) -> Any:
+        if type(leaf) is Known:
+            leaf = resolved(leaf)
         if self._is_users and type(leaf) is not np.ndarray:
             require_plain(leaf, "an argument")
         return (calls.as_cupy if self._backend == "cuda" and is_on_gpu(leaf) else as_array)(leaf, "an argument")
-
-    def _torch_positions(self, leaves: list[Any]) -> tuple[int, ...]:
-        if not self._is_users:
-            return ()
-        return tuple([k for k, leaf in enumerate(leaves) if type(leaf) is not np.ndarray and is_torch_tensor(leaf)])
-
-    def _trace_in_this_mode(self, key: Hashable) -> _Trace | None:
-        mode = float_mode()
-        return self._traces.peek((mode, key)) if mode else None
-
-    def _lookup(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace]:
-        """The arrays and their trace. Plain arrays like those of a known trace need no conversion, and are `leaves`."""
-        if are_plain_arrays(leaves) and (trace := self._traces.peek(_key(tree, leaves, ()))):
-            return leaves, trace
-        arrays, torch_positions = list(map(self._array, leaves)), self._torch_positions(leaves)
-        key = _key(tree, arrays, torch_positions)
-        trace = self._traces.get(key, lambda: self._trace(Arguments(tree, arrays, torch_positions)))
-        trace.traced.graph._byte_orders.check_arguments(leaves)
-        return arrays, trace
-
-    def _lookup_swapped(self, tree: Tree, leaves: list[Any]) -> tuple[list[Array], _Trace] | None:
-        """As `_lookup`, if some have the other byte order and can be read as they lie, and none is changed."""
-        swapped = {k: leaf.dtype for k, leaf in enumerate(leaves) if is_read_as_bits(leaf)}
-        if not swapped or self._backend == "cuda":
-            return None
-        arrays = [self._array(bits_of(leaf) if k in swapped else leaf) for k, leaf in enumerate(leaves)]
-        arguments = Arguments(tree, arrays, self._torch_positions(leaves), tuple(swapped.items()))
-        key = arguments.swapped, _key(tree, arrays, arguments.torch_positions)
-        trace = self._traces.get(key, lambda: self._trace(arguments))
-        trace.traced.graph._byte_orders.check_arguments(x for k, x in enumerate(leaves) if k not in swapped)
-        return None if trace.changes else (arrays, trace)
-
-    def _trace(self, arguments: Arguments) -> _Trace:
-        run = partial(trace_call, self._function, arguments)
-        if not self._is_users:
-            return _Trace(run())
-        return _Trace(without_draws(run, Traced.is_like, [self._function, rebuild(arguments.tree, repeat(None))]))
 
 
 @overload
@@ -250,8 +189,9 @@ def jit(*, backend: str = ..., threads: int | None = ...) -> Callable[[Callable[
 def jit(function: Callable[..., Any] | None = None, *, backend: str = "native", threads: int | None = None) -> Any:
     """Compile a function of NumPy code, as a decorator or a call.
 
-    Arrays among the arguments, also inside tuples, lists and dicts, become inputs. Other arguments, and arrays
-    that the function closes over, are fixed when it is traced. Drawing random numbers is an error.
+    Arrays among the arguments, also inside tuples, lists and dicts, become inputs, and so do numbers once they
+    have changed. Other arguments, and arrays that the function closes over, are fixed when it is traced.
+    Drawing random numbers is an error.
     """
     if function is None:
         return partial(jit, backend=backend, threads=threads)

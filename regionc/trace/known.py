@@ -46,6 +46,11 @@ def known_arrays(graph: Graph) -> Iterator[None]:
         _scope.reset(token)
 
 
+def has_known_arrays() -> bool:
+    """Otherwise a Known is left over from a trace that has ended."""
+    return _scope.get() is not None
+
+
 class _Store:
     """One block of memory, and the arrays over it."""
 

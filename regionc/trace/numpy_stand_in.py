@@ -14,6 +14,7 @@ from regionc.ops.python_numbers import PythonNumber, python_number, tensor_of
 from regionc.trace import undispatched
 from regionc.trace.known import Known, Promoted, call_with_known, is_traced, known, resolved
 from regionc.trace.reach import package_of
+from regionc.trace.varying import Varying, computed
 
 _LEFT_ALONE = "numpy.random", "numpy.ma", "numpy.testing", "numpy.typing", "numpy.dtypes", "numpy.polynomial"
 _CONVERTERS = np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray, np.require
@@ -85,6 +86,8 @@ class _Type(type):
     real: Any
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.real is not np.ndarray and len(args) == 1 and type(args[0]) is Varying:
+            return computed(cls.real, *args, **kwargs)
         if cls.real in (int, float) and len(args) == 1 and isinstance(args[0], ArrayMethods | Promoted):
             return python_number(resolved(args[0]), cls.real)
         if cls.real is not np.ndarray and len(args) == 1 and is_traced(args):

@@ -1,5 +1,6 @@
 """The objects that a function can get at, found without running it."""
 
+import dis
 import gc
 import sys
 from collections import deque
@@ -41,6 +42,11 @@ class Reach:
                     self.objects[id(value)] = value
                     waiting.append(other for other in self._neighbours(value) if type(other) not in _DATA)
 
+    def loads_global(self, name: str) -> bool:
+        """Whether the user's code among them does, as opposed to only mentioning an attribute of that name."""
+        functions = (value for value in self.objects.values() if type(value) is FunctionType and not is_closed(value))
+        return name in self.names and any(_loads_global(function.__code__, name) for function in functions)
+
     def _neighbours(self, value: Any) -> Iterable[Any]:
         kind = type(value)  # not `isinstance`, which would run a proxy's code
         if value is sys.modules:  # code that mentions it does not use every module
@@ -58,7 +64,7 @@ class Reach:
 
     def _used_by(self, function: FunctionType) -> list[Any]:
         used = [*(function.__closure__ or ()), function.__defaults__, function.__kwdefaults__, vars(function)]
-        if str(function.__globals__.get("__name__")).partition(".")[0] in CLOSED_PACKAGES:
+        if is_closed(function):
             return used
         names = list(_names_in(function.__code__))
         fresh = [name for name in names if name not in self.names]
@@ -67,6 +73,17 @@ class Reach:
         used += _members(sys.modules, fresh)  # it may import them itself
         used += [vars(module).get(name) for name in fresh for module in self._modules]
         return used
+
+
+def is_closed(function: FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).partition(".")[0] in CLOSED_PACKAGES
+
+
+def _loads_global(code: CodeType, name: str) -> bool:
+    instructions = dis.get_instructions(code) if name in code.co_names else ()
+    if any(each.opname in ("LOAD_GLOBAL", "LOAD_NAME") and each.argval == name for each in instructions):
+        return True
+    return any(_loads_global(constant, name) for constant in code.co_consts if isinstance(constant, CodeType))
 
 
 def _members(namespace: dict[str, Any], names: Iterable[str]) -> list[Any]:

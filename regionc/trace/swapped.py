@@ -1,11 +1,13 @@
-"""Reading an argument of the other byte order where it lies: the plan takes its bits, and swaps them as it reads."""
+"""Reading an argument of the other byte order where it lies: the plan takes its bits, and swaps them as it goes."""
 
 from typing import Any
 
 import numpy as np
 
+from regionc.graph.claims import unrecorded
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, DType
+from regionc.ops.recasts import bitcast
 
 _LARGE_BYTES = 1 << 16
 """A smaller one is converted, and shares the plan of the native order."""
@@ -27,3 +29,9 @@ def unswapped(tensors: list[Tensor], dtypes: dict[int, DType]) -> list[Tensor]:
     for k, dtype in dtypes.items():
         tensors[k]._graph._byte_orders.note(dtype)
     return [Tensor(x._graph, numbers[k]._result, x._memory) if k in numbers else x for k, x in enumerate(tensors)]
+
+
+def write_swapped(bits: Tensor, numbers: Tensor) -> None:
+    """Pass on what has been written to the numbers."""
+    with unrecorded():
+        bits._write(bitcast(numbers, bits.dtype).byteswap()._result)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionc.errors import RegioncError, TraceError
-from regionc.graph.calls import StandIn
+from regionc.graph.calls import NumberStandIn, StandIn
 from regionc.graph.tensor import Tensor
-from regionc.trace.fixed import ATOMS, Fixed, is_hashable
+from regionc.trace.fixed import ATOMS, NUMBER_TYPES, Fixed, is_hashable
 
 
 class Tree(NamedTuple):
@@ -25,6 +25,8 @@ class Tree(NamedTuple):
 
 
 LEAF = Tree(None)
+_NUMBERS = {kind: Tree(kind) for kind in NUMBER_TYPES}
+"""Each stands for any number of its type."""
 _MANY = 4
 
 
@@ -43,27 +45,34 @@ def are_plain_arrays(values: Iterable[Any]) -> bool:
     return set(map(type, values)) == {np.ndarray}
 
 
-def flatten(value: Any, leaves: list[Any]) -> Tree:
-    """Append the arrays and Tensors in `value` to `leaves`."""
+def flatten(value: Any, leaves: list[Any], numbers: list[Any]) -> Tree:
+    """Append the arrays and Tensors in `value` to `leaves`, and its numbers to `numbers`."""
     kind = type(value)
+    if kind is np.ndarray:
+        leaves.append(value)
+        return LEAF
+    if kind in _NUMBERS:
+        numbers.append(value)
+        return _NUMBERS[kind]
     if kind in ATOMS:
         return Tree(kind, fixed=value)
     if kind is tuple or kind is list:
         if len(value) > _MANY and are_plain_arrays(value):
             leaves += value
             return Tree(kind, (LEAF,) * len(value))
-        return Tree(kind, tuple([flatten(item, leaves) for item in value]))
+        return Tree(kind, tuple([flatten(item, leaves, numbers) for item in value]))
     if kind is dict:
-        return _flatten_dict(value, leaves)
-    if kind is np.ndarray or kind is Tensor or hasattr(kind, "__dlpack__") or issubclass(kind, StandIn):
+        return _flatten_dict(value, leaves, numbers)
+    if issubclass(kind, NumberStandIn):
+        numbers.append(value)
+        return _NUMBERS[value.__class__]
+    if kind is Tensor or hasattr(kind, "__dlpack__") or issubclass(kind, StandIn):
         leaves.append(value)
         return LEAF
-    if kind is float:
-        return Tree(kind, fixed=Fixed(value))
     if kind is slice:  # hashable only from Python 3.12
-        return Tree(slice, tuple([flatten(part, leaves) for part in (value.start, value.stop, value.step)]))
+        return Tree(slice, tuple([flatten(part, leaves, numbers) for part in (value.start, value.stop, value.step)]))
     if isinstance(value, (tuple, list, dict)) and not isinstance(value, Enum):
-        return _flatten_subclass(value, leaves)
+        return _flatten_subclass(value, leaves, numbers)
     if not is_hashable(value):
         raise TraceError(
             f"a value that is no array is fixed in the trace and must be hashable, got a {kind.__name__}; "
@@ -72,20 +81,20 @@ def flatten(value: Any, leaves: list[Any]) -> Tree:
     return Tree(kind, fixed=Fixed(value))
 
 
-def _flatten_dict(value: dict[Any, Any], leaves: list[Any]) -> Tree:
-    keys, children = tuple(value), tuple([flatten(item, leaves) for item in value.values()])
+def _flatten_dict(value: dict[Any, Any], leaves: list[Any], numbers: list[Any]) -> Tree:
+    keys, children = tuple(value), tuple([flatten(item, leaves, numbers) for item in value.values()])
     for key in keys:
         if type(key) is not str:
             return Tree(dict, children, keys, Fixed(keys))
     return Tree(dict, children, keys)
 
 
-def _flatten_subclass(value: Any, leaves: list[Any]) -> Tree:
+def _flatten_subclass(value: Any, leaves: list[Any], numbers: list[Any]) -> Tree:
     kind, base = type(value), _base_of(type(value))
     # The items are taken as they are stored, since the subclass will present them in its own way again.
     keys = tuple(base.keys(value)) if isinstance(value, dict) else None
     items = list(base.values(value) if isinstance(value, dict) else base.__iter__(value))
-    children = tuple([flatten(item, leaves) for item in items])
+    children = tuple([flatten(item, leaves, numbers) for item in items])
     attributes = _attributes_of(value, items)
     if keys is None and attributes is None:
         return Tree(kind, children)
@@ -111,14 +120,16 @@ def _attributes_of(value: Any, items: list[Any]) -> _Attributes | None:
     return _Attributes({name: item for name, item in named.items() if name not in aliases}, aliases, are_items=False)
 
 
-def rebuild(tree: Tree, leaves: Iterator[Any]) -> Any:
-    """The inverse of `flatten`, with other leaves."""
+def rebuild(tree: Tree, leaves: Iterator[Any], numbers: Iterator[Any]) -> Any:
+    """The inverse of `flatten`, with other leaves and numbers."""
     kind: Any = tree.kind
     if kind is None:
         return next(leaves)
+    if kind in _NUMBERS:
+        return next(numbers)
     if kind in ATOMS:
         return tree.fixed
-    children = [rebuild(child, leaves) for child in tree.children]
+    children = [rebuild(child, leaves, numbers) for child in tree.children]
     if kind is tuple or kind is list:
         return kind(children)
     if kind is dict:

@@ -67,3 +67,13 @@ def test_a_start_out_of_range_changes_no_argument(backend):
 def test_what_does_not_fit_is_refused(starts, shape, message):
     with pytest.raises(ShapeError, match=f"dynamic_slice: .*{message}"):
         rc.ops.dynamic_slice(X, starts, shape)
+
+
+def test_it_takes_named_axes():
+    graph = rc.Graph()
+    graph.output("y", crop(graph.input("x", ("n", 7, 3), X.dtype), graph.input("starts", 3, "int64")))
+    plan = rc.compile(graph)
+    for n in 3, 5:
+        assert_same_bits(plan.run({"x": X[:n], "starts": np.array([n - 2, 1, 0])})["y"], X[n - 2 : n, 1:5])
+    with pytest.raises(rc.RegioncError, match="dynamic_slice"):
+        plan.run({"x": X[:1], "starts": np.array([0, 1, 0])})

@@ -7,6 +7,7 @@ from collections import Counter, OrderedDict, defaultdict, namedtuple
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
+from itertools import product
 from typing import Any
 
 import attrs
@@ -80,7 +81,7 @@ HOLDERS = {
 
 
 @pytest.mark.parametrize("holder", HOLDERS)
-def test_values_that_are_equal_but_not_alike_get_a_trace_each(holder):
+def test_values_that_are_equal_but_not_alike_are_told_apart(holder):
     wrap, unwrap = HOLDERS[holder]
     calls, x, flags = [], np.array([200], "u1"), np.array([True])
 
@@ -89,10 +90,11 @@ def test_values_that_are_equal_but_not_alike_get_a_trace_each(holder):
         return x * unwrap(held), flags * unwrap(held)
 
     function, values = jit(scaled), [2, 2.0, np.float32(2), np.int16(2), 0.0, -0.0, 0, False, True, 1]
-    for value in values * 2:
+    for turn, value in product(range(2), values):
+        traces = len(calls)
         for result, expected in zip(function(x, flags, wrap(value)), (x * value, flags * value), strict=True):
             assert_same_bits(result, expected)
-    assert len(calls) == len(values)
+        assert not turn or len(calls) == traces
 
 
 @pytest.mark.parametrize(

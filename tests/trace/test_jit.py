@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.trace.jit import CACHE_SIZE
+from regionc.trace.plans import CACHE_SIZE, FEW
 from tests.support import BACKENDS, assert_same_bits, graph_of, iota
 
 
@@ -26,13 +26,13 @@ def test_a_function_is_traced_once_per_shape_dtype_and_strides():
 
 def test_the_cache_drops_the_least_recently_used_trace():
     function, calls = counting(np.flip)
-    for n in range(CACHE_SIZE + 1):
+    for n in range(CACHE_SIZE + FEW + 1):
         function(iota(1, 1))
         function(iota(n))
     calls.clear()
     function(iota(1, 1))
     assert not calls
-    function(iota(0))
+    function(iota(FEW))
     assert calls
 
 

@@ -37,7 +37,7 @@ def reverse_sequence(x: Array, lengths: Array, time_axis: int, batch_axis: int) 
 
 
 def dynamic_slice(x: Array, starts: Any, shape: Any) -> Array:
-    key = []
+    key: list[Any] = []
     for start, size, extent in zip(map(int, starts), np.atleast_1d(shape), x.shape, strict=True):
         if not 0 <= start <= extent - size:
             raise IndexError(f"start {start} is out of range for {size} of {extent} elements")
