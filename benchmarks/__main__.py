@@ -13,6 +13,7 @@ import cliffs
 import contractions
 import environment
 import everyday
+import lengths
 import loops
 import models
 import movement
@@ -55,8 +56,9 @@ KNOWN = [
     "models",
     *MODEL_TABLES,
     "startup",
+    "lengths",
     *(name for workloads in RACES.values() for name in workloads),
-    *zoo.RECIPES,
+    *(name for _, recipes, _ in MODEL_TABLES.values() for name in recipes),
 ]
 NAMES_HELP = f"""any of {", ".join(KNOWN)}, and ONNX files. By default, {DEFAULT[0]} to {DEFAULT[-1]}.
 `models` is float, quantised and startup. `startup` takes the models that are named, or else float and quantised"""
@@ -130,6 +132,8 @@ def main():
     if "loops" in names:
         loops.report()
     report_models(names, options)
+    if "lengths" in names:
+        lengths.report(options.models, options.rounds)
 
 
 main()

@@ -24,7 +24,7 @@ def calibrate_batch_norms(network, tensors):
     network.eval()
 
 
-def export(architecture, path, inputs):
+def export(architecture, path, inputs, dynamic_axes=None):
     """`architecture` names a function of `networks`, which loads torch and transformers."""
     import networks
     import torch
@@ -34,7 +34,9 @@ def export(architecture, path, inputs):
     tensors = tuple(map(torch.from_numpy, inputs.values()))
     calibrate_batch_norms(network, tensors)
     with warnings.catch_warnings(action="ignore"):  # the tracer warns of every shape that it fixes
-        torch.onnx.export(network, tensors, path, input_names=list(inputs), opset_version=17, dynamo=False)
+        torch.onnx.export(
+            network, tensors, path, input_names=list(inputs), dynamic_axes=dynamic_axes, opset_version=17, dynamo=False
+        )
 
 
 def export_quantised(architecture, path, inputs):

@@ -38,18 +38,25 @@ def image(side):
     return uniform(1, 3, side, side)
 
 
-def sentence(rng):
-    return {"input_ids": rng.integers(1000, 30000, (1, TOKENS)), "attention_mask": np.ones((1, TOKENS), np.int64)}
+def sentence(rng, tokens=TOKENS):
+    return {"input_ids": rng.integers(1000, 30000, (1, tokens)), "attention_mask": np.ones((1, tokens), np.int64)}
 
 
-def typed_sentence(rng):
-    return sentence(rng) | {"token_type_ids": np.zeros((1, TOKENS), np.int64)}
+def typed_sentence(rng, tokens=TOKENS):
+    return sentence(rng, tokens) | {"token_type_ids": np.zeros((1, tokens), np.int64)}
 
 
-def next_token(rng):
-    past = {f"past_{k}": rng.standard_normal((1, 12, TOKENS, 64), np.float32) for k in range(12)}
-    mask = np.ones((1, TOKENS + 1), np.int64)
-    return {"ids": rng.integers(50000, size=(1, 1)), "mask": mask, "positions": np.array([[TOKENS]]), **past}
+def next_token(rng, tokens=TOKENS):
+    past = {f"past_{k}": rng.standard_normal((1, 12, tokens, 64), np.float32) for k in range(12)}
+    mask = np.ones((1, tokens + 1), np.int64)
+    return {"ids": rng.integers(50000, size=(1, 1)), "mask": mask, "positions": np.array([[tokens]]), **past}
+
+
+def export_named_decoder(path, inputs):
+    """Traced with two new tokens, as one would leave the causal mask out."""
+    axes = {name: {2: "past"} for name in inputs} | {"ids": {1: "new"}, "mask": {1: "total"}, "positions": {1: "new"}}
+    longer = {name: np.concatenate([inputs[name], inputs[name][:, -1:]], 1) for name in ("ids", "mask", "positions")}
+    export("decoder", path, inputs | longer, axes)
 
 
 FLOAT = {
@@ -74,7 +81,8 @@ HELD_OUT = {
     "distilbert": Recipe("DistilBERT", partial(export, "distilbert"), sentence),
 }
 """These show whether speed carries over, so nothing may be tuned on them."""
-RECIPES = FLOAT | QUANTISED | HELD_OUT
+NAMED = {"decoder_named": Recipe("decoder", export_named_decoder, next_token)}
+RECIPES = FLOAT | QUANTISED | HELD_OUT | NAMED
 
 
 def fetch(name, folder):
@@ -94,6 +102,8 @@ def fetch(name, folder):
 
 def from_file(path):
     """Any model with float inputs of static shape."""
-    rng = np.random.default_rng(0)
-    inputs = {name: rng.standard_normal(x.shape).astype(x.dtype) for name, x in rc.from_onnx(path).inputs.items()}
+    rng, types = np.random.default_rng(0), rc.from_onnx(path).inputs
+    if not all(isinstance(n, int) for x in types.values() for n in x.shape):
+        sys.exit(f"{path} has dynamic axes, and so no one shape to be timed at")
+    inputs = {name: rng.standard_normal(x.shape).astype(x.dtype) for name, x in types.items()}
     return Model(Path(path).stem, Path(path), inputs)

@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from typing import Any, NoReturn
 
+import attrs
+
 from regionc.graph.op import Op
 
 
@@ -19,3 +21,21 @@ class ImportedOp(Op):
 
     def reference(self, *operands: Any, **_: Any) -> NoReturn:
         raise AssertionError(f"{self.kind} has no meaning in NumPy; partition its graph first")
+
+
+@attrs.frozen
+class Assumption(ImportedOp):
+    """Stands for what a node of the model requires of named axes, whatever became of it. It has no result."""
+
+    of_kind: str
+
+    @property
+    def kind(self) -> str:
+        return self.of_kind
+
+    @property
+    def is_folded(self) -> bool:
+        return True
+
+    def shape(self) -> tuple[()]:
+        return ()

@@ -20,12 +20,12 @@ __all__ = ["backend", "from_onnx"]
 
 def from_onnx(
     model: "str | os.PathLike[str] | ModelProto",
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
     *,
     delegate: bool = True,
     lower: str = "all",
 ) -> Graph:
-    """The graph of an ONNX model. `shapes` gives the shape of each input that has dynamic axes.
+    """The graph of an ONNX model. `shapes` gives sizes or names to dynamic axes, and the others keep their names.
 
     Shape arithmetic folds away. `lower="all"` compiles every node that regionc can, and `"movement"` only those that
     copy. The other nodes run in onnxruntime as `call` steps, or with `delegate=False` are an error.

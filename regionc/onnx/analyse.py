@@ -1,9 +1,11 @@
 """One walk over a model's nodes, which finds each tensor's type, and its value if that is constant.
 
-Shapes may depend on such values. The walk also finds which nodes regionc can lower.
+Shapes may depend on such values. With named axes, extents and those values are formulas. The walk also finds which
+nodes regionc can lower.
 """
 
 import contextlib
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import TypeAlias
@@ -12,28 +14,33 @@ import attrs
 import networkx as nx
 import numpy as np
 import onnx
-from onnx import GraphProto, NodeProto, TensorProto, TypeProto, helper, numpy_helper, shape_inference
+from onnx import GraphProto, NodeProto, TypeProto, helper
 
-from regionc.errors import RegioncError
+from regionc.errors import NeedsNumbersError, RegioncError
 from regionc.externs.session import Session
 from regionc.graph.claims import unrecorded
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
+from regionc.ir.axes import Requirement
 from regionc.ir.names import Names
 from regionc.ir.steps import describe_nodes
-from regionc.ir.types import UNKNOWN, Array, TensorType
+from regionc.ir.types import INT64, UNKNOWN, Array, DType, TensorType
 from regionc.onnx import lowerings  # noqa: F401
-from regionc.onnx.calls import submodel
+from regionc.onnx.calls import has_kernel, submodel
+from regionc.onnx.formulas import as_tensor, computed, formula, is_constant
 from regionc.onnx.functions import body_of, is_function
+from regionc.onnx.inference import Question
 from regionc.onnx.lowering import LOWERINGS, PLACEMENTS, NotLoweredError, Placement, Site, Values, lower_node
 from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
-from regionc.onnx.opsets import IR_VERSION, checked_schema, domain_of, imports_of, version_of
+from regionc.onnx.opsets import checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.policy import Policy
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
+from regionc.onnx.requirements import assume_all
 from regionc.onnx.trials import Trial, Trials
-from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
+from regionc.onnx.types import is_named_type, static_type, tensor_type, type_proto, without_shape
 from regionc.progress import track
+from regionc.regions.conditions import Assumptions
 
 Follow: TypeAlias = Callable[[list[NodeProto]], Iterable[NodeProto]]
 """Yields the nodes, and may report progress."""
@@ -53,7 +60,7 @@ _RANDOM = {
     "RandomUniform",
     "RandomUniformLike",
 }
-_OPAQUE = TensorType((UNKNOWN,), np.dtype(object))
+OPAQUE = TensorType((UNKNOWN,), np.dtype(object))
 """Stands in the graph for a sequence, or for a tensor of strings or of packed elements."""
 _LITERALS = {
     "value_float": np.float32,
@@ -79,6 +86,12 @@ class Analysis:
         self.opsets = {"": 17, **imports_of(model.proto)}
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
         self.constants: dict[str, Array] = {}
+        self.formulas: dict[str, Array] = {}
+        """The small tensors of integers or booleans that are arrays of extents."""
+        self.requirements: list[Requirement] = []
+        """What the nodes assume of named axes."""
+        self.why_numbers = ""
+        """Names the first node that cannot be decided for every size. Later types are only as far as known."""
         self.nodes: list[OnnxNode] = []
         """In topological order. An If whose condition is known has the nodes of its branch before it."""
         self.names = Names(all_names(graph))
@@ -88,6 +101,9 @@ class Analysis:
         self._node_names = Names()
         self._trials = Trials(self.types)
         self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
+        self._ratios: dict[str, Array] = {}  # formulas of floats, which stay data unless they become integers again
+        self._of_sizes: set[str] = set()  # what would be constant if the axes had sizes
+        self._unshared = set(self._given)  # what may differ between two imports of the model
         for name, array in fixed.items():
             self._define(name, array)
         self._walk(graph, follow)
@@ -96,7 +112,14 @@ class Analysis:
                 raise RegioncError(f"nothing in the model gives its output {info.name!r}")
 
     def value(self, name: str) -> Array | None:
-        return self._lazy[name]()[name] if name in self._lazy else self.constants.get(name)
+        """A constant or a formula."""
+        return self._known(name) if self._are_known([name]) else self.formulas.get(name, self._ratios.get(name))
+
+    def folded(self, name: str, graph: Graph) -> Tensor:
+        """A constant or a formula, as data."""
+        if name in self.formulas:
+            return as_tensor(graph, self.formulas[name], self._static_type(name).dtype)
+        return graph.constant(self.constants[name])
 
     def lower(
         self,
@@ -119,7 +142,7 @@ class Analysis:
 
         def tensor(name: str) -> Tensor:
             if name not in tensors:
-                tensors[name] = outer(name) if name in self._given else graph.constant(self.constants[name])
+                tensors[name] = outer(name) if name in self._given else self.folded(name, graph)
             return tensors[name]
 
         for node in dependencies(self.nodes, self._outputs):
@@ -130,18 +153,40 @@ class Analysis:
         self.constants[name] = array
         self.types[name] = type_proto(TensorType.of(array))
 
+    def _define_formula(self, name: str, array: Array, dtype: DType) -> None:
+        self.types[name] = type_proto(TensorType(array.shape, dtype))
+        if is_constant(array):
+            self.constants[name] = array.astype(dtype)
+        else:
+            (self._ratios if dtype.kind == "f" else self.formulas)[name] = array
+            self._of_sizes.add(name)
+
+    def _shared(self, names: Sequence[str], make: Callable[[], Mapping[str, Array]]) -> dict[str, Array]:
+        """Constants that no size decides are made once, for every import of the model."""
+        if not self._unshared.isdisjoint(names):
+            return dict(make())
+        shared = self._model.shared
+        if not all(name in shared for name in names):
+            shared.update(make())
+        return {name: shared[name] for name in names}
+
+    def _define_stored(self, name: str, read: Callable[[], Array]) -> None:
+        self._define(name, self._shared([name], lambda: {name: read()})[name])
+
     def _walk(self, graph: GraphProto, follow: Follow = iter) -> None:
-        for tensor in graph.initializer:
-            self._define(tensor.name, self._model.array(tensor))
+        for tensor in {tensor.name: tensor for tensor in graph.initializer}.values():
+            self._define_stored(tensor.name, partial(self._model.array, tensor))
         for original in follow(_in_order(graph.node)):
             proto = NodeProto()
             proto.CopyFrom(original)
             proto.name = self._node_names.fresh(proto.name) if proto.name else self._node_names.numbered(proto.op_type)
             proto.domain = domain_of(proto.domain)
             try:
-                self._visit(proto)
+                with Assumptions() as conditions:
+                    self._visit(proto)
             except RegioncError as error:
                 raise RegioncError(f"node {proto.name!r} ({proto.op_type}): {error}") from None
+            self.requirements += [Requirement(condition, proto.name, proto.op_type) for condition in conditions]
 
     def _visit(self, proto: NodeProto) -> None:
         node = OnnxNode(proto, tuple(reads_of(proto)))
@@ -151,27 +196,53 @@ class Analysis:
         for name in node.writes:
             if name in self.types:
                 raise RegioncError(f"not valid ONNX: its output {name!r} is defined elsewhere too")
+        if not self._unshared.isdisjoint(node.reads):
+            self._unshared.update(node.writes)
         schema = checked_schema(proto, version_of(proto, self.opsets))
         if not proto.domain and self._inline_branch(proto):
             node = OnnxNode(helper.make_node("If", proto.input, [], proto.name), tuple(proto.input[:1]))
         elif proto.domain or not self._resolve(proto):
-            node = self._analysed(node, schema)
-        types = tuple(tensor_type(self.types[name]) or _OPAQUE for name in node.writes)
-        is_folded = all(name in self.constants for name in node.writes)
+            node = self._analysed(node, schema) if not self.why_numbers else self._undecided(node, schema)
+        types = tuple(tensor_type(self.types[name]) or OPAQUE for name in node.writes)
+        is_folded = all(name in self.constants or name in self.formulas for name in node.writes)
         self.nodes.append(attrs.evolve(node, types=types, is_folded=is_folded))
 
     def _analysed(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
         try:
-            return self._try_lowering(node, schema)
-        except NotLoweredError as error:
-            node = attrs.evolve(node, why_not_lowered=str(error), wanted_value=error.operand)
+            try:
+                return self._try_lowering(node, schema)
+            except NotLoweredError as error:
+                node = attrs.evolve(node, why_not_lowered=str(error), wanted_value=error.operand)
+            self._delegate(node, schema)
+        except NeedsNumbersError as error:
+            self.why_numbers = f"node {node.name!r} ({node.kind}): {error}"
+            return self._undecided(node, schema)
+        return node
+
+    def _delegate(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> None:
+        deciding = node.proto.input[0] if node.kind == "If" else node.wanted_value
+        if deciding in self._of_sizes:
+            raise NeedsNumbersError(f"its input {deciding!r} depends on the sizes of named axes")
+        if self._is_of_sizes(node) and not (is_random(node.proto) or _loops(node.proto)):
+            raise NeedsNumbersError(f"its result depends only on sizes, and {node.why_not_lowered}")
         try:
             self.types.update(self._infer(node, schema))
             self._fold(node)
         except RegioncError:
             if not self._fold_unchecked(node):
                 raise
-        return node
+
+    def _undecided(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
+        """Once the model needs numbers, its types are only a description. Each import for numbers finds its own."""
+        question = Question(
+            node, schema, self.opsets, {n: self.types[n] for n in node.reads}, self._small_operands(node)
+        )
+        self.types.update({name: TypeProto() for name in node.writes} | question.by_rules())
+        return OnnxNode(node.proto, node.reads)
+
+    def _is_of_sizes(self, node: OnnxNode) -> bool:
+        others = [name for name in node.reads if name not in self._of_sizes]
+        return len(others) < len(node.reads) and self._are_known(others)
 
     def _resolve(self, proto: NodeProto) -> bool:
         """Settle a node that needs no computation: a literal, or a static shape."""
@@ -180,26 +251,27 @@ class Analysis:
             ((key, value),) = attributes.items()
             if key == "value" or key in _LITERALS:
                 name = proto.output[0]
-                self._define(name, array_of(value, name) if key == "value" else np.array(value, _LITERALS[key]))
+                read = partial(array_of, value, name) if key == "value" else partial(np.array, value, _LITERALS[key])
+                self._define_stored(name, read)
                 return True
         elif proto.op_type in ("Shape", "Size") and (type := static_type(self.types[proto.input[0]])):
             extents = type.shape[attributes.get("start") : attributes.get("end")]
-            self._define(proto.output[0], np.array(extents if proto.op_type == "Shape" else type.size, np.int64))
+            self._define_formula(proto.output[0], formula(extents if proto.op_type == "Shape" else type.size), INT64)
             return True
         return False
 
     def _inline_branch(self, proto: NodeProto) -> bool:
         """Walk the branch that an If takes, if its condition is known."""
-        condition = self.value(proto.input[0]) if proto.op_type == "If" and proto.input else None
-        if condition is None:
+        if proto.op_type != "If" or not (proto.input and self._are_known(proto.input[:1])):
             return False
-        key = "then_branch" if condition.all() else "else_branch"
+        key = "then_branch" if self._known(proto.input[0]).all() else "else_branch"
         branch = next((helper.get_attribute_value(each) for each in proto.attribute if each.name == key), None)
         if not isinstance(branch, GraphProto) or len(branch.output) != len(proto.output):
             raise RegioncError(f"not valid ONNX: expected a {key} with {len(proto.output)} output(s)")
         branch = renamed(branch, {name: self.names.fresh(name) for name in sorted(defined_in(branch))})
         for info, name in zip(branch.output, proto.output, strict=True):
             branch.node.append(helper.make_node("Identity", [info.name], [name]))
+        self._unshared.update(defined_in(branch))  # another import may give these names to the other branch
         self._walk(branch)
         return True
 
@@ -207,8 +279,7 @@ class Analysis:
         """Lower a node in a graph of its own, which gives its types and, for constants, its values."""
         proto = node.proto
         if not proto.domain and proto.op_type in LOWERINGS:
-            placement = PLACEMENTS[proto.op_type]
-            trial = self._trials.of(proto, version_of(proto, self.opsets), self.value, partial(self._alone, proto))
+            placement, trial = PLACEMENTS[proto.op_type], self._trial(proto)
         elif schema is not None and is_function(schema):
             placement = self._expand(node, schema)
             trial = Trial(proto, self._alone(proto, self.value))
@@ -217,13 +288,39 @@ class Analysis:
         self.types.update(trial.types(proto))
 
         node = attrs.evolve(node, is_copy=trial.only_moves, placement=placement)
-        if self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
+        is_of_sizes = self._is_of_sizes(node) or (node.kind == "CastLike" and proto.input[0] in self._of_sizes)
+        if is_of_sizes and self._fold_formulas(node, trial):
+            return node
+        if not is_of_sizes and self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
             self._fold_lowered(node, trial)
         elif trial.only_reshapes:
             return attrs.evolve(node, reshaped=trial.reads(proto)[0])
         if self.policy.only_copies and not node.is_copy:
             return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
         return node
+
+    def _trial(self, proto: NodeProto) -> Trial:
+        try:
+            return self._trials.of(proto, version_of(proto, self.opsets), self.value, partial(self._alone, proto))
+        except NeedsNumbersError as error:
+            is_called = self.policy.delegates and PLACEMENTS[proto.op_type] is Placement.FALLBACK
+            if is_called and has_kernel(proto, self.types, self.opsets):  # as it would be for numbers
+                raise NotLoweredError(str(error)) from None
+            raise
+
+    def _fold_formulas(self, node: OnnxNode, trial: Trial) -> bool:
+        """Of a node that reads only sizes and constants. If its results are no formulas, they are computed as data."""
+        self._of_sizes.update(node.writes)
+        values = ChainMap(self._ratios, self.formulas, self.constants)
+        operands = {name: values.get(name) for name in trial.reads(node.proto)}
+        types = [self._static_type(name) for name in node.writes]
+        results = computed(node.proto, trial, operands, types)
+        if results is None:
+            return False
+        self._of_sizes.difference_update(node.writes)
+        for name, array, type in zip(node.writes, results, types, strict=True):
+            self._define_formula(name, array, type.dtype)
+        return self._ratios.keys().isdisjoint(node.writes)
 
     def _alone(self, proto: NodeProto, value: Values) -> Graph:
         graph = Graph()
@@ -237,11 +334,13 @@ class Analysis:
             lowered = self.lower(proto, graph, operand, {}, value)
         for name, tensor in lowered.items():
             graph.output(name, tensor)
+        for node in graph._dag:
+            assume_all(node.conditions)
         return graph
 
     def _fold_lowered(self, node: OnnxNode, trial: Trial) -> None:
         """A result that is much larger than its operands stays virtual, if it is above the node's limit."""
-        results = partial(trial.results, node.proto, self._known)
+        results = partial(self._shared, [*trial.types(node.proto)], partial(trial.results, node.proto, self._known))
         stored = sum(self.constants[name].nbytes for name in trial.reads(node.proto) if name in self.constants)
         if trial.result_bytes <= max(2 * stored, _folding_limit(node)):
             self.constants.update(results())
@@ -257,6 +356,9 @@ class Analysis:
             body = Analysis(model, inputs, fixed, Policy(delegates=False), iter)
         except RegioncError as error:  # the fault may be the body's, and then onnxruntime's kernel still runs it
             raise NotLoweredError(f"its definition fails at {error}") from None
+        if body.why_numbers:
+            raise NeedsNumbersError(f"it is defined by {body.why_numbers}")
+        assume_all(each.condition for each in body.requirements)
         running = list(dependencies(body.nodes, node.writes))
         for inner in running:
             if inner.why_not_lowered:
@@ -285,29 +387,13 @@ class Analysis:
         return self._lazy[name]()[name] if name in self._lazy else self.constants[name]
 
     def _infer(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> dict[str, TypeProto]:
-        """Output types from ONNX's rules, or where those say too little, from onnxruntime's."""
-        proto = node.proto
-        small = self._small_operands(node)
         types = {name: self.types[name] for name in node.reads}
-        found: dict[str, TypeProto] = {}
-        if schema is not None:
-            data = {name: numpy_helper.from_array(array, name) for name, array in small.items()}
-            own = {**self.opsets, proto.domain: version_of(proto, self.opsets)}
-            imports = [helper.make_opsetid(*entry) for entry in own.items()]
-            with contextlib.suppress(shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-                found = shape_inference.infer_node_outputs(schema, proto, types, data, None, imports, IR_VERSION)
-        unknown = [name for name in node.writes if name not in found or not found[name].WhichOneof("value")]
-        if unknown:
-            inputs = {name: type for name, type in types.items() if name not in small}
-            model = submodel([proto], inputs, small, node.writes, self.opsets)
-            for output in Session(model, "it", 1, optimise=False).outputs:
-                found[output.name] = _parse_type(output.type, output.shape)
-        elif _is_inferred_otherwise(proto, small) and all(statics := [static_type(type) for type in types.values()]):
-            zeros = {n: np.zeros(t.shape, t.dtype) for n, t in zip(types, statics, strict=True) if t and n not in small}
-            model = submodel([proto], {n: types[n] for n in zeros}, small, node.writes, self.opsets)
-            results = Session(model, "it", optimise=False).run(zeros, {}, node.writes)
-            found = {name: type_proto(TensorType.of(a)) for name, a in zip(node.writes, results, strict=True)}
-        return {name: found[name] for name in node.writes}
+        question = Question(node, schema, self.opsets, types, self._small_operands(node))
+        answer = question.answer()
+        formulas = {name: self.formulas[name] for name in node.reads if name in self.formulas}
+        if not self.why_numbers and (formulas or any(map(is_named_type, types.values()))):
+            question.check_for_named_axes(answer, formulas)
+        return answer
 
     def _can_fold(self, node: OnnxNode) -> bool:
         proto = node.proto
@@ -317,8 +403,7 @@ class Analysis:
         types = [tensor_type(self.types[name]) for name in node.writes]
         if not self._can_fold(node) or any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
             return
-        constants = {name: self._known(name) for name in node.reads}
-        self._run(node, submodel([node.proto], {}, constants, node.writes, self.opsets), {})
+        self._run(node, {}, {name: self._known(name) for name in node.reads})
 
     def _fold_unchecked(self, node: OnnxNode) -> bool:
         """Fold a node whose operands its kernel takes but shape inference refuses, as a Range of one-element vectors.
@@ -329,14 +414,18 @@ class Analysis:
             return False
         inputs = {name: without_shape(self.types[name]) for name in node.reads}
         with contextlib.suppress(RegioncError):
-            model = submodel([node.proto], inputs, {}, node.writes, self.opsets)
-            self._run(node, model, {name: self._known(name) for name in node.reads})
+            self._run(node, inputs, {})
             return True
         return False
 
-    def _run(self, node: OnnxNode, model: bytes, feed: Mapping[str, Array]) -> None:
-        results = Session(model, describe_nodes([node.name]), 1, optimise=False).run(feed, {}, node.writes)
-        for name, array in zip(node.writes, results, strict=True):
+    def _run(self, node: OnnxNode, inputs: Mapping[str, TypeProto], constants: Mapping[str, Array]) -> None:
+        def results() -> dict[str, Array]:
+            model = submodel([node.proto], inputs, constants, node.writes, self.opsets)
+            session = Session(model, describe_nodes([node.name]), 1, optimise=False)
+            arrays = session.run({name: self._known(name) for name in inputs}, {}, node.writes)
+            return dict(zip(node.writes, arrays, strict=True))
+
+        for name, array in self._shared(node.writes, results).items():
             self._define(name, array)
 
 
@@ -344,14 +433,6 @@ def _folding_limit(node: OnnxNode) -> int:
     if node.placement >= Placement.CONTRACTION:
         return MAX_FOLD_BYTES
     return FOLD_BYTES if node.is_copy and not node.kind.startswith("Gather") else COMPUTED_FOLD_BYTES
-
-
-def _is_inferred_otherwise(proto: NodeProto, known: Mapping[str, Array]) -> bool:
-    """Whether ONNX's shape inference is known to disagree with what onnxruntime computes. Such a node is run once."""
-    if proto.op_type in ("Resize", "Upsample"):
-        return all(name in known for name in proto.input[1:] if name)
-    given = {attribute.name for attribute in proto.attribute if attribute.i or attribute.s.startswith(b"SAME")}
-    return proto.op_type.endswith(("Pool", "ConvTranspose")) and bool(given & {"ceil_mode", "auto_pad"})
 
 
 def is_random(proto: NodeProto) -> bool:
@@ -373,13 +454,3 @@ def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
     if not nx.is_directed_acyclic_graph(dag):
         raise RegioncError(f"the model has a cycle through node {nodes[nx.find_cycle(dag)[0][0]].name!r}")
     return [nodes[k] for k in nx.lexicographical_topological_sort(dag)]
-
-
-def _parse_type(text: str, shape: Sequence[int | str | None]) -> TypeProto:
-    """A type from onnxruntime's description, which shows an unknown rank as it shows a scalar."""
-    kind, _, inner = text[:-1].partition("(")
-    if kind == "tensor":
-        return helper.make_tensor_type_proto(TensorProto.DataType.Value(inner.upper()), shape or None)
-    if kind == "seq":
-        return helper.make_sequence_type_proto(_parse_type(inner, ()))
-    return helper.make_optional_type_proto(_parse_type(inner, ())) if kind == "optional" else TypeProto()

@@ -3,31 +3,36 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 
-from regionc.errors import RegioncError
+import attrs
+
+from regionc.errors import NeedsNumbersError, RegioncError
 from regionc.graph.graph import Graph, Partitioned
 from regionc.graph.node import Node
 from regionc.graph.op import Constant, Op, each
 from regionc.graph.tensor import Tensor
-from regionc.ir.types import Array
-from regionc.onnx.analyse import Analysis
+from regionc.ir.axes import Requirement
+from regionc.ir.types import Array, TensorType
+from regionc.onnx.analyse import OPAQUE, Analysis
 from regionc.onnx.model import Model, bind_inputs
 from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
 from regionc.onnx.oracle import run_whole
 from regionc.onnx.policy import Policy
 from regionc.onnx.replace import replace_nodes
+from regionc.onnx.requirements import granted, settled
 from regionc.onnx.types import tensor_type
+from regionc.regions.extent import Sizes, evaluated
 
 _MAX_SHAPE_ELEMENTS = 128
 
 
 def import_model(
-    model: Model, shapes: Mapping[str, Sequence[int]], fixed: Mapping[str, Array], policy: Policy
+    model: Model, shapes: Mapping[str, Sequence[int | str]], fixed: Mapping[str, Array], policy: Policy
 ) -> Graph:
     """`fixed` gives values to inputs, which then are constants."""
     inputs = {name: type for name, type in bind_inputs(model, shapes).items() if name not in fixed}
     outputs = list(dict.fromkeys(info.name for info in model.proto.graph.output))
-    analysis = Analysis(model, inputs, fixed, policy)
-    if not policy.delegates:
+    analysis, known = settled(lambda types: Analysis(model, types, fixed, policy), inputs)
+    if not (policy.delegates or analysis.why_numbers):
         _refuse_calls([node for node in dependencies(analysis.nodes, outputs) if node.why_not_lowered])
 
     graph = Graph()
@@ -42,29 +47,56 @@ def import_model(
             (tensors[name],) = append(name, Constant(analysis.constants[name]), ())
         return tensors[name]
 
+    described = _described_outputs(model, analysis) if analysis.why_numbers else {}
     for node in analysis.nodes:
         graph._names.fresh(node.name)
+        if not described.keys().isdisjoint(node.writes):
+            node = attrs.evolve(node, types=tuple(map(described.get, node.writes, node.types)))
         tensors.update(zip(node.writes, append(node.name, node, list(map(tensor, node.reads))), strict=True))
     for name in outputs:
-        if tensor_type(analysis.types[name]) is None:
+        if tensor_type(analysis.types[name]) is None and name not in described:
             raise RegioncError(f"output {name!r} is not a tensor of fixed-size elements, which is all that plans give")
         graph.output(name, tensor(name))
     graph._oracles["onnxruntime"] = partial(run_whole, model, fixed, outputs)
     graph._unoptimised = partial(run_whole, model, fixed, outputs, optimise=False)
-    graph._importer = _Importer(model, analysis, graph._copy())
+    graph._importer = _Importer(model, fixed, analysis, known, graph._copy())
     return graph
 
 
+def _described_outputs(model: Model, analysis: Analysis) -> dict[str, TensorType]:
+    """Where not even the rank of an output could be found, what the model says of it."""
+    described = {}
+    for info in model.proto.graph.output:
+        found = analysis.types[info.name]
+        if not (found.tensor_type.HasField("shape") and tensor_type(found)):
+            described[info.name] = tensor_type(info.type) or tensor_type(found) or OPAQUE
+    return described
+
+
+@attrs.define(eq=False, slots=False)
 class _Importer:
-    def __init__(self, model: Model, analysis: Analysis, imported: Graph) -> None:
-        self._model, self._analysis, self._imported = model, analysis, imported
+    _model: Model
+    _fixed: Mapping[str, Array]
+    _analysis: Analysis
+    _known: list[Requirement]
+    """What the analysis took for granted."""
+    imported: Graph
 
     def partitioned(self) -> Partitioned:
+        if self._analysis.why_numbers:
+            raise NeedsNumbersError(self._analysis.why_numbers)
         return self._partitioned
+
+    def at_sizes(self, sizes: Sizes) -> Graph:
+        shapes = {name: [evaluated(n, sizes) for n in x.shape] for name, x in self.imported.inputs.items()}
+        shapes |= {name: list(array.shape) for name, array in self._fixed.items()}
+        return import_model(self._model, shapes, self._fixed, self._analysis.policy)
 
     @cached_property
     def _partitioned(self) -> Partitioned:
-        return replace_nodes(self._imported, self._model, self._analysis)
+        with granted(self._known):
+            requirements = [*self._known, *self._analysis.requirements]
+            return replace_nodes(self.imported, self._model, self._analysis, requirements)
 
 
 def shape_inputs(model: Model, arrays: Mapping[str, Array], policy: Policy) -> set[str]:

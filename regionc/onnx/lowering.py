@@ -11,10 +11,11 @@ from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.types import Array, DType
+from regionc.onnx.ratios import whole
 from regionc.onnx.types import tensor_type
 
 Values: TypeAlias = Callable[[str], Array | None]
-"""Gives a tensor's value by its name, if that is known when the model is planned."""
+"""Gives a tensor's value by its name, if that is known when the model is planned. It may be an array of extents."""
 
 
 class NotLoweredError(Exception):
@@ -120,18 +121,20 @@ class Site:
         return result.astype(dtype)
 
     def operand(self, position: int) -> Tensor | Array:
-        """An input's value if that is known when the model is planned, and else its Tensor."""
+        """An input's value if that is constant, and else its Tensor."""
         value = self._value(self.inputs[position])
-        return self.tensor(position) if value is None else value
+        return self.tensor(position) if value is None or value.dtype.hasobject else value
 
     def numbers(self, position: int, attribute: str = "", default: Any = None) -> Any:
-        """An input that decides a shape, as a flat list; older opsets give it as an attribute."""
+        """An input that decides a shape, as a flat list that may hold extents; older opsets give it as an attribute."""
         if not self.has(position):
             return self.attribute(attribute, default)
         value = self._value(self.inputs[position])
         if value is None:
             name = self.inputs[position]
             raise NotLoweredError(f"its input {name!r} decides a shape and is not constant", name)
+        if value.dtype.hasobject:
+            return list(map(whole, value.flat))
         return list(value.ravel()) if value.dtype.kind == "f" else value.ravel().tolist()  # floats keep their precision
 
     def attribute(self, name: str, default: Any = None) -> Any:

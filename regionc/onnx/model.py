@@ -1,24 +1,27 @@
 """Reading a model, bringing it to the form that the importer expects, and binding its inputs' shapes."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import attrs
 from onnx import FunctionProto, ModelProto, TensorProto, ValueInfoProto, helper, inliner
 
-from regionc.errors import RegioncError
+from regionc.errors import RegioncError, ShapeError
 from regionc.externs.onnx_checks import check_model
-from regionc.graph.arguments import extents
+from regionc.graph.arguments import input_extents
 from regionc.ir.names import Names
-from regionc.ir.types import Array, TensorType
+from regionc.ir.types import Array, Shape, TensorType
 from regionc.onnx.files import load
 from regionc.onnx.legacy import OLDEST_OPSET, is_legacy, upgrade
 from regionc.onnx.opsets import imports_of, set_version, version_of
 from regionc.onnx.protos import all_names, array_of, nodes_within, one_line
 from regionc.onnx.sparse import densify, has_sparse
-from regionc.onnx.types import tensor_type
+from regionc.onnx.types import dtype_of
 from regionc.onnx.weights import LARGE_BYTES, RawData, hold_weights, plain_bytes
+from regionc.regions.extent import axes_in, named
+
+UNNAMED = "?"
 
 
 @attrs.frozen(eq=False)
@@ -29,6 +32,8 @@ class Model:
     proto: ModelProto
     weights: Mapping[str, Array] = attrs.field(factory=dict)
     """The large initializers, whose data neither proto holds."""
+    shared: dict[str, Array] = attrs.field(factory=dict)
+    """The constants that are the same in every import, folded ones too."""
 
     def array(self, initializer: TensorProto) -> Array:
         name = initializer.name
@@ -109,44 +114,60 @@ def _raw_data(tensor: TensorProto) -> list[bytes]:
     return [tensor.raw_data]
 
 
-def bind_inputs(model: Model, shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:
-    """The static type of each input. An axis name that one input binds is bound for the others too."""
+def bind_inputs(model: Model, shapes: Mapping[str, Sequence[int | str]]) -> dict[str, TensorType]:
+    """The type of each input. An axis name that one input binds is bound for the others too, and the rest are kept."""
     infos = {info.name: info for info in model.inputs}
     if not isinstance(shapes, Mapping):
         raise RegioncError(f"shapes must be a dict from input names to shapes, got {shapes!r}")
-    named: dict[str, int] = {}
-    given = {name: extents(shape, f"the shape of {name!r}") for name, shape in shapes.items()}
+    bound: dict[str, int] = {}
+    given = {name: _given_extents(name, shape) for name, shape in shapes.items()}
     for name, shape in given.items():
         if name not in infos:
             raise RegioncError(f"the model has no input {name!r}; its inputs are {list(infos)}")
-        if infos[name].type.tensor_type.HasField("shape"):
-            declared = _declared(infos[name])
+        if (declared := declared_shape(infos[name])) is not None:
             if len(shape) != len(declared) or any(
                 d != n for d, n in zip(declared, shape, strict=True) if isinstance(d, int)
             ):
                 raise RegioncError(f"input {name!r} is given shape {list(shape)}, but the model takes {declared}")
-            named.update((d, n) for d, n in zip(declared, shape, strict=True) if isinstance(d, str) and d != "?")
+            bound.update((d, n) for d, n in zip(declared, shape, strict=True) if isinstance(d, str) and d != UNNAMED)
+
+    params = [d for info in infos.values() for d in declared_shape(info) or () if isinstance(d, str)]
+    names = Names([*params, *axes_in(n for shape in given.values() for n in shape)])
+
+    def kept(info: ValueInfoProto) -> Iterator[int]:
+        if (declared := declared_shape(info)) is None:
+            raise RegioncError(
+                f"input {info.name!r} has no rank in the model; give its shape, "
+                f"with shapes={{{info.name!r}: (...)}} or --shape {info.name}=..."
+            )
+        for axis, d in enumerate(declared):
+            if isinstance(d, str):
+                yield bound[d] if d in bound else named(names.fresh(f"{info.name}_{axis}") if d == UNNAMED else d)
+            else:
+                yield d
 
     types = {}
     for name, info in infos.items():
-        type = tensor_type(info.type)
-        if type is None:
+        dtype = dtype_of(info.type.tensor_type.elem_type)
+        if dtype is None:
             raise RegioncError(f"input {name!r} is not a tensor of fixed-size elements, which is all that plans take")
-        declared = [named.get(d, d) if isinstance(d, str) else d for d in _declared(info)]
-        if name not in given and any(isinstance(d, str) for d in declared):
-            example = ",".join("N" if isinstance(d, str) else str(d) for d in declared)
-            raise RegioncError(
-                f"input {name!r} has unbound axes: {declared}; give its shape, "
-                f"with shapes={{{name!r}: ({example})}} or --shape {name}={example}"
-            )
-        types[name] = type.with_shape(given[name] if name in given else map(int, declared))
+        types[name] = TensorType(given[name] if name in given else tuple(kept(info)), dtype)
     return types
 
 
-def _declared(info: ValueInfoProto) -> list[int | str]:
+def _given_extents(name: str, shape: Sequence[int | str]) -> Shape:
+    try:
+        return input_extents(shape)
+    except ShapeError as error:
+        raise ShapeError(str(error).replace("the shape", f"the shape of {name!r}", 1)) from None
+
+
+def declared_shape(info: ValueInfoProto) -> list[int | str] | None:
+    """Numbers and names. None if not even the rank is given."""
     tensor = info.type.tensor_type
     if not tensor.HasField("shape"):
-        return ["..."]
+        return None
     return [
-        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or "?" for d in tensor.shape.dim
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or UNNAMED
+        for d in tensor.shape.dim
     ]

@@ -67,7 +67,7 @@ def rounded_constants(analysis: Analysis) -> set[str]:
     for node in analysis.nodes:
         computes = node.reads and not node.is_copy
         if node.is_folded and (computes or not rounded.isdisjoint(node.reads)):
-            rounded.update(name for name in node.writes if "float" in analysis.constants[name].dtype.name)
+            rounded.update(n for n, type in zip(node.writes, node.types, strict=True) if "float" in type.dtype.name)
     return rounded
 
 

@@ -138,7 +138,7 @@ class _Sides:
         elif node.reshaped:
             if after_calls and node in self._feeds_call:
                 self.delegated.add(node)
-                self.rewritten[node] = self._as_reshape(node)
+                self.rewritten[node] = node if node.types[0].is_named else self._as_reshape(node)
         elif after_calls or node in self._feeds_call:  # lowering it would save no pass
             self.delegated.add(node)
 
@@ -146,6 +146,8 @@ class _Sides:
         analysis = self._analysis
         if node in self.delegated:
             return False
+        if node.reshaped and node.types[0].is_named:
+            return has_kernel(node.proto, analysis.types, analysis.opsets)
         if node.reshaped:
             shape = helper.make_tensor_type_proto(TensorProto.INT64, None)
             types = {"x": analysis.types[node.reshaped], "shape": shape}

@@ -4,7 +4,10 @@ from collections import Counter
 
 from regionc.graph.claims import unrecorded
 from regionc.graph.graph import Graph, Partitioned
+from regionc.graph.imported import Assumption
+from regionc.graph.node import Node
 from regionc.graph.tensor import Tensor
+from regionc.ir.axes import Requirement
 from regionc.ir.types import Array
 from regionc.onnx.analyse import Analysis, is_random
 from regionc.onnx.calls import Call, submodel
@@ -12,17 +15,19 @@ from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode, dependencies
 from regionc.onnx.oracle import NodeByNode, rounded_constants
 from regionc.onnx.partition import partition
+from regionc.onnx.types import tensor_type
+from regionc.regions.conditions import Assumptions
 
 
 @unrecorded()  # the model itself says what the graph means
-def replace_nodes(imported: Graph, model: Model, analysis: Analysis) -> Partitioned:
+def replace_nodes(imported: Graph, model: Model, analysis: Analysis, requirements: list[Requirement]) -> Partitioned:
     nodes = [node.op for node in imported._dag if isinstance(node.op, OnnxNode)]
     dag = dependencies(nodes, list(imported.outputs))
     rounds, shapes = partition(analysis, dag)
     running = [node for lowered, delegated in rounds for node in (*lowered, *delegated)]
     readers = Counter([*imported.outputs, *(name for node in running for name in node.reads)])
 
-    builder = _Builder(imported, analysis, analysis.constants | shapes, readers)
+    builder = _Builder(imported, analysis, shapes, readers, requirements)
     for lowered, delegated in rounds:
         for node in lowered:
             builder.lower(node)
@@ -30,7 +35,7 @@ def replace_nodes(imported: Graph, model: Model, analysis: Analysis) -> Partitio
             builder.call(delegated)
     graph = builder.graph
     for name in imported.outputs:
-        graph.output(name, builder.tensor(name))
+        graph.output(name, builder.inputs[name] if name in builder.inputs else builder.tensor(name))
     graph._oracles, graph._unoptimised = imported._oracles, imported._unoptimised
     rounded = rounded_constants(analysis)
     graph._rounded = frozenset(tensor._result.node for name, tensor in builder.tensors.items() if name in rounded)
@@ -38,30 +43,47 @@ def replace_nodes(imported: Graph, model: Model, analysis: Analysis) -> Partitio
     graph._local_oracles, graph._call_oracle = oracle.oracles, oracle.within_call
 
     interface = imported.inputs | imported.outputs
-    results = {tensor._result: builder.tensors[name]._result for name, tensor in interface.items()}
+    replacements = builder.tensors | builder.inputs
+    results = {tensor._result: replacements[name]._result for name, tensor in interface.items()}
     absent = [node for node in imported._dag if isinstance(node.op, OnnxNode) and node.name not in builder.present]
     return Partitioned(graph, frozenset(imported._dag), results, absent)
 
 
 class _Builder:
-    def __init__(self, imported: Graph, analysis: Analysis, constants: dict[str, Array], readers: Counter[str]) -> None:
+    def __init__(
+        self,
+        imported: Graph,
+        analysis: Analysis,
+        shapes: dict[str, Array],
+        readers: Counter[str],
+        requirements: list[Requirement],
+    ) -> None:
         self.graph = Graph()
-        self.tensors = {name: self.graph.input(name, x.shape, x.dtype) for name, x in imported.inputs.items()}
+        for each in requirements:
+            self.graph._append(Node(each.node, Assumption(each.kind), (), (), (each.condition,)))
+        self.inputs = {name: self.graph.input(name, x.shape, x.dtype) for name, x in imported.inputs.items()}
+        self.tensors = {name: self._unified(name, x, analysis) for name, x in self.inputs.items()}
         self.present: set[str] = set()
         """The nodes that have become ops, or are in a call."""
         self._analysis = analysis
-        self._constants = constants
+        self._constants = analysis.constants | shapes
         self._readers = readers
         self._unrounded: dict[str, Tensor] = {}
+
+    def _unified(self, name: str, x: Tensor, analysis: Analysis) -> Tensor:
+        """An input, with its extents written as the nodes know them."""
+        type = tensor_type(analysis.types[name])
+        with self.graph._naming(name):
+            return x if type is None or type.shape == x.shape else x.reshape(type.shape)
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
             with self.graph._naming(name):
-                self.tensors[name] = self.graph.constant(self._constants[name])
+                self.tensors[name] = self._analysis.folded(name, self.graph)
         return self.tensors[name]
 
     def lower(self, node: OnnxNode) -> None:
-        with self.graph._naming(node.name):
+        with self.graph._naming(node.name), Assumptions():  # the analysis has noted them
             results = self._analysis.lower(node.proto, self.graph, self.tensor, self._unrounded)
         operands = {self.tensors[name]._result for name in node.reads if name in self.tensors}
         if not operands.issuperset(tensor._result for tensor in results.values()):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from onnx import NodeProto, TypeProto
 
-from regionc.errors import RangeError
+from regionc.errors import NeedsNumbersError, RangeError
 from regionc.graph.evaluate import evaluate
 from regionc.graph.graph import Graph, live_nodes
 from regionc.graph.snapshots import Bits
@@ -19,8 +19,9 @@ from regionc.passes.pipeline import only_reshapes
 class Trial:
     """Its answers hold for any node that is alike, under that node's names."""
 
-    def __init__(self, proto: NodeProto, graph: Graph) -> None:
-        """The graph's inputs and outputs have the names of the node's."""
+    def __init__(self, proto: NodeProto, graph: Graph, has_names: bool = False) -> None:
+        """The graph's inputs and outputs have the names of the node's. With `has_names`, its ops hold formulas."""
+        self.has_names = has_names
         self._graph = graph
         self._name = proto.name
         self._inputs = {name: list(proto.input).index(name) for name in graph.inputs}
@@ -54,7 +55,10 @@ class Trial:
         if not (self.only_moves and len(graph.inputs) == len(graph.outputs) == 1):
             return False
         ends = *graph.inputs.values(), *graph.outputs.values()
-        return len({(tensor.size, tensor.dtype) for tensor in ends}) == 1 and only_reshapes(graph)
+        try:
+            return len({(tensor.size, tensor.dtype) for tensor in ends}) == 1 and only_reshapes(graph)
+        except NeedsNumbersError:
+            return False
 
 
 class Trials:
@@ -73,7 +77,7 @@ class Trials:
 
         def key(positions: Iterable[int]) -> Hashable:
             arrays = {position: value(inputs[position]) for position in positions}
-            return signature, *((position, None if a is None else Bits(a)) for position, a in arrays.items())
+            return signature, *((position, _as_key(a)) for position, a in arrays.items())
 
         for positions in self._asked[signature]:
             if trial := self._trials.get(key(positions)):
@@ -84,7 +88,8 @@ class Trials:
             asked.add(inputs.index(name))
             return value(name)
 
-        trial = Trial(proto, lower(watched))
+        graph = lower(watched)
+        trial = Trial(proto, graph, any(a is not None and a.dtype.hasobject for a in (value(inputs[k]) for k in asked)))
         self._asked[signature].add(tuple(sorted(asked)))
         self._trials[key(sorted(asked))] = trial
         return trial
@@ -94,3 +99,9 @@ class Trials:
         inputs = tuple((first[name], self._types[name].SerializeToString()) if name else None for name in proto.input)
         attributes = tuple(attribute.SerializeToString() for attribute in proto.attribute)
         return proto.op_type, opset, attributes, inputs, tuple(map(bool, proto.output))
+
+
+def _as_key(value: Array | None) -> Hashable:
+    if value is None:
+        return None
+    return (value.shape, *value.flat) if value.dtype.hasobject else Bits(value)

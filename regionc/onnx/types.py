@@ -1,9 +1,17 @@
-"""ONNX's types, and the static types that Regions need."""
+"""ONNX's types, and the static types that Regions need. A named extent is a `dim_param` that holds its formula."""
+
+from functools import lru_cache
 
 import numpy as np
-from onnx import TensorProto, TypeProto, helper
+from onnx import TensorProto, TensorShapeProto, TypeProto, helper
 
+from regionc.errors import NeedsNumbersError
 from regionc.ir.types import UNKNOWN, DType, TensorType
+from regionc.regions.extent import extent_of, is_named
+from regionc.regions.notation import parsed
+
+_FORMULA = "regionc:"
+"""Begins such a `dim_param`. Any other is a name that the model or ONNX's inference gave, and promises nothing."""
 
 
 def dtype_of(element_type: int) -> DType | None:
@@ -24,8 +32,31 @@ def tensor_type(proto: TypeProto) -> TensorType | None:
         return None
     if not tensor.HasField("shape"):
         return TensorType((UNKNOWN,), dtype)
-    dims = tensor.shape.dim
-    return TensorType(tuple(max(d.dim_value, UNKNOWN) if d.HasField("dim_value") else UNKNOWN for d in dims), dtype)
+    return TensorType(tuple(map(_extent, tensor.shape.dim)), dtype)
+
+
+def _extent(dim: TensorShapeProto.Dimension) -> int:
+    return max(int(dim.dim_value), UNKNOWN) if dim.HasField("dim_value") else _read(dim.dim_param)
+
+
+@lru_cache(1024)
+def _read(param: str) -> int:
+    try:
+        return extent_of(parsed(param.removeprefix(_FORMULA))) if param.startswith(_FORMULA) else UNKNOWN
+    except ValueError:
+        return UNKNOWN
+
+
+@lru_cache(1024)
+def _written(extent: int) -> str:
+    param = f"{_FORMULA}{extent}"
+    if _read(param) == UNKNOWN:
+        raise NeedsNumbersError("the formula of an extent is too long")
+    return param
+
+
+def is_named_type(proto: TypeProto) -> bool:
+    return any(dim.dim_param.startswith(_FORMULA) for dim in proto.tensor_type.shape.dim)
 
 
 def static_type(proto: TypeProto) -> TensorType | None:
@@ -34,7 +65,8 @@ def static_type(proto: TypeProto) -> TensorType | None:
 
 
 def type_proto(type: TensorType) -> TypeProto:
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(type.dtype), type.shape)
+    dims = [_written(n) if is_named(n) else None if n == UNKNOWN else n for n in type.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(type.dtype), dims)
 
 
 def without_shape(proto: TypeProto) -> TypeProto:

@@ -135,7 +135,7 @@ def test_a_model_cut_anywhere_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("body", "options", "message"),
     [
-        ("y = Relu(x)", {"shapes": None}, r"unbound axes: \['N', 6\].*--shape x=N,6"),
+        ("y = Relu(x)", {"shapes": {"x": ("n", "m")}}, r"the model takes \['N', 6\]"),
         ("y = Relu(x)", {"shapes": {"x": (2, 5)}}, r"the model takes \['N', 6\]"),
         ("y = Relu(x)", {"shapes": {"z": (2, 6)}}, "no input 'z'"),
         ("y = NonZero(x)", {"delegate": False}, r"'NonZero_0' \(NonZero\) needs onnxruntime"),

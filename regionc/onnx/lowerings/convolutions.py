@@ -5,20 +5,22 @@ from typing import Any
 
 from regionc import ops
 from regionc.errors import ShapeError
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.windows import padding_of, per_axis
 from regionc.ops.convolution import MAX_PHASES
+from regionc.regions.extent import maximum, minimum
 
 
 def _spatial_axes(site: Site, x: Tensor, weight: Tensor) -> int:
     if x.ndim > 5:
         raise NotLoweredError("it has more than 3 spatial axes")
-    kernel = list(weight.shape[2:])
+    kernel = weight.shape[2:]
     if not 3 <= x.ndim == weight.ndim:
         raise ShapeError(f"expected an input and weights of one rank, 3 or more; got {x.shape} and {weight.shape}")
-    if (given := site.attribute("kernel_shape") or kernel) != kernel:
-        raise ShapeError(f"kernel_shape is {given}, but the weights have shape {weight.shape}")
+    if not assume_same_shape(given := tuple(site.attribute("kernel_shape") or kernel), kernel):
+        raise ShapeError(f"kernel_shape is {list(given)}, but the weights have shape {weight.shape}")
     return len(kernel)
 
 
@@ -73,9 +75,9 @@ def _crops(site: Site, x: Tensor, strides: list[int], uncropped: list[int]) -> A
     if not wanted and padding not in ("same", "same_lower"):
         return padding
     if not wanted:  # as in onnxruntime, a kernel that is shorter than its stride gives a shorter result
-        wanted = [min(n * stride, most) for n, stride, most in zip(x.shape[2:], strides, uncropped, strict=True)]
+        wanted = [minimum(n * stride, most) for n, stride, most in zip(x.shape[2:], strides, uncropped, strict=True)]
     if len(wanted) != axes:
         raise ShapeError(f"expected an output_shape for {axes} spatial axes, got {wanted}")
     totals = [most - length for most, length in zip(uncropped, wanted, strict=True)]
-    befores = [max(0, total // 2 if padding == "same" else total - total // 2) for total in totals]
+    befores = [maximum(0, total // 2 if padding == "same" else total - total // 2) for total in totals]
     return [(before, total - before) for before, total in zip(befores, totals, strict=True)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of, one_of
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import Site, lowers
 from regionc.ops.gather import Sources, along_axis, gather, reverse_sequence, scatter_at, take
@@ -34,9 +35,10 @@ def gather_elements(site: Site) -> Tensor:
 def _tuples(site: Site, batch: int) -> tuple[Tensor, Sources, tuple[int, ...], list[Any]]:
     """The last axis of the indices holds a place in the data's axes after `batch`. The later axes are whole."""
     x, indices = site.tensor(), site.operand(1)
-    if (
-        not (0 <= batch < indices.ndim and indices.shape[-1] <= x.ndim - batch)
-        or indices.shape[:batch] != x.shape[:batch]
+    if not (
+        0 <= batch < indices.ndim
+        and indices.shape[-1] <= x.ndim - batch
+        and assume_same_shape(indices.shape[:batch], x.shape[:batch])
     ):
         raise ShapeError(f"indices of shape {indices.shape} with {batch} batch axes do not fit data of shape {x.shape}")
     if indices.shape[-1] == 0:  # an empty tuple selects everything, as index 0 into a new axis does
@@ -56,7 +58,7 @@ def gather_nd(site: Site) -> Tensor:
 def _scatter(site: Site, x: Tensor, sources: Sources, extents: tuple[int, ...], indices: list[Any]) -> Any:
     reduction = _REDUCTIONS[one_of(site.attribute("reduction", "none"), "reduction", _REDUCTIONS)]
     updates = site.tensor(2) if reduction == "none" else site.arithmetic(2)
-    if updates.shape != extents:
+    if not assume_same_shape(updates.shape, extents):
         raise ShapeError(f"expected updates of shape {extents}, got {updates.shape}")
     if reduction in ("sum", "prod") and x.dtype == updates.dtype == np.float16:  # rounded once, at the end
         return scatter_at(x.astype("f4"), sources, indices, updates.astype("f4"), reduction).astype(x.dtype)

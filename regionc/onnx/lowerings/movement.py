@@ -6,15 +6,21 @@ from typing import Any
 import numpy as np
 from onnx import numpy_helper
 
-from regionc.errors import ShapeError
+from regionc.errors import NeedsNumbersError, ShapeError
 from regionc.graph.arguments import axes_of, axis_of, extents, one_of
 from regionc.graph.shapes import broadcast_shape
 from regionc.graph.tensor import Tensor
+from regionc.ir.spans import Span, from_front, span_of
+from regionc.ir.types import MAX_BYTES
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
 from regionc.onnx.types import dtype_of
 from regionc.ops import depth_to_space, space_to_depth
 from regionc.ops.indexing import slice_axes
 from regionc.ops.join import split_sizes
+from regionc.regions.conditions import assume_at_most, assume_equal
+from regionc.regions.extent import always, extent_of, is_named, maximum, minimum, polynomial_of
+
+_FAR = 10**9
 
 
 @lowers("Identity")
@@ -40,8 +46,19 @@ def reshape(site: Site) -> Tensor:
     if not site.attribute("allowzero", 0):
         if 0 in shape[x.ndim :]:
             raise ShapeError(f"a 0 in shape {shape} copies an axis that the input, of shape {x.shape}, lacks")
-        shape = [n or x.shape[axis] for axis, n in enumerate(shape)]
+        shape = [_unless_zero(n, x.shape[axis] if axis < x.ndim else 1) for axis, n in enumerate(shape)]
     return x.reshape(shape)
+
+
+def _unless_zero(extent: int, copied: int) -> int:
+    """In a Reshape, 0 stands for the input's extent. So a named one may be 0 only where that is 0 too."""
+    if not is_named(extent):
+        return extent or copied
+    if polynomial_of(copied).divided_by(extent.polynomial)[1].terms:
+        factor, rest = extent.polynomial.divided_by(polynomial_of(copied))
+        if not assume_at_most(1, extent if rest.terms else extent_of(factor)):
+            raise NeedsNumbersError(f"{extent} is 0 or -1 in its shape")
+    return extent
 
 
 @lowers("Flatten")
@@ -104,10 +121,10 @@ def split(site: Site) -> list[Tensor]:
     sizes = site.numbers(1, "split")
     if not sizes:
         n = x.shape[axis]
-        if n % count and site.opset < 18:
+        if site.opset < 18 and not assume_equal(n, n // count * count):
             raise ShapeError(f"extent {n} of axis {axis} does not split into {count} equal parts")
         each = -(-n // count)
-        sizes = [max(0, min(each, n - k * each)) for k in range(count)]
+        sizes = [each if site.opset < 18 else maximum(0, minimum(each, n - k * each)) for k in range(count)]
     if len(sizes) != count:
         raise ShapeError(f"expected a size for each of {count} outputs, got {sizes}")
     return split_sizes(x, sizes, axis)
@@ -122,14 +139,22 @@ def slice_(site: Site) -> Tensor:
         raise ShapeError(
             f"expected as many starts, ends, axes and non-zero steps; got {starts}, {ends}, {axes}, {steps}"
         )
-    ranges = {}
+    spans = {}
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         n = x.shape[axis]
-        start, end = (bound + n if bound < 0 else bound for bound in (start, end))
-        # Going backwards, ONNX clamps a start that is too small to 0, where Python gives an empty slice.
-        last = n if step > 0 else n - 1
-        ranges[axis] = range(min(max(start, 0), last), min(max(end, 0 if step > 0 else -1), last), step)
-    return slice_axes(x, ranges)
+        start, end = _endless(start, n), _endless(end, n)
+        if step < 0 and start != MAX_BYTES:  # ONNX clamps a start that is too small to 0, where Python gives nothing
+            start = 0 if start == -MAX_BYTES else maximum(from_front(start, n), 0)
+        spans[axis] = span_of(n, start, end, step)
+    return slice_axes(x, spans)
+
+
+def _endless(bound: int, extent: int) -> int:
+    """Exporters write "to the end" as one large number or another. Each becomes one that no axis reaches."""
+    if is_named(bound) or abs(bound) < _FAR:
+        return bound
+    is_beyond = abs(bound) >= MAX_BYTES or assume_at_most(extent + 1, abs(bound))
+    return (MAX_BYTES if bound > 0 else -MAX_BYTES) if is_beyond else bound
 
 
 @lowers("Pad")
@@ -142,13 +167,14 @@ def pad(site: Site) -> Any:
     kept, widths = {}, [(0, 0)] * x.ndim
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         n = x.shape[axis]
-        if n + before + after < 0:
+        if not assume_at_most(0, n + before + after):
             raise ShapeError(f"pads ({before}, {after}) remove more than the extent {n} of axis {axis}")
         # Negative pads crop first. A crop past the far end takes the rest from that end's padding.
-        kept[axis] = range(n)[max(0, -before) : max(0, n + min(0, after))]
-        added = n + before + after - len(kept[axis])
-        widths[axis] = (min(max(before, 0), added), added - min(max(before, 0), added))
-    if min(pads, default=0) < 0:
+        kept[axis] = span_of(n, maximum(0, -before), maximum(0, n + minimum(0, after)))
+        added = n + before + after - kept[axis].length
+        leading = minimum(maximum(before, 0), added)
+        widths[axis] = (leading, added - leading)
+    if not all(map(always, pads)):
         x = slice_axes(x, kept)
     if not any(map(any, widths)):
         return x
@@ -169,8 +195,8 @@ def center_crop_pad(site: Site) -> Any:
         raise ShapeError(f"expected a size for each of the axes {axes}, got {sizes}")
     kept, widths = {}, [(0, 0)] * x.ndim
     for axis, size in zip(axes, sizes, strict=True):
-        cut, added = max(0, x.shape[axis] - size), max(0, size - x.shape[axis])
-        kept[axis], widths[axis] = range(cut // 2, cut // 2 + size - added), (added // 2, added - added // 2)
+        cut, added = maximum(0, x.shape[axis] - size), maximum(0, size - x.shape[axis])
+        kept[axis], widths[axis] = Span(cut // 2, size - added), (added // 2, added - added // 2)
     return np.pad(slice_axes(x, kept), widths)
 
 

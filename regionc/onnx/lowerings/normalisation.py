@@ -1,6 +1,7 @@
 """ONNX's softmax and normalisations. Each multiplies by one reciprocal for a row, as a division costs far more."""
 
 from math import ceil, log, prod
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ import numpy as np
 from regionc import ops
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, axis_of
+from regionc.graph.graph import arange
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.reductions import norm, place_of_extreme
 from regionc.onnx.lowerings.shapes import along, broadcastable
 from regionc.onnx.types import dtype_of
+from regionc.regions.conditions import assume_equal
 
 
 def _softmax_rows(site: Site, x: Tensor) -> tuple[Any, int]:
@@ -54,7 +58,7 @@ def hardmax(site: Site) -> Any:
     rows, axis = _softmax_rows(site, x)
     if not x.size:
         return x
-    places = along(np.arange(rows.shape[axis]), axis, rows.ndim)
+    places = along(arange(site.graph, rows.shape[axis]), axis, rows.ndim)
     return (place_of_extreme(rows, axis, "max") == places).astype(x.dtype).reshape(x.shape)
 
 
@@ -77,7 +81,7 @@ def _last_axes(site: Site, x: Tensor) -> tuple[int, ...]:
 def _parameter(site: Site, position: int, x: Tensor) -> Any:
     parameter = site.real(position)
     row = tuple(x.shape[axis] for axis in _last_axes(site, x))
-    if parameter.size == prod(row) and parameter.ndim == 1:  # onnxruntime also takes a row's parameters flat
+    if len(row) > 1 and parameter.ndim == 1 and index(parameter.size) == index(prod(row)):  # as onnxruntime takes it
         parameter = parameter.reshape(row)
     return broadcastable(parameter, x.shape).astype(x.dtype)
 
@@ -106,7 +110,7 @@ def rms_normalization(site: Site) -> Any:
 
 def _per_channel(parameter: Any, x: Tensor) -> Any:
     """Before opset 9, a batch normalisation may also have parameters for each place in a channel."""
-    if not parameter.ndim or parameter.shape != (x.shape[1 : 1 + parameter.ndim] or (1,)):
+    if not parameter.ndim or not assume_same_shape(parameter.shape, x.shape[1 : 1 + parameter.ndim] or (1,)):
         raise ShapeError(f"expected a parameter for each channel of shape {x.shape}, got shape {parameter.shape}")
     return parameter.reshape(*parameter.shape, *[1] * (x.ndim - 1 - parameter.ndim))
 
@@ -127,7 +131,7 @@ def instance_normalization(site: Site) -> Any:
 def group_normalization(site: Site) -> Any:
     """Before opset 21, the scale and the bias have one element for each group."""
     x, groups = site.real(0), site.attribute("num_groups")
-    if x.ndim < 2 or groups < 1 or x.shape[1] % groups:
+    if x.ndim < 2 or groups < 1 or not assume_equal(x.shape[1] % groups, 0):
         raise ShapeError(f"the channels of shape {x.shape} do not split into {groups} groups")
     y, _, _ = _standardised(site, x.reshape(x.shape[0], groups, prod(x.shape[1:]) // groups), (2,))
     if site.opset < 21:

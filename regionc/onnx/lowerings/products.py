@@ -8,6 +8,7 @@ from regionc.errors import ShapeError
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.shapes import broadcastable
+from regionc.regions.conditions import assume_equal
 
 
 @lowers("MatMul", placement=Placement.CONTRACTION)
@@ -24,7 +25,7 @@ def gemm(site: Site) -> Any:
     is_transposed = site.attribute("transA", 0) and a.ndim > 1
     left, result = ("...km", "...mn") if is_transposed else ("...k", "...n")
     right = "nk" if site.attribute("transB", 0) else "kn"
-    if a.shape[-2 if is_transposed else -1] != b.shape[right.index("k")]:  # einsum would broadcast an extent of 1
+    if not assume_equal(a.shape[-2 if is_transposed else -1], b.shape[right.index("k")]):  # einsum would broadcast a 1
         raise ShapeError(f"shapes {a.shape} and {b.shape} differ in the extent that is summed over")
     y = _times(site, "alpha", np.einsum(f"{left},{right}->{result}", a, b))
     if addend and site.attribute("beta", 1):

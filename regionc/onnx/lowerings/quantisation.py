@@ -6,6 +6,7 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.types import DType
@@ -30,7 +31,7 @@ def _spread(site: Site, position: int) -> Any:
     axis = axis_of(site.attribute("axis", 1), x.ndim)
     extent = x.shape[axis]
     expected = (*x.shape[:axis], -(-extent // block), *x.shape[axis + 1 :]) if block else (extent,)
-    if parameter.shape != expected:
+    if not assume_same_shape(parameter.shape, expected):
         raise ShapeError(f"expected {site.inputs[position]!r} to have shape {expected}, got {parameter.shape}")
     if not block:
         return along(parameter, axis, x.ndim)

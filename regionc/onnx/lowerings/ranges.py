@@ -1,17 +1,20 @@
 """ONNX's ops that count: Range, EyeLike and OneHot."""
 
 from math import ceil, isfinite
+from operator import index
 from typing import Any
 
 import numpy as np
 
-from regionc.errors import ShapeError
+from regionc.errors import NeedsNumbersError, ShapeError
 from regionc.graph.arguments import axis_of
+from regionc.graph.graph import arange
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.shapes import along
 from regionc.onnx.types import dtype_of
+from regionc.regions.extent import any_named, is_named, maximum
 
 _MAX_COUNT = 1 << 24
 """The numbers are a constant of the plan, and a few bytes of a model must not be able to fill memory."""
@@ -24,7 +27,7 @@ def _checked(count: int) -> int:
 
 
 def _counting(site: Site, count: int) -> Tensor:
-    return site.graph.constant(np.arange(_checked(count), dtype=np.int64))
+    return arange(site.graph, count if is_named(count) else _checked(count))
 
 
 def _scalar(site: Site, position: int) -> Any:
@@ -39,8 +42,10 @@ def range_(site: Site) -> Any:
     dtype = site.dtype(0)
     if not is_arithmetic(dtype) or (dtype == np.float16 and site.attribute("stash_type", 1) != 1):
         raise NotLoweredError(f"regionc does not count in {dtype}")
-    number = float if dtype.kind == "f" else int
-    start, limit, delta = (number(_scalar(site, position)) for position in range(3))
+    given = [_scalar(site, position) for position in range(3)]
+    if any_named(given):
+        return _named_range(site, given).astype(dtype)
+    start, limit, delta = map(float if dtype.kind == "f" else int, given)
     if not delta or not isfinite(steps := (limit - start) / delta):
         raise ShapeError(f"no count of steps of {delta} leads from {start} to {limit}")
     count = ceil(steps) if dtype.kind == "f" else int(-((start - limit) // delta))
@@ -48,6 +53,17 @@ def range_(site: Site) -> Any:
     terms = np.full(_checked(count), delta, np.float32 if dtype == np.float16 else dtype)
     terms[:1] = start
     return site.graph.constant(terms.cumsum(dtype=terms.dtype).astype(dtype))
+
+
+def _named_range(site: Site, given: list[Any]) -> Any:
+    """In int64. Floats count as it does only in small whole numbers."""
+    if not all(is_named(n) or isinstance(n, int) or (abs(n) <= _MAX_COUNT and n % 1 == 0) for n in given):
+        raise NeedsNumbersError("it counts in fractions")
+    start, limit, delta = (n if is_named(n) else int(n) for n in given)
+    if not delta:
+        raise ShapeError(f"no count of steps of 0 leads from {start} to {limit}")
+    count = maximum(-((start - limit) // index(delta)), 0)
+    return arange(site.graph, count, start) if delta == 1 else _counting(site, count) * delta + start
 
 
 @lowers("EyeLike", placement=Placement.OPTIONAL)

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from regionc.graph.arguments import axis_of
+from regionc.graph.graph import arange, graph_of
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import identity_of
 from regionc.ir.types import Array, DType
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.shapes import along
+from regionc.ops.operands import reduced_count
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import always
 
 
 def norm(x: Any, order: float, **how: Any) -> Any:
@@ -53,6 +57,8 @@ def reduction(site: Site) -> Any:
     if x.size == 0:
         shape = np.sum(x, axis=axis, keepdims=keepdims).shape
         return np.broadcast_to(site.graph.constant(_of_nothing(site.op_type, site.tensor().dtype)), shape)
+    if site.op_type == "ReduceMean":  # that of nothing would be NaN here, and is 0 above
+        assume_at_most(1, reduced_count(x, axis))
     result = _REDUCTIONS[site.op_type](x, axis=axis, keepdims=keepdims)
     return result if site.op_type in _EXTREMES else site.narrowed(result)
 
@@ -94,7 +100,9 @@ def place_of_extreme(x: Tensor, axis: int, extreme: str, *, last: bool = False) 
     found = x == getattr(np, extreme)(x, axis, keepdims=True)
     if x.dtype.kind == "f":
         found = found | np.isnan(x)
-    places = along(np.arange(count, dtype=np.int32 if count < 2**31 else np.int64), axis, x.ndim)
+    places = along(
+        arange(graph_of([x]), count, dtype=np.int32 if always(2**31 - 1 - count) else np.int64), axis, x.ndim
+    )
     if last:
         return np.where(found, places, 0).max(axis, keepdims=True).astype(np.int64)
     return np.where(found, places, count - 1).min(axis, keepdims=True).astype(np.int64)

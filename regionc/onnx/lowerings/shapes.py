@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from regionc.errors import ShapeError
-from regionc.graph.shapes import broadcast_shape
+from regionc.graph.shapes import assume_broadcasts
 from regionc.ir.types import Shape
+from regionc.regions.extent import any_named
 
 
 def along(vector: Any, axis: int, rank: int) -> Any:
@@ -14,6 +17,6 @@ def along(vector: Any, axis: int, rank: int) -> Any:
 
 def broadcastable(operand: Any, shape: Shape) -> Any:
     """The operand, which must broadcast to `shape` without enlarging it."""
-    if broadcast_shape(operand.shape, shape) != shape:
+    if not assume_broadcasts(operand.shape, shape):
         raise ShapeError(f"shape {operand.shape} does not broadcast to {shape}")
-    return operand
+    return np.broadcast_to(operand, shape) if any_named(operand.shape) else operand
