@@ -36,11 +36,12 @@ from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
 from regionc.onnx.opsets import checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.policy import Policy
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
+from regionc.onnx.ramps import last_of
 from regionc.onnx.requirements import assume_all
 from regionc.onnx.trials import Trial, Trials
 from regionc.onnx.types import is_named_type, static_type, tensor_type, type_proto, without_shape
 from regionc.progress import track
-from regionc.regions.conditions import Assumptions
+from regionc.regions.conditions import Assumptions, assume_at_most
 
 Follow: TypeAlias = Callable[[list[NodeProto]], Iterable[NodeProto]]
 """Yields the nodes, and may report progress."""
@@ -103,6 +104,7 @@ class Analysis:
         self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
         self._ratios: dict[str, Array] = {}  # formulas of floats, which stay data unless they become integers again
         self._of_sizes: set[str] = set()  # what would be constant if the axes had sizes
+        self._lasts: dict[str, int] = {}  # the greatest element of some of those
         self._unshared = set(self._given)  # what may differ between two imports of the model
         for name, array in fixed.items():
             self._define(name, array)
@@ -288,6 +290,8 @@ class Analysis:
         self.types.update(trial.types(proto))
 
         node = attrs.evolve(node, is_copy=trial.only_moves, placement=placement)
+        if node.kind == "Gather" and proto.input[1] in self._lasts:
+            self._check_index(proto)
         is_of_sizes = self._is_of_sizes(node) or (node.kind == "CastLike" and proto.input[0] in self._of_sizes)
         if is_of_sizes and self._fold_formulas(node, trial):
             return node
@@ -298,6 +302,12 @@ class Analysis:
         if self.policy.only_copies and not node.is_copy:
             return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
         return node
+
+    def _check_index(self, gather: NodeProto) -> None:
+        axis = next((attribute.i for attribute in gather.attribute if attribute.name == "axis"), 0)
+        last, extent = self._lasts[gather.input[1]], self._static_type(gather.input[0]).shape[axis]
+        if not assume_at_most(last + 1, extent):
+            raise NeedsNumbersError(f"index {last} is out of range for extent {extent}, if there is any index")
 
     def _trial(self, proto: NodeProto) -> Trial:
         try:
@@ -316,6 +326,9 @@ class Analysis:
         types = [self._static_type(name) for name in node.writes]
         results = computed(node.proto, trial, operands, types)
         if results is None:
+            last = last_of(node, self._lasts, ChainMap(self.formulas, self.constants))
+            if last is not None and types[0].dtype == INT64:
+                self._lasts[node.writes[0]] = last
             return False
         self._of_sizes.difference_update(node.writes)
         for name, array, type in zip(node.writes, results, types, strict=True):

@@ -13,7 +13,7 @@ from regionc.graph.graph import arange
 from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
-from regionc.onnx.lowerings.reductions import norm, place_of_extreme
+from regionc.onnx.lowerings.reductions import extreme_of, norm, place_of_extreme
 from regionc.onnx.lowerings.shapes import along, broadcastable
 from regionc.onnx.types import dtype_of
 from regionc.regions.conditions import assume_equal
@@ -31,7 +31,7 @@ def softmax(site: Site) -> Any:
     rows, axis = _softmax_rows(site, x)
     if not x.size:
         return site.tensor()
-    shifted = rows - rows.max(axis, keepdims=True)
+    shifted = rows - extreme_of("max", rows, axis, keepdims=True)
     if site.op_type == "LogSoftmax":
         return site.narrowed((shifted - _log_total(shifted, axis)).reshape(x.shape))
     weights = _exp_or_zero(shifted)

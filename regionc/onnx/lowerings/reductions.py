@@ -1,20 +1,22 @@
 """ONNX's reductions, and the ops that find where an extreme lies."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from regionc.graph.arguments import axis_of
-from regionc.graph.graph import arange, graph_of
+from regionc.graph.graph import apply, arange, graph_of
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import identity_of
 from regionc.ir.types import Array, DType
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.shapes import along
-from regionc.ops.operands import reduced_count
+from regionc.ops.operands import reduced_axes, reduced_count
+from regionc.ops.reduce import Reduce
 from regionc.regions.conditions import assume_at_most
-from regionc.regions.extent import always
+from regionc.regions.extent import always, is_named
 
 
 def norm(x: Any, order: float, **how: Any) -> Any:
@@ -25,8 +27,17 @@ def norm(x: Any, order: float, **how: Any) -> Any:
     return np.sum(np.absolute(x) ** order, **how) ** (1 / order)
 
 
+def extreme_of(name: str, x: Any, axis: Any, keepdims: bool) -> Any:
+    """The `min` or the `max`. Along a named axis that turns out to be empty, it is the identity."""
+    axes = tuple(sorted(reduced_axes(x, axis)))
+    if not is_named(reduced_count(x, axes)):
+        return getattr(np, name)(x, axis=axis, keepdims=keepdims)
+    result = apply(Reduce(name, axes, x.dtype, may_be_empty=True), x)
+    return np.expand_dims(result, axes) if keepdims else result
+
+
 def _log_sum_exp(x: Any, axis: Any, keepdims: bool) -> Any:
-    greatest = x.max(axis, keepdims=True)
+    greatest = extreme_of("max", x, axis, keepdims=True)
     shift = np.where(np.isfinite(greatest), greatest, 0)
     total = np.log(np.exp(x - shift).sum(axis, keepdims=keepdims))
     return total + shift.reshape(total.shape)
@@ -36,8 +47,8 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceSum": np.sum,
     "ReduceMean": np.mean,
     "ReduceProd": np.prod,
-    "ReduceMin": np.min,
-    "ReduceMax": np.max,
+    "ReduceMin": partial(extreme_of, "min"),
+    "ReduceMax": partial(extreme_of, "max"),
     "ReduceL1": lambda x, **how: norm(x, 1, **how),
     "ReduceL2": lambda x, **how: norm(x, 2, **how),
     "ReduceSumSquare": lambda x, **how: np.sum(x * x, **how),
