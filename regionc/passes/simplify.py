@@ -1,5 +1,6 @@
 """Drop dead nodes, merge equal ones, and fold constants."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from regionc.graph.evaluate import evaluate_node
 from regionc.graph.graph import Graph, input_ops, live_nodes
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant, Input, Op
+from regionc.graph.sized import substituted
 from regionc.passes.options import Options
 
 FOLD_BYTES = 256
@@ -52,5 +54,13 @@ def _is_worth_folding(node: Node) -> bool:
         return False
     if not all(isinstance(operand.node.op, Constant) for operand in node.operands):
         return False
+    if _holds_names(node.op):
+        return False
     before = sum(operand.type.nbytes for operand in node.operands)
     return sum(type.nbytes for type in node.types) <= max(2 * before, FOLD_BYTES)
+
+
+def _holds_names(op: Op) -> bool:
+    asked: dict[str, int] = defaultdict(lambda: 1)
+    substituted(op, asked)
+    return bool(asked)
