@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 from onnx import NodeProto, TypeProto
@@ -14,6 +15,7 @@ from regionc.ir.types import Array
 from regionc.onnx.lowering import Values
 from regionc.onnx.types import type_proto
 from regionc.passes.pipeline import only_reshapes
+from regionc.regions.extent import estimating
 
 
 class Trial:
@@ -55,10 +57,9 @@ class Trial:
         if not (self.only_moves and len(graph.inputs) == len(graph.outputs) == 1):
             return False
         ends = *graph.inputs.values(), *graph.outputs.values()
-        try:
+        with suppress(NeedsNumbersError), estimating():
             return len({(tensor.size, tensor.dtype) for tensor in ends}) == 1 and only_reshapes(graph)
-        except NeedsNumbersError:
-            return False
+        return False
 
 
 class Trials:

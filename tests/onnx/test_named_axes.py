@@ -137,15 +137,23 @@ def step(past, new=1):
     return {"x": noise(1, new, 4) / 9, "cache": noise(1, past, 4, seed=1), "mask": noise(1, past + new, seed=2)}
 
 
-def test_a_decoder_fuses_as_it_does_for_numbers():
+def test_extents_that_must_be_equal_are_written_alike():
     proto = model(ATTENTION)
-    plan = rc.compile(rc.from_onnx(proto))
-    static = rc.compile(rc.from_onnx(proto, {name: x.shape for name, x in step(4, 3).items()}))
-    assert kinds(plan) == kinds(static)
+    graph = rc.from_onnx(proto)
+    lengths = {n for node in graph._importer.partitioned().graph._dag if node.operands for n in node.types[0].shape}
+    assert {str(n) for n in lengths} == {"1", "4", "new", "new + past"}
+    plan = rc.compile(graph)
     for inputs in step(0), step(4, 3), step(7):
         same(plan.run(inputs)["y"], peer(proto)(inputs))
     with pytest.raises(SizeError, match=r"Add.*past is 8"):
         plan.run(step(8))
+
+
+def test_an_index_that_comes_from_sizes_is_checked_before_the_run():
+    body = "r = Range(first, M, step)  a = Add(r, N)  u = Unsqueeze(a, zero)  y = Gather(table, u)"
+    plan = one_plan(of(body, "float[n, m] x, float[9] table"), [(0, 0), (0, 9), (8, 1)])
+    with pytest.raises(SizeError, match=r"Gather.*m \+ n <= 9"):
+        plan.run({"x": noise(5, 5), "table": noise(9)})
 
 
 def test_axes_are_named_by_the_model_by_their_place_or_by_shapes():
