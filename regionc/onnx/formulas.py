@@ -17,7 +17,7 @@ from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, DType, TensorType
 from regionc.onnx.ratios import Ratio, computed_in_floats
-from regionc.onnx.requirements import assume_all
+from regionc.onnx.requirements import assume_all, plainest
 from regionc.onnx.trials import Trial
 from regionc.regions.conditions import Assumptions, assume_at_most
 from regionc.regions.extent import always, is_named, maximum, minimum
@@ -125,7 +125,7 @@ def _element(kind: str, operands: Sequence[Any], dtype: DType) -> float | Ratio:
     numbers = [x if is_named(x) else int(x) for x in operands]
     if kind == "Cast":
         return _differs(numbers[0], 0) if dtype.kind == "b" else _fitted(numbers[0], dtype)
-    return _fitted(_ELEMENTWISE[kind](*numbers), dtype)
+    return _fitted(plainest(_ELEMENTWISE[kind](*numbers)), dtype)
 
 
 def _fitted(n: int, dtype: DType) -> int:

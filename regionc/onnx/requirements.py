@@ -8,7 +8,7 @@ from regionc.errors import ShapeError
 from regionc.ir.axes import Requirement
 from regionc.ir.types import TensorType
 from regionc.regions.conditions import Condition, assume_at_most, assume_equal
-from regionc.regions.extent import extent_of, knowing, polynomial_of
+from regionc.regions.extent import always, extent_of, is_named, knowing, polynomial_of
 from regionc.regions.polynomial import Atom, Polynomial
 
 _MAX_WALKS = 4
@@ -31,6 +31,18 @@ def assume_all(conditions: Iterable[Condition]) -> None:
 
 def granted(requirements: Iterable[Requirement]) -> AbstractContextManager[None]:
     return knowing(fact for each in requirements for fact in each.condition.facts)
+
+
+def plainest(extent: int) -> int:
+    """The same extent, without each minimum and maximum that is decided by what is granted."""
+
+    def decided(atom: Atom) -> Polynomial | None:
+        if atom.kind != "positive":
+            return None
+        argument = plainest(extent_of(atom.argument))
+        return polynomial_of(argument) if always(argument) else Polynomial() if always(-argument) else None
+
+    return extent_of(extent.polynomial.substituted(decided)) if is_named(extent) else extent
 
 
 def settled(

@@ -206,7 +206,7 @@ def test_verify_exits_with_1_for_a_wrong_plan(regionc):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("plan m.onnx -o out.json", "--shape x=N,3,3"),
+        ("plan m.onnx --shape x=1,3,4 -o out.json", "the model takes"),
         ("plan m.onnx --shape x=1x3", "integers with commas"),
         ("plan graphs.py:build --lower movement", "--lower chooses among the nodes of an ONNX model"),
         ("plan absent.onnx", "cannot read absent.onnx"),

@@ -13,12 +13,13 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.spans import Span, from_front, span_of
 from regionc.ir.types import MAX_BYTES
 from regionc.onnx.lowering import NotLoweredError, Site, lowers
+from regionc.onnx.requirements import plainest
 from regionc.onnx.types import dtype_of
 from regionc.ops import depth_to_space, space_to_depth
 from regionc.ops.indexing import slice_axes
 from regionc.ops.join import split_sizes
 from regionc.regions.conditions import assume_at_most, assume_equal
-from regionc.regions.extent import always, extent_of, is_named, maximum, minimum, polynomial_of
+from regionc.regions.extent import always, is_named, long_division, maximum, minimum
 
 _FAR = 10**9
 
@@ -54,9 +55,9 @@ def _unless_zero(extent: int, copied: int) -> int:
     """In a Reshape, 0 stands for the input's extent. So a named one may be 0 only where that is 0 too."""
     if not is_named(extent):
         return extent or copied
-    if polynomial_of(copied).divided_by(extent.polynomial)[1].terms:
-        factor, rest = extent.polynomial.divided_by(polynomial_of(copied))
-        if not assume_at_most(1, extent if rest.terms else extent_of(factor)):
+    if long_division(copied, extent)[1]:
+        factor, rest = long_division(extent, copied)
+        if not assume_at_most(1, extent if rest else factor):
             raise NeedsNumbersError(f"{extent} is 0 or -1 in its shape")
     return extent
 
@@ -145,7 +146,7 @@ def slice_(site: Site) -> Tensor:
         start, end = _endless(start, n), _endless(end, n)
         if step < 0 and start != MAX_BYTES:  # ONNX clamps a start that is too small to 0, where Python gives nothing
             start = 0 if start == -MAX_BYTES else maximum(from_front(start, n), 0)
-        spans[axis] = span_of(n, start, end, step)
+        spans[axis] = Span(*map(plainest, span_of(n, start, end, step)))
     return slice_axes(x, spans)
 
 
@@ -170,10 +171,10 @@ def pad(site: Site) -> Any:
         if not assume_at_most(0, n + before + after):
             raise ShapeError(f"pads ({before}, {after}) remove more than the extent {n} of axis {axis}")
         # Negative pads crop first. A crop past the far end takes the rest from that end's padding.
-        kept[axis] = span_of(n, maximum(0, -before), maximum(0, n + minimum(0, after)))
+        kept[axis] = Span(*map(plainest, span_of(n, maximum(0, -before), maximum(0, n + minimum(0, after)))))
         added = n + before + after - kept[axis].length
         leading = minimum(maximum(before, 0), added)
-        widths[axis] = (leading, added - leading)
+        widths[axis] = (plainest(leading), plainest(added - leading))
     if not all(map(always, pads)):
         x = slice_axes(x, kept)
     if not any(map(any, widths)):

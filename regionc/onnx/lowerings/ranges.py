@@ -13,6 +13,7 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.onnx.lowering import NotLoweredError, Placement, Site, lowers
 from regionc.onnx.lowerings.shapes import along
+from regionc.onnx.requirements import plainest
 from regionc.onnx.types import dtype_of
 from regionc.regions.extent import any_named, is_named, maximum
 
@@ -62,7 +63,7 @@ def _named_range(site: Site, given: list[Any]) -> Any:
     start, limit, delta = (n if is_named(n) else int(n) for n in given)
     if not delta:
         raise ShapeError(f"no count of steps of 0 leads from {start} to {limit}")
-    count = maximum(-((start - limit) // index(delta)), 0)
+    count = plainest(maximum(-((start - limit) // index(delta)), 0))
     return arange(site.graph, count, start) if delta == 1 else _counting(site, count) * delta + start
 
 
