@@ -13,7 +13,7 @@ import pytest
 
 import regionc as rc
 from regionc.codegen.cpu.scatter import Scatter, scattering
-from regionc.codegen.llvm import machine
+from regionc.codegen.llvm import compiled, machine
 from regionc.codegen.llvm.machine import host
 from regionc.ir.target import REFERENCE, Caches
 from regionc.ir.terms import IndexTerm
@@ -88,15 +88,21 @@ def test_equal_recipes_of_different_classes_share_nothing():
     assert tuple(scatter(1)) not in kept
 
 
-def test_code_lives_as_long_as_its_plan_and_no_longer(monkeypatch, modules):
+def test_code_lives_as_long_as_its_plan_and_no_longer(monkeypatch, always_specialise):
+    def watched(*args):
+        alive.add(code := machine.Code(*args))
+        return code
+
+    alive = weakref.WeakSet()
+    monkeypatch.setattr(compiled, "Code", watched)
     monkeypatch.setattr(store, "MAX_KERNELS", 0)
-    plan = run()
-    code = weakref.ref(next(iter(plan._executors["native"]._kernels.values())).code)
-    run(lambda x: (x * 5,))
-    assert_same_bits(plan.run({"x0": X})["y0"], X.T)
-    del plan
+    plans = [run(), run(lambda x: (x * 5,))]
+    while plans:
+        gc.collect()
+        assert len(alive) == len(plans)
+        plans.pop()
     gc.collect()
-    assert code() is None
+    assert not alive
 
 
 def test_the_disk_serves_each_kernel_of_a_module_by_itself(modules, folder):
@@ -109,14 +115,14 @@ def test_the_disk_serves_each_kernel_of_a_module_by_itself(modules, folder):
 
 
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:-1] + b"?"), os.unlink])
-@pytest.mark.parametrize(("choose", "compiled"), [(min, 1), (max, 2)], ids=["kernel", "module"])
-def test_a_damaged_or_evicted_entry_is_compiled_again_and_mended(modules, folder, damage, choose, compiled):
+@pytest.mark.parametrize(("choose", "lost"), [(min, 1), (max, 2)], ids=["kernel", "module"])
+def test_a_damaged_or_evicted_entry_is_compiled_again_and_mended(modules, folder, damage, choose, lost):
     run()
     damage(choose(folder.glob("*/*"), key=os.path.getsize))
     for _ in range(2):
         forget_kernels()
         run()
-    assert modules == [2, compiled]
+    assert modules == [2, lost]
 
 
 CHANGES = {
