@@ -19,6 +19,7 @@ from regionc.ir.program import Program, Stats
 from regionc.ir.types import Shape
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build, requirements_of
+from regionc.passes.regroup import Regrouper
 from regionc.plan.validate import validate
 from regionc.plan.validate_sizes import CheckedSizer, sizes_text
 from regionc.regions.extent import Sizes
@@ -110,10 +111,10 @@ class NamedPlan(AnySize):
         validate(program)
         super().__init__(program.axes, _SIZED_PLANS)
         self._program, self._outline = program, outline
-        self._sizer = CheckedSizer(program)
+        self._sizer, self._regrouper = CheckedSizer(program), Regrouper(program)
 
     def _at(self, sizes: Sizes) -> Plan:
-        return _Sized(self._sizer.at(sizes), self._outline, varies=True)
+        return _Sized(self._regrouper.regrouped(self._sizer.at(sizes)), self._outline, varies=True)
 
     @property
     def _kind(self) -> str:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Mapping
 
-from regionc.ir.program import ALIGNMENT, Program
+from regionc.ir.program import Program, aligned
 
 
 def offsets_in_arena(program: Program, sizes: Mapping[str, int]) -> dict[str, int]:
@@ -11,7 +11,7 @@ def offsets_in_arena(program: Program, sizes: Mapping[str, int]) -> dict[str, in
     dying = program.deaths
     arena = _Arena()
     offsets: dict[str, int] = {}
-    padded = {name: -(-size // ALIGNMENT) * ALIGNMENT for name, size in sizes.items()}
+    padded = {name: aligned(size) for name, size in sizes.items()}
     for number, step in enumerate(program.steps):
         for name in step.writes:
             if name in padded:

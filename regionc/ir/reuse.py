@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 import attrs
 
 from regionc.ir.nest import Access, Nest
-from regionc.ir.program import ALIGNMENT, Program
+from regionc.ir.program import Program, aligned
 from regionc.ir.steps import ExternStep, LoopStep, Step
 from regionc.ir.terms import CheckedIndex
 from regionc.regions.cover import are_disjoint
@@ -80,7 +80,7 @@ def unshared(program: Program) -> Program:
         buffer, offset = tensors[name], tensors[name].arena
         if home := program.homes.get(name):
             if home not in turns:
-                size, start = (-(-nbytes // ALIGNMENT) * ALIGNMENT for nbytes in (buffer.type.nbytes, top))
+                size, start = aligned(buffer.type.nbytes), aligned(top)
                 turns[home], top = [start, start + size], start + 2 * size
             turns[home].reverse()
             offset = turns[home][0]

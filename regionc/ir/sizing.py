@@ -182,18 +182,23 @@ def _loops_of(nest: Nest[str]) -> Loops:
 
 
 def _sized_loops(loops: Loops, of: Callable[[int], int]) -> Loops:
-    """The parallel axes become canonical, and so do the reduced ones."""
     named, tiled, reduced, is_update = loops
     affines = [Affine(of(offset), tuple(map(of, strides))) for offset, strides in named.affines]
     box = Box(tuple(map(of, named.counts)), tuple(affines))
     if min(box.counts, default=1) <= 0 or is_update:
         return loops._replace(box=box)
+    box, reduced = canonical_loops(box, tiled, reduced)
+    return Loops(box, tiled, reduced, is_update)
+
+
+def canonical_loops(box: Box, tiled: int, reduced: int) -> tuple[Box, int]:
+    """The parallel axes become canonical, and so do the reduced ones. Gives the new number of those too."""
     if not (tiled or reduced):
-        return Loops(box.canonical(), 0, 0, is_update)
+        return box.canonical(), 0
     axes = box.axes
     parallel = Box.from_axes(box.offsets, axes[tiled : len(axes) - reduced]).canonical()
     summed = Box.from_axes(box.offsets, axes[len(axes) - reduced :]).canonical().axes
-    return Loops(Box.from_axes(parallel.offsets, axes[:tiled] + parallel.axes + summed), tiled, len(summed), is_update)
+    return Box.from_axes(parallel.offsets, axes[:tiled] + parallel.axes + summed), len(summed)
 
 
 def _sized_step(step: Step, loops: Iterator[Loops], of: Callable[[int], int] | None) -> Step:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from regionc.ir.nest import Nest, computes
 from regionc.ir.target import Target
+from regionc.ir.terms import B
 from regionc.ir.value import Value
 
 _ENOUGH = 64
@@ -21,7 +22,7 @@ class _Reuse(NamedTuple):
     columns: int
 
 
-def contracting(nests: Iterable[Nest[Value]]) -> list[Nest[Value]]:
+def contracting(nests: Iterable[Nest[B]]) -> list[Nest[B]]:
     return [nest for nest in nests if nest.formula.contraction]
 
 
@@ -53,7 +54,7 @@ def broken_tiles(apart: Sequence[Nest[Value]], fused: Sequence[Nest[Value]]) -> 
     return ""
 
 
-def keeps_reuse(whole: Sequence[Nest[Value]], tiled: Sequence[Nest[Value]], target: Target) -> bool:
+def keeps_reuse(whole: Sequence[Nest[B]], tiled: Sequence[Nest[B]], target: Target) -> bool:
     """Whether contractions lose nothing by running a tile at a time, each tile reading its right operands anew."""
     is_cached = sum(map(_reread_bytes, tiled)) <= target.caches.l2 // 2
     enough = _ENOUGH_CACHED if is_cached else _ENOUGH_UNCACHED
@@ -63,7 +64,7 @@ def keeps_reuse(whole: Sequence[Nest[Value]], tiled: Sequence[Nest[Value]], targ
     )
 
 
-def _reread_bytes(nest: Nest[Value]) -> int:
+def _reread_bytes(nest: Nest[B]) -> int:
     """What a tile reads of the right operand, unless no other tile reads that."""
     rights = _right_strides(nest)
     if all(rights[: nest.tiled]):
@@ -72,7 +73,7 @@ def _reread_bytes(nest: Nest[Value]) -> int:
     return prod(moving) * nest.formula.dtype.itemsize
 
 
-def column_axes(nest: Nest[Value]) -> list[int]:
+def column_axes(nest: Nest[B]) -> list[int]:
     """The axes of a contraction that vectors of its right operand can run along."""
     assert nest.formula.contraction
     _, left, right = nest.formula.contraction
@@ -80,16 +81,16 @@ def column_axes(nest: Nest[Value]) -> list[int]:
     return [axis for axis in nest.parallel_axes if rights[axis] and lefts[axis] in (0, 1)]
 
 
-def _reuse(nest: Nest[Value]) -> _Reuse:
+def _reuse(nest: Nest[B]) -> _Reuse:
     columns = max((nest.counts[axis] for axis in column_axes(nest)), default=1)
     return _Reuse(min(_rows(nest), _ENOUGH), min(columns, _ENOUGH))
 
 
-def _rows(nest: Nest[Value]) -> int:
+def _rows(nest: Nest[B]) -> int:
     rights = _right_strides(nest)
     return prod(nest.counts[axis] for axis in nest.parallel_axes if not rights[axis])
 
 
-def _right_strides(nest: Nest[Value]) -> tuple[int, ...]:
+def _right_strides(nest: Nest[B]) -> tuple[int, ...]:
     assert nest.formula.contraction
     return nest.address(nest.formula.contraction.right).strides

@@ -8,14 +8,17 @@ from collections.abc import Mapping, Sequence
 from math import gcd, inf, prod
 from typing import NamedTuple
 
-from regionc.ir.nest import Nest
+from regionc.ir.nest import Nest, are_named
 from regionc.ir.target import Target
-from regionc.ir.terms import Read, index_bounds
+from regionc.ir.terms import B, Read, index_bounds
+from regionc.ir.types import dense_layout
 from regionc.ir.value import Value
 from regionc.passes.contractions import contracting, keeps_reuse
 from regionc.passes.lowered import Pipeline
 from regionc.regions.box import Affine, Box
+from regionc.regions.compose_named import NamedComposer
 from regionc.regions.cut import Budget, OverBudgetError, divide
+from regionc.regions.extent import always, any_named, is_named, long_division
 
 _MAX_TRIALS = 64
 
@@ -45,28 +48,51 @@ def pipeline_of(
     inner: Mapping[Value, Sequence[Nest[Value]]], last: Sequence[Nest[Value]], target: Target
 ) -> Pipeline | None:
     """`inner` holds the intermediates in order, and `last` the nests of the result that read them."""
+    whole = [nest for nests in (*inner.values(), last) for nest in nests]
+    if are_named(whole):
+        return _finest_pipeline(inner, last)
     nbytes = sum(value.type.nbytes for value in inner)
-    points = sum(nest.box.volume for nests in (*inner.values(), last) for nest in nests)
-    whole = contracting(nest for nests in (*inner.values(), last) for nest in nests)
-    largest = target.max_contraction_tile_bytes if whole else target.max_tile_bytes
-    for tiles in _tile_counts(gcd(*(value.type.size for value in inner)), nbytes, points, largest, target):
-        sizes = {value: value.type.size // tiles for value in inner}
-        try:
-            result = [_tiled(nest, None, sizes, tiles) for nest in last]
-            stages = {value: [_tiled(nest, value, sizes, tiles) for nest in inner[value]] for value in inner}
-        except (OverBudgetError, _OutOfStepError):
-            continue
-        tiled = contracting(nest for nests in (*stages.values(), result) for nest in nests)
-        if not keeps_reuse(whole, tiled, target):
-            continue
-        # Intermediates that fit the cache whole are not worth cutting across the rows of a large result.
-        if nbytes > target.tile_bytes or all(map(_tiles_are_outermost, result)):
-            return Pipeline(tiles, stages, result)
+    for tiles in tile_counts(gcd(*(value.type.size for value in inner)), nbytes, whole, target):
+        if found := _in_tiles(inner, last, tiles):
+            tiled = [nest for nests in (*found.inner.values(), found.last) for nest in nests]
+            if suits(whole, tiled, found.last, nbytes, target):
+                return found
     return None
 
 
-def _tile_counts(multiple: int, nbytes: int, points: int, largest: int, target: Target) -> list[int]:
+def _finest_pipeline(inner: Mapping[Value, Sequence[Nest[Value]]], last: Sequence[Nest[Value]]) -> Pipeline | None:
+    """With named axes, which tiles are best depends on the sizes. `regroup` joins these once it knows them."""
+    shape = min(inner, key=lambda value: value.type.size).shape
+    for tiles in dict.fromkeys(prod(shape[:axes]) for axes in range(len(shape), 0, -1)):
+        divides = tiles not in (0, 1) and not any(long_division(value.type.size, tiles)[1] for value in inner)
+        if divides and (found := _in_tiles(inner, last, tiles)):
+            return found
+    return None
+
+
+def _in_tiles(inner: Mapping[Value, Sequence[Nest[Value]]], last: Sequence[Nest[Value]], tiles: int) -> Pipeline | None:
+    sizes = {value: value.type.size // tiles for value in inner}
+    try:
+        result = [_tiled(nest, None, sizes, tiles) for nest in last]
+        stages = {value: [_tiled(nest, value, sizes, tiles) for nest in inner[value]] for value in inner}
+    except (OverBudgetError, _OutOfStepError):
+        return None
+    return Pipeline(tiles, stages, result)
+
+
+def suits(
+    whole: Sequence[Nest[B]], tiled: Sequence[Nest[B]], last: Sequence[Nest[B]], nbytes: int, target: Target
+) -> bool:
+    """Whether nests are better off `tiled`. `last` are those that write the result, from `nbytes` of intermediates."""
+    # Intermediates that fit the cache whole are not worth cutting across the rows of a large result.
+    is_worth_cutting = nbytes > target.tile_bytes or all(map(_tiles_are_outermost, last))
+    return is_worth_cutting and keeps_reuse(contracting(whole), contracting(tiled), target)
+
+
+def tile_counts(multiple: int, nbytes: int, nests: Sequence[Nest[B]], target: Target) -> list[int]:
     """Divisors of `multiple`, best first. Tiles are also what threads share, so large work must not have too few."""
+    largest = target.max_contraction_tile_bytes if contracting(nests) else target.max_tile_bytes
+    points = sum(nest.box.volume for nest in nests)
     tasks = points // target.costs.task
     fewest = max(min(target.threads, tasks), -(-nbytes // largest))
     wanted = max(min(2 * target.threads, tasks), -(-nbytes // target.tile_bytes))
@@ -88,7 +114,7 @@ def _divisors(n: int) -> list[int]:
     return sorted(divisors | {d * n for d in divisors})
 
 
-def _tiles_are_outermost(nest: Nest[Value]) -> bool:
+def _tiles_are_outermost(nest: Nest[B]) -> bool:
     strides = [abs(stride) for stride in nest.dst.strides]
     return min(strides[: nest.tiled], default=inf) > max(strides[nest.tiled :], default=0)
 
@@ -100,6 +126,8 @@ def _tiled(nest: Nest[Value], scratch: Value | None, sizes: Mapping[Value, int],
     """
 
     def access_of(read: Read[Value]) -> _ScratchAccess:
+        if any(map(any_named, read.indices)):
+            raise _OutOfStepError
         return _ScratchAccess(read.slot, sizes[read.buffer], *index_bounds(read.indices))
 
     write = [] if scratch is None else [_ScratchAccess(0, sizes[scratch])]
@@ -121,16 +149,24 @@ def _split(box: Box, accesses: Sequence[_ScratchAccess]) -> _Split:
     own = len(box.affines)
     for access in accesses:
         lowest = box.affines[access.slot].shifted(access.least)
-        box, *others = divide(box.with_affines((*box.affines, lowest)), access.tile_size, Budget(16))
+        box, *others = _divided(box.with_affines((*box.affines, lowest)), access.tile_size)
         *_, remainder, _ = box.affines
         _, highest = remainder.bounds(box.counts)
-        if others or highest + access.most - access.least >= access.tile_size:
+        reach = access.most - access.least
+        if others or (reach and not always(access.tile_size - 1 - highest - reach)):
             raise _OutOfStepError
     remainders, quotients = box.affines[own::2], box.affines[own + 1 :: 2]
     if len(set(quotients)) != 1:
         raise _OutOfStepError
     within = [remainder.shifted(-access.least) for remainder, access in zip(remainders, accesses, strict=True)]
     return _Split(box.with_affines(box.affines[:own]), quotients[0], within)
+
+
+def _divided(box: Box, divisor: int) -> list[Box]:
+    budget = Budget(16)
+    if is_named(divisor) or box.is_named:
+        return NamedComposer(box, (), budget, fills=False).divide(box, divisor)
+    return divide(box, divisor, budget)
 
 
 def _tiles_first(split: _Split, tiles: int) -> tuple[Box, int]:
@@ -140,13 +176,12 @@ def _tiles_first(split: _Split, tiles: int) -> tuple[Box, int]:
     tile_number, dst, *_ = counting.affines
     within = counting.affines[-len(split.within) :]
 
-    visits_each_once = prod(counting.counts) == tiles and counting.is_nested()
-    if not visits_each_once or tile_number.bounds(counting.counts) != (0, tiles - 1):
+    if prod(counting.counts) != tiles or tile_number != dense_layout(counting.counts):
         raise _OutOfStepError
     reduces_over_tiles = not all(dst.strides)
     if reduces_over_tiles or any(any(address.strides) for address in within):
         raise _OutOfStepError
 
-    inner = [axis for axis in numbered.axes if axis.length > 1 and not axis.strides[0]]
+    inner = [axis for axis in numbered.axes if axis.length != 1 and not axis.strides[0]]
     box = Box.from_axes(counting.offsets, counting.axes + inner)
     return box.with_affines(box.affines[1:]), len(counting.counts)

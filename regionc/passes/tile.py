@@ -11,13 +11,12 @@ from regionc.passes.lockstep import pipeline_of
 from regionc.passes.lowered import Lowered, Pipeline
 from regionc.passes.options import Options
 from regionc.passes.payoff import MAX_AWAITED, awaited
+from regionc.regions.extent import is_named
 
 _MAX_STAGES = 8
 
 
 def tile(lowered: Lowered, options: Options) -> Lowered:
-    if any(op.type.is_named for op in lowered.inputs):
-        return lowered
     if lowered.stored_writes:  # each turn of a loop would need a kernel of its own, as stages share none
         return lowered
     tiler = _Tiler(lowered, options)
@@ -72,7 +71,9 @@ class _Tiler:
                 continue
             chain = {member: definitions[member].nests for member in (producer, *inner)}
             last = [nest for nest in definitions[result].nests if chain.keys() & nest.formula.buffers]
-            if last and (found := pipeline_of(chain, last, self._options.target)):
+            found = pipeline_of(chain, last, self._options.target) if last else None
+            # With named axes, coarser tiles might be too few at the sizes that come.
+            if found and not (longest and is_named(longest.tiles) and found.tiles != longest.tiles):
                 longest, inner = found, list(chain)
                 frontier.update(self._lowered.operands(producer))
         return longest
