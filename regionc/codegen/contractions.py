@@ -29,6 +29,7 @@ from regionc.regions.box import Axis, Box
 
 _BYTES_A_CYCLE = 8
 """What a copy moves."""
+_MANY_SHAPES = 24
 
 _Work: TypeAlias = Task | Stage
 """A contraction's task, or nests for the usual kernels."""
@@ -61,6 +62,7 @@ class Contractions:
 
     def __init__(self, program: Program, target: Target, *, varies: bool = False) -> None:
         self._program, self._target, self._varies = program, target, varies
+        self._shares_tiles = varies or _loops_over_shapes(program)
         self.workspace = Workspace(program)
         self._tensors = self.workspace.tensors
         self.weights: list[PackedWeights] = []
@@ -119,7 +121,8 @@ class Contractions:
         epilogue = epilogue_of(nest.formula, contraction)
         box = nest.box.with_affines([nest.dst, *map(nest.address, [*epilogue.reads, *operands])])
         left, right = (self._tensors[read.buffer].data is not None for read in operands)
-        roles = self._choose_roles(Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right), self._varies))
+        product = Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right), self._shares_tiles)
+        roles = self._choose_roles(product)
         if roles is None:
             return False
         if not (stage.tiles or parts.joining) and (joining := with_columns_joined(roles, self._target)):
@@ -190,6 +193,18 @@ class Contractions:
         else:
             parts.packing.append(Stage(packed, tuple(regions)))
         return packed
+
+
+def _loops_over_shapes(program: Program) -> bool:
+    """Whether its products without weights come in many shapes, as in a factorisation."""
+    shapes = {
+        nest.counts
+        for step in program.steps
+        for nest in step.nests
+        if (product := nest.formula.contraction)
+        and all(program.tensors[read.buffer].data is None for read in (product.left, product.right))
+    }
+    return len(shapes) > _MANY_SHAPES
 
 
 def _in_each_tile(region: Nest[str], tiles: int) -> Nest[str]:

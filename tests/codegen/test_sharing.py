@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import regionc as rc
-from regionc.codegen.llvm.machine import host
+from regionc.codegen.llvm.machine import host, host_target
 from regionc.ir.reuse import resolved
 from regionc.ir.target import REFERENCE
 from regionc.runtime.native import executor
-from regionc.runtime.native.store import forget_kernels
+from regionc.runtime.native.store import forget_kernels, kernel_store
 from tests.chains import Chain, Mixture
 from tests.support import assert_close, assert_same_bits, check, graph_of, iota, noise, poisoned
 
@@ -164,3 +164,13 @@ def test_a_longer_loop_compiles_no_more_kernels(count_kernels, loop):
     short, long = (sum(count_kernels(partial(loop, turns), x)) for turns in (20, 40))
     assert long <= short <= 10
     np.testing.assert_allclose(rc.jit(partial(loop, 40))(x), loop(40, x), atol=1e-9)
+
+
+def test_products_of_many_shapes_share_their_tiles():
+    def projections(x):
+        return np.concatenate([x[:, k] @ x[:, k:] for k in range(40)])
+
+    x = noise(50, 60, dtype="f8")
+    forget_kernels()
+    np.testing.assert_allclose(rc.jit(projections)(x), projections(x), atol=1e-9)
+    assert len(kernel_store(host(), host_target(host()))._kernels) <= 10
