@@ -13,6 +13,7 @@ import numpy as np
 
 from regionc.errors import DataError, OutOfMemoryError, PlanError, within
 from regionc.externs.numpy_functions import FUNCTIONS, UFUNCS
+from regionc.externs.numpy_parts import on_threads, parts_of
 from regionc.ir.extern import Extern, ExternArguments, ExternRun
 from regionc.ir.steps import describe_nodes
 from regionc.ir.types import Array, TensorType
@@ -77,15 +78,20 @@ class NumpyCall(Extern):
         place = f"{describe_nodes(ops)}: " if ops else ""
         fill, is_checked = self._filler(), False
 
-        def run(arguments: ExternArguments) -> Sequence[Array]:
-            nonlocal is_checked
-            operands, targets = list(arguments.operands.values()), list(arguments.results.values())
+        def compute(operands: Sequence[Array], targets: Sequence[Array]) -> None:
             if is_checked and fill:
                 self._reporting(place, lambda: fill(operands, targets))
-                return ()
+                return
             results = self.computed(operands, list(map(TensorType.of, targets)), place)
             for target, result in zip(targets, results, strict=True):
                 target[...] = result
+
+        def run(arguments: ExternArguments) -> Sequence[Array]:
+            nonlocal is_checked
+            operands, targets = list(arguments.operands.values()), list(arguments.results.values())
+            parts = parts_of(self.function, self._parsed, operands, targets, arguments.threads)
+            if not (is_checked and parts and on_threads(compute, parts)):  # only the whole call's errors are raised
+                compute(operands, targets)
             is_checked = True
             return ()
 

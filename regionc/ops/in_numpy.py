@@ -14,6 +14,7 @@ import numpy as np
 from regionc.errors import PlanError, ShapeError, TraceError
 from regionc.externs.numpy_call import REFUSALS, NumpyCall, arrays_of
 from regionc.externs.numpy_functions import FUNCTIONS
+from regionc.externs.numpy_parts import LEAST_ELEMENTS
 from regionc.graph.arguments import are_numbers, axis_of, integers
 from regionc.graph.calls import positional_names
 from regionc.graph.dispatch import implements, is_traced, name_of
@@ -23,6 +24,7 @@ from regionc.graph.rewrites import shape_depends_on_data
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, TensorType, movable_dtype
 from regionc.ir.value import Invocation, Value
+from regionc.regions.extent import typical
 
 _NAMES = {operator.attrgetter(name)(np): name for name in FUNCTIONS}
 _LONG_LIST = 16
@@ -185,6 +187,27 @@ for _function, _name in _NAMES.items():
         _may_overwrite = "overwrite_input" in positional_names(_function)
         _meaning = partial(_on_a_copy, _function) if _may_overwrite else None
         implements(_function, meaning=_meaning)(partial(in_numpy, _function))
+
+
+def _in_two_passes(
+    function: Callable[..., Any], passes: Mapping[int, Callable[..., Any]], a: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """A large transform as the two that NumPy makes of it, by axis, so that threads can share the rows of each."""
+    given = _by_name(function, (a, *args), kwargs)
+    lengths = (None, None) if given.get("s") is None else given["s"]
+    are_lengths = isinstance(lengths, tuple | list) and len(lengths) == 2 and -1 not in lengths
+    is_plain = are_lengths and given.keys() <= {"a", "s", "norm"}
+    if not (is_plain and isinstance(a, Tensor) and a.ndim >= 2 and typical(a.size) >= 2 * LEAST_ELEMENTS):
+        return in_numpy(function, a, *args, **kwargs)
+    for axis, transform in passes.items():
+        a = in_numpy(transform, a, lengths[axis], axis, given.get("norm"))
+    return a
+
+
+implements(np.fft.fft2)(partial(_in_two_passes, np.fft.fft2, {-1: np.fft.fft, -2: np.fft.fft}))
+implements(np.fft.ifft2)(partial(_in_two_passes, np.fft.ifft2, {-1: np.fft.ifft, -2: np.fft.ifft}))
+implements(np.fft.rfft2)(partial(_in_two_passes, np.fft.rfft2, {-1: np.fft.rfft, -2: np.fft.fft}))
+implements(np.fft.irfft2)(partial(_in_two_passes, np.fft.irfft2, {-2: np.fft.ifft, -1: np.fft.irfft}))
 
 
 @implements(np.fft.fftshift)

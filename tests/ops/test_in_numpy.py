@@ -2,6 +2,7 @@
 
 import json
 import operator
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,10 @@ import pytest
 
 import regionc as rc
 from regionc.codegen.c.file import emit_c
+from regionc.externs import numpy_call, numpy_parts
 from regionc.externs.numpy_functions import FUNCTIONS
 from regionc.graph.calls import positional_names
+from regionc.ops import in_numpy
 from tests.support import BACKENDS, assert_close, assert_equal, check, check_in_place, graph_of, iota, noise, program
 
 STORED = Path(__file__).parent.parent / "plan" / "version_2_numpy.json"
@@ -192,3 +195,46 @@ def test_the_list_has_numpys_parameters_and_none_that_writes():
         assert not {"out", "overwrite_input", "file", "fname", "copy"} & set(parameters.names)
         if known := positional_names(operator.attrgetter(name)(np)):
             assert parameters.positional == tuple(known[: len(parameters.positional)]), name
+
+
+SHARED_CALLS = """
+np.fft.rfft(x); np.fft.ifft(x, 40, 0); np.sort(x, 1); np.argpartition(x, 3); np.median(x, 0); np.median(x, -1)
+np.quantile(x, [0.2, 0.7], 1); np.percentile(x, 30, 2, keepdims=True); np.linalg.slogdet(x[..., :11])
+np.fft.fft2(x); np.fft.ifft2(x, norm="ortho"); np.fft.rfft2(x, (9, 16)); np.fft.irfft2(x)
+"""
+WHOLE_CALLS = "np.median(x); np.sort(x, None); np.median(x, (0, 1)); np.fft.fft2(x, axes=(0, 1)); np.i0(x)"
+
+
+@pytest.fixture
+def shared_parts(monkeypatch):
+    """For each call that threads have shared, whether all its parts were done. Any size is large enough."""
+    outcomes = []
+    monkeypatch.setattr(numpy_parts, "LEAST_ELEMENTS", 100)
+    monkeypatch.setattr(in_numpy, "LEAST_ELEMENTS", 100)
+    monkeypatch.setattr(numpy_parts, "processors", lambda: 3)
+
+    def on_threads(*args):
+        outcomes.append(numpy_parts.on_threads(*args))
+        return outcomes[-1]
+
+    monkeypatch.setattr(numpy_call, "on_threads", on_threads)
+    return outcomes
+
+
+@pytest.mark.parametrize("call", re.split(r"; |\n", SHARED_CALLS.lstrip() + WHOLE_CALLS))
+def test_threads_share_the_rows_of_a_call_and_give_numpys_bits(shared_parts, call):
+    function = eval(f"lambda x: np.asarray({call})")
+    jitted = rc.jit(function, threads=3)
+    for seed in range(2):
+        x = np.random.default_rng(seed).random((53, 11, 61))
+        assert_equal(jitted(x), function(x))
+    assert set(shared_parts) == (set() if call in WHOLE_CALLS.split("; ") else {True})
+
+
+def test_an_error_in_another_threads_part_is_raised(shared_parts):
+    invert, x = rc.jit(np.linalg.inv, threads=3), np.tile(np.eye(3), (90, 1, 1))
+    invert(x)
+    x[-1] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        invert(x)
+    assert shared_parts == [False]
