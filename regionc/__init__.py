@@ -5,6 +5,7 @@ from regionc.api import Plan, compile, load_plan
 from regionc.errors import RegioncError
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
+from regionc.host import sources as _sources  # noqa: F401 (it notes when the source was imported)
 from regionc.onnx import from_onnx
 from regionc.regions.limits import Limits
 from regionc.regions.region import Region, View

@@ -6,7 +6,8 @@ types. What comes out as it did at the last sizes is the very same object, by wh
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache, partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from math import prod
+from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
@@ -20,9 +21,9 @@ from regionc.ir.operators import identity_of
 from regionc.ir.program import Program
 from regionc.ir.steps import ExternStep, LoopStep, Stage, Step
 from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
-from regionc.ir.types import TensorType
+from regionc.ir.types import Shape, TensorType
 from regionc.regions.box import Affine, Box
-from regionc.regions.extent import Extent, Sizes, any_named, evaluated, is_named
+from regionc.regions.extent import Sizes, any_named, evaluated, is_named
 
 T = TypeVar("T")
 
@@ -39,84 +40,82 @@ class Loops(NamedTuple):
     reduced: int
     is_update: bool
 
-    @property
-    def is_idle(self) -> bool:
-        return 0 in self.box.counts[: len(self.box.counts) - self.reduced]
-
 
 class _Distinct(Generic[T]):
-    """Numbers things, equal ones alike."""
+    """Gives things positions, equal ones the same."""
 
     def __init__(self) -> None:
-        self.numbers: dict[T, int] = {}
+        self.items: dict[T, int] = {}
 
-    def number(self, item: T) -> int:
-        return self.numbers.setdefault(item, len(self.numbers))
-
-
-class _Values(NamedTuple):
-    """Each distinct thing, at some sizes."""
-
-    of: Callable[[int], int]
-    loops: list[Loops]
-    types: list[TensorType]
+    def position(self, item: T) -> int:
+        return self.items.setdefault(item, len(self.items))
 
 
-class _Made(NamedTuple):
+class _Made(NamedTuple, Generic[T]):
     """A step or a buffer, and the values that it was made from."""
 
-    key: Hashable
-    item: Any
+    values: Hashable
+    item: T
 
 
 class Sizer:
+    """In the boxes and the shapes that it holds, each number is a position among the program's distinct numbers."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._loops: _Distinct[Loops] = _Distinct()
-        self._types: _Distinct[TensorType] = _Distinct()
-        self._named = {
-            name: self._types.number(buffer.type)
+        numbers: _Distinct[int] = _Distinct()
+        loops: _Distinct[Loops] = _Distinct()
+        types: _Distinct[TensorType] = _Distinct()
+        self._type_of = {
+            name: types.position(buffer.type)
             for name, buffer in program.tensors.items()
             if buffer.type.is_named or buffer.arena is not None or buffer.ramp is not None
         }
-        self._in_arena = [name for name, buffer in program.tensors.items() if buffer.arena is not None]
-        self._nests = [[self._loops.number(_loops_of(nest)) for nest in step.nests] for step in program.steps]
-        self._others = [tuple(filter(is_named, _other_numbers(step))) for step in program.steps]
-        self._offsets = lru_cache(_LAYOUTS)(self._placed)
-        self._last: dict[int | str, _Made] = {}
+        self._loops_of = [[loops.position(_loops_of(nest)) for nest in step.nests] for step in program.steps]
+        self._in_terms = [[numbers.position(n) for n in _in_terms(step) if is_named(n)] for step in program.steps]
+        self._loops = [each._replace(box=_mapped(each.box, numbers.position)) for each in loops.items]
+        self._types = list(types.items)
+        self._shapes = [tuple(map(numbers.position, type.shape)) for type in self._types]
+        self._numbers = list(numbers.items)
+        self._layout = lru_cache(_LAYOUTS)(self._offsets)
+        self._room = lru_cache(_LAYOUTS)(self._nbytes)
+        self._buffers: dict[str, _Made[Buffer]] = {}
+        self._steps: dict[int, _Made[Step]] = {}
 
     def at(self, sizes: Sizes) -> Program:
         """Steps keep their positions. It has yet to be checked that their accesses are in bounds."""
-        of = _evaluator(sizes)
-        loops = [_sized_loops(each, of) for each in self._loops.numbers]
-        types = [_sized_type(each, of) for each in self._types.numbers]
-        values, program = _Values(of, loops, types), self._program
-        room = _evaluator({name: _rounded_up(size) for name, size in sizes.items()})
-        pairs = zip(types, self._types.numbers, strict=True)
-        offsets = self._offsets(tuple([max(type.nbytes, room(named.nbytes)) for type, named in pairs]))
-        tensors = dict(program.tensors)
-        for name, number in self._named.items():
-            ramp = tensors[name].ramp
-            key = types[number], offsets.get(name), ramp and of(ramp)
-            tensors[name] = self._made(name, key, partial(_sized_buffer, tensors[name], *key))
-        steps = tuple([self._step(number, values) for number in range(len(program.steps))])
-        return Program(program.inputs, program.outputs, tensors, steps)
+        of = partial(_number, sizes)
+        numbers = list(map(of, self._numbers))
+        loops = [_sized_loops(each, numbers.__getitem__) for each in self._loops]
+        shapes = (tuple(map(numbers.__getitem__, shape)) for shape in self._shapes)
+        tensors = self._tensors(list(map(_sized_type, self._types, shapes)), sizes)
+        steps = []
+        for k, step in enumerate(self._program.steps):
+            own, in_terms = [loops[each] for each in self._loops_of[k]], [numbers[each] for each in self._in_terms[k]]
+            values, made = (*own, *in_terms), self._steps.get(k)
+            if made is None or made.values != values:
+                made = self._steps[k] = _Made(values, _sized_step(step, iter(own), of, has_named_terms=bool(in_terms)))
+            steps.append(made.item)
+        return Program(self._program.inputs, self._program.outputs, tensors, tuple(steps))
 
-    def _made(self, place: int | str, key: Hashable, make: Callable[[], T]) -> T:
-        last = self._last.get(place)
-        if last is None or last.key != key:
-            last = self._last[place] = _Made(key, make())
-        item: T = last.item
-        return item
+    def _tensors(self, types: list[TensorType], sizes: Sizes) -> dict[str, Buffer]:
+        room = self._room(tuple([(name, _rounded_up(size)) for name, size in sizes.items()]))
+        offsets = self._layout(tuple([max(type.nbytes, nbytes) for type, nbytes in zip(types, room, strict=True)]))
+        tensors = dict(self._program.tensors)
+        for name, position in self._type_of.items():
+            type, buffer, made = types[position], tensors[name], self._buffers.get(name)
+            values = type.shape, offsets.get(name), buffer.ramp and _number(sizes, buffer.ramp)
+            if made is None or made.values != values:
+                made = self._buffers[name] = _Made(values, _sized_buffer(buffer, type, *values[1:]))
+            tensors[name] = made.item
+        return tensors
 
-    def _step(self, number: int, values: _Values) -> Step:
-        loops = tuple([values.loops[each] for each in self._nests[number]])
-        others = tuple(map(values.of, self._others[number]))
-        make = partial(_sized_step, self._program.steps[number], iter(loops), values.of if others else None)
-        return self._made(number, (loops, others), make)
+    def _nbytes(self, sizes: tuple[tuple[str, int], ...]) -> list[int]:
+        return [prod([evaluated(n, dict(sizes)) for n in type.shape]) * type.dtype.itemsize for type in self._types]
 
-    def _placed(self, nbytes: tuple[int, ...]) -> dict[str, int]:
-        return offsets_in_arena(self._program, {name: nbytes[self._named[name]] for name in self._in_arena})
+    def _offsets(self, nbytes: tuple[int, ...]) -> dict[str, int]:
+        in_arena = (name for name, buffer in self._program.tensors.items() if buffer.arena is not None)
+        return offsets_in_arena(self._program, {name: nbytes[self._type_of[name]] for name in in_arena})
 
 
 def numbers_in(program: Program) -> Iterator[int]:
@@ -124,16 +123,16 @@ def numbers_in(program: Program) -> Iterator[int]:
     for buffer in program.tensors.values():
         yield from (*buffer.type.shape, buffer.ramp or 0)
     for step in program.steps:
-        yield from _other_numbers(step)
+        yield from _in_terms(step)
+        yield from (stage.tiles or 0 for stage in step.stages)
         for nest in step.nests:
             yield from nest.counts
             for offset, strides in nest.box.affines:
                 yield from (offset, *strides)
 
 
-def _other_numbers(step: Step) -> Iterator[int]:
-    """Those outside its boxes."""
-    yield from (stage.tiles for stage in step.stages if stage.tiles is not None)
+def _in_terms(step: Step) -> Iterator[int]:
+    """Those in its terms, or in its extern and its bindings."""
     yield from (extent for binding in step.bindings for extent in binding.shape)
     if isinstance(step, ExternStep):
         yield from step.extern.numbers
@@ -143,19 +142,15 @@ def _other_numbers(step: Step) -> Iterator[int]:
             yield from (number for index in access.indices for number in index)
 
 
-def _evaluator(sizes: Sizes) -> Callable[[int], int]:
-    known: dict[int, int] = {}
+def _number(sizes: Sizes, value: int) -> int:
+    if abs(number := evaluated(value, sizes)) >= 2**63:
+        raise PlanError(f"{value} does not fit in 64 bits")
+    return number
 
-    def of(value: int) -> int:
-        if type(value) is not Extent:
-            return value
-        if (number := known.get(value)) is None:
-            number = known[value] = evaluated(value, sizes)
-            if abs(number) >= 2**63:
-                raise PlanError(f"{value} does not fit in 64 bits")
-        return number
 
-    return of
+def _mapped(box: Box, of: Callable[[int], int]) -> Box:
+    affines = [Affine(of(offset), tuple(map(of, strides))) for offset, strides in box.affines]
+    return Box(tuple(map(of, box.counts)), tuple(affines))
 
 
 def _rounded_up(size: int) -> int:
@@ -163,12 +158,10 @@ def _rounded_up(size: int) -> int:
     return -(-size // step) * step
 
 
-def _sized_type(type: TensorType, of: Callable[[int], int]) -> TensorType:
-    if not type.is_named:
-        return type
-    if any(of(extent) < 0 for extent in type.shape if is_named(extent)):
+def _sized_type(type: TensorType, shape: Shape) -> TensorType:
+    if min(shape, default=0) < 0 and any(n < 0 for n, old in zip(shape, type.shape, strict=True) if is_named(old)):
         raise PlanError(f"{type} has a negative extent")
-    return type.with_shape(map(of, type.shape))
+    return TensorType(shape, type.dtype)
 
 
 def _sized_buffer(buffer: Buffer, type: TensorType, arena: int | None, ramp: int | None) -> Buffer:
@@ -181,40 +174,36 @@ def _loops_of(nest: Nest[str]) -> Loops:
     return Loops(nest.box, nest.tiled, nest.reduced, nest.update is not None)
 
 
-def _sized_loops(loops: Loops, of: Callable[[int], int]) -> Loops:
-    named, tiled, reduced, is_update = loops
-    affines = [Affine(of(offset), tuple(map(of, strides))) for offset, strides in named.affines]
-    box = Box(tuple(map(of, named.counts)), tuple(affines))
-    if min(box.counts, default=1) <= 0 or is_update:
-        return loops._replace(box=box)
-    box, reduced = canonical_loops(box, tiled, reduced)
-    return Loops(box, tiled, reduced, is_update)
+def _sized_loops(loops: Loops, of: Callable[[int], int]) -> Loops | None:
+    """None if it writes nothing. Tiles are left as they are, for `Regrouper`."""
+    numbered, tiled, reduced, is_update = loops
+    box = _mapped(numbered, of)
+    written = len(box.counts) - reduced
+    if 0 in box.counts[:written]:
+        return None
+    # Only in a damaged plan does a parallel axis not move the write. The validator has to see that.
+    repeats = any(box.counts[axis] > 1 and not box.dst.strides[axis] for axis in range(written))
+    if tiled or is_update or repeats or min(box.counts, default=1) <= 0:
+        return Loops(box, tiled, reduced, is_update)
+    box = box.canonical()
+    return Loops(box, 0, box.dst.strides.count(0), is_update)
 
 
-def canonical_loops(box: Box, tiled: int, reduced: int) -> tuple[Box, int]:
-    """The parallel axes become canonical, and so do the reduced ones. Gives the new number of those too."""
-    if not (tiled or reduced):
-        return box.canonical(), 0
-    axes = box.axes
-    parallel = Box.from_axes(box.offsets, axes[tiled : len(axes) - reduced]).canonical()
-    summed = Box.from_axes(box.offsets, axes[len(axes) - reduced :]).canonical().axes
-    return Box.from_axes(parallel.offsets, axes[:tiled] + parallel.axes + summed), len(summed)
-
-
-def _sized_step(step: Step, loops: Iterator[Loops], of: Callable[[int], int] | None) -> Step:
-    """`loops` are those of its nests, in order. `of` is given only if a number outside them is named."""
+def _sized_step(step: Step, loops: Iterator[Loops | None], of: Callable[[int], int], *, has_named_terms: bool) -> Step:
+    """`loops` are those of its nests, in order."""
     if isinstance(step, ExternStep):
-        return _sized_extern(step, of) if of else step
+        return _sized_extern(step, of) if has_named_terms else step
     assert isinstance(step, LoopStep)
 
     def sized(nests: tuple[Nest[str], ...]) -> tuple[Nest[str], ...]:
-        pairs = zip(nests, loops, strict=False)
-        return tuple([_sized_nest(nest, own, of) for nest, own in pairs if not own.is_idle])
+        if has_named_terms:
+            nests = tuple([_with_sized_terms(nest, of) for nest in nests])
+        return tuple([_over(nest, own) for nest, own in zip(nests, loops, strict=False) if own])
 
     fill = sized(step.fill)
-    tiled = [Stage(name, sized(nests), of(tiles) if of and tiles else tiles) for name, nests, tiles in step.tiled]
-    has_tiles = tiled and tiled[-1].nests
-    return LoopStep(step.output, fill, tuple(tiled) if has_tiles else (), sized(step.updates), step.declined)
+    tiles = of(step.tiled[0].tiles or 0) if step.tiled else None
+    tiled = tuple([Stage(stage.output, sized(stage.nests), tiles) for stage in step.tiled])
+    return LoopStep(step.output, fill, tiled if tiled and tiled[-1].nests else (), sized(step.updates), step.declined)
 
 
 def _sized_extern(step: ExternStep, of: Callable[[int], int]) -> Step:
@@ -228,14 +217,18 @@ def _sized_extern(step: ExternStep, of: Callable[[int], int]) -> Step:
     return attrs.evolve(step, extern=extern, inputs=inputs, outputs=outputs)
 
 
-def _sized_nest(nest: Nest[str], loops: Loops, of: Callable[[int], int] | None) -> Nest[str]:
-    formula, update, (box, tiled, reduced, _) = nest.formula, nest.update, loops
-    if of:
-        formula = Formula(tuple([_sized_term(term, of) for term in formula.terms]))
-        update = update and Update(update.combine, _sized_indices(update.indices, of))
+def _over(nest: Nest[str], loops: Loops) -> Nest[str]:
+    box, tiled, reduced, _ = loops
     if 0 in box.counts:
-        return Nest(box.only_axes(range(len(box.counts) - reduced)), _reducing_nothing(formula), nest.ops, 0, tiled)
-    return Nest(box, formula, nest.ops, reduced, tiled, update)
+        written = box.only_axes(range(len(box.counts) - reduced))
+        return Nest(written, _reducing_nothing(nest.formula), nest.ops, 0, tiled)
+    return Nest(box, nest.formula, nest.ops, reduced, tiled, nest.update)
+
+
+def _with_sized_terms(nest: Nest[str], of: Callable[[int], int]) -> Nest[str]:
+    formula = Formula(tuple([_sized_term(term, of) for term in nest.formula.terms]))
+    update = nest.update and Update(nest.update.combine, _sized_indices(nest.update.indices, of))
+    return nest._replace(formula=formula, update=update)
 
 
 def _sized_term(term: Term[str], of: Callable[[int], int]) -> Term[str]:

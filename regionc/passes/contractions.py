@@ -59,9 +59,14 @@ def keeps_reuse(whole: Sequence[Nest[B]], tiled: Sequence[Nest[B]], target: Targ
     is_cached = sum(map(_reread_bytes, tiled)) <= target.caches.l2 // 2
     enough = _ENOUGH_CACHED if is_cached else _ENOUGH_UNCACHED
     return all(
-        _rows(after) >= min(_rows(before), enough) and _reuse(after).columns >= _reuse(before).columns
+        rows_of(after) >= min(rows_of(before), enough) and _reuse(after).columns >= _reuse(before).columns
         for before, after in zip(whole, tiled, strict=True)
     )
+
+
+def fewest_rows(whole: Nest[B]) -> int:
+    """With fewer in a tile, `keeps_reuse` never holds."""
+    return min(rows_of(whole), _ENOUGH_CACHED)
 
 
 def _reread_bytes(nest: Nest[B]) -> int:
@@ -83,10 +88,10 @@ def column_axes(nest: Nest[B]) -> list[int]:
 
 def _reuse(nest: Nest[B]) -> _Reuse:
     columns = max((nest.counts[axis] for axis in column_axes(nest)), default=1)
-    return _Reuse(min(_rows(nest), _ENOUGH), min(columns, _ENOUGH))
+    return _Reuse(min(rows_of(nest), _ENOUGH), min(columns, _ENOUGH))
 
 
-def _rows(nest: Nest[B]) -> int:
+def rows_of(nest: Nest[B]) -> int:
     rights = _right_strides(nest)
     return prod(nest.counts[axis] for axis in nest.parallel_axes if not rights[axis])
 

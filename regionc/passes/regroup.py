@@ -3,15 +3,15 @@
 The rules are those of `lockstep`. Where they find no tiles, each stage becomes a step, and its scratch joins the arena.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from regionc.ir.buffer import Buffer
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program, aligned
-from regionc.ir.sizing import canonical_loops
 from regionc.ir.steps import LoopStep, Stage, Step, Tensors
 from regionc.ir.target import REFERENCE, Target
+from regionc.passes.contractions import fewest_rows, rows_of
 from regionc.passes.lockstep import suits, tile_counts
 from regionc.regions.box import Axis, Box
 
@@ -77,44 +77,61 @@ def _loops_of(step: LoopStep, tensors: Tensors) -> Hashable:
     return tuple((scratch.get(stage.output), stage.tiles, *map(loops, stage.nests)) for stage in step.tiled)
 
 
+class _Fine(NamedTuple):
+    """A tiled nest, and by slot the size of a tile in the scratch that it touches."""
+
+    nest: Nest[str]
+    tile_sizes: dict[int, int]
+
+    def grouped(self, group: int) -> Nest[str] | None:
+        """With so many consecutive tiles as one, if its loops over them divide so."""
+        nest, slots = self.nest, range(len(self.nest.box.affines))
+        axes = nest.box.axes
+        outer, within, joined = axes[: nest.tiled], axes[nest.tiled :], 1
+        while joined < group:
+            length, strides = outer.pop()
+            part = min(length, group // joined)
+            if length % part or group // joined % part:
+                return None
+            if part < length:
+                outer.append(Axis(length // part, tuple([part * stride for stride in strides])))
+            steps = [joined * self.tile_sizes[slot] if slot in self.tile_sizes else strides[slot] for slot in slots]
+            within.append(Axis(part, tuple(steps)))
+            joined *= part
+        outer = [axis for axis in outer if axis.length > 1]
+        inner = Box.from_axes(nest.box.offsets, within).canonical()
+        box = Box.from_axes(inner.offsets, outer + inner.axes) if outer else inner
+        return Nest(box, nest.formula, nest.ops, inner.dst.strides.count(0), len(outer))
+
+
+def _fine(stage: Stage, sizes: Mapping[str, int]) -> Iterator[_Fine]:
+    for nest in stage.nests:
+        buffers = [(0, stage.output), *((read.slot, read.buffer) for read in nest.formula.reads)]
+        yield _Fine(nest, {slot: sizes[name] for slot, name in buffers if name in sizes})
+
+
+def _grouped(nests: Sequence[_Fine], group: int) -> list[Nest[str]]:
+    """None of them, unless all can be."""
+    grouped = [nest for each in nests if (nest := each.grouped(group))]
+    return grouped if len(grouped) == len(nests) else []
+
+
 def _grouping(step: LoopStep, tensors: Tensors, target: Target) -> _Grouping:
     finest = step.tiled[0].tiles or 1
     sizes = {name: tensors[name].type.size for name in step.scratch}
-    fine = [nest for stage in step.tiled for nest in stage.nests]
-    flat = [nest.across_tiles(stage.output, sizes) for stage in step.tiled for nest in stage.nests]
-    whole = [_canonical(nest) for nest in flat]
-    outputs = [stage.output for stage in step.tiled for _ in stage.nests]
+    fine = [nest for stage in step.tiled for nest in _fine(stage, sizes)]
     nbytes = finest * step.scratch_bytes(tensors)
-    for tiles in tile_counts(finest, nbytes, whole, target):
-        nests = [_grouped(*each, sizes, finest // tiles) for each in zip(flat, fine, outputs, strict=True)]
-        tiled = [nest for nest in nests if nest is not None]
-        if len(tiled) == len(nests) and suits(whole, tiled, tiled[-len(step.tiled[-1].nests) :], nbytes, target):
-            return _Grouping(tiles, tiled)
-    return _Grouping(None, whole)
-
-
-def _grouped(flat: Nest[str], fine: Nest[str], output: str, sizes: Mapping[str, int], group: int) -> Nest[str] | None:
-    """The nest with `group` consecutive tiles as one, if its loops over them divide so. `flat` has no tiles."""
-    axes, tiled = flat.box.axes, fine.tiled
-    while group > 1:
-        length, strides = axes[tiled - 1]
-        if group % length == 0:
-            tiled, group = tiled - 1, group // length
-        elif length % group == 0:
-            axes[tiled - 1 : tiled] = Axis(length // group, tuple([group * s for s in strides])), Axis(group, strides)
-            group = 1
-        else:
-            return None
-    buffers = [(0, output), *((read.slot, read.buffer) for read in fine.formula.reads)]
-    in_scratch = {slot for slot, name in buffers if name in sizes}
-    for k, (length, strides) in enumerate(axes[:tiled]):
-        axes[k] = Axis(length, tuple([0 if slot in in_scratch else s for slot, s in enumerate(strides)]))
-    return _canonical(flat._replace(box=Box.from_axes(flat.box.offsets, axes), tiled=tiled))
-
-
-def _canonical(nest: Nest[str]) -> Nest[str]:
-    box, reduced = canonical_loops(nest.box, nest.tiled, nest.reduced)
-    return nest._replace(box=box, reduced=reduced)
+    products = [each for each in fine if each.nest.formula.contraction]
+    if not products or nbytes > target.max_contraction_tile_bytes:
+        whole = _grouped(products, finest)
+        for tiles in tile_counts(finest, nbytes, [each.nest for each in fine], target):
+            group = finest // tiles
+            if any(rows_of(each.nest) * group < fewest_rows(full) for each, full in zip(products, whole, strict=True)):
+                continue
+            nests = _grouped(fine, group)
+            if nests and suits(whole, nests, nests[-len(step.tiled[-1].nests) :], nbytes, target):
+                return _Grouping(tiles, nests)
+    return _Grouping(None, _grouped(fine, finest))
 
 
 def _applied(grouping: _Grouping, step: LoopStep, tensors: Tensors, top: int) -> _Regrouped:

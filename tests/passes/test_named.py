@@ -73,7 +73,7 @@ def test_tiles_are_those_of_a_plan_for_that_size(rows):
 def test_stages_become_steps_where_no_tiles_suit():
     plan = compiled(attention, ("n", 12))
     assert [len(step.stages) for step in plan._program.steps] == [5, 1]
-    for n, steps in [(1, 2), (400, 2), (401, 5), (400, 2)]:
+    for n, steps in [(1, 5), (400, 2), (401, 5), (400, 2)]:
         sized = plan._at({"n": n})._program
         validate(sized)
         assert len(sized.steps) == steps
