@@ -1,12 +1,10 @@
 """A program's contractions as tasks for a processor, with the tables and packed operands that they need."""
 
 from collections.abc import Sequence
-from functools import cache, partial
 from itertools import groupby
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-import attrs
 import numpy as np
 
 from regionc.codegen.products.blocks import Blocks, blocks_of
@@ -16,7 +14,7 @@ from regionc.codegen.products.packing import Packing, packed_panels, packed_rows
 from regionc.codegen.products.roles import PANEL, ROWS, Product, Roles, choose_roles
 from regionc.codegen.products.weights import PackedWeights, packed_weights
 from regionc.codegen.routines import FLAG, Pointer, overwrites
-from regionc.codegen.tasks import Task, filling, phases_of
+from regionc.codegen.tasks import Task, filling, phases_of, updating
 from regionc.codegen.workspace import Workspace
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest, canonical_nest
@@ -68,7 +66,7 @@ class Contractions:
         self.weights: list[PackedWeights] = []
         self.packed: dict[str, tuple[str, Packing]] = {}
         """By its name in the workspace, the constant that each of the `weights` was made of, and how."""
-        self._choose_roles = cache(partial(choose_roles, target=target))
+        self._roles: dict[Product, Roles | None] = {}
         self._arrangements: dict[Roles, _Arrangement] = {}
 
     def phases_of(self, step: Step) -> list[list[Task]] | None:
@@ -79,20 +77,23 @@ class Contractions:
         self.workspace.next_step()
         for name in step.scratch if contracts or self._varies else ():
             self.workspace.make_private(name)
+        updates = updating(step, self._program)
         if not contracts:
-            return phases_of(step, attrs.evolve(self._program, tensors=self._tensors), self._target)
+            return [self._filling(step), *updates]
         whole = self._parts(Stage(step.output, step.fill))
         staged = list(map(self._parts, step.tiled))
         packing = [stage for parts in (whole, *staged) for stage in parts.packing]
         in_tiles = [work for parts in staged for work in (*parts.tile_packing, *parts.main, *parts.finishing)]
-        updates = phases_of(attrs.evolve(step, fill=(), tiled=()), self._program, self._target) or []
-        phases = [self._tasks(work) for work in (whole.joining, packing, whole.main, whole.finishing)]
+        phases = [self._tasks(work) for work in (whole.joining, packing, whole.main, whole.finishing) if work]
         return [phase for phase in (*phases, self._tile_tasks(in_tiles), *updates) if phase]
+
+    def _filling(self, step: LoopStep) -> list[Task]:
+        return filling(step, self._tensors, self._target, varies=self._varies)
 
     def _tasks(self, work: Sequence[_Work]) -> list[Task]:
         tasks = [each for each in work if isinstance(each, Task)]
         steps = (LoopStep(each.output, each.nests) for each in work if isinstance(each, Stage))
-        return tasks + [task for step in steps for task in filling(step, self._tensors, self._target)]
+        return tasks + [task for step in steps for task in self._filling(step)]
 
     def _tile_tasks(self, work: list[_Work]) -> list[Task]:
         """Neighbouring stages share a kernel."""
@@ -101,7 +102,7 @@ class Contractions:
             neighbours = list(group)
             tasks += (each for each in neighbours if isinstance(each, Task))
             if stages := tuple(each for each in neighbours if isinstance(each, Stage)):
-                (task,) = filling(LoopStep(stages[-1].output, (), stages), self._tensors, self._target)
+                (task,) = self._filling(LoopStep(stages[-1].output, (), stages))
                 tasks.append(task._replace(tiles=stages[0].tiles))
         return tasks
 
@@ -122,7 +123,9 @@ class Contractions:
         box = nest.box.with_affines([nest.dst, *map(nest.address, [*epilogue.reads, *operands])])
         left, right = (self._tensors[read.buffer].data is not None for read in operands)
         product = Product(box, nest.tiled, nest.reduced, dtype.itemsize, (left, right), self._shares_tiles)
-        roles = self._choose_roles(product)
+        if product not in self._roles:
+            self._roles[product] = choose_roles(product, self._target)
+        roles = self._roles[product]
         if roles is None:
             return False
         if not (stage.tiles or parts.joining) and (joining := with_columns_joined(roles, self._target)):

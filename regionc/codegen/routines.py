@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from math import gcd
 from typing import NamedTuple
 
 import numpy as np
 
+from regionc.codegen.form.lanes import floor_power_of_two
 from regionc.codegen.parts import in_parts
 from regionc.ir.buffer import Buffer
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.operators import is_arithmetic
-from regionc.ir.provenance import Provenance
 from regionc.ir.steps import LoopStep, Stage
 from regionc.ir.terms import B, Read, Term
 from regionc.regions.box import Affine, Box
@@ -96,13 +97,18 @@ class Routine(NamedTuple):
         return sum(n.box.volume * (2 + len(n.formula.terms)) for bundle in self.bundles for n in bundle.nests)
 
 
-def routines_of(step: LoopStep, tensors: Mapping[str, Buffer]) -> Iterator[tuple[Routine, list[str]]]:
-    """Each with the names of the tensors behind its pointers."""
+def routines_of(
+    step: LoopStep, tensors: Mapping[str, Buffer], *, varies: bool = False
+) -> Iterator[tuple[Routine, list[str]]]:
+    """Each with the names of the tensors behind its pointers.
+
+    If sizes vary, that of an operand which is not gathered is rounded down to a power of two, so that formulas recur.
+    """
     for nests in _bundles([nest for nest in step.fill if not nest.is_region]):
-        yield _routine([Stage(step.output, nests)], None, tensors)
+        yield _routine([Stage(step.output, nests)], None, tensors, varies)
     if step.tiled:
         stages = [Stage(stage.output, nests) for stage in step.tiled for nests in _bundles(stage.nests)]
-        yield _routine(stages, step.tiled[0].tiles, tensors)
+        yield _routine(stages, step.tiled[0].tiles, tensors, varies)
 
 
 def _bundles(nests: Sequence[Nest[str]]) -> Iterator[tuple[Nest[str], ...]]:
@@ -114,23 +120,27 @@ def _bundles(nests: Sequence[Nest[str]]) -> Iterator[tuple[Nest[str], ...]]:
             yield tuple(group[start : start + _MAX_BUNDLE])
 
 
-def _routine(stages: list[Stage], tiles: int | None, tensors: Mapping[str, Buffer]) -> tuple[Routine, list[str]]:
+def _routine(
+    stages: list[Stage], tiles: int | None, tensors: Mapping[str, Buffer], varies: bool
+) -> tuple[Routine, list[str]]:
     read = (name for stage in stages for nest in stage.nests for name in nest.formula.buffers)
     used = list(dict.fromkeys([stages[-1].output, *read, *(stage.output for stage in stages)]))
     names = [name for name in used if not tensors[name].scratch]
     scratch = [name for name in used if tensors[name].scratch]
     operands = {name: _operand(k, tensors[name]) for k, name in enumerate(names)}
     operands.update({name: _operand(len(names) + 1 + k, tensors[name]) for k, name in enumerate(scratch)})
+    if varies:
+        reads = (read for stage in stages for nest in stage.nests for read in nest.formula.reads)
+        for name in operands.keys() - {read.buffer for read in reads if read.indices}:
+            pointer, nbytes, highest, _ = operands[name]
+            operands[name] = Operand(pointer, floor_power_of_two(nbytes), highest)
     bundles = tuple(_numbered(stage, operands) for stage in stages)
     return Routine(bundles, tiles, len(names) + 1, tuple(operands[name].nbytes for name in scratch)), names
 
 
 def _numbered(stage: Stage, operands: Mapping[str, Operand]) -> Bundle:
     """Without any name, of a tensor or of a node, so that equal work compares equal."""
-    nests = []
-    for nest in stage.nests:
-        formula = nest.formula.with_reads(lambda read: Read(read.dtype, operands[read.buffer], read.slot, read.indices))
-        nests.append(_in_words(nest.computing(formula.blaming(""), Provenance())))
+    nests = (_in_words(nest, tuple([operands[name] for name in nest.formula.buffers])) for nest in stage.nests)
     return Bundle(operands[stage.output], tuple(nests))
 
 
@@ -144,29 +154,40 @@ def highest_index(buffer: Buffer) -> int | None:
     return int(data.max()) if data is not None and data.dtype.kind in "iu" and data.min() >= 0 else None
 
 
-def _in_words(nest: Nest[Operand]) -> Nest[Operand]:
+def _in_words(nest: Nest[str], operands: tuple[Operand, ...]) -> Nest[Operand]:
     """Elements that are only selected and have no machine type become words, along one more axis.
 
-    Every nest gets that axis, so each has at least one that it writes along.
+    Every nest gets that axis, so each has at least one that it writes along. Each read gets a slot of its own.
     """
-    dtype = nest.formula.dtype
+    formula, scales = _formula_in_words(nest.formula, operands)
+    counts, last = nest.counts, nest.reduced_axes.start
+    addresses = []
+    for slot, words in scales:
+        offset, given = nest.box.affines[slot]
+        strides = [stride * words if count > 1 else 0 for stride, count in zip(given, counts, strict=True)]
+        strides.insert(last, 1 if words > 1 else 0)
+        addresses.append(Affine(offset * words, tuple(strides)))
+    box = Box((*counts[:last], scales[0][1], *counts[last:]), tuple(addresses))
+    return Nest(box, formula, reduced=nest.reduced, tiled=nest.tiled)
+
+
+@lru_cache(maxsize=1024)
+def _formula_in_words(
+    formula: Formula[str], operands: tuple[Operand, ...]
+) -> tuple[Formula[Operand], list[tuple[int, int]]]:
+    """With the old slot of each address, and the words of its elements. There is an operand for each buffer."""
+    dtype, by_name = formula.dtype, dict(zip(formula.buffers, operands, strict=True))
     word = dtype if is_arithmetic(dtype) else np.dtype(f"u{gcd(dtype.itemsize, 8)}")
     words = dtype.itemsize // word.itemsize
-    addresses = [_scaled(nest, nest.dst, words)]
+    scales = [(0, words)]
     terms: list[Term[Operand]] = []
-    for term in nest.formula.terms:
-        if isinstance(term, Read):
-            scale = words if term.dtype == dtype else 1
-            indices = tuple(i._replace(stride=i.stride * scale if i.extent > 1 else 0) for i in term.indices)
-            addresses.append(_scaled(nest, nest.address(term), scale))
-            term = term._replace(slot=len(addresses) - 1, indices=indices)
+    for given in formula.blaming("").terms:
+        if isinstance(given, Read):
+            scale = words if given.dtype == dtype else 1
+            indices = tuple(i._replace(stride=i.stride * scale if i.extent > 1 else 0) for i in given.indices)
+            term: Term[Operand] = Read(given.dtype, by_name[given.buffer], len(scales), indices)
+            scales.append((given.slot, scale))
+        else:
+            term = given
         terms.append(term._replace(dtype=word) if term.dtype == dtype else term)
-    counts = (*nest.counts[: nest.reduced_axes.start], words, *nest.reduced_counts)
-    return nest._replace(box=Box(counts, tuple(addresses)), formula=Formula(tuple(terms)))
-
-
-def _scaled(nest: Nest[Operand], address: Affine, words: int) -> Affine:
-    """The address of an element of so many words, with the axis of those after the parallel ones."""
-    strides = [stride * words if count > 1 else 0 for stride, count in zip(address.strides, nest.counts, strict=True)]
-    strides.insert(nest.reduced_axes.start, 1 if words > 1 else 0)
-    return Affine(address.offset * words, tuple(strides))
+    return Formula(tuple(terms)), scales

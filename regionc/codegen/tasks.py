@@ -46,9 +46,7 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
     """The tasks of a phase may run in any order. There are none for a step that only Python can run."""
     match step:
         case LoopStep():
-            updates = [nest for nest in step.updates if nest.box.volume]
-            updating = ([_updating(step.output, nest, step.output in program.inputs)] for nest in updates)
-            return [filling(step, program.tensors, target), *updating]
+            return [filling(step, program.tensors, target), *updating(step, program)]
         case ExternStep(extern=Compiled() as extern):
             recipe = ExternKernel(extern, tuple(bound_types(step.inputs, program.tensors).values()))
             names = [binding.tensor for binding in (*step.outputs, *step.inputs)]
@@ -58,7 +56,12 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
     return None
 
 
-def filling(step: LoopStep, tensors: Tensors, target: Target) -> list[Task]:
+def updating(step: LoopStep, program: Program) -> list[list[Task]]:
+    """A phase for each of its updates."""
+    return [[_updating(step.output, nest, step.output in program.inputs)] for nest in step.updates if nest.box.volume]
+
+
+def filling(step: LoopStep, tensors: Tensors, target: Target, *, varies: bool = False) -> list[Task]:
     output = tensors[step.output]
     itemsize = output.type.dtype.itemsize
     written = itemsize * sum(nest.written.volume for nest in step.filling)
@@ -73,7 +76,7 @@ def filling(step: LoopStep, tensors: Tensors, target: Target) -> list[Task]:
         end = start + pattern.word * (Affine(0, pattern.dst_strides).bounds(pattern.counts)[1] + 1)
         task = Task(pattern, pointers, pattern.nbytes)
         tasks.append(task._replace(start=start / whole, end=end / whole) if whole else task)
-    for routine, names in routines_of(step, tensors):
+    for routine, names in routines_of(step, tensors, varies=varies):
         tasks.append(Task(routine._replace(streamed=streamed), (*map(Pointer, names), FLAG), routine.effort))
     return tasks
 

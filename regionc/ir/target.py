@@ -93,7 +93,7 @@ class Cycles:
     """A vector's share of a pass that lays a tensor out anew."""
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Target:
     """A machine. Every threshold that depends on one is derived here."""
 

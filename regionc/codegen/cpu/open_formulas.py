@@ -8,6 +8,7 @@ import numpy as np
 
 from regionc.codegen.cpu.open_kernels import Scalars
 from regionc.codegen.form.settings import open_number
+from regionc.codegen.interning import first_equal
 from regionc.codegen.routines import Operand
 from regionc.ir.formula import Formula
 from regionc.ir.target import Target
@@ -32,10 +33,20 @@ def open_formula(
     formula: Formula[Operand], settings: list[int], least_prefetched: float, target: Target
 ) -> OpenFormula:
     """What it loses is appended to `settings`. `least_prefetched` is in bytes, for a buffer that is not gathered."""
+    opened, lost = _opened(formula, len(settings), least_prefetched, target)
+    settings += lost
+    return opened
+
+
+@lru_cache(maxsize=1024)
+def _opened(
+    formula: Formula[Operand], first: int, least_prefetched: float, target: Target
+) -> tuple[OpenFormula, list[int]]:
+    settings: list[int] = []
 
     def opened(number: int) -> int:
         settings.append(number)
-        return open_number(len(settings) - 1)
+        return open_number(first + len(settings) - 1)
 
     def index_term(index: IndexTerm) -> IndexTerm:
         is_whole = index.divisor == 1 and index.extent >= formula.checked_index(index).extent
@@ -54,7 +65,7 @@ def open_formula(
             return Operand(pointer, nbytes)
         return Operand(pointer, _NARROW_REACH if nbytes >= _NARROW_REACH else typical, None, opened(nbytes))
 
-    scalars = Scalars(_open_scalars(formula), len(settings))
+    scalars = Scalars(_open_scalars(formula), first)
     terms: list[Term[Operand]] = list(formula.terms)
     for position in scalars.positions:
         scalar = terms[position]
@@ -66,7 +77,7 @@ def open_formula(
             terms[position] = term._replace(extent=opened(term.extent))
         elif isinstance(term, Read):
             terms[position] = Read(term.dtype, operand(term), term.slot, tuple(map(index_term, term.indices)))
-    return OpenFormula(Formula(tuple(terms)), scalars)
+    return OpenFormula(first_equal(Formula(tuple(terms))), scalars), settings
 
 
 def _is_known_to_fit(formula: Formula[Operand], read: Read[Operand]) -> bool:
@@ -90,6 +101,5 @@ def _open_scalars(formula: Formula[Operand]) -> tuple[int, ...]:
     return tuple([position for position in scalars if position not in known])
 
 
-@lru_cache(maxsize=64)
 def _is_number(dtype: np.dtype) -> bool:
     return dtype.kind in "iu" or dtype in (np.float32, np.float64)

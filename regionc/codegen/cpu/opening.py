@@ -8,6 +8,7 @@ point by point, so that lengths below a vector's do not each need a kernel.
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import prod
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from regionc.codegen.cpu.open_formulas import SHORT, OpenFormula, open_formula
@@ -18,6 +19,7 @@ from regionc.codegen.form.folds import Runs, runs_across, runs_of
 from regionc.codegen.form.lanes import floor_power_of_two
 from regionc.codegen.form.settings import open_number
 from regionc.codegen.form.tiling import Walk
+from regionc.codegen.interning import first_equal
 from regionc.codegen.patterns import BUNDLE_BYTES, Pattern
 from regionc.codegen.routines import Bundle, Operand, Routine
 from regionc.ir.formula import Formula
@@ -158,12 +160,10 @@ def _with_usual_rank(work: W, loops: int, *, is_staged: bool = False) -> W:
     reduced = reduced or list(first.reduced_axes[:1])
     axes = [*tiled, *[-1] * (loops - len(parallel)), *parallel, *reduced]
 
-    def picked(numbers: Sequence[int], filler: int) -> tuple[int, ...]:
-        return tuple(map((*numbers, filler).__getitem__, axes))
-
-    counts, nests = picked(first.counts, 1), []
+    picked = itemgetter(*axes)  # there are at least two
+    counts, nests = picked((*first.counts, 1)), []
     for nest in work.nests:
-        box = Box(counts, tuple([Affine(offset, picked(strides, 0)) for offset, strides in nest.box.affines]))
+        box = Box(counts, tuple([Affine(offset, picked((*strides, 0))) for offset, strides in nest.box.affines]))
         nests.append(Nest(box, nest.formula, reduced=len(reduced), tiled=len(tiled)))
     return Pattern(tuple(nests), work.streamed) if isinstance(work, Pattern) else Bundle(work.output, tuple(nests))
 
@@ -212,6 +212,7 @@ def _open_runs(nest: Nest[Operand] | Nest[int], body: Body, settings: list[int],
     return Runs(runs.loop, open_number(len(settings) - 1))
 
 
+@lru_cache(maxsize=1024)
 def _order_shows(formula: Formula[Operand] | Formula[int]) -> bool:
     reductions = (term for term in formula.terms if isinstance(term, Reduction))
     return any(term.op in ("sum", "prod") and term.dtype.kind == "f" for term in reductions)
@@ -247,7 +248,11 @@ def _least_prefetched(bundle: Bundle, target: Target, *, is_scalar: bool) -> flo
     if first.reduced:
         return 2 * target.prefetch_from
     written = first.box.volume * bundle.width * first.formula.dtype.itemsize
-    return float("inf") if first.tiled or is_scalar or written < target.prefetch_from else written // _LARGE_SHARE
+    return (
+        float("inf")
+        if first.tiled or is_scalar or written < target.prefetch_from
+        else floor_power_of_two(written // _LARGE_SHARE)
+    )
 
 
 def _addresses(work: _Work, settings: list[int], *, is_scalar: bool) -> tuple[_Address, ...]:
@@ -295,16 +300,10 @@ def _body(size_class: _SizeClass, target: Target) -> Body:
     work = _work(size_class, counts, [k for k in range(rank) if extents[k] > 1 or k in (axis, parallel[-1])])
     nest = work.nests[0]
     if isinstance(work, Pattern):
-        return _known(Body(work, tuple(tile), lanes, work.write))
+        return first_equal(Body(work, tuple(tile), lanes, work.write))
     write = Walk(nest.dst.strides[tiled : parallel.stop], nest.formula.dtype.itemsize, work.width)
     scalars = tuple(each.scalars for each in size_class.formulas if isinstance(each, OpenFormula))
-    return _known(Body(work, tuple(tile), lanes, write, axis, rolled, tuple(early), scalars))
-
-
-@lru_cache(maxsize=4096)
-def _known(body: Body) -> Body:
-    """The first of equal ones, as those are slow to compare."""
-    return body
+    return first_equal(Body(work, tuple(tile), lanes, write, axis, rolled, tuple(early), scalars))
 
 
 def _work(size_class: _SizeClass, counts: Sequence[int], inner: Sequence[int]) -> _Work:

@@ -9,6 +9,7 @@ A unit is a block of rows times one panel. It takes the runs a block at a time, 
 
 from collections.abc import Sequence
 from functools import reduce
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -47,34 +48,34 @@ class Blocks(NamedTuple):
 
 def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed: bool) -> Blocks:
     """`offsets` has each address at the first point."""
-    width = len(offsets)
-    slabs, table = _row_tables(roles.rows, width)
-    tiles = -(-len(table) // roles.tile.rows)
-    rows = table[np.minimum(np.arange(tiles * roles.tile.rows), len(table) - 1)]
-    batch = roles.outer[: len(roles.outer) - len(roles.beside)]
-    outer = _crossed([_offsets(batch, width), slabs])
-    panels = _crossed([_offsets(roles.beside, width), _panels(roles, is_packed)])
-    deepest = block_depth(roles.tile, roles.product.itemsize, target)
+    width, tile = len(offsets), roles.tile
+    slabs, within = _row_loops(roles.rows)
+    table = _offsets(within, width)
+    tiles = -(-len(table) // tile.rows)
+    rows = table.take(np.arange(tiles * tile.rows), axis=0, mode="clip")
+    outer = [*map(_each, roles.outer[: len(roles.outer) - len(roles.beside)]), *slabs]
+    panels = [*map(_each, roles.beside), _panels(roles, is_packed)]
+    others = prod(map(len, outer))
+    deepest = block_depth(tile, roles.product.itemsize, target)
     if sweeps := not is_packed and roles.sweeps_panels(target):
-        rows, tiles, panels = _crossed([panels, rows]), tiles * len(panels), _offsets([], width)
+        rows, tiles, panels = _crossed([*panels, rows]), tiles * prod(map(len, panels)), []
         deepest = min(deepest, max(_SWEPT_DEPTH, -(-points(roles.depth) // _MAX_DEPTH)))
-        block_tiles = _swept_tiles(roles, tiles, len(outer), target)
+        block_tiles = _swept_tiles(roles, tiles, others, target)
     else:
-        block_tiles = _block_tiles(roles, tiles, len(outer) * len(panels), target, is_packed=is_packed)
+        block_tiles = _block_tiles(roles, tiles, others * prod(map(len, panels)), target, is_packed=is_packed)
 
-    first = np.arange(0, tiles, block_tiles)
-    blocks = np.column_stack([np.zeros((len(first), width), np.int64), first * roles.tile.rows, tiles - first])
-    blocks[:, -1].clip(max=block_tiles, out=blocks[:, -1])
-    outer, panels = (np.pad(each, ((0, 0), (0, 2))) for each in (outer + offsets, panels))
+    firsts = range(0, tiles, block_tiles)
+    blocks = np.array([(*offsets, first * tile.rows, min(block_tiles, tiles - first)) for first in firsts], np.int64)
     # Threads share the outermost loop. By rows, each keeps its part of the activations from layer to layer.
     is_mostly_panels = roles.span(PANEL) > _MOSTLY * (roles.span(ROWS) + roles.span(0))
-    inner = [panels, blocks] if is_mostly_panels else [blocks, panels]
+    before, after = ([*outer, *panels], []) if is_mostly_panels else (outer, panels)
+    units = _crossed([*_widened(before), blocks, *_widened(after)])
 
     *taps, run = _joined(roles.depth)
     runs = _runs(taps, run, deepest)
     runs_a_block = _evenly(len(runs), deepest // int(runs[0, -1]))
     steps = run.strides[ROWS], run.strides[PANEL]
-    return Blocks(_crossed([outer, *inner]), rows.T.copy(), runs, runs_a_block, block_tiles, steps, is_packed, sweeps)
+    return Blocks(units, rows.T.copy(), runs, runs_a_block, block_tiles, steps, is_packed, sweeps)
 
 
 def block_depth(tile: Tile, itemsize: int, target: Target) -> int:
@@ -107,15 +108,24 @@ def _evenly(length: int, most: int) -> int:
     return -(-length // -(-length // most))
 
 
-def _row_tables(axes: Sequence[Axis], width: int) -> tuple[Array, Array]:
-    """The offsets of slabs of rows, and of the rows within one. A last slab that would stick out is moved back."""
-    cut = next(k for k in range(len(axes) + 1) if points(axes[k + 1 :]) <= _MAX_TABLE_ROWS)
-    if cut == len(axes):
-        return _offsets([], width), _offsets([], width)
+def _row_loops(axes: Sequence[Axis]) -> tuple[list[Array], Sequence[Axis]]:
+    """The offsets along each loop over slabs of rows, and the axes of one. The last slab may be moved back."""
+    if points(axes) <= _MAX_TABLE_ROWS:
+        return [], axes
+    cut = next(k for k in range(len(axes)) if points(axes[k + 1 :]) <= _MAX_TABLE_ROWS)
     axis, inner = axes[cut], axes[cut + 1 :]
     length = _evenly(axis.length, _MAX_TABLE_ROWS // points(inner))
-    slabs = _crossed([_offsets(axes[:cut], width), _moved_back(axis, length)])
-    return slabs, _offsets([Axis(length, axis.strides), *inner], width)
+    return [*map(_each, axes[:cut]), _moved_back(axis, length)], [Axis(length, axis.strides), *inner]
+
+
+def _widened(loops: Sequence[Array]) -> list[Array]:
+    """The offsets under these loops, if there are any, as they add to the table of units."""
+    if not loops:
+        return []
+    offsets = _crossed(loops)
+    table = np.zeros((len(offsets), offsets.shape[1] + 2), np.int64)
+    table[:, :-2] = offsets
+    return [table]
 
 
 def _panels(roles: Roles, is_packed: bool) -> Array:
@@ -127,7 +137,13 @@ def _panels(roles: Roles, is_packed: bool) -> Array:
 
 def _moved_back(axis: Axis, length: int) -> Array:
     """The offsets of parts of that length."""
-    return np.outer(np.minimum(np.arange(0, axis.length, length), axis.length - length), axis.strides)
+    firsts = np.arange(0, axis.length, length)
+    firsts[-1] = axis.length - length
+    return firsts[:, None] * axis.strides
+
+
+def _each(axis: Axis) -> Array:
+    return np.arange(axis.length)[:, None] * axis.strides
 
 
 def _joined(depth: Sequence[Axis]) -> list[Axis]:
@@ -141,14 +157,14 @@ def _joined(depth: Sequence[Axis]) -> list[Axis]:
 
 def _runs(taps: Sequence[Axis], run: Axis, deepest: int) -> Array:
     length = _evenly(run.length, deepest)
-    first = np.arange(0, run.length, length)
-    pieces = np.column_stack([np.outer(first, run.strides[ROWS:]), np.minimum(length, run.length - first)])
-    return _crossed([_offsets([Axis(tap.length, (*tap.strides[ROWS:], 0)) for tap in taps], 3), pieces])
+    in_rows, in_panel = run.strides[ROWS:]
+    pieces = [(k * in_rows, k * in_panel, min(length, run.length - k)) for k in range(0, run.length, length)]
+    return _crossed([*(_each(Axis(tap.length, (*tap.strides[ROWS:], 0))) for tap in taps), np.array(pieces, np.int64)])
 
 
 def _offsets(axes: Sequence[Axis], width: int) -> Array:
     """A row of offsets for each point, in C order."""
-    return _crossed([np.zeros((1, width), np.int64), *(_moved_back(axis, 1) for axis in axes)])
+    return _crossed(list(map(_each, axes))) if axes else np.zeros((1, width), np.int64)
 
 
 def _crossed(tables: Sequence[Array]) -> Array:

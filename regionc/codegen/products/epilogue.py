@@ -1,5 +1,7 @@
 """What follows a contraction's sum in its formula."""
 
+from functools import lru_cache
+
 from regionc.codegen.routines import Operand
 from regionc.ir.formula import Contraction, Formula, FormulaBuilder
 from regionc.ir.nest import Nest, canonical_nest
@@ -8,6 +10,7 @@ from regionc.ir.terms import Apply, Read, Reduction, Scalar, Term
 from regionc.regions.box import Affine, dense_strides
 
 
+@lru_cache(maxsize=1024)
 def epilogue_of(formula: Formula[str], contraction: Contraction[str]) -> Formula[str]:
     """Its first term, a scalar with no bits, stands for the sum."""
     return _with_sum(formula, contraction, Scalar(contraction.left.dtype, b""))
@@ -23,11 +26,18 @@ def _with_sum(formula: Formula[str], contraction: Contraction[str], total: Term[
 
 def numbered(epilogue: Formula[str], tensors: Tensors) -> Formula[Operand]:
     """Without any name. Each read has a pointer and a slot of its own, and keeps its buffer's size if it gathers."""
+    return _numbered(
+        epilogue, tuple([tensors[read.buffer].extent_bytes if read.indices else 0 for read in epilogue.reads])
+    )
+
+
+@lru_cache(maxsize=1024)
+def _numbered(epilogue: Formula[str], sizes: tuple[int, ...]) -> Formula[Operand]:
     numbers = {read: number for number, read in enumerate(epilogue.reads, 1)}
 
     def nameless(read: Read[str]) -> Read[Operand]:
-        operand = Operand(numbers[read], tensors[read.buffer].extent_bytes if read.indices else 0)
-        return Read(read.dtype, operand, numbers[read], read.indices)
+        number = numbers[read]
+        return Read(read.dtype, Operand(number, sizes[number - 1]), number, read.indices)
 
     return epilogue.with_reads(nameless).blaming("")
 

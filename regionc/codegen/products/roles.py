@@ -4,6 +4,7 @@ Every box here has the same affines: the write, the epilogue's reads, and then t
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from math import inf, prod
 from typing import NamedTuple
 
@@ -78,7 +79,8 @@ class Roles(NamedTuple):
 
     def elements(self, operand: int) -> int:
         """How many an operand has, if every point at which it moves is counted."""
-        return points([axis for axis in self.product.box.axes if axis.strides[operand]])
+        counts, affines = self.product.box
+        return prod(compress(counts, affines[operand].strides))
 
     def span(self, operand: int) -> int:
         low, high = self.product.box.bounds(operand)
@@ -117,9 +119,11 @@ class Roles(NamedTuple):
         line = target.caches.line // self.product.itemsize
         has_short_runs = bool(outer) and length < _LONG_RUN * line and outer[-1].strides[ROWS] != length * strides[ROWS]
         is_far = abs(strides[ROWS]) > line or has_short_runs
+        if not is_far:
+            return False
         is_large = self.elements(ROWS) * self.product.itemsize > points(self.outer) * target.caches.l1
         has_windows = self.extents.is_lanewise or self.elements(ROWS) > self.span(ROWS)
-        return is_far and is_large and self.panels * points(self.beside) > _FEW_READS and not has_windows
+        return is_large and self.panels * points(self.beside) > _FEW_READS and not has_windows
 
     def _repackings(self, operand: int) -> int:
         """An operand that lies in one place for every tile of a stage is in scratch, and is new each time."""
@@ -139,22 +143,25 @@ class Roles(NamedTuple):
 
 
 def points(axes: Sequence[Axis]) -> int:
-    return prod(axis.length for axis in axes)
+    return prod([axis.length for axis in axes])
 
 
 def choose_roles(product: Product, target: Target) -> Roles | None:
     """None if it is better taken as any other reduction: no operand has columns, or it is all long dot products."""
-    choices = all_roles(product, target)
-    if product.varies and (settled := list(filter(_packs_weights, choices))):
+    if product.varies and (settled := _with_packed_weights(product, target)):
         return settled[0] if len(settled) == 1 else min(settled, key=lambda roles: roles.cycles(target))
-    best = min(choices, key=lambda roles: roles.cycles(target), default=None)
-    return best if best and best.cycles(target) < _dot_product_cycles(product, target) else None
+    choices = [(roles.cycles(target), roles) for roles in all_roles(product, target)]
+    cycles, best = min(choices, key=lambda choice: choice[0], default=(inf, None))
+    return best if cycles < _dot_product_cycles(product, target) else None
 
 
-def _packs_weights(roles: Roles) -> bool:
+def _with_packed_weights(product: Product, target: Target) -> list[Roles]:
     """Such roles are good for any number of rows, so that one packed copy serves all."""
-    is_wide = roles.columns.length >= _WIDE
-    return roles.product.constants == (False, True) and is_wide and roles.finishes_in_place
+    left, right = product.constants
+    if left == right:
+        return []
+    choices = _roles(product.swapped() if left else product, target, is_swapped=left)
+    return [roles for roles in choices if roles.columns.length >= _WIDE and roles.finishes_in_place]
 
 
 def all_roles(product: Product, target: Target) -> list[Roles]:

@@ -31,7 +31,7 @@ class Tile(NamedTuple):
 
     @property
     def vectors(self) -> int:
-        return len(self.starts)
+        return -(-self.columns // self.lanes)
 
     @property
     def pitch(self) -> int:

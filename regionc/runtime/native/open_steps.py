@@ -15,6 +15,7 @@ from regionc.codegen.cpu.opening import is_slight, open_calls, open_copy
 from regionc.codegen.cpu.scatter import OpenScatter, Scatter, open_scatter, open_scattering
 from regionc.codegen.extern import ExternKernel
 from regionc.codegen.form.kernel import Kernel
+from regionc.codegen.interning import first_equal
 from regionc.codegen.llvm.compiled import CompiledKernel
 from regionc.codegen.llvm.render import SCRATCH_SLOT
 from regionc.codegen.patterns import Pattern
@@ -230,13 +231,7 @@ class _Shape(NamedTuple):
 def _shape_of(formula: Formula[str]) -> _Shape:
     numbers = {name: number for number, name in enumerate(formula.buffers)}
     nameless = formula.with_reads(lambda read: read._replace(buffer=numbers[read.buffer])).blaming("")
-    return _known(_Shape(nameless, any(isinstance(term, CheckedIndex) for term in formula.terms)))
-
-
-@lru_cache(maxsize=4096)
-def _known(shape: _Shape) -> _Shape:
-    """The first of equal ones, as those are slow to compare."""
-    return shape
+    return _Shape(first_equal(nameless), any(isinstance(term, CheckedIndex) for term in formula.terms))
 
 
 def _nameless(step: Step, program: Program) -> tuple[Hashable, list[str]]:
