@@ -79,7 +79,7 @@ class Emitter:
         b, first = self._b, self._first
         outer = b.coordinates(stage_tile, first.counts[: first.tiled])
         start = Address(self.bundle.output.pointer, b.dot(outer, first.dst.strides[: first.tiled]), self.bundle.offset)
-        block = self._tiling.block(b, unit)
+        start, block = b.closed(start), self._tiling.block(b, unit)
         early = self._evaluate_early(block, outer) if self._schedule.early_terms else None
         with self._loops.tiles(unit, start) as (inner, to):
             known = early.fetch(self._tiling.place(b, block, inner)) if early else {}

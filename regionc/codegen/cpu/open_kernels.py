@@ -16,19 +16,13 @@ from regionc.codegen.form.evaluate import Evaluator, given_scalars
 from regionc.codegen.form.folds import Runs
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.form.tiling import Tiling, Walk
+from regionc.codegen.open_formulas import Scalars
 from regionc.codegen.patterns import Pattern
 from regionc.codegen.routines import Bundle
 from regionc.ir.target import Target
 
 MAX_BLOCK_TILES = 1024
 """Of a block whose addresses are computed before its gathers, and wait in scratch."""
-
-
-class Scalars(NamedTuple):
-    """The positions of the terms whose bits are the settings from `first` on."""
-
-    positions: tuple[int, ...]
-    first: int
 
 
 @attrs.frozen(cache_hash=True)

@@ -7,19 +7,19 @@ point by point, so that lengths below a vector's do not each need a kernel.
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from math import prod
+from math import inf, prod
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from regionc.codegen.cpu.open_formulas import SHORT, OpenFormula, open_formula
 from regionc.codegen.cpu.open_kernels import MAX_BLOCK_TILES, Body, Loops, OpenRecipe
 from regionc.codegen.cpu.schedule import copy_tile, lane_axis, schedule_along
 from regionc.codegen.cpu.traversal import Streaming, choose_traversal
-from regionc.codegen.form.folds import Runs, runs_across, runs_of
+from regionc.codegen.form.folds import Runs, order_shows, runs_across, runs_of
 from regionc.codegen.form.lanes import floor_power_of_two
 from regionc.codegen.form.settings import open_number
 from regionc.codegen.form.tiling import Walk
 from regionc.codegen.interning import first_equal
+from regionc.codegen.open_formulas import SHORT, OpenFormula, open_formula
 from regionc.codegen.patterns import BUNDLE_BYTES, Pattern
 from regionc.codegen.routines import Bundle, Operand, Routine
 from regionc.ir.formula import Formula
@@ -34,7 +34,10 @@ _LIGHT_TERMS, _LIGHT_SHARE = 1 << 15, 32
 """Work is light if it evaluates so few terms in all, or is one part in so many of its phase."""
 _VECTOR_LOOPS, _SCALAR_LOOPS = 2, 3
 """Nests with fewer parallel axes get more, of length 1, so that a count of 1 needs no kernel of its own."""
+_WIDE = SHORT + 1
+"""Rows from this length on have a kernel for each power of two, and shorter ones would have one each."""
 _LARGE_SHARE = 8
+"""An operand is prefetched if the result is at most so many times as large."""
 
 _Work: TypeAlias = Bundle | Pattern
 W = TypeVar("W", Bundle, Pattern)
@@ -77,8 +80,9 @@ class _SizeClass(NamedTuple):
 
 def is_slight(pattern: Pattern, phase_bytes: int, target: Target) -> bool:
     """Whether it may as well be copied word by word."""
+    first = pattern.nests[0]
     is_light = pattern.nbytes <= max(_LIGHT_TERMS * pattern.word // 2, phase_bytes // _LIGHT_SHARE)
-    return not pattern.counts or (is_light and _has_short_rows(pattern.nests[0], target))
+    return not pattern.counts or (is_light and _shortest_row(first) < _lanes(first, target))
 
 
 def open_copy(pattern: Pattern, target: Target) -> OpenCall:
@@ -109,7 +113,8 @@ def _parts(bundle: Bundle, phase_bytes: int, target: Target) -> Iterator[tuple[B
     """Each with whether it goes point by point. In place, that is also how the rest of the last tile is done."""
     first = bundle.nests[0]
     effort = first.box.volume * (2 + len(first.formula.terms))
-    if effort <= max(_LIGHT_TERMS, phase_bytes // _LIGHT_SHARE) and _has_short_rows(first, target):
+    is_border = effort <= phase_bytes // _LIGHT_SHARE and not first.tiled
+    if (is_border or effort <= _LIGHT_TERMS) and _shortest_row(first) < (_lanes(first, target) if is_border else _WIDE):
         yield from ((Bundle(bundle.output, (nest,)), True) for nest in bundle.nests)
         return
     if not bundle.is_in_place:
@@ -133,19 +138,16 @@ def _narrowed(bundle: Bundle, axis: int, start: int, count: int) -> Bundle:
     return Bundle(bundle.output, tuple(nest.over(nest.box.narrow(axis, start, count)) for nest in bundle.nests))
 
 
-def _has_short_rows(nest: Nest[Operand] | Nest[int], target: Target) -> bool:
-    """Whether the write, or a read that is no broadcast, has no whole vector along its densest axis."""
+def _shortest_row(nest: Nest[Operand] | Nest[int]) -> float:
+    """The count of the densest axis, of the write and of each read that is no broadcast. A long stride makes it 1."""
     counts = nest.counts
     axes = [axis for axis in range(nest.tiled, len(counts)) if counts[axis] > 1]
-    if not axes:
-        return True
-    dtypes = [nest.formula.dtype, *(read.dtype for read in nest.formula.reads)]
-    lanes = target.vectors.move_lanes(max(dtype.itemsize for dtype in dtypes))
-    for _, strides in nest.box.affines:
-        stride, count = min([(abs(strides[axis]), counts[axis]) for axis in axes])
-        if stride and (count < lanes or stride > SHORT):
-            return True
-    return False
+    densest = [min([(abs(strides[k]), counts[k]) for k in axes], default=(1, 1)) for _, strides in nest.box.affines]
+    return min([count if stride <= SHORT else 1 for stride, count in densest if stride], default=inf)
+
+
+def _lanes(nest: Nest[Operand] | Nest[int], target: Target) -> int:
+    return target.vectors.move_lanes(max(term.dtype.itemsize for term in (*nest.formula.reads, nest.formula.terms[-1])))
 
 
 def _with_usual_rank(work: W, loops: int, *, is_staged: bool = False) -> W:
@@ -214,8 +216,7 @@ def _open_runs(nest: Nest[Operand] | Nest[int], body: Body, settings: list[int],
 
 @lru_cache(maxsize=1024)
 def _order_shows(formula: Formula[Operand] | Formula[int]) -> bool:
-    reductions = (term for term in formula.terms if isinstance(term, Reduction))
-    return any(term.op in ("sum", "prod") and term.dtype.kind == "f" for term in reductions)
+    return any(isinstance(term, Reduction) and order_shows(term) for term in formula.terms)
 
 
 def _size_class(work: _Work, settings: list[int], target: Target, *, is_scalar: bool) -> _SizeClass:
@@ -249,7 +250,7 @@ def _least_prefetched(bundle: Bundle, target: Target, *, is_scalar: bool) -> flo
         return 2 * target.prefetch_from
     written = first.box.volume * bundle.width * first.formula.dtype.itemsize
     return (
-        float("inf")
+        inf
         if first.tiled or is_scalar or written < target.prefetch_from
         else floor_power_of_two(written // _LARGE_SHARE)
     )

@@ -172,7 +172,7 @@ class Builder:
         return self.index(total)
 
     def load(self, address: Address, dtype: DType, lanes: int = 1) -> Var:
-        address = self._closed(address)
+        address = self.closed(address)
         args = (address.base, *self._fences.get(address.pointer, ()))
         return self._shared(Load, "load", dtype, lanes, args, address.pointer, address.offset)
 
@@ -185,15 +185,15 @@ class Builder:
         self._shared(Require, "require", BOOL, 1, (condition,), flag)
 
     def store(self, address: Address, value: Var) -> None:
-        self._bodies[-1].append(Store(self._closed(address), value))
+        self._bodies[-1].append(Store(self.closed(address), value))
 
     def prefetch(self, address: Address, dtype: DType) -> None:
-        self._bodies[-1].append(Prefetch(self._closed(address), dtype))
+        self._bodies[-1].append(Prefetch(self.closed(address), dtype))
 
     def stream(self, target: Address, source: Address, length: Var, dtype: DType, line: int) -> None:
-        self._bodies[-1].append(Stream(self._closed(target), source, length, dtype, line))
+        self._bodies[-1].append(Stream(self.closed(target), source, length, dtype, line))
 
-    def _closed(self, address: Address) -> Address:
+    def closed(self, address: Address) -> Address:
         """The same address, with all that is open in its base."""
         if not is_open(address.offset):
             return address

@@ -17,6 +17,7 @@ from regionc.codegen.form.folds import (
     WatchedProduct,
     fold_for,
     needed_runs,
+    order_shows,
     runs_across,
 )
 from regionc.codegen.form.kernel import Address, Var
@@ -194,7 +195,7 @@ class Evaluator:
                 identity_of(term.op, term.dtype),
             )
             seen = length.like(lanes) - ragged
-            if term.dtype.kind != "f":  # the order does not show
+            if not order_shows(term):
                 totals.add([value.where(numbers >= seen.to(np.int32), identity)])
                 return
             # A row that is shorter than a round is one round of fewer vectors.

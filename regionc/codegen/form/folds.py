@@ -156,6 +156,11 @@ def runs_across(counts: Sequence[int], axis: int, lanes: int, accumulators: int)
     return needed_runs([*counts[:axis], *counts[axis + 1 :], -(-counts[axis] // width)])
 
 
+def order_shows(term: Reduction) -> bool:
+    """Whether its result is rounded differently if it is taken in another order."""
+    return term.op in ("sum", "prod") and term.dtype.kind == "f"
+
+
 def fold_for(term: Reduction, runs: Runs | None, *, is_in_order: bool) -> Fold:
     """A product `is_in_order` if it is taken as NumPy takes it."""
     if term.dtype in (np.float32, np.float64):

@@ -11,7 +11,7 @@ from regionc.codegen.form.kernel import INDEX, Address, Var
 from regionc.codegen.form.lanes import load_lanes, load_vectors, route
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, TileValue, Values, dot, packed, stored_as
-from regionc.codegen.form.settings import is_open
+from regionc.codegen.form.settings import fixed_part, is_open
 from regionc.codegen.routines import Operand
 from regionc.ir.nest import Nest
 from regionc.ir.target import Target
@@ -96,7 +96,7 @@ class Reader:
     ) -> tuple[_Loads, _Gathers]:
         b = self._b
         offset, strides = self._nest.address(term)
-        corner = b.dot(points.corner, strides)
+        corner, offset = b.dot(points.corner, strides, offset - fixed_part(offset)), fixed_part(offset)
         step = strides[points.axis]
         bounds = [self._nest.formula.checked_index(index).extent for index in term.indices]
         loads: _Loads = defaultdict(list)

@@ -44,6 +44,8 @@ class Blocks(NamedTuple):
     """Whether the panels have been."""
     sweeps: bool
     """Whether the table of rows goes through the panels too."""
+    used_rows: int
+    """Those of the table, without the repeats at its end."""
 
 
 def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed: bool) -> Blocks:
@@ -75,7 +77,17 @@ def blocks_of(roles: Roles, offsets: Sequence[int], target: Target, *, is_packed
     runs = _runs(taps, run, deepest)
     runs_a_block = _evenly(len(runs), deepest // int(runs[0, -1]))
     steps = run.strides[ROWS], run.strides[PANEL]
-    return Blocks(units, rows.T.copy(), runs, runs_a_block, block_tiles, steps, is_packed, sweeps)
+    return Blocks(
+        units,
+        rows.T.copy(),
+        runs,
+        runs_a_block,
+        block_tiles,
+        steps,
+        is_packed,
+        sweeps,
+        len(rows) if sweeps else len(table),
+    )
 
 
 def block_depth(tile: Tile, itemsize: int, target: Target) -> int:

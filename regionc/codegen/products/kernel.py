@@ -1,11 +1,11 @@
 """The kernel of a contraction. It knows its tile and its epilogue, and takes all else from the tables of `blocks`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from regionc.codegen.form.builder import Builder
-from regionc.codegen.form.evaluate import Evaluator
+from regionc.codegen.form.evaluate import Evaluator, given_scalars
 from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
 from regionc.codegen.form.lanes import floor_power_of_two, load_vectors, route
 from regionc.codegen.form.numbers import Number
@@ -126,14 +126,34 @@ class _Writer:
         _, block, first_length = self._entry(self._runs, first_run, 3)
         start = rows[0].where(self._setting("streams_rows").ne(0), panel + block)
         ahead = b.variable((start + self._setting("ahead") + number * self._setting("ahead_a_tile")).var)
-        if self._micro.has_runs:
+
+        def add(sums: list[list[Var]]) -> None:
+            own = rows[: len(sums)]
+            if not self._micro.has_runs:
+                self._run(sums, own, panel.like(0) if self._micro.copies_panel else panel, first_length, ahead)
+                return
             with b.loop(first_run.var, last_run.var) as run:
                 in_rows, in_panel, length = self._entry(self._runs, Number(b, run), 3)
                 columns = self._in_copy(Number(b, run) - first_run) if self._micro.copies_panel else panel + in_panel
-                self._run(sums, [row + in_rows for row in rows], columns, length, ahead)
+                self._run(sums, [row + in_rows for row in own], columns, length, ahead)
+
+        if self._micro.short_rows:
+            self._in_one_height(add, sums, first_row)
         else:
-            self._run(sums, rows, panel.like(0) if self._micro.copies_panel else panel, first_length, ahead)
+            add(sums)
         return [[Number(b, b.current(total)) for total in row] for row in sums]
+
+    def _in_one_height(self, add: Callable[[list[list[Var]]], None], sums: list[list[Var]], first_row: Number) -> None:
+        """In a short tile, the rows that are left out all repeat the last one that is not."""
+        b, rows = self._b, self._micro.short_rows
+        is_short = first_row + rows >= self._setting("rows")
+        with b.when((~is_short).var):
+            add(sums)
+        with b.when(is_short.var):
+            add(sums[:rows])
+            for repeat in sums[rows:]:
+                for total, last in zip(repeat, sums[rows - 1], strict=True):
+                    b.assign(total, b.current(last))
 
     def _run(self, sums: list[list[Var]], rows: list[Number], panel: Number, length: Number, ahead: Var) -> None:
         b = self._b
@@ -212,7 +232,7 @@ class _Writer:
         at = [self._in_row(address, starts[address], first_row, row).var for address in own]
         firsts = [[0] * len(own) + [start] for start in narrow.starts]
         points = Points([*at, b.index(0)], firsts, len(own), narrow.lanes)
-        evaluator = Evaluator(b, nest, self._target, self._flag)
+        evaluator = Evaluator(b, nest, self._target, self._flag, given_scalars(b, formula, *self._micro.scalars))
         results = evaluator.evaluate(formula.result, points, len(own), narrow.lanes, {0: sums})
         for start, result in zip(narrow.starts, results, strict=True):
             b.store(Address(0, at[0], start), result.to(stored_as(formula.dtype)).widened(narrow.lanes))

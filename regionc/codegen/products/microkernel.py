@@ -1,9 +1,11 @@
 """What a contraction's kernel knows when it is compiled, and what it is told when it runs."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 from regionc.codegen.form.lanes import ceil_power_of_two
+from regionc.codegen.open_formulas import Scalars, open_formula
 from regionc.codegen.products.blocks import Blocks
 from regionc.codegen.products.roles import PANEL, ROWS, Roles
 from regionc.codegen.products.tiles import Tile
@@ -39,9 +41,15 @@ class Microkernel(NamedTuple):
     """The epilogue's addresses whose lines are asked for when a tile starts."""
     lines_a_step: int
     """Of the operand that is streamed."""
+    short_rows: int = 0
+    """A last tile with no more rows than this takes the sums of only so many."""
+    scalars: Scalars = Scalars()
+    """The epilogue's that are settings."""
 
 
 class Settings(NamedTuple):
+    rows: int
+    """How many of the table's are not repeats."""
     table_rows: int
     runs: int
     runs_a_block: int
@@ -63,6 +71,8 @@ class Multiplication(NamedTuple):
     microkernel: Microkernel
     settings: Settings
     units: int
+    opened: tuple[int, ...] = ()
+    """Further settings, for what is open in the epilogue."""
 
 
 class _Stream(NamedTuple):
@@ -98,8 +108,22 @@ def multiplication_of(
         prefetched=tuple(slot for slot in blockwise if not are_private[slot]),
         lines_a_step=stream.lines,
     )
-    settings = Settings(blocks.rows.shape[1], len(blocks.runs), blocks.runs_a_block, row_step, panel_step, *stream[:-1])
-    return Multiplication(microkernel, settings, len(blocks.units))
+    settings = Settings(
+        blocks.used_rows,
+        blocks.rows.shape[1],
+        len(blocks.runs),
+        blocks.runs_a_block,
+        row_step,
+        panel_step,
+        *stream[:-1],
+    )
+    if not roles.product.varies:
+        return Multiplication(microkernel, settings, len(blocks.units))
+    numbers = list(settings)
+    epilogue, scalars = open_formula(epilogue, numbers, inf, target)
+    short_rows = roles.tile.rows // 2 if roles.product.constants[PANEL] else 0
+    microkernel = microkernel._replace(epilogue=epilogue, scalars=scalars, short_rows=short_rows)
+    return Multiplication(microkernel, settings, len(blocks.units), tuple(numbers[len(settings) :]))
 
 
 def _stream(roles: Roles, blocks: Blocks, are_private: Sequence[bool], target: Target) -> _Stream:
@@ -111,9 +135,8 @@ def _stream(roles: Roles, blocks: Blocks, are_private: Sequence[bool], target: T
         return _Stream()
     if not are_private[PANEL] and 2 * roles.span(PANEL) > roles.span(ROWS):
         share = -(-tile.pitch // blocks.block_tiles)
-        lines = ceil_power_of_two(-(-share // line))
-        if roles.product.varies:  # it is part of the kernel
-            lines = 1 if tile.rows > 1 else ceil_power_of_two(-(-tile.pitch // line))
+        # It is a constant of the kernel, so if sizes vary it is enough for a unit of one tile.
+        lines = ceil_power_of_two(-(-(tile.pitch if roles.product.varies else share) // line))
         if panel_step != tile.pitch:  # it lies in rows, with the next block below this one or the next panel beside it
             ahead = depth * panel_step if blocks.runs_a_block < len(blocks.runs) else tile.columns
             return _Stream(False, ahead, share, panel_step, line, lines)

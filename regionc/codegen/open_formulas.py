@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionc.codegen.cpu.open_kernels import Scalars
 from regionc.codegen.form.settings import open_number
 from regionc.codegen.interning import first_equal
 from regionc.codegen.routines import Operand
@@ -22,6 +21,13 @@ _WORD_BYTES = 4
 _ON_INTEGERS = "floor_divide", "remainder", "fmod", "left_shift", "right_shift"
 _ON_FLOATS = "minimum", "maximum"
 """The operations whose code depends on knowing their last operand, and on knowing either."""
+
+
+class Scalars(NamedTuple):
+    """The positions of the terms whose bits are the settings from `first` on."""
+
+    positions: tuple[int, ...] = ()
+    first: int = 0
 
 
 class OpenFormula(NamedTuple):
@@ -92,7 +98,7 @@ def _is_known_to_fit(formula: Formula[Operand], read: Read[Operand]) -> bool:
 def _open_scalars(formula: Formula[Operand]) -> tuple[int, ...]:
     """Any of them may be a size, as in a mean."""
     terms, known = formula.terms, set()
-    scalars = [k for k, term in enumerate(terms) if isinstance(term, Scalar) and _is_number(term.dtype)]
+    scalars = [k for k, term in enumerate(terms) if isinstance(term, Scalar) and _is_number(term)]
     for term in terms if scalars else ():
         if term.dtype.kind == "f":
             known.update(term.args if term.op in _ON_FLOATS else ())
@@ -101,5 +107,6 @@ def _open_scalars(formula: Formula[Operand]) -> tuple[int, ...]:
     return tuple([position for position in scalars if position not in known])
 
 
-def _is_number(dtype: np.dtype) -> bool:
-    return dtype.kind in "iu" or dtype in (np.float32, np.float64)
+def _is_number(scalar: Scalar) -> bool:
+    """An epilogue's sum has no bits."""
+    return bool(scalar.bits) and (scalar.dtype.kind in "iu" or scalar.dtype in (np.float32, np.float64))
