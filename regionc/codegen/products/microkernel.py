@@ -74,6 +74,10 @@ class Multiplication(NamedTuple):
     opened: tuple[int, ...] = ()
     """Further settings, for what is open in the epilogue."""
 
+    @property
+    def all_settings(self) -> tuple[int, ...]:
+        return *self.settings, *self.opened
+
 
 class _Stream(NamedTuple):
     is_of_rows: bool = False

@@ -143,7 +143,7 @@ class _FixedSteps:
         recipe, pointers, _, start, end, _ = task
         if isinstance(recipe, Multiplication):
             kernel = self._kernels[recipe.microkernel]
-            yield KernelCall(kernel.address, [*self._record(pointers), *recipe.settings], recipe.units)
+            yield KernelCall(kernel.address, [*self._record(pointers), *recipe.all_settings], recipe.units)
             return
         if recipe not in self._members:
             kernel = self._kernels[recipe]

@@ -151,9 +151,7 @@ class OpenSteps:
         for task in tasks:
             match recipe := task.recipe:
                 case Multiplication():
-                    yield _Call(
-                        recipe.microkernel, task.pointers, (*recipe.settings, *recipe.opened), recipe.units, task
-                    )
+                    yield _Call(recipe.microkernel, task.pointers, recipe.all_settings, recipe.units, task)
                 case Routine():
                     for call in open_calls(recipe, phase_bytes, target):
                         yield _Call(call.recipe, task.pointers, call.settings, call.units, task)
