@@ -32,7 +32,7 @@ _LONG = 256
 """No register tile depends on whether a count is above this."""
 _LIGHT_TERMS, _LIGHT_SHARE = 1 << 15, 32
 """Work is light if it evaluates so few terms in all, or is one part in so many of its phase."""
-_VECTOR_LOOPS, _SCALAR_LOOPS = 2, 3
+_VECTOR_LOOPS, _SCALAR_LOOPS, _COPY_LOOPS = 2, 3, 3
 """Nests with fewer parallel axes get more, of length 1, so that a count of 1 needs no kernel of its own."""
 _WIDE = SHORT + 1
 """Rows from this length on have a kernel for each power of two, and shorter ones would have one each."""
@@ -87,7 +87,7 @@ def is_slight(pattern: Pattern, phase_bytes: int, target: Target) -> bool:
 
 def open_copy(pattern: Pattern, target: Target) -> OpenCall:
     settings: list[int] = []
-    loops, units = _loops(_with_usual_rank(pattern, _VECTOR_LOOPS), settings, target, streamed=pattern.can_stream)
+    loops, units = _loops(_with_usual_rank(pattern, _COPY_LOOPS), settings, target, streamed=pattern.can_stream)
     return OpenCall(OpenRecipe((loops,), 1 + len(pattern.reads)), settings, units)
 
 
@@ -298,7 +298,8 @@ def _body(size_class: _SizeClass, target: Target) -> Body:
             zip(size_class.counts, size_class.are_short, extents, strict=True)
         )
     ]
-    work = _work(size_class, counts, [k for k in range(rank) if extents[k] > 1 or k in (axis, parallel[-1])])
+    innermost = axis, parallel[-1] if axis in parallel else axis
+    work = _work(size_class, counts, [k for k in range(rank) if extents[k] > 1 or k in innermost])
     nest = work.nests[0]
     if isinstance(work, Pattern):
         return first_equal(Body(work, tuple(tile), lanes, work.write))
