@@ -3,10 +3,10 @@
 import os
 from typing import TextIO
 
-from regionc.api.named import NamedPlan, PlanForEachShape
+from regionc.api.named import NamedPlan, PlanForEachShape, is_named_graph
 from regionc.api.plan import Plan
 from regionc.errors import NeedsNumbersError, RegioncError, within
-from regionc.graph.graph import Graph, input_ops
+from regionc.graph.graph import Graph
 from regionc.host.collector import collector_paused
 from regionc.ir.program import Program
 from regionc.passes.options import Options
@@ -40,7 +40,7 @@ def plan_of(graph: Graph, options: Options, *, varies: bool = False) -> Plan:
         try:
             return _plan_for(build(graph, options).program, outline_of(graph), varies=varies)
         except NeedsNumbersError as error:
-            if not any(op.type.is_named for op in input_ops(graph)):
+            if not is_named_graph(graph):
                 raise
             return PlanForEachShape(graph, options, str(error))
 

@@ -3,13 +3,14 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import attrs
 import numpy as np
 
 from regionc.api.plan import Plan
-from regionc.errors import RegioncError, SizeError
+from regionc.errors import NeedsNumbersError
 from regionc.graph.graph import Graph, input_ops
 from regionc.graph.sized import at_sizes
 from regionc.host.collector import collector_paused
@@ -18,6 +19,7 @@ from regionc.ir.buffer import Buffer
 from regionc.ir.program import Program, Stats
 from regionc.ir.types import Shape
 from regionc.passes.options import Options
+from regionc.passes.partition import partition
 from regionc.passes.pipeline import build, requirements_of
 from regionc.passes.regroup import Regrouper
 from regionc.plan.validate import validate
@@ -54,7 +56,7 @@ class AnySize(Plan, ABC):
     @property
     def stats(self) -> Stats:
         """At the typical sizes that `explain` shows."""
-        return self._at(self._typical_sizes()).stats
+        return self._at(self._axes.sizes_for({})).stats
 
     def run(
         self,
@@ -76,11 +78,19 @@ class AnySize(Plan, ABC):
         backend: str = "native",
         threads: int | None = None,
     ) -> Explanation:
-        """At the sizes of `inputs`, or else at typical ones."""
-        sizes = self._typical_sizes() if inputs is None else self._sizes(self._shapes(inputs))
+        """At the sizes of `inputs`, and typical ones for the axes that they leave open."""
+        sizes = self._axes.sizes_for(shapes_of({} if inputs is None else inputs, self._axes))
         timed = inputs if measure else None
         explanation = self._at(sizes).explain(measure=measure, inputs=timed, backend=backend, threads=threads)
-        return explanation._noting(f"{self._kind} These figures are for {sizes_text(sizes)}.")
+        return explanation._noting(self._note(sizes))
+
+    def _note(self, sizes: Sizes) -> str:
+        return f"{self._kind} These figures are for {sizes_text(sizes)}."
+
+    def _within(self, limits: Limits) -> Plan:
+        if limits != Limits():
+            raise NeedsNumbersError(f"splitting Regions to obey {limits} needs a size for {self._axes}")
+        return self
 
     def _shapes(self, inputs: Mapping[str, Any]) -> tuple[Shape, ...]:
         check_names(self._inputs, inputs)
@@ -89,10 +99,25 @@ class AnySize(Plan, ABC):
     def _sizes(self, shapes: tuple[Shape, ...]) -> Sizes:
         return self._axes.sizes_of(dict(zip(self._inputs, shapes, strict=True)))
 
-    def _typical_sizes(self) -> Sizes:
-        if (sizes := self._axes.near({})) is None:
-            raise SizeError("no sizes were found that meet the plan's conditions; give inputs that do")
-        return sizes
+
+def is_named_graph(graph: Graph) -> bool:
+    return any(op.type.is_named for op in input_ops(graph))
+
+
+def axes_of(graph: Graph) -> Axes:
+    """A model's conditions come with the ops that its nodes become, if it has those before it has sizes."""
+    with suppress(NeedsNumbersError):
+        graph = partition(graph, Options())
+    axes = Axes({op.name: op.type for op in input_ops(graph)}, requirements_of(graph))
+    axes.check_known()
+    return axes
+
+
+def shapes_of(inputs: Mapping[str, Any], axes: Axes) -> dict[str, Shape]:
+    """Of some of the inputs."""
+    buffers = {name: Buffer(type) for name, type in axes.inputs.items()}
+    check_names(buffers, {**buffers, **inputs} if isinstance(inputs, Mapping) else inputs)
+    return {name: _shape(value, name) for name, value in inputs.items()}
 
 
 def _shape(value: Any, name: str) -> Shape:
@@ -133,9 +158,7 @@ class PlanForEachShape(AnySize):
     """A graph that is planned anew for each shape, on the same weights and kernels. `reason` names the node."""
 
     def __init__(self, graph: Graph, options: Options, reason: str) -> None:
-        axes = Axes({op.name: op.type for op in input_ops(graph)}, requirements_of(graph))
-        axes.check_known()
-        super().__init__(axes, _WHOLE_PLANS)
+        super().__init__(axes_of(graph), _WHOLE_PLANS)
         self._graph, self._options, self._reason = graph._copy(), attrs.evolve(options, dump=None), reason
 
     def _at(self, sizes: Sizes) -> Plan:
@@ -154,10 +177,9 @@ class PlanForEachShape(AnySize):
         self._refuse_saving()
 
     def _refuse_saving(self) -> NoReturn:
-        raise RegioncError(f"no one plan can be stored, as {self._reason}; give {self._axes} a size, and compile again")
-
-    def _within(self, limits: Limits) -> Plan:
-        return PlanForEachShape(self._graph, attrs.evolve(self._options, limits=limits), self._reason)
+        raise NeedsNumbersError(
+            f"no one plan can be stored, as {self._reason}; give {self._axes} a size, and compile again"
+        )
 
     def __repr__(self) -> str:
         return f"<Plan {list(self._inputs)} -> {list(self._graph.outputs)} for each size of {self._axes} in turn>"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from regionc.errors import SizeError
 from regionc.ir.types import Shape, TensorType
 from regionc.regions.conditions import Condition
-from regionc.regions.extent import TYPICAL_SIZE, Sizes, axes_in, evaluated, is_named, named
+from regionc.regions.extent import TYPICAL_SIZE, Sizes, any_named, axes_in, evaluated, is_named, named
 
 _NEARBY = 130
 """So many sizes around a wanted one are tried, which passes any usual multiple."""
@@ -66,10 +66,7 @@ class Axes:
 
     def sizes_of(self, shapes: Mapping[str, Shape]) -> dict[str, int]:
         """From the shape of each input. Raises SizeError unless the plan takes those shapes."""
-        for name, type in self.inputs.items():
-            fixed = zip(type.shape, shapes[name], strict=False)
-            if len(shapes[name]) != type.rank or any(n != size for n, size in fixed if not is_named(n)):
-                raise SizeError(f"input {name!r} has the shape {shapes[name]}, but the plan expects {type}")
+        self._check_numbers(shapes)
         sizes = {name: shapes[place.input][place.axis] for name, place in self._sources.items()}
         for place, extent in self._extents.items():
             if (size := shapes[place.input][place.axis]) != evaluated(extent, sizes):
@@ -77,6 +74,29 @@ class Axes:
                 raise SizeError(f"{place} is {extent}, and has the size {size}; but {known}")
         self.check(sizes)
         return sizes
+
+    def sizes_for(self, shapes: Mapping[str, Shape], wanted: Sizes | None = None) -> dict[str, int]:
+        """From the shapes of some inputs. The sizes that they leave open are near the wanted, or else typical."""
+        if shapes.keys() == self.inputs.keys():
+            return self.sizes_of(shapes)
+        self._check_numbers(shapes)
+        given = {place: shapes[place.input][place.axis] for place in self._extents if place.input in shapes}
+        read = {name: size for place, size in given.items() for name in self if self._extents[place] == named(name)}
+        equations = [Condition(self._extents[place], "==", size) for place, size in given.items()]
+        if (sizes := self.near({**(wanted or {}), **read}, equations)) is not None:
+            return sizes
+        # What is wrong with these inputs alone is the best explanation.
+        if all(axes_in([self._extents[place]]) <= read.keys() for place in given):
+            decided = [each for each in self.requirements if each.axes <= read.keys()]
+            Axes({name: self.inputs[name] for name in shapes}, decided).sizes_of(shapes)
+        raise SizeError(f"no sizes of {self} were found that meet the conditions; give every input")
+
+    def _check_numbers(self, shapes: Mapping[str, Shape]) -> None:
+        for name, shape in shapes.items():
+            type = self.inputs[name]
+            fixed = zip(type.shape, shape, strict=False)
+            if len(shape) != type.rank or any(n != size for n, size in fixed if not is_named(n)):
+                raise SizeError(f"input {name!r} has the shape {shape}, but the plan expects {type}")
 
     def check(self, sizes: Sizes) -> None:
         for each in self.requirements:
@@ -87,10 +107,12 @@ class Axes:
     def _told(self, names: Iterable[str], sizes: Sizes) -> str:
         return " and ".join(f"{named(name)} is {sizes[name]} ({self._sources[name]})" for name in sorted(names))
 
-    def near(self, wanted: Sizes) -> dict[str, int] | None:
-        """Sizes that the plan takes, close to those that are wanted, if a short search finds any."""
-        conditions = [each.condition for each in self.requirements]
+    def near(self, wanted: Sizes, also: Iterable[Condition] = ()) -> dict[str, int] | None:
+        """Sizes that the plan takes and that meet `also`, close to the wanted ones, if a short search finds any."""
+        conditions = [*also, *(each.condition for each in self.requirements)]
         conditions += [Condition(0, "<=", extent) for extent in self._extents.values()]
+        if not all(each.holds({}) for each in conditions if not any_named([each.left, each.right])):
+            return None
         trials = count()
 
         def extend(sizes: dict[str, int], others: list[str]) -> Iterator[dict[str, int]]:
@@ -100,7 +122,9 @@ class Axes:
             name, *rest = others
             decided = [c for c in conditions if name in (axes := axes_in([c.left, c.right])) and axes.isdisjoint(rest)]
             for size in _candidates(name, wanted.get(name, TYPICAL_SIZE), decided, sizes):
-                if next(trials) < _MAX_TRIALS and all(each.holds(sizes | {name: size}) for each in decided):
+                if next(trials) >= _MAX_TRIALS:
+                    return
+                if all(each.holds(sizes | {name: size}) for each in decided):
                     yield from extend(sizes | {name: size}, rest)
 
         return next(extend({}, list(self)), None)

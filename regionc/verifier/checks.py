@@ -22,11 +22,11 @@ from regionc.verifier.given_constants import check_given_constants
 from regionc.verifier.given_terms import check_given_terms
 from regionc.verifier.graph_checks import check_calls, check_model, check_simplified
 from regionc.verifier.rasters import prove_rasters
-from regionc.verifier.reading import read_plan
+from regionc.verifier.reading import Reading, read_plan
 from regionc.verifier.report import Check, Report, listed
 from regionc.verifier.samples import EXTREME_DRAWS, further_inputs, special_trials
 from regionc.verifier.stepwise import StepChecker
-from regionc.verifier.trials import NO_VERDICT, Trial, accepted, buffers_of
+from regionc.verifier.trials import NO_VERDICT, Trial, accepted, buffers_of, work_of
 
 _MEANING = "the ops' NumPy meanings"
 
@@ -41,8 +41,6 @@ _SCREENED = 2048
 """The most samples on which a plan is compared with the compiler's, which is far faster than the meanings."""
 _NUMPY_SLOWDOWN = 16
 """The NumPy executor gets this many times fewer of those, to take about as long."""
-_NODE_WORK = 1 << 10
-"""The fixed cost of evaluating a node, in elements."""
 
 
 class _Tally(NamedTuple):
@@ -55,8 +53,11 @@ class _Tally(NamedTuple):
 class Checker:
     """Checks one plan. Each group of checks is a generator, so none runs after an earlier one has failed."""
 
-    def __init__(self, plan: Executable, first: Trial, backends: tuple[str, ...]) -> None:
+    def __init__(
+        self, plan: Executable, first: Trial, backends: tuple[str, ...], originals: Iterable[Reading] = ()
+    ) -> None:
         self._plan = plan
+        self._originals = originals
         self._first = first
         self._backends = backends
         self._executors = "each executor" if len(backends) > 1 else f"{backends[0]} executor"
@@ -68,7 +69,7 @@ class Checker:
         is_exact = self._first.is_exact
         provable = is_exact and len(self._rasters) == len(self._plan._program.steps)
         groups = [
-            check_simplified(self._first, self._steps.reading.graph),
+            check_simplified(self._first, self._simplified),
             self._sampled(),
             check_given_calls(self._steps, self._first, self._backends[0]),
             check_calls(self._first),
@@ -88,8 +89,12 @@ class Checker:
         return Report(True, provable, _settled(checks))
 
     @cached_property
+    def _simplified(self) -> Graph:
+        return simplified(self._first.graph)
+
+    @cached_property
     def _steps(self) -> StepChecker:
-        reading = read_plan(simplified(self._first.graph), self._plan._program, self._first.inputs)
+        reading = read_plan(self._simplified, self._plan._program, self._first.inputs, self._originals)
         return StepChecker(reading, self._plan)
 
     def _sampled(self) -> Iterator[Check]:
@@ -129,7 +134,7 @@ class Checker:
 
     def _resampled(self, given: Mapping[str, Any], rng: np.random.Generator) -> Iterator[Check]:
         graph, reading = self._first.graph, self._steps.reading
-        work = _work_of(graph)
+        work = work_of(graph)
         wanted = min(_OWN_TRIALS, _OWN_WORK // work) if reading.is_own else min(_OTHER_TRIALS, _OTHER_WORK // work + 1)
         # The given inputs need not be among those that show an edit.
         kept = given if reading.is_own or any(node.op.needs_real_data for node in graph._dag) else ()
@@ -199,12 +204,6 @@ class Checker:
                     diagnosis = diagnose(self._steps, trial, backend)
                     return _Tally(count, Check(False, f"{backend} executor {where}", outcome.detail, diagnosis))
         return _Tally(count)
-
-
-def _work_of(graph: Graph) -> int:
-    """What one trial costs, in elements."""
-    elements = sum(abs(type.size) for node in graph._dag for type in node.types)
-    return elements + sum(_NODE_WORK + node.op.setup_work for node in graph._dag)
 
 
 def _disagree(plan: Executable, other: Executable, backend: str, inputs: Mapping[str, Array]) -> bool:

@@ -4,7 +4,8 @@ Neither a tensor's name nor a Region's `ops` is evidence. A plan whose steps lin
 writes is read as that one. In any other, tensors are recognised by their values.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from regionc.errors import PlanError
@@ -57,15 +58,22 @@ def read_built(graph: Graph, built: Built) -> Reading:
     return Reading(graph, built.program, holds | _flat(outputs_of(graph)), edited=[])
 
 
-def read_plan(graph: Graph, program: Program, inputs: Mapping[str, Array]) -> Reading:
-    for fused in (True, False):
-        try:
-            own = read_built(graph, build(graph, Options(across_ops=fused)))
-        except MISCOMPILED:
-            continue
+def read_plan(
+    graph: Graph, program: Program, inputs: Mapping[str, Array], originals: Iterable[Reading] = ()
+) -> Reading:
+    """`originals` are tried before the plans that the compiler writes for this graph."""
+    for own in chain(originals, _own_readings(graph)):
         if _outline(program) == _outline(own.program):
             return _lined_up(program, own)
     return Reading(graph, program, _flat(recognised(graph, program, inputs) | outputs_of(graph)), edited=None)
+
+
+def _own_readings(graph: Graph) -> Iterator[Reading]:
+    for fused in (True, False):
+        try:
+            yield read_built(graph, build(graph, Options(across_ops=fused)))
+        except MISCOMPILED:
+            continue
 
 
 def _flat(results: Mapping[str, Result]) -> dict[str, Held]:

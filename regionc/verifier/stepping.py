@@ -11,7 +11,8 @@ class Stepper:
     def __init__(self, program: Program, whole: Executable | None = None) -> None:
         """`whole` saves compiling a program of one step twice."""
         self._last = last_uses(program.steps)
-        self.executables = [Executable(isolated(step, program)) for step in program.steps]
+        varies = whole is not None and whole._varies
+        self.executables = [Executable(isolated(step, program), varies=varies) for step in program.steps]
         if (
             whole
             and not program.changes

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from regionc.graph.graph import Graph, input_ops, live_nodes
 from regionc.graph.node import Node
 from regionc.graph.op import Input
 from regionc.ir.buffer import Buffer
-from regionc.ir.types import Array
+from regionc.ir.types import UNKNOWN, Array
 from regionc.runtime.executable import checked_inputs
 from regionc.runtime.samples import random_bits, random_values
 from regionc.verifier.compare import Allowance, Results, tolerance
@@ -27,10 +28,19 @@ _INTEGER_LIMITS = (256, 16, 4, 2, 1)
 """Integers may be indices, so they are drawn below one limit after another, until none is refused."""
 _MODEL_INTEGER_LIMITS = (2, 1)
 """A model takes 0 and 1 as ids and as masks alike."""
+_NODE_WORK = 1 << 10
+"""The fixed cost of evaluating a node, in elements."""
 
 
 def buffers_of(graph: Graph) -> dict[str, Buffer]:
     return {op.name: Buffer(op.type, op.layout) for op in input_ops(graph)}
+
+
+def work_of(graph: Graph) -> int:
+    """What one trial costs, in elements. An extent that depends on data counts as 1."""
+    shapes = (type.shape for node in graph._dag for type in node.types)
+    elements = sum(prod(n for n in shape if n != UNKNOWN) for shape in shapes)
+    return elements + sum(_NODE_WORK + node.op.setup_work for node in graph._dag)
 
 
 class Trial:
