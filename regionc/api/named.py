@@ -176,10 +176,12 @@ class PlanForEachShape(AnySize):
     def save(self, path: str | os.PathLike[str]) -> None:
         self._refuse_saving()
 
+    @property
+    def _refusal(self) -> str:
+        return f"no one plan can be stored, as {self._reason}"
+
     def _refuse_saving(self) -> NoReturn:
-        raise NeedsNumbersError(
-            f"no one plan can be stored, as {self._reason}; give {self._axes} a size, and compile again"
-        )
+        raise NeedsNumbersError(f"{self._refusal}; give {self._axes} a size, and compile again")
 
     def __repr__(self) -> str:
         return f"<Plan {list(self._inputs)} -> {list(self._graph.outputs)} for each size of {self._axes} in turn>"

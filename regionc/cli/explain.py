@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from regionc.api import Plan, compile
+from regionc.api.named import AnySize
 from regionc.cli import options
 from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import say, showing_progress
@@ -33,9 +34,12 @@ def explain_command(
     shape: tuple[str, ...],
     lower: str | None,
 ) -> int:
-    """Show what each step of SOURCE's plan costs, and which ops it came from."""
-    if not measure and (input_ or threads is not None):
-        raise click.UsageError("--input and --threads serve only to time the steps; add --measure.")
+    """Show what each step of SOURCE's plan costs, and which ops it came from.
+
+    Named axes have the sizes of the inputs that are given, or else typical ones.
+    """
+    if not measure and threads is not None:
+        raise click.UsageError("--threads serves only to time the steps; add --measure.")
     protect("--html", html, source, input_)
     if html and os.path.isfile(html) and html.stat().st_size and html.resolve().suffix.lower() not in (".html", ".htm"):
         raise RegioncError(f"--html would overwrite {html}, which is not an .html file; choose another name")
@@ -45,6 +49,8 @@ def explain_command(
         inputs = read_inputs(input_)
         graph = read_source(source, read_shapes(shape), inputs, lower)
         plan = graph if isinstance(graph, Plan) else compile(graph)
+        if inputs and not (measure or isinstance(plan, AnySize)):
+            raise click.UsageError("With no named axes, --input serves only to time the steps; add --measure.")
         explanation = plan.explain(measure=measure, inputs=inputs or None, backend=backend, threads=threads)
         if html:
             explanation._save(html, Path(source).name)

@@ -6,7 +6,7 @@ import click
 
 from regionc.api import Plan, compile
 from regionc.cli import options
-from regionc.cli.sources import protect, read_inputs, read_shapes, read_source
+from regionc.cli.sources import is_model, protect, read_inputs, read_shapes, read_source, shapes_in
 from regionc.cli.terminal import showing_progress
 from regionc.plan.files import write_npz
 from regionc.plan.writing import ARRAYS, File, check_suffix, write_whole
@@ -36,7 +36,9 @@ def run_command(
     check_suffix(output, ARRAYS)
     with showing_progress():
         inputs = read_inputs(input_)
-        graph = read_source(source, read_shapes(shape), inputs, lower)
+        # A model that runs once is planned sooner for its inputs alone.
+        shapes = (shapes_in(inputs) if is_model(source) else {}) | read_shapes(shape)
+        graph = read_source(source, shapes, inputs, lower)
         plan = graph if isinstance(graph, Plan) else compile(graph)
         results = plan.run(inputs, backend=backend, threads=threads)
     write_whole(File(output, lambda file: write_npz(file, results)))

@@ -12,27 +12,47 @@ from pathlib import Path
 import numpy as np
 
 from regionc.api import Plan, load_plan
+from regionc.api.named import axes_of, shapes_of
+from regionc.cli.sizes import with_shapes
 from regionc.errors import RegioncError, import_extra
 from regionc.externs.onnx_checks import external_tensors
 from regionc.graph.graph import Graph
 from regionc.ir.types import Array, Shape
 from regionc.onnx import from_onnx
 from regionc.plan.files import NUMPY_FILE_ERRORS, archive_path
+from regionc.regions.extent import named
 
 
 def read_source(
     source: str, shapes: Mapping[str, Shape], inputs: Mapping[str, Array], lower: str | None
 ) -> Graph | Plan:
-    """The shapes of `inputs` bind a model's axes too."""
-    suffix = Path(source).suffix.lower()
-    if suffix == ".onnx":
-        bound = {**{name: array.shape for name, array in inputs.items()}, **shapes}
+    """`shapes` turn named axes into numbers. Where they leave some open, the shapes of `inputs` complete them."""
+    bound = {**shapes_in(inputs), **shapes}
+    if is_model(source):
+        if inputs and not shapes:
+            # A model may give an input no rank, or one name to axes that differ. Only then do the inputs bind it.
+            with suppress(RegioncError):
+                graph = from_onnx(source, lower=lower or "all")
+                axes = axes_of(graph)
+                axes.sizes_for(shapes_of(inputs, axes))
+                return graph
         return from_onnx(source, bound, lower=lower or "all")
     if lower:
         raise RegioncError(f"--lower chooses among the nodes of an ONNX model, and {source} is not one")
-    if shapes:
-        raise RegioncError(f"--shape binds the axes of an ONNX model, and {source} is not one")
-    if suffix == ".json":
+    read = _graph_or_plan(source)
+    return with_shapes(read, bound, source) if shapes else read
+
+
+def is_model(source: str) -> bool:
+    return Path(source).suffix.lower() == ".onnx"
+
+
+def shapes_in(inputs: Mapping[str, Array]) -> dict[str, Shape]:
+    return {name: array.shape for name, array in inputs.items()}
+
+
+def _graph_or_plan(source: str) -> Graph | Plan:
+    if Path(source).suffix.lower() == ".json":
         return load_plan(source)
     file, _, name = source.rpartition(":")
     if not file.lower().endswith(".py"):
@@ -78,9 +98,12 @@ def read_shapes(options: Iterable[str]) -> dict[str, Shape]:
     shapes = {}
     for name, text in _pairs(options, "--shape", "x=1,3,224,224", lambda text: "=" not in text).items():
         try:
-            shapes[name] = tuple(int(extent) for extent in text.split(",")) if text else ()
+            extents = text.split(",") if text else ()
+            shapes[name] = tuple(named(n.strip()) if n.strip().isidentifier() else int(n) for n in extents)
         except ValueError:
-            raise RegioncError(f"--shape {name}: expected integers with commas between, got {text!r}") from None
+            raise RegioncError(
+                f"--shape {name}: expected names or integers with commas between, got {text!r}"
+            ) from None
     return shapes
 
 
@@ -104,8 +127,8 @@ def protect(flag: str, output: Path | None, source: str, inputs: Iterable[str] =
     """Refuse to write over a file that the command reads."""
     if output is None or not os.path.isfile(output):
         return
-    named = [source, source.rpartition(":")[0], *map(os.path.expanduser, _input_paths(inputs).values())]
-    files = chain(map(Path, named), _data_files(Path(source)))
+    paths = [source, source.rpartition(":")[0], *map(os.path.expanduser, _input_paths(inputs).values())]
+    files = chain(map(Path, paths), _data_files(Path(source)))
     if any(os.path.isfile(file) and output.samefile(file) for file in files):
         raise RegioncError(f"{flag} would overwrite {output}, which the command reads; choose another name")
 

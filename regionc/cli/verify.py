@@ -28,7 +28,10 @@ def verify_command(
     shape: tuple[str, ...],
     lower: str | None,
 ) -> int:
-    """Check SOURCE's plan against what its ops mean. Inputs that are not given are random."""
+    """Check SOURCE's plan against what its ops mean. Inputs that are not given are random.
+
+    Named axes are tried at the sizes of the inputs, at 0 and 1, and at several others.
+    """
     with showing_progress():
         inputs = read_inputs(input_)
         graph = read_source(source, read_shapes(shape), inputs, lower)

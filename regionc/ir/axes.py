@@ -1,6 +1,6 @@
 """The named axes of a plan's inputs: finding their sizes, and checking what the plan requires of them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -90,6 +90,11 @@ class Axes:
             decided = [each for each in self.requirements if each.axes <= read.keys()]
             Axes({name: self.inputs[name] for name in shapes}, decided).sizes_of(shapes)
         raise SizeError(f"no sizes of {self} were found that meet the conditions; give every input")
+
+    def decided_by(self, inputs: Container[str]) -> set[str]:
+        """The names whose sizes can be read from these inputs."""
+        extents = {extent for place, extent in self._extents.items() if place.input in inputs}
+        return {name for name in self if named(name) in extents}
 
     def _check_numbers(self, shapes: Mapping[str, Shape]) -> None:
         for name, shape in shapes.items():

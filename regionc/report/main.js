@@ -106,6 +106,7 @@ const typed = (indices) =>
 byId("title").textContent = plan.title || "regionc plan";
 document.title = `${byId("title").textContent} · explained`;
 byId("signature").textContent = byId("signature").title = `${typed(plan.inputs)} → ${typed(plan.outputs)}`;
+byId("sizes").textContent = plan.sizes;
 byId("totals").append(...figuresOf(plan.totals));
 byId("legend").append(...[...new Set(steps.map((step) => step.action))].sort().map(tagOf));
 byId("cost-title").textContent = plan.method ? "Time of each step" : "Bytes that each step moves";

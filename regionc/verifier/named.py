@@ -1,8 +1,8 @@
 """Verifying where the graph or the plan has named axes: as an ordinary plan, at one size after another."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, cached_property
-from itertools import chain
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 import attrs
@@ -13,9 +13,10 @@ from regionc.errors import NeedsNumbersError, PlanError, RegioncError, SizeError
 from regionc.graph.graph import Graph
 from regionc.graph.sized import at_sizes, substituted
 from regionc.ir.axes import Axes
-from regionc.ir.sizing import Sizer, numbers_in
+from regionc.ir.sizing import numbers_in
 from regionc.ir.types import TensorType
 from regionc.passes.assemble import Built
+from regionc.passes.lowered import Held
 from regionc.passes.options import Options
 from regionc.passes.partition import partition
 from regionc.passes.pipeline import build
@@ -30,7 +31,7 @@ from regionc.verifier.sizes import breaking, least_sizes, turning_sizes, turns_i
 from regionc.verifier.trials import NO_VERDICT, work_of
 
 _WORK = 1 << 27
-"""In elements computed, over all sizes. The first is verified whatever it costs."""
+"""In elements computed: the most for one of the main sizes, beyond the weights, and for the others with all before."""
 
 
 def verify_named(graph: Graph, plan: Plan | None, settings: Settings) -> Report:
@@ -74,12 +75,31 @@ class _Coverage(NamedTuple):
     costly: list[str]
 
 
+class _Own(NamedTuple):
+    """A plan that the compiler writes for every size, and what its tensors hold."""
+
+    plan: NamedPlan
+    holds: Mapping[str, Held]
+
+
+def _own_plan(graph: Graph, fused: bool) -> _Own | None:
+    try:
+        program, holds = build(graph, Options(across_ops=fused))
+        return _Own(NamedPlan(program), holds)
+    except (*MISCOMPILED, NeedsNumbersError):
+        return None
+
+
+def _turns_of(plan: NamedPlan) -> list[int]:
+    return turns_in(numbers_in(plan._program))
+
+
 class _SizeChecker:
     def __init__(self, graph: Graph, plan: AnySize, settings: Settings) -> None:
         self._graph, self._plan, self._settings = graph, plan, settings
         self._axes = axes_of(graph)
         self._shapes = shapes_of(settings.given, self._axes)
-        self._built: Callable[[bool], Built] = cache(lambda fused: build(graph, Options(across_ops=fused)))
+        self._own = cache(partial(_own_plan, graph))
 
     def report(self) -> Report:
         if mismatch := type_mismatch("input", self._graph.inputs, self._plan._axes.inputs):
@@ -122,27 +142,36 @@ class _SizeChecker:
                 else:
                     yield Check(None, "conditions", f"{needs}, which the {other_role}'s may not imply")
 
-    def _sizes(self) -> list[Sizes]:
-        """The more telling first."""
+    def _sizes(self) -> tuple[list[Sizes], list[Sizes]]:
+        """Those that matter most, and others that are tried as long as time allows."""
         axes, usual = self._axes, self._usual
-        extents = [n for node in self._graph._dag for type in node.types for n in type.shape]
         slacks = [fact for each in axes.requirements for fact in each.condition.facts]
-        turns = [*turns_in(extents + slacks), *slacks]
+        turns = turns_in([*slacks, *(n for node in self._graph._dag for type in node.types for n in type.shape)])
+        edits = []
         if isinstance(self._plan, NamedPlan):
-            # Those that only the plan has may be an edit's.
-            turns = [turn for turn in turns_in(numbers_in(self._plan._program)) if turn not in turns] + turns
+            turns += (turn for plan, _ in islice(self._own_plans(), 1) for turn in _turns_of(plan))
+            edits = [turn for turn in _turns_of(self._plan) if turn not in turns]
         first = axes.sizes_for(self._shapes, usual) if self._shapes else usual
-        found = chain([first], least_sizes(axes, usual), unrelated_sizes(axes), turning_sizes(axes, usual, turns))
-        return list({tuple(sizes[name] for name in axes): sizes for sizes in found}.values())
+        main = [
+            first,
+            *least_sizes(axes, usual, axes.names),
+            *unrelated_sizes(axes),
+            *turning_sizes(axes, usual, edits),
+        ]
+        alone = (sizes for name in axes for sizes in least_sizes(axes, usual, [name]))
+        return main, [*alone, *turning_sizes(axes, usual, dict.fromkeys(turns + slacks))]
 
     def _cover(self) -> _Coverage:
         coverage, spent, work = _Coverage({}, {}, []), 0, work_of(self._graph)
-        for number, sizes in enumerate(track(self._sizes(), "verifying sizes")):
-            text, cost = sizes_text(sizes), evaluated(work, sizes)
-            if number and spent + cost > _WORK:
+        main, others = self._sizes()
+        distinct = {sizes_text({name: sizes[name] for name in self._axes}): sizes for sizes in main + others}
+        weights = evaluated(work, dict.fromkeys(self._axes, 0))
+        for number, (text, sizes) in enumerate(track(list(distinct.items()), "verifying sizes")):
+            cost = evaluated(work, sizes)
+            if number and (cost - weights if sizes in main else cost + spent) > _WORK:
                 coverage.costly.append(text)
                 continue
-            spent += cost if number else 0
+            spent += cost
             try:
                 report = coverage.reports[text] = self._at(sizes)
             except NO_VERDICT:
@@ -170,11 +199,10 @@ class _SizeChecker:
 
     def _own_readings(self, sizes: Sizes) -> Iterator[Reading]:
         """The compiler's plans for every size, at these."""
-        for fused in (True, False):
+        for plan, holds in self._own_plans():
             try:
-                program, holds = self._built(fused)
-                program = Sizer(program).at(sizes)
-            except (*MISCOMPILED, NeedsNumbersError):
+                program = plan._at(sizes)._program
+            except MISCOMPILED:
                 continue
             holds = {
                 name: held._replace(moves=substituted(held.moves, sizes))
@@ -182,6 +210,10 @@ class _SizeChecker:
                 if name in program.tensors and program.tensors[name].type.size
             }
             yield read_built(at_sizes(self._simplified, sizes), Built(program, holds))
+
+    def _own_plans(self) -> Iterator[_Own]:
+        """Fused, and then not, which is seldom asked for."""
+        return filter(None, map(self._own, (True, False)))
 
     @cached_property
     def _simplified(self) -> Graph:

@@ -1,6 +1,6 @@
 """Choosing the sizes at which a plan with named axes is verified."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import cycle
 
 from regionc.ir.axes import Axes
@@ -30,12 +30,9 @@ def _total(axes: Axes) -> int:
     return sum(map(named, axes))
 
 
-def least_sizes(axes: Axes, usual: Sizes) -> Iterator[Sizes]:
-    """The nearest to 0 and to 1, on all axes and then on each alone."""
-    for names in list(axes), *([name] for name in axes):
-        for size in 0, 1:
-            if sizes := axes.near({**usual, **dict.fromkeys(names, size)}):
-                yield sizes
+def least_sizes(axes: Axes, usual: Sizes, names: Collection[str]) -> Iterator[Sizes]:
+    """The nearest to 0 on these axes, and the nearest to 1."""
+    return filter(None, (axes.near({**usual, **dict.fromkeys(names, size)}) for size in (0, 1)))
 
 
 def turning_sizes(axes: Axes, usual: Sizes, turns: Iterable[int]) -> Iterator[Sizes]:

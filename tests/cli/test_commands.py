@@ -153,9 +153,9 @@ def test_names_stay_text(regionc, name):
     Path("p.json").write_text(out)
     status, _, written = regionc("run p.json -o out.npz --input", f"{name}=x.npy")
     assert (status, np.load("out.npz")[output].tolist()) == (0, [[0.5], [0.5]])
-    status, _, complaint = regionc("plan m.onnx")
+    status, _, complaint = regionc("emit-c m.onnx")
     assert (status, complaint.count("\n"), written.count("\n")) == (2, 1, 1)
-    assert repr(name) in complaint
+    assert name.strip("\"'\\") in complaint or not name.isprintable()
     assert output in written or not name.isprintable()
     assert (out + summary + written + complaint).replace("\n", "").isprintable()
 
