@@ -40,7 +40,8 @@ def turning_sizes(axes: Axes, usual: Sizes, turns: Iterable[int]) -> Iterator[Si
     for turn in turns:
         sides = Condition(turn, "<=", 0), Condition(1, "<=", turn)
         here, there = sides if sides[0].holds(usual) else reversed(sides)
-        if across := axes.near(usual, [there]):
+        # A condition may forbid the other side, and the last size before it is then the telling one.
+        if across := axes.near(usual, [there]) or axes.near(usual, [Condition(turn, "==", 0)]):
             yield across
             yield from filter(None, [axes.near(across, [here])])
 
