@@ -158,12 +158,20 @@ def carried(turns, x):
     return left
 
 
-@pytest.mark.parametrize("loop", [smoothed_rows, spectra, carried])
+def backtracked(turns, x):
+    """Each turn has its counter as an index."""
+    choices, path = (x > 0).astype(np.int64), np.zeros_like(x[:, 0], np.int64)
+    for t in range(1, turns):
+        path[t] = choices[t, path[t - 1]]
+    return path
+
+
+@pytest.mark.parametrize("loop", [smoothed_rows, spectra, carried, backtracked])
 def test_a_longer_loop_compiles_no_more_kernels(count_kernels, loop):
-    x = noise(40, 300, dtype="f8")
-    short, long = (sum(count_kernels(partial(loop, turns), x)) for turns in (20, 40))
+    x = noise(60, 300, dtype="f8")
+    short, long = (sum(count_kernels(partial(loop, turns), x)) for turns in (45, 60))
     assert long <= short <= 10
-    np.testing.assert_allclose(rc.jit(partial(loop, 40))(x), loop(40, x), atol=1e-9)
+    np.testing.assert_allclose(rc.jit(partial(loop, 45))(x), loop(45, x), atol=1e-9)
 
 
 def test_products_of_many_shapes_share_their_tiles():

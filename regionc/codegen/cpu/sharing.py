@@ -18,7 +18,7 @@ from regionc.codegen.routines import Bundle, Operand, Routine, overwrites
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.target import Costs, Target
-from regionc.ir.terms import Scalar
+from regionc.ir.terms import CheckedIndex, Scalar
 
 Shareable: TypeAlias = Pattern | Routine
 
@@ -205,9 +205,11 @@ def _generalised(formula: Formula[Operand]) -> tuple[Formula[Operand], dict[int,
     operands = {old: Operand(k, old.nbytes if old in indexed else 0) for k, old in enumerate(formula.buffers, 1)}
     terms = list(formula.with_reads(lambda read: read._replace(buffer=operands[read.buffer])).terms)
     kept = {arg for term in terms if term.op not in _PLAIN_OPS for arg in term.args}
+    indices = {arg for term in terms if isinstance(term, CheckedIndex) for arg in term.args}  # such as a loop's counter
     coefficients = {}
     for position, term in enumerate(terms):
-        if isinstance(term, Scalar) and term.dtype in (np.float32, np.float64) and position not in kept:
+        is_plain = term.dtype in (np.float32, np.float64) and position not in kept
+        if isinstance(term, Scalar) and (is_plain or position in indices):
             coefficients[position] = int.from_bytes(term.bits, sys.byteorder, signed=True)
             terms[position] = term._replace(bits=bytes(len(term.bits)))
     return Formula(tuple(terms)), coefficients
