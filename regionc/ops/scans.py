@@ -17,8 +17,10 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.ops.extern import run_algorithm
 from regionc.ops.in_numpy import in_numpy
+from regionc.regions.extent import is_named
 
 _ON_BOOLS = {f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
+_SHORTEST_LIST, _SHORT_LIST = 64, 4096
 
 
 def _around(a: Tensor, axis: int) -> Tensor:
@@ -80,12 +82,20 @@ for _name, _ufunc in ("sum", np.add), ("prod", np.multiply):
     implements(getattr(np, f"cumulative_{_name}"))(partial(_cumulative, _ufunc))
 
 
+def _rounded_up(x: Any) -> Any:
+    """A loop that pivots searches a list of every length. With its last element repeated, they share a few kernels."""
+    if not x._graph._has_writes or is_named(x.size) or x.shape[1] != x.size or x.size > _SHORT_LIST:
+        return x
+    missing = max(_SHORTEST_LIST, 1 << (x.size - 1).bit_length()) - x.size
+    return np.pad(x, [(0, 0), (0, missing), (0, 0)], "edge")
+
+
 def _arg_extreme(function: Callable[..., Any], a: Tensor, axis: Any = None, *, keepdims: Any = False) -> Any:
     if not (a.size and a.ndim and is_arithmetic(a.dtype)):
         return in_numpy(function, a, axis, keepdims=keepdims)
     name, (x, along, order) = function.__name__, _as_it_lies(*_along(a, axis))
     skips_nan = name.startswith("nan") and a.dtype.kind == "f"
-    (found,) = run_algorithm(ArgExtreme((name.endswith("max"), skips_nan)), _around(x, along))
+    (found,) = run_algorithm(ArgExtreme((name.endswith("max"), skips_nan)), _rounded_up(_around(x, along)))
     if axis is None:
         return found.reshape([1] * a.ndim if keepdims else [])
     positions = np.transpose(found.reshape(x._type.with_extent(along, 1).shape), order.argsort())

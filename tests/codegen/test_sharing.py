@@ -166,7 +166,15 @@ def backtracked(turns, x):
     return path
 
 
-@pytest.mark.parametrize("loop", [smoothed_rows, spectra, carried, backtracked])
+def pivots(turns, x):
+    """Each turn searches a shorter list, and adds its counter."""
+    found = np.zeros_like(x[:, 0], np.int64)
+    for k in range(turns):
+        found[k] = k + np.argmax(x[k, 6 * k :])
+    return found
+
+
+@pytest.mark.parametrize("loop", [smoothed_rows, spectra, carried, backtracked, pivots])
 def test_a_loop_compiles_far_fewer_kernels_than_it_has_turns(count_kernels, loop):
     x = noise(45, 300, dtype="f8")
     assert sum(count_kernels(partial(loop, 45), x)) <= 15

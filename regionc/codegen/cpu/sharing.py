@@ -18,7 +18,7 @@ from regionc.codegen.routines import Bundle, Operand, Routine, overwrites
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.target import Costs, Target
-from regionc.ir.terms import CheckedIndex, Scalar
+from regionc.ir.terms import Scalar
 
 Shareable: TypeAlias = Pattern | Routine
 
@@ -29,6 +29,8 @@ _ADDRESS_TERMS = 2
 _MANY_LENGTHS, _MANY_TURNS = 12, 40
 _PLAIN_OPS = "add", "subtract", "multiply"
 """On floats, their code gains nothing from knowing an operand."""
+_COUNTER_OPS = "add", "subtract", "index"
+"""Nor does theirs on integers, where the operand is often a loop's counter."""
 
 
 class _Way(NamedTuple):
@@ -205,11 +207,11 @@ def _generalised(formula: Formula[Operand]) -> tuple[Formula[Operand], dict[int,
     operands = {old: Operand(k, old.nbytes if old in indexed else 0) for k, old in enumerate(formula.buffers, 1)}
     terms = list(formula.with_reads(lambda read: read._replace(buffer=operands[read.buffer])).terms)
     kept = {arg for term in terms if term.op not in _PLAIN_OPS for arg in term.args}
-    indices = {arg for term in terms if isinstance(term, CheckedIndex) for arg in term.args}  # such as a loop's counter
+    counters = {arg for term in terms if term.op in _COUNTER_OPS and term.dtype == np.int64 for arg in term.args}
     coefficients = {}
     for position, term in enumerate(terms):
         is_plain = term.dtype in (np.float32, np.float64) and position not in kept
-        if isinstance(term, Scalar) and (is_plain or position in indices):
+        if isinstance(term, Scalar) and (is_plain or position in counters):
             coefficients[position] = int.from_bytes(term.bits, sys.byteorder, signed=True)
             terms[position] = term._replace(bits=bytes(len(term.bits)))
     return Formula(tuple(terms)), coefficients
