@@ -26,6 +26,7 @@ import sampling
 import startup
 import table
 import ufuncs
+import varying
 import zoo
 
 import regionc as rc
@@ -42,6 +43,7 @@ REPORTS = {
     "permutations": permutations.report,
     "overheads": overheads.report,
     "ufuncs": ufuncs.report,
+    "varying": varying.report,
 }
 MODEL_TABLES = {
     "float": ("Float models", zoo.FLOAT, models.report_float),

@@ -1,7 +1,7 @@
 """What a Tensor gives for `flat`, `flags` and `strides`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import attrs
 
@@ -34,11 +34,18 @@ class Flat:
         return self.base.flatten()
 
 
-@attrs.frozen(eq=False)
 class Flags:
     """Those that NumPy's array would have. They cannot be set."""
 
     _cell: Cell
+
+    def __init__(self, cell: Cell) -> None:
+        object.__setattr__(self, "_cell", cell)
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise TraceError(f"the flag {name} of a traced array cannot be set; set it on the result, outside the function")
+
+    __setitem__ = __setattr__
 
     @property
     def c_contiguous(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from regionc.errors import TraceError
 from regionc.host.float_mode import float_mode
-from regionc.ir.types import Array, DType
+from regionc.ir.types import Array, DType, Shape
 from regionc.trace.fixed import fingerprint
 from regionc.trace.known import is_traced
 from regionc.trace.trees import LEAF, Tree, flatten, leaf_names, rebuild
@@ -41,6 +41,10 @@ class Arguments(NamedTuple):
     def key(self) -> Hashable:
         """Equal for calls that differ only in their elements."""
         return (self.site, *map(fingerprint, self.numbers)) if self.numbers else self.site
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [array.shape for array in self.arrays]
 
     def rebuilt(self, leaves: Iterable[Any]) -> Any:
         """The positional arguments and the keywords, with these in place of the arrays."""

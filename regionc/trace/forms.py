@@ -9,11 +9,12 @@ import numpy as np
 from regionc.graph.claims import unrecorded
 from regionc.graph.graph import Graph, apply, input_ops, live_nodes
 from regionc.graph.node import Node, Result
-from regionc.graph.op import Constant, Input
+from regionc.graph.op import Constant, Input, Op
 from regionc.graph.places import Assign, View
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import INT64, Array, Shape
 from regionc.ops.dynamic import box_at, rolled_from, with_box_at
+from regionc.ops.elementwise import Ufunc
 from regionc.ops.indexing import Slice
 from regionc.ops.join import Roll
 from regionc.regions.box import Affine, dense_strides
@@ -45,17 +46,16 @@ class Form:
         outputs = {name: tensor._result for name, tensor in graph._outputs.items()}
         self._nodes = nodes = live_nodes(graph, outputs.values())
         number = {node: position for position, node in enumerate(nodes)}
-        exponents = {
-            node.operands[1].node for node in nodes if getattr(node.op, "name", "") == "power" and node.operands
-        }
-        self._parts = [_parts_of(node, is_exponent=node in exponents) for node in nodes]
+        exponents = {node.operands[1].node for node in nodes if type(node.op) is Ufunc and node.op.name == "power"}
+        has_names = any(op.type.is_named for op in input_ops(graph))
+        self._parts = [_parts_of(node, is_exponent=node in exponents, has_names=has_names) for node in nodes]
 
         def wired(results: Collection[Result]) -> Hashable:
             return tuple([(number[node], position) for node, position in results])
 
         self.wiring = tuple([(type(node.op), wired(node.operands), node.types[0].dtype) for node in nodes])
-        ends = tuple(input_ops(graph)), tuple(outputs), wired(outputs.values()), *graph._changes.items()
-        self.key = self.wiring, tuple([parts.form for parts in self._parts]), ends, graph._has_writes
+        self._ends = tuple(outputs), wired(outputs.values()), graph._has_writes, *graph._changes.items()
+        self.key = self.wiring, tuple([parts.form for parts in self._parts]), tuple(input_ops(graph)), self._ends
         self.values: dict[Parameter, Any] = {
             (position, k): value for position, parts in enumerate(self._parts) for k, value in enumerate(parts.values)
         }
@@ -64,6 +64,12 @@ class Form:
     def scalars(self) -> dict[Parameter, Any]:
         return {at: value for at, value in self.values.items() if type(value) is Constant and not value.data.ndim}
 
+    def is_wired_like(self, other: "Form") -> bool:
+        return (self.wiring, self._ends) == (other.wiring, other._ends)
+
+    def ops_apart_from(self, scalars: Sequence[Parameter]) -> list[Op]:
+        return [node.op for position, node in enumerate(self._nodes) if (position, 0) not in scalars]
+
     def arrays(self, lifted: Sequence[Parameter]) -> list[Array]:
         """What those parameters' inputs are for this graph."""
         values = map(self.values.__getitem__, lifted)
@@ -71,6 +77,8 @@ class Form:
 
     def with_inputs(self, lifted: Sequence[Parameter]) -> Graph:
         """The graph with one more input for each of those parameters."""
+        if not lifted:
+            return self._graph
         old, graph = self._graph, Graph()
         declared = {op.name: graph._declare(op) for op in input_ops(old)}
         arrays = zip(lifted, self.arrays(lifted), strict=True)
@@ -92,16 +100,18 @@ class Form:
         return graph
 
 
-def _parts_of(node: Node, *, is_exponent: bool) -> _Parts:
+def _parts_of(node: Node, *, is_exponent: bool, has_names: bool) -> _Parts:
     op, shape = node.op, node.types[0].shape
     if type(op) is Constant:
         is_fixed = is_exponent and op.data.size == 1 and op.data.dtype.kind != "c" and has_own_formula(op.data.item())
         return _Parts(op) if is_fixed else _Parts(node.types, [op])
-    if type(op) is Slice and 0 not in shape:
+    if has_names or 0 in shape:
+        return _Parts(op)
+    if type(op) is Slice:
         lowest = [min(span.start, span.last) for span in op.spans]
         spans = [span._replace(start=span.start - low) for span, low in zip(op.spans, lowest, strict=True)]
         return _Parts(tuple(spans), lowest)
-    if type(op) is Roll and 0 not in shape:
+    if type(op) is Roll:
         return _Parts(Roll, [-shift % n for shift, n in zip(op.shifts, shape, strict=True)])
     if type(op) is View or type(op) is Assign:
         base, part = node.operands[0].type.shape, shape if type(op) is View else node.operands[1].type.shape

@@ -72,7 +72,7 @@ class Jitted:
         self._has_own_out = _has_own_out(function, self._tracer.parameters)
         self._backend = check_backend(backend)
         self._threads = thread_count(threads)
-        self._store = Store(self._tracer, is_users=self._is_users)
+        self._store = Store(self._tracer)
         self._latest: Prepared | None = None
         """The last to be called of those with a signature."""
 
@@ -130,10 +130,10 @@ class Jitted:
         """`alike` is the call's signature, if it has one, by which the next such call finds its trace."""
         with calls.stream_of(lead):
             arrays, prepared = self._with_own_plan(given)
-            refuse_changes_on_gpu(prepared.traced.graph._changes)
+            refuse_changes_on_gpu(prepared.ends.changes)
             program = prepared.plan._program
             inputs = dict(zip(program.inputs, arrays, strict=True))
-            outs = () if out is None else zip(program.outputs, matching(prepared.traced.result, out), strict=True)
+            outs = () if out is None else zip(program.outputs, matching(prepared.ends.result, out), strict=True)
             results = prepared.plan._run_on_gpu(alike, inputs, dict(outs), self._threads, lead)
         if alike:
             self._store.own.get(alike, lambda: prepared)
@@ -157,13 +157,13 @@ class Jitted:
         swapped = {k: leaf.dtype for k, leaf in enumerate(leaves) if is_read_as_bits(leaf) and self._backend != "cuda"}
         arguments = self._converted(given, swapped)
         prepared = self._store.prepare(arguments)
-        prepared.traced.graph._byte_orders.check_arguments(x for k, x in enumerate(leaves) if k not in swapped)
+        prepared.ends.byte_orders.check_arguments(x for k, x in enumerate(leaves) if k not in swapped)
         return arguments.arrays, prepared
 
     def _with_own_plan(self, given: Arguments) -> tuple[list[Any], Prepared]:
         arguments = self._converted(given)
         prepared = self._store.with_own_plan(arguments)
-        prepared.traced.graph._byte_orders.check_arguments(given.arrays)
+        prepared.ends.byte_orders.check_arguments(given.arrays)
         return arguments.arrays, prepared
 
     def _converted(self, given: Arguments, swapped: Mapping[int, Any] = {}) -> Arguments:

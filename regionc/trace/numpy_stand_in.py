@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from regionc.errors import ShapeError
 from regionc.graph.arguments import mapped
 from regionc.graph.methods import ArrayMethods
 from regionc.ops.python_numbers import PythonNumber, python_number, tensor_of
@@ -51,6 +53,8 @@ class _Function(partial[Any]):
 
 def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = _real_types(args), {name: _real_types(value) for name, value in kwargs.items()}
+    if function is np.fromiter:
+        return _from_iterable(*args, **kwargs)
     if function in undispatched.NUMPY and is_traced([args, *kwargs.values()]):
         return call_with_known(undispatched.NUMPY[function], *mapped(tensor_of, args), **kwargs)
     if function in _CONVERTERS and args and not isinstance(args[0], Known | list | tuple | range | int | float):
@@ -59,6 +63,15 @@ def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if is_list and function not in undispatched.TAKE_SEQUENCES:
         args = undispatched.array(mapped(tensor_of, resolved(args[0]))), *args[1:]
     return call_with_known(_UNDEFINED.get(function, function), *args, **kwargs)
+
+
+def _from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iter if count < 0 else islice(iter, count))
+    if not is_traced(items):
+        return call_with_known(np.fromiter, items, dtype, count)
+    if len(items) < count:
+        raise ShapeError(f"numpy.fromiter: expected {count} items, got {len(items)}")
+    return _call(np.array, items, dtype)
 
 
 def _converted(function: Callable[..., Any], source: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,17 +1,18 @@
 """Finding a plan for a graph among those that its function's other graphs have had."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
-
-import attrs
 
 from regionc.api import Plan, plan_of
 from regionc.graph.graph import Graph
 from regionc.ir.types import Array
 from regionc.passes.options import Options
 from regionc.runtime.cache import Cache
+from regionc.trace.arguments import Arguments
 from regionc.trace.forms import MAX_LIFTED, Form, Parameter
+from regionc.trace.sizes import Call, Guesses
+from regionc.trace.tracing import Tracer
 
 CACHE_SIZE = 128
 """How many traces or plans of each kind one function keeps. The least recently used goes first."""
@@ -19,27 +20,27 @@ FEW = 3
 """So many shapes of one graph get kernels of their own, and so many values in one of regionc's own functions."""
 
 
-@attrs.define(eq=False)
 class Planned:
-    """A graph that is planned when it is first run."""
+    """A plan that is made when it is first run. It keeps no graph after that."""
 
-    graph: Graph
-    varies: bool = False
+    def __init__(self, make: Callable[[], Plan], extra: Sequence[Array] = ()) -> None:
+        self._make = make
+        self.extra = extra
+        """The inputs that it takes right after those of the graph that it serves."""
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_of(self.graph, Options(), varies=self.varies)
+        plan = self._make()
+        self._make = lambda: plan
+        return plan
 
 
 class Found(NamedTuple):
     planned: Planned
-    lifted: list[Array]
-    """What the plan takes after the graph's own inputs."""
-
-    @property
-    def is_general(self) -> bool:
-        """Whether a plan made for the graph alone might be faster."""
-        return self.planned.varies or bool(self.lifted)
+    extra: Sequence[Array] = ()
+    """All the inputs that the plan takes after the graph's own."""
+    is_general: bool = False
+    """Whether a plan made for the graph alone might be faster."""
 
 
 class _History:
@@ -56,29 +57,54 @@ class _History:
 
 
 class Plans:
-    """Only what has been seen to differ becomes an input, so that constants stay constants.
+    """Only what has been seen to differ becomes an input, so that constants stay constants."""
 
-    The first `own` graphs of one form have none.
-    """
-
-    def __init__(self, own: int) -> None:
-        self._own = own
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._has_varied = False
         self._of_form: Cache[_History] = Cache(CACHE_SIZE)
         self._of_wiring: Cache[_History] = Cache(CACHE_SIZE)
+        self._guesses: Cache[Guesses] = Cache(CACHE_SIZE)
         self._planned: Cache[Planned] = Cache(CACHE_SIZE)
 
-    def find(self, graph: Graph) -> Found:
+    def find(self, graph: Graph, arguments: Arguments | None = None) -> Found:
+        """`arguments` are given if the graph is their ordinary trace."""
         form = Form(graph)
+        lifted, varies = self._noted(form)
+        # A plan with named axes changes no input, and its offsets are sizes already.
+        can_be_named = not graph._changes and form.scalars.keys() >= set(lifted)
+        call = Call(arguments, form, lifted) if arguments and can_be_named else None
+        if call:
+            self._guesses_for(call).note(call)
+
+        def make() -> Planned:
+            planned = Planned(lambda: plan_of(form.with_inputs(lifted), Options(), varies=varies))
+            return self._guessed(call, planned) if call and varies else planned
+
+        planned = self._planned.get((form.key, *(form.values | dict.fromkeys(lifted)).values()), make)
+        return Found(planned, [*planned.extra, *form.arrays(lifted)], varies or bool(lifted))
+
+    def _guesses_for(self, call: Call) -> Guesses:
+        key = call.form.wiring, call.arguments.tree, *map(len, call.arguments.shapes)
+        return self._guesses.get(key, lambda: Guesses(self._tracer))
+
+    def _guessed(self, call: Call, otherwise: Planned) -> Planned:
+        guesses = self._guesses_for(call)
+        if sized := guesses.sized_for(call):
+            return Planned(lambda: sized.plan, sized.extra)
+        guesses.guess(call, lambda: otherwise.plan)
+        return otherwise
+
+    def _noted(self, form: Form) -> tuple[list[Parameter], bool]:
+        """The parameters to lift, and whether graphs like it come in many shapes."""
         alike, in_any_shape = self._of_form.get(form.key, _History), self._of_wiring.get(form.wiring, _History)
         if not alike.count:
             in_any_shape.note(form.scalars)
         alike.note(form.values)
-        varies = in_any_shape.count > FEW
-        moving = alike.moving if alike.count > self._own else frozenset()
-        if varies:  # a kernel is shared between shapes only if it holds no number that changes with them
+        # One of regionc's own functions serves unrelated callers, so a change says less about the next call.
+        varies = self._has_varied or in_any_shape.count > FEW
+        self._has_varied = varies and self._tracer.is_users
+        moving = alike.moving if self._tracer.is_users or alike.count > FEW else frozenset()
+        if varies:  # shapes share a kernel only if it holds no number that changes with them
             moving |= in_any_shape.moving.intersection(form.scalars)
-        lifted = sorted(moving) if len(moving) <= MAX_LIFTED else []
-        fixed = {**form.values, **dict.fromkeys(lifted)}
-        key = form.key, *fixed.values()
-        planned = self._planned.get(key, lambda: Planned(form.with_inputs(lifted) if lifted else graph, varies))
-        return Found(planned, form.arrays(lifted))
+        return sorted(moving) if len(moving) <= MAX_LIFTED else [], varies

@@ -5,7 +5,6 @@ moved is only a suspect: the function may have seeded it, or another thread may 
 """
 
 import os
-import pickle
 import random
 import sys
 import threading
@@ -93,17 +92,26 @@ class _Watch:
             time.sleep(0.01)
         return still
 
-    def _moved_since(self, before: dict[str, bytes]) -> set[str]:
+    def _moved_since(self, before: dict[str, Any]) -> set[str]:
         return {name for name, state in self._states().items() if state != before.get(name)}
 
-    def _states(self) -> dict[str, bytes]:
+    def _states(self) -> dict[str, Any]:
         states: dict[str, Any] = {name: _state_of(generator) for name, generator in self._generators.items()}
-        states["Python's random module"] = random.getstate()
         if "numpy.random" in sys.modules:
             states["NumPy's global generator"] = np.random.get_state(legacy=False)  # noqa: NPY002
         if generator := getattr(sys.modules.get("torch"), "default_generator", None):
             states["torch's global generator"] = _state_of(generator)
-        return {name: pickle.dumps(state) for name, state in states.items()}
+        return {name: _comparable(state) for name, state in states.items()} | {
+            "Python's random module": random.getstate()
+        }
+
+
+def _comparable(state: Any) -> Any:
+    if type(state) is dict:
+        return {name: _comparable(part) for name, part in state.items()}
+    if type(state) is tuple and dict in map(type, state):
+        return tuple(map(_comparable, state))
+    return state.tobytes() if type(state) is np.ndarray else state
 
 
 def _is_near_entropy(reach: Reach) -> bool:

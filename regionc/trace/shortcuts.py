@@ -7,6 +7,7 @@ from regionc.graph.graph import Graph
 from regionc.trace.arguments import Arguments
 from regionc.trace.fixed import TRUTH_TYPES, fingerprint
 from regionc.trace.lifting import Lifter
+from regionc.trace.patience import Patience
 from regionc.trace.plans import Found, Plans
 from regionc.trace.prepared import Prepared
 from regionc.trace.tape import Tape
@@ -23,7 +24,7 @@ def _with_stand_ins(
     """The trace, and the slots of the numbers that it returns."""
     numbers = [Varying(tape, k, lift) if k in varying else tape.branch(k) for k in range(len(arguments.numbers))]
     try:
-        traced = tracer.run(arguments._replace(numbers=numbers), graph, is_copied=True)
+        traced = tracer.copied(arguments._replace(numbers=numbers), arguments.shapes, graph)
         return traced, [slot_of(number, tape) for number in traced.numbers]
     finally:
         tape.is_open = False
@@ -40,7 +41,7 @@ class _Shortcut:
         self._varying, self.tape = varying, Tape(arguments.numbers)
         lifter = Lifter(graph := Graph(), self.tape)
         self._traced, self._returned = _with_stand_ins(tracer, arguments, varying, graph, self.tape, lifter)
-        self._inputs = list(lifter.inputs)
+        self._inputs, self._ends = list(lifter.inputs), self._traced.ends
         self.found: Found | None = None
 
     def adopt(self, tracer: Tracer, plans: Plans, arguments: Arguments) -> bool:
@@ -54,7 +55,7 @@ class _Shortcut:
 
     def prepared(self, found: Found, values: list[Any]) -> Prepared:
         extra, numbers = [values[slot] for slot in self._inputs], [values[slot] for slot in self._returned]
-        return Prepared(self._traced, found, extra, numbers)
+        return Prepared(self._ends, found, numbers, extra)
 
 
 class Site:
@@ -65,8 +66,7 @@ class Site:
         self._shortcuts: list[_Shortcut] = []
         self._varying: frozenset[int] = frozenset()
         self._latest: Sequence[Any] = ()
-        self._misses, self._patience = 0, 1
-        """It traces with stand-ins at every `_patience`-th miss, and that doubles each time it was of no use."""
+        self._patience = Patience()
 
     def is_repeated(self, numbers: Sequence[Any]) -> bool:
         return list(map(fingerprint, numbers)) == list(map(fingerprint, self._latest))
@@ -77,14 +77,12 @@ class Site:
             if (values := shortcut.tape.replay(arguments.numbers)) is not None:
                 return self._prepared(shortcut, arguments, values)
         self._varying |= _differing(before, arguments.numbers)
-        self._misses += bool(self._varying)
-        if self._misses < self._patience:
+        if not (self._varying and self._patience.runs_out()):
             return None
-        self._misses = 0
         made = self._new_shortcut(arguments)
         is_promising = made is not None and made.tape.pins_allow(before)
         if not is_promising or len(self._shortcuts) == _MAX_SHORTCUTS:
-            self._patience *= 2
+            self._patience.multiply(2)
         return self._prepared(made, arguments, made.tape.values) if made and is_promising else None
 
     def _new_shortcut(self, arguments: Arguments) -> _Shortcut | None:
@@ -100,7 +98,7 @@ class Site:
     def _prepared(self, shortcut: _Shortcut, arguments: Arguments, values: list[Any]) -> Prepared | None:
         if shortcut.found is None and not self._adopts(shortcut, arguments):
             self._shortcuts = [other for other in self._shortcuts if other is not shortcut]
-            self._patience *= 2
+            self._patience.multiply(2)
         return shortcut.found and shortcut.prepared(shortcut.found, values)
 
     def _adopts(self, shortcut: _Shortcut, arguments: Arguments) -> bool:

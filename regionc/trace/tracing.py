@@ -3,12 +3,14 @@
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regionc.errors import NoDataError, RegioncError, TraceError
+from regionc.graph.byte_orders import ByteOrders
 from regionc.graph.calls import parameters_of, positional_among
 from regionc.graph.foreign import from_torch
 from regionc.graph.graph import Graph
@@ -17,7 +19,7 @@ from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
 from regionc.host.collector import collector_paused
 from regionc.ir.names import Names
-from regionc.ir.types import TensorType, layout_of
+from regionc.ir.types import Shape, TensorType, layout_of
 from regionc.ops.python_numbers import tensor_of
 from regionc.ops.selection import Selection, refuse
 from regionc.trace.arguments import Arguments, Containers
@@ -31,11 +33,21 @@ from regionc.trace.trees import Tree, flatten, leaf_names
 from regionc.trace.varying import present
 
 
-class Traced(NamedTuple):
-    graph: Graph
+class Ends(NamedTuple):
+    """All that a call needs of a trace beside its plan."""
+
+    inputs: tuple[str, ...]
+    changes: dict[str, str]
+    """For each input that is changed, its output."""
     result: Tree
     outputs: tuple[str, ...]
     """For each array that is returned, its output. That of a changed argument stands for the argument itself."""
+    byte_orders: ByteOrders
+
+
+class Traced(NamedTuple):
+    graph: Graph
+    ends: Ends
     numbers: Sequence[Any]
     """Those that are returned."""
 
@@ -52,29 +64,47 @@ class Traced(NamedTuple):
 
         outputs = [(tensor._result.node.name, tensor._result.position) for tensor in self.graph._outputs.values()]
         numbers = [fingerprint(present(number)) for number in self.numbers]
-        return [self.result, self.outputs, numbers, outputs, *map(entry, self.graph._dag)]
+        return [self.ends.result, self.ends.outputs, numbers, outputs, *map(entry, self.graph._dag)]
 
 
 class Tracer:
     """Traces one function. `is_users` is false for one of regionc's own."""
 
     def __init__(self, function: Callable[..., Any], *, is_users: bool) -> None:
-        self._function, self._is_users = function, is_users
+        self._function, self.is_users = function, is_users
         self.parameters = parameters_of(function)
 
     def __call__(self, arguments: Arguments) -> Traced:
-        if not self._is_users:
-            return self._plain_or_copied(arguments)
-        return without_draws(lambda: self._plain_or_copied(arguments), Traced.is_like, self._roots(arguments))
+        trace = partial(self._plain_or_copied, arguments, arguments.shapes)
+        return without_draws(trace, Traced.is_like, self._roots(arguments)) if self.is_users else trace()
 
     def reach(self, arguments: Arguments) -> Reach:
         return Reach(self._roots(arguments))
 
-    def run(self, arguments: Arguments, graph: Graph, *, is_copied: bool) -> Traced:
-        """Call the function once, or a copy of it that sees stand-ins."""
+    def _plain_or_copied(self, arguments: Arguments, shapes: Sequence[Shape]) -> Traced:
+        """The function itself is tried first, and a copy if it fails for want of data."""
+        with _blaming_the_line(), collector_paused():
+            try:
+                return self._run(arguments, shapes, Graph(), is_copied=False)
+            except Exception as error:  # NumPy turns a Tensor's refusal into other errors, and so may the function
+                if isinstance(error, RegioncError) and not isinstance(error, NoDataError):
+                    raise
+            try:
+                return self._run(arguments, shapes, Graph(), is_copied=True)
+            except ValueError as error:
+                if isinstance(refusal := error.__cause__, NoDataError):
+                    raise refusal.with_traceback(error.__traceback__) from None
+                raise
+
+    def copied(self, arguments: Arguments, shapes: Sequence[Shape], graph: Graph) -> Traced:
+        """Trace a copy of the function, which sees stand-ins, into an empty graph. The arrays get those shapes."""
+        with collector_paused():
+            return self._run(arguments, shapes, graph, is_copied=True)
+
+    def _run(self, arguments: Arguments, shapes: Sequence[Shape], graph: Graph, *, is_copied: bool) -> Traced:
         names = Names()
-        given = zip(arguments.names(positional_among(self.parameters)), arguments.arrays, strict=True)
-        inputs = [Input(names.fresh(name), TensorType.of(array), layout_of(array)) for name, array in given]
+        given = zip(arguments.names(positional_among(self.parameters)), arguments.arrays, shapes, strict=True)
+        inputs = [Input(names.fresh(name), TensorType(shape, x.dtype), layout_of(x)) for name, x, shape in given]
         tensors = list(map(graph._declare, inputs))
         seen = unswapped(tensors, dict(arguments.swapped))
         values = {k: seen[k]._result for k, _ in arguments.swapped}
@@ -94,16 +124,6 @@ class Tracer:
 
     def _roots(self, arguments: Arguments) -> list[Any]:
         return [self._function, arguments.rebuilt(repeat(None))]
-
-    def _plain_or_copied(self, arguments: Arguments) -> Traced:
-        """The function itself is tried first. Only one that fails for want of data is copied."""
-        with _blaming_the_line(), collector_paused():
-            try:
-                return self.run(arguments, Graph(), is_copied=False)
-            except Exception as error:  # NumPy turns a Tensor's refusal into other errors, and so may the function
-                if isinstance(error, RegioncError) and not isinstance(error, NoDataError):
-                    raise
-            return self.run(arguments, Graph(), is_copied=True)
 
 
 @contextmanager
@@ -145,4 +165,4 @@ def _with_outputs(graph: Graph, names: Names, returned: Any, given: dict[str, Te
             graph.output(outputs[-1], result)
     for name, tensor in changed.items():
         graph.output(graph._changes[name], tensor)
-    return Traced(graph, tree, tuple(outputs), numbers)
+    return Traced(graph, Ends(tuple(given), graph._changes, tree, tuple(outputs), graph._byte_orders), numbers)

@@ -102,7 +102,9 @@ def _for_promotion(part: Any) -> Any:
 
 
 def length(value: Any, /) -> Any:
-    """Python's `len`, also of what a mask selects."""
+    """Python's `len`, also of what a mask selects, and of an axis that has a name."""
+    if isinstance(value, Tensor) and value.shape:
+        return value.shape[0]
     return value._length if isinstance(value, Selection) else len(value)
 
 
