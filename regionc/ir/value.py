@@ -87,7 +87,7 @@ class Virtual(Value):
 
     @property
     def sources(self) -> list[Value]:
-        return buffers_read(self.nests)
+        return self.nests[0].formula.buffers if len(self.nests) == 1 else buffers_read(self.nests)
 
 
 @attrs.frozen(eq=False)

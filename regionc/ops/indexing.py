@@ -19,6 +19,7 @@ from regionc.ir.value import Value
 from regionc.ops.gather import select
 from regionc.ops.keys import expanded, has_arrays, one_item_per_axis, picks_of
 from regionc.ops.masks import masked_by
+from regionc.ops.reshape import Reshape
 from regionc.ops.selection import Selection
 from regionc.ops.transpose import swapaxes
 from regionc.regions.conditions import assume_at_most
@@ -102,7 +103,7 @@ def sliced(a: Tensor, items: Sequence[Any]) -> Tensor:
             spans.append(Span(from_front(index, n), 1))
     whole = all(span == (0, n, 1) for span, n in zip(spans, a.shape, strict=True))
     part = a if whole else apply(Slice(tuple(spans)), a)
-    return part if part.shape == tuple(shape) else part.reshape(shape)
+    return part if part.shape == tuple(shape) else apply(Reshape(tuple(shape)), part)
 
 
 def _span_of(item: slice, extent: int) -> Span:

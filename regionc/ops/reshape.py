@@ -36,7 +36,7 @@ class Reshape(Strides):
         return result
 
     def geometry(self, x: Value) -> Value:
-        return x.reshape(self.shape(x.type).shape)
+        return x.reshape(self.shape(x.type).shape if -1 in self.extents else self.extents)
 
     def reference(self, x: Array) -> Array:
         return x.reshape(self.extents)

@@ -121,10 +121,10 @@ def objection(consumers: Nests, producer: Definition, fused: Nests, target: Targ
         return Declined(f"it gathers {awaited(producer.nests)} stored tensors, which can then be freed")
 
     type = producer.value.type
-    if formulas:
-        costs = target.costs
+    costs = target.costs
+    if (together := estimate.compiling_nests(fused, costs)) > costs.free_compilation:
         apart = estimate.compiling_nests(consumers, costs) + estimate.compiling_nests(producer.nests, costs)
-        compiling = estimate.added_compilation(estimate.compiling_nests(fused, costs), apart, costs)
+        compiling = estimate.added_compilation(together, apart, costs)
         storing = estimate.storing(type.size, type, target)
         if compiling > storing:
             what = f"fusing would leave {len(formulas)} nests to compile"
