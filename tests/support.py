@@ -5,6 +5,7 @@ import itertools
 import mmap
 import sys
 from math import prod
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -144,3 +145,8 @@ def whole_numbers(*shape, dtype="float32", seed=0):
 def contractions(plan):
     nests = (nest for step in plan._program.steps for stage in step.stages for nest in stage.nests)
     return [nest for nest in nests if nest.formula.contraction]
+
+
+def named_graph(function, *shapes):
+    """As `graph_of`, from shapes that may name their axes."""
+    return graph_of(function, *(SimpleNamespace(shape=shape, dtype="float32") for shape in shapes))

@@ -1,13 +1,15 @@
 """The named axes of a plan's inputs: finding their sizes, and checking what the plan requires of them."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import NamedTuple
 
 from regionc.errors import SizeError
+from regionc.ir.ceilings import MAX_NAMED_AXES
 from regionc.ir.types import Shape, TensorType
 from regionc.regions.conditions import Condition
-from regionc.regions.extent import TYPICAL_SIZE, Sizes, any_named, axes_in, evaluated, is_named, named
+from regionc.regions.extent import TYPICAL_SIZE, Sizes, axes_in, evaluated, is_named, named
 
 _NEARBY = 130
 """So many sizes around a wanted one are tried, which passes any usual multiple."""
@@ -46,7 +48,9 @@ class Axes:
         self._sources: dict[str, Place] = {}
         """Where each size is read."""
         for place, extent in self._extents.items():
-            self._sources.update({name: place for name in axes_in([extent]) - self.names if extent == named(name)})
+            for name in axes_in([extent]):
+                if extent == named(name):
+                    self._sources.setdefault(name, place)
 
     @property
     def names(self) -> set[str]:
@@ -60,6 +64,8 @@ class Axes:
 
     def check_known(self, extents: Iterable[int] = ()) -> None:
         """Raise SizeError unless the inputs' shapes decide these extents, their own, and the requirements."""
+        if len(self._sources) > MAX_NAMED_AXES:
+            raise SizeError(f"the inputs have {len(self._sources):,} named axes; the limit is {MAX_NAMED_AXES}")
         required = (name for each in self.requirements for name in each.axes)
         for name in sorted(axes_in([*extents, *self._extents.values()]).union(required) - self.names):
             raise SizeError(f"no input has an axis that is just {name!r}, so its size cannot be known")
@@ -81,7 +87,8 @@ class Axes:
             return self.sizes_of(shapes)
         self._check_numbers(shapes)
         given = {place: shapes[place.input][place.axis] for place in self._extents if place.input in shapes}
-        read = {name: size for place, size in given.items() for name in self if self._extents[place] == named(name)}
+        by_extent = {self._extents[place]: size for place, size in given.items()}
+        read = {name: by_extent[named(name)] for name in self.decided_by(shapes)}
         equations = [Condition(self._extents[place], "==", size) for place, size in given.items()]
         if (sizes := self.near({**(wanted or {}), **read}, equations)) is not None:
             return sizes
@@ -116,7 +123,12 @@ class Axes:
         """Sizes that the plan takes and that meet `also`, close to the wanted ones, if a short search finds any."""
         conditions = [*also, *(each.condition for each in self.requirements)]
         conditions += [Condition(0, "<=", extent) for extent in self._extents.values()]
-        if not all(each.holds({}) for each in conditions if not any_named([each.left, each.right])):
+        order = {name: position for position, name in enumerate(self)}
+        # Each is tested as soon as the last of its axes has a size.
+        ready: dict[str | None, list[Condition]] = defaultdict(list)
+        for each in dict.fromkeys(conditions):
+            ready[max(axes_in([each.left, each.right]), key=order.__getitem__, default=None)].append(each)
+        if not all(each.holds({}) for each in ready[None]):
             return None
         trials = count()
 
@@ -125,7 +137,7 @@ class Axes:
                 yield sizes
                 return
             name, *rest = others
-            decided = [c for c in conditions if name in (axes := axes_in([c.left, c.right])) and axes.isdisjoint(rest)]
+            decided = ready[name]
             for size in _candidates(name, wanted.get(name, TYPICAL_SIZE), decided, sizes):
                 if next(trials) >= _MAX_TRIALS:
                     return

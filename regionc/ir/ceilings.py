@@ -9,6 +9,8 @@ MAX_REGIONS = 1_000_000
 """Regions and nests in one plan."""
 MAX_TERMS = 4096
 """Terms in one nest."""
+MAX_NAMED_AXES = 512
+"""Different names among the axes of a plan's inputs."""
 MAX_NODES = 1_000_000
 """Nodes in one ONNX model, with its subgraphs, once its functions are inlined."""
 MAX_NESTING = 24

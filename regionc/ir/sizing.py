@@ -167,6 +167,8 @@ def _sized_type(type: TensorType, shape: Shape) -> TensorType:
 def _sized_buffer(buffer: Buffer, type: TensorType, arena: int | None, ramp: int | None) -> Buffer:
     if ramp is None:
         return Buffer(type, arena=arena, scratch=buffer.scratch)
+    if ramp + type.size >= 2**63:
+        raise PlanError(f"a ramp of {type} from {ramp} does not fit in 64 bits")
     return Buffer(type, data=ramp_data(ramp, type))
 
 

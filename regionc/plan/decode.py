@@ -70,6 +70,8 @@ def _requirement(value: Any) -> Requirement:
     if (relation := entry.get("relation", text)) not in ("==", "<="):
         raise PlanError(f"expected the relation '==' or '<=', got {relation!r}")
     condition = Condition(entry.get("left", number), "==" if relation == "==" else "<=", entry.get("right", number))
+    if not any_named([condition.left, condition.right]):
+        raise PlanError(f"expected a named axis in the condition {condition}")
     return Requirement(condition, entry.get("node", text, ""), entry.get("op", text, ""))
 
 

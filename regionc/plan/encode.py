@@ -20,6 +20,7 @@ from regionc.ir.steps import Binding, ExternStep, LoopStep, Stage, Step
 from regionc.ir.terms import CheckedIndex, IndexTerm, Read, Reduction, Scalar, Term
 from regionc.ir.types import UNKNOWN, Shape
 from regionc.plan.dtypes import encode_dtype
+from regionc.plan.formulas import formula_text
 from regionc.plan.versions import version_of
 from regionc.regions.box import Affine, Box
 from regionc.regions.region import padded
@@ -28,7 +29,7 @@ FORMAT = "regionc.plan"
 INLINE_BYTES = 256
 """Constants up to this size are written in hexadecimal."""
 
-_json = json.JSONEncoder(default=str).encode
+_json = json.JSONEncoder(default=formula_text).encode
 """A named extent is written as its formula."""
 
 

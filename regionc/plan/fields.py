@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from regionc.errors import PlanError, within
-from regionc.regions.extent import extent_of, is_named
-from regionc.regions.notation import parsed
+from regionc.plan.formulas import read_formula
+from regionc.regions.extent import is_named
 
 T = TypeVar("T")
 _REQUIRED: Any = object()
@@ -38,11 +38,7 @@ def number(value: Any) -> int:
     """An integer, or a formula of named axes."""
     if type(value) is not str:
         return whole(value)
-    try:
-        extent = extent_of(parsed(value))
-    except ValueError as error:
-        raise PlanError(str(error)) from None
-    return extent if is_named(extent) else whole(value)
+    return extent if is_named(extent := read_formula(value)) else whole(value)
 
 
 def hexadecimal(value: Any) -> bytes:

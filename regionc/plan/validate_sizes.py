@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from regionc.errors import PlanError, ShapeError
+from regionc.errors import OutOfMemoryError, PlanError, ShapeError
 from regionc.ir.program import Program
 from regionc.ir.sizing import Sizer
 from regionc.ir.steps import Step, Tensors
@@ -29,6 +29,8 @@ class CheckedSizer:
                 check_numbers(program.steps[number], program.tensors)
         except (PlanError, ShapeError) as error:
             raise PlanError(f"at {sizes_text(sizes)}{place}: {error}") from None
+        except MemoryError as error:  # for a ramp
+            raise OutOfMemoryError(f"not enough memory for the plan at {sizes_text(sizes)}: {error}") from None
         return program
 
 
