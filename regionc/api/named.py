@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from typing import Any, NoReturn
 
 import attrs
@@ -188,3 +189,7 @@ class PlanForEachShape(AnySize):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PlanForEachShape, (self._graph, self._options, self._reason)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Plan:
+        """Its graph never changes, and a deep copy of a Tensor would stay in the old one."""
+        return copy(self)

@@ -14,7 +14,7 @@ import pytest
 import regionc as rc
 from regionc.report import page_data
 from tests.report.plans import SHOWN, named, of_kind, reloaded
-from tests.support import graph_of, iota, phantom
+from tests.support import graph_of, iota, named_graph, phantom
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PROBE = """<script>
@@ -156,3 +156,9 @@ def test_a_notebook_gets_the_page_in_a_frame_of_its_own(tmp_path):
     ((tag, attributes),) = tags
     assert (tag, attributes["sandbox"]) == ("iframe", "allow-scripts")
     assert attributes["srcdoc"] == (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_the_sizes_of_named_axes_stand_above_the_figures(probe):
+    plan = rc.compile(named_graph(np.transpose, ("<b>", 3)))
+    body = "return [texts('header #sizes')[0], all('#sizes')[0].offsetHeight > 0]"
+    assert probe(plan, body) == ["One plan serves every size of '<b>'. These figures are for '<b>' = 256.", True]
