@@ -180,9 +180,9 @@ class Contractions:
 
     def _packed(self, name: str, packing: Packing, parts: _Parts) -> str:
         """A constant is packed now, and any other operand at every run."""
-        data, dtype = self._tensors[name].data, self._tensors[name].type.dtype
-        if data is not None:
-            self.weights.append(packed_weights(data, packing.regions, packing.size))
+        operand, dtype = self._tensors[name], self._tensors[name].type.dtype
+        if operand.data is not None:
+            self.weights.append(packed_weights(operand, packing.regions, packing.size))
             packed = self.workspace.constant(self.weights[-1].data)
             self.packed[packed] = name, packing
             return packed

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from regionc.codegen.form.kernel import Kernel
 from regionc.ir.target import Target
@@ -11,6 +11,9 @@ from regionc.ir.types import TensorType
 
 class Compiled(ABC):
     """An extern that generates its own kernel. Native code and emitted C then run that, and not its NumPy meaning."""
+
+    has_planes: ClassVar[bool] = False
+    """Whether the first axis of its one operand only multiplies the units, so that a kernel serves fewer planes too."""
 
     @abstractmethod
     def kernel(self, operands: Sequence[TensorType], target: Target) -> tuple[Kernel, int]:

@@ -39,7 +39,7 @@ class Task(NamedTuple):
 
 def is_native(step: Step) -> bool:
     """Whether it has phases."""
-    return not isinstance(step, ExternStep) or isinstance(step.extern, Compiled)
+    return isinstance(step, LoopStep) or (isinstance(step, ExternStep) and isinstance(step.extern, Compiled))
 
 
 def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] | None:

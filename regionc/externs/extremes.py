@@ -26,6 +26,7 @@ class ArgExtreme(Algorithm, Compiled):
 
     name = "arg_extreme"
     version = 2
+    has_planes = True
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         outer, _, inner = one_operand_of_rank_3(operands).shape

@@ -32,6 +32,7 @@ class Scan(Algorithm, Compiled):
 
     name = "scan"
     version = 2
+    has_planes = True
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         x = one_operand_of_rank_3(operands)

@@ -1,5 +1,7 @@
 """A stored tensor, and where it lies."""
 
+from functools import cached_property
+
 import attrs
 import numpy as np
 
@@ -39,6 +41,12 @@ class Buffer:
     @property
     def extent_bytes(self) -> int:
         return self.extent * self.type.dtype.itemsize
+
+    @cached_property
+    def address(self) -> int:
+        """That of its data, which NumPy is slow to tell."""
+        assert self.data is not None
+        return self.data.ctypes.data
 
     @property
     def first_byte(self) -> int:

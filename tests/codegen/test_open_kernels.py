@@ -145,6 +145,8 @@ SIZED = {
     "cache": (lambda c, k: np.concatenate([c, k], 1).repeat(4, 0), lambda n: (noise(6, n, 64), noise(6, 1, 64))),
     "transpose": (lambda x: x.T.copy(), lambda n: (noise(n, 209 - n),)),
     "rows": (lambda x, i: x[i] + 1, lambda n: (noise(n + 3, 48), np.arange(n))),
+    "positions": (lambda x: np.cumsum(x) * x, lambda n: (np.arange(n) % 3,)),
+    "argmax": (lambda x: x.argmax(1), lambda n: (noise(n, 2000),)),
     "scatter": (scattered, lambda n: (noise(n, 48), np.arange(2 * n) // 3, noise(2 * n, 48))),
 }
 

@@ -109,7 +109,7 @@ def multiplication_of(
         copies_panel=copies_panel,
         has_runs=len(blocks.runs) > 1,
         has_blocks=blocks.runs_a_block < len(blocks.runs),
-        prefetched=tuple(slot for slot in blockwise if not are_private[slot]),
+        prefetched=tuple(slot for slot in blockwise if roles.product.varies or not are_private[slot]),
         lines_a_step=stream.lines,
     )
     settings = Settings(

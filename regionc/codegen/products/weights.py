@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from regionc.host.mappings import PIECE_BYTES, evict
+from regionc.ir.buffer import Buffer
 from regionc.ir.program import ALIGNMENT
 from regionc.ir.types import Array
 from regionc.regions.box import Affine, Box
@@ -26,9 +27,11 @@ class PackedWeights:
 _alive: WeakValueDictionary[Hashable, PackedWeights] = WeakValueDictionary()
 
 
-def packed_weights(original: Array, regions: Sequence[Box], size: int) -> PackedWeights:
+def packed_weights(constant: Buffer, regions: Sequence[Box], size: int) -> PackedWeights:
     """They are shared for as long as anything holds the result."""
-    key = original.ctypes.data, original.dtype, tuple(regions)
+    original = constant.data
+    assert original is not None
+    key = constant.address, original.dtype, tuple(regions)
     if weights := _alive.get(key):
         return weights
     block = np.empty(size * original.itemsize + ALIGNMENT, np.uint8)

@@ -12,6 +12,7 @@ from regionc.codegen.contractions import Contractions
 from regionc.codegen.cpu.families import Family, Member, shared, shared_settings
 from regionc.codegen.cpu.sharing import Shareable, share
 from regionc.codegen.form.kernel import Kernel
+from regionc.codegen.interning import first_equal
 from regionc.codegen.llvm.compiled import CompiledKernel
 from regionc.codegen.llvm.machine import Machine, host, host_target
 from regionc.codegen.llvm.render import SCRATCH_SLOT
@@ -65,7 +66,7 @@ class NativeExecutor:
         self, program: Program, machine: Machine | None = None, target: Target | None = None, *, varies: bool = False
     ) -> None:
         machine = machine or host()
-        self._target = target or host_target(machine)
+        self._target = first_equal(target or host_target(machine))
         self._program = program
         self._slots = program.slots
         self._pool = pool()
@@ -100,7 +101,7 @@ class NativeExecutor:
     def _segments_of(self, stretch: range) -> Iterator[Job | ExternRunner]:
         """A job for each run of steps that one native call can do, and between them the steps that need Python."""
         steps = self._program.steps
-        for are_native, numbers in groupby(stretch, lambda number: is_native(steps[number])):
+        for are_native, numbers in groupby(stretch, self._steps.has_phases):
             if not are_native:
                 yield from (ExternRunner(cast(ExternStep, steps[number])) for number in numbers)
             elif phases := [phase for number in numbers for phase in self._steps.phases(number)]:
@@ -111,13 +112,16 @@ class _FixedSteps:
     """A program's steps as phases, on kernels that are chosen for its sizes."""
 
     def __init__(self, program: Program, target: Target, store: KernelStore) -> None:
-        self._target, self._slots = target, program.slots
+        self._target, self._slots, self._steps = target, program.slots, program.steps
         self._contractions = Contractions(program, target)
         self._workspace = self._contractions.workspace
         steps = (self._contractions.phases_of(step) or [] for step in program.steps)
         self._phases = [[list(map(rebased, phase)) for phase in phases] for phases in steps]
         self.flag = aligned(self._workspace.arena_bytes)
         self._compile([task for phases in self._phases for phase in phases for task in phase], store)
+
+    def has_phases(self, number: int) -> bool:
+        return is_native(self._steps[number])
 
     def phases(self, number: int) -> Iterator[Phase]:
         for tasks in self._phases[number]:

@@ -30,9 +30,9 @@ ARENA_SLOT = 1
 
 
 def place_of(name: str, buffer: Buffer, slots: Mapping[str, int]) -> tuple[int, int]:
-    """A tensor's first byte, as a slot and an offset. Scratch has none, and gives that of the arena."""
+    """A tensor's first byte, as a slot and an offset. Scratch has no place yet, and gets the arena's."""
     if buffer.data is not None:
-        return 0, buffer.data.ctypes.data
+        return 0, buffer.address
     if buffer.arena is not None or buffer.scratch:
         return ARENA_SLOT, buffer.arena or 0
     return ARENA_SLOT + 1 + slots[name], -buffer.first_byte

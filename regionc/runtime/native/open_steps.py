@@ -5,6 +5,7 @@ they were, are prepared once for the process.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -25,10 +26,10 @@ from regionc.codegen.products.packing import Packing
 from regionc.codegen.products.weights import PackedWeights, packed_weights
 from regionc.codegen.routines import FLAG, Pointer, Routine, highest_index
 from regionc.codegen.tasks import Task, generate, is_native
-from regionc.ir.buffer import Buffer
+from regionc.externs.algorithm import Algorithm
 from regionc.ir.formula import Formula
 from regionc.ir.program import Program, aligned
-from regionc.ir.steps import Step
+from regionc.ir.steps import ExternStep, Step
 from regionc.ir.target import Target
 from regionc.ir.terms import CheckedIndex
 from regionc.runtime.cache import Cache
@@ -40,14 +41,16 @@ _Compilable: TypeAlias = OpenRecipe | Family | Microkernel | OpenScatter | Exter
 
 _FLAG, _WORKSPACE, _FIRST_TENSOR = range(3)
 """The places that a step's pointers count from. Its tensors are followed by the packed copies of some."""
+_LIGHT_EXTERN_BYTES = 64 << 10
+_MOST_PLANES = 1 << 20
 
 
 class _Call(NamedTuple):
     recipe: _Compilable
     pointers: Sequence[Pointer]
     settings: Sequence[int]
-    units: int | None
-    """None if the kernel says."""
+    units: int | Fraction
+    """A fraction is of the units that the kernel says it has."""
     task: Task
 
 
@@ -86,7 +89,7 @@ class OpenSteps:
         firsts: list[tuple[Step, list[str]]] = []
         self._steps: dict[int, tuple[int, list[str]]] = {}
         for number, step in enumerate(program.steps):
-            if is_native(step):
+            if is_native(step) and not _is_light_extern(step, program):
                 key, names = _nameless(step, program)
                 kind = kinds.setdefault((store, key), len(kinds))
                 self._steps[number] = kind, names
@@ -97,15 +100,16 @@ class OpenSteps:
         self.flag = aligned(self._workspace + max((each.workspace_bytes for each in self._kinds), default=0))
         self.scratch_bytes = max((each.scratch_bytes for each in self._kinds), default=0)
 
+    def has_phases(self, number: int) -> bool:
+        return number in self._steps
+
     def phases(self, number: int) -> Iterator[Phase]:
         kind, names = self._steps[number]
         prepared, tensors = self._kinds[kind], self._program.tensors
         places = [(ARENA_SLOT, self.flag), (ARENA_SLOT, self._workspace)]
         places += [place_of(name, tensors[name], self._slots) for name in names]
         for tensor, packing in prepared.packings:
-            data = tensors[names[tensor]].data
-            assert data is not None
-            self._weights.append(weights := packed_weights(data, packing.regions, packing.size))
+            self._weights.append(weights := packed_weights(tensors[names[tensor]], packing.regions, packing.size))
             places.append((0, weights.address))
         for phase, links in zip(prepared.phases, prepared.links, strict=True):
             calls = []
@@ -166,8 +170,25 @@ class OpenSteps:
                 case Scatter():
                     scatter, settings = open_scatter(recipe, target)
                     yield _Call(scatter, task.pointers, settings, 1, task)
-                case _:
-                    yield _Call(recipe, task.pointers, (), None, task)
+                case ExternKernel():
+                    kernel, share = _for_more_planes(recipe)
+                    yield _Call(kernel, task.pointers, (), share, task)
+
+
+def _is_light_extern(step: Step, program: Program) -> bool:
+    """An extern's kernel knows its sizes. NumPy gives the same results, in far less time than it takes to compile one."""
+    if not (isinstance(step, ExternStep) and isinstance(step.extern, Algorithm)) or step.extern.is_approximate:
+        return False
+    return step.bytes_moved(program.tensors) <= _LIGHT_EXTERN_BYTES
+
+
+def _for_more_planes(recipe: ExternKernel) -> tuple[ExternKernel, Fraction]:
+    """With the share of its units that are wanted."""
+    if not recipe.extern.has_planes or recipe.operands[0].shape[0] > _MOST_PLANES:
+        return recipe, Fraction(1)
+    (operand,) = recipe.operands
+    planes, *plane = operand.shape
+    return recipe._replace(operands=(operand.with_shape((_MOST_PLANES, *plane)),)), Fraction(planes, _MOST_PLANES)
 
 
 def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
@@ -211,7 +232,8 @@ def _finished(draft: _Draft, kernels: list[list[CompiledKernel]]) -> _Prepared:
         for call, kernel in zip(drafted, compiled, strict=True):
             record, own = unlinked(call.pointers)
             record += call.settings
-            calls.append(KernelCall(kernel.address, record, call.units or kernel.units, call.task.start, call.task.end))
+            units = call.units if isinstance(call.units, int) else int(call.units * kernel.units)
+            calls.append(KernelCall(kernel.address, record, units, call.task.start, call.task.end))
             positions.append(own)
         phases.append(Phase.of(calls, tasks))
         links.append(positions)
@@ -249,7 +271,7 @@ def _nameless(step: Step, program: Program) -> tuple[Hashable, list[str]]:
     for role, name, bound in step.bindings:
         parts += role, bound, numbers.setdefault(name, len(numbers))
     for name in numbers:
-        buffer: Buffer = program.tensors[name]
+        buffer = program.tensors[name]
         type = buffer.type
         parts += type.shape, type.dtype, buffer.layout, buffer.data is None, checks and highest_index(buffer)
     return tuple(parts), list(numbers)
