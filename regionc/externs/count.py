@@ -15,6 +15,7 @@ from regionc.externs.rows import Carried, load, store, unrolled
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.target import Target
 from regionc.ir.types import INT64, Array, TensorType
+from regionc.regions.conditions import assume_at_most, assume_equal
 
 _RESULT, _VALUES, _WEIGHTS = range(3)
 
@@ -26,7 +27,13 @@ class Count(Algorithm, Compiled):
     version = 2
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
-        are_lists = all(x.rank == 1 and x.size == operands[0].size > 0 and is_arithmetic(x.dtype) for x in operands)
+        are_lists = all(
+            x.rank == 1
+            and assume_equal(x.size, operands[0].size)
+            and assume_at_most(1, x.size)
+            and is_arithmetic(x.dtype)
+            for x in operands
+        )
         if len(operands) not in (1, 2) or not are_lists or operands[0].dtype.kind == "f":
             raise ShapeError("expected a list of integers that is not empty, and perhaps as many real weights")
         if len(self.parameters) != 1 or self.parameters[0] < 1:

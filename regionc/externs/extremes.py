@@ -15,6 +15,7 @@ from regionc.externs.algorithm import Algorithm
 from regionc.externs.rows import Carried, Cover, load, one_operand_of_rank_3, pairwise, store
 from regionc.ir.target import Target
 from regionc.ir.types import FLOAT32, INT32, INT64, Array, TensorType
+from regionc.regions.conditions import assume_at_most
 
 _COLUMN_VECTORS = 4
 _BLOCK_VECTORS = 16
@@ -29,7 +30,9 @@ class ArgExtreme(Algorithm, Compiled):
     has_planes = True
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
-        outer, _, inner = one_operand_of_rank_3(operands).shape
+        outer, length, inner = one_operand_of_rank_3(operands).shape
+        if not assume_at_most(1, length):
+            raise ShapeError("an empty axis has no extreme")
         if self.parameters not in product((0, 1), repeat=2):
             raise ShapeError(f"expected two parameters, each 0 or 1, got {self.parameters}")
         return [TensorType((outer, inner), INT64)]

@@ -15,6 +15,7 @@ from regionc.externs.search import TableSearch, require_sorted
 from regionc.ir.rounding import Bounds, around, last_place
 from regionc.ir.target import Target
 from regionc.ir.types import Array, TensorType
+from regionc.regions.conditions import assume_at_most, assume_equal
 
 _FLOAT64 = np.dtype(np.float64)
 _RESULT, _XP, _X, _FP, _ENDS = range(5)
@@ -30,7 +31,7 @@ class Interpolate(Algorithm, Compiled):
         if self.parameters or [(x.rank, x.dtype) for x in operands] != [(1, _FLOAT64)] * 4:
             raise ShapeError("expected four lists of float64, and no parameter")
         xp, x, fp, ends = operands
-        if xp.size < 2 or x.size < 1 or fp != xp or ends.size != 2:
+        if not (assume_at_most(2, xp.size) and x.is_static and assume_equal(fp.size, xp.size) and ends.size == 2):
             raise ShapeError(f"expected two points or more, some values and two ends, got {xp}, {x}, {fp} and {ends}")
         return [x]
 

@@ -18,8 +18,8 @@ _UNROLLED = 4
 
 def one_operand_of_rank_3(operands: Sequence[TensorType]) -> TensorType:
     """It is [outer, length, inner], and is walked along its middle axis."""
-    if len(operands) != 1 or operands[0].rank != 3 or operands[0].size <= 0 or not is_arithmetic(operands[0].dtype):
-        raise ShapeError("expected one operand of real numbers, which has rank 3 and is not empty")
+    if len(operands) != 1 or operands[0].rank != 3 or not operands[0].is_static or not is_arithmetic(operands[0].dtype):
+        raise ShapeError("expected one operand of real numbers, which has rank 3")
     return operands[0]
 
 

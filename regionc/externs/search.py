@@ -14,6 +14,7 @@ from regionc.externs.algorithm import Algorithm
 from regionc.externs.rows import Carried, Cover, load, store
 from regionc.ir.target import Target
 from regionc.ir.types import INT64, Array, DType, TensorType
+from regionc.regions.conditions import assume_at_most
 
 _SHORT_TABLE = 32
 """Each value is compared with the whole of such a table."""
@@ -42,9 +43,11 @@ class Search(Algorithm, Compiled):
     version = 2
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
-        are_lists = [(x.rank, x.size > 0) for x in operands] == [(1, True)] * 2
+        are_lists = [(x.rank, x.is_static) for x in operands] == [(1, True)] * 2 and assume_at_most(1, operands[0].size)
         if not are_lists or operands[0].dtype != operands[1].dtype or not can_search(operands[0].dtype):
-            raise ShapeError("expected two lists that are not empty, both of one integer dtype, float32 or float64")
+            raise ShapeError(
+                "expected a table that is not empty and a list, both of one integer dtype, float32 or float64"
+            )
         if self.parameters not in [(0,), (1,)]:
             raise ShapeError(f"expected one parameter, 0 or 1, got {self.parameters}")
         return [TensorType(operands[1].shape, INT64)]

@@ -18,6 +18,7 @@ from regionc.graph.derived import picked_of
 from regionc.graph.dispatch import called_as, dispatch, name_of
 from regionc.graph.foreign import require_plain
 from regionc.graph.recasts import recast_of
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.sharing import NEVER_SCALARS, Sharing, sharing_of
 
 _LEFT_OUT = inspect.signature(np.sum).parameters["keepdims"].default
@@ -120,7 +121,9 @@ def _into(out: Any, function: Callable[..., Any], args: Sequence[Any], kwargs: d
     with called_as(name_of(function)):
         for number, (target, result) in enumerate(zip(targets, results, strict=True)):
             if target is not None:
-                if result.shape != target.shape and not (is_elementwise and result.ndim <= target.ndim):
+                if not (is_elementwise and result.ndim <= target.ndim) and not assume_same_shape(
+                    result.shape, target.shape
+                ):
                     raise ShapeError(f"out has shape {target.shape}, and the result {result.shape}")
                 np.copyto(target, result, **writing)
                 results[number] = target

@@ -12,9 +12,9 @@ from regionc.graph.op import Movement
 from regionc.graph.shapes import require_numbers
 from regionc.ir.types import Array, Shape, TensorType, dense_layout
 from regionc.ir.value import Assigned, Value, virtual
-from regionc.regions.box import Affine, Box, dense_strides
+from regionc.regions.box import Affine, Axis, Box, dense_strides
 from regionc.regions.cover import complement
-from regionc.regions.extent import any_named, estimating
+from regionc.regions.extent import any_named, estimating, is_named
 
 
 class NeedsCopyError(Exception):
@@ -125,9 +125,22 @@ class Assign(Movement):
         if not part.type.size:
             return base
         written = Box(part.shape, (self.place, dense_layout(part.shape))).canonical()
-        require_numbers((*base.shape, *part.shape, self.place.offset), "it writes a part of a tensor")
-        kept = complement([written], base.type.size)
+        kept = self._others(base.shape, part.shape)
         return virtual(base.type, [(written, part), *((box, base) for box in kept)], Assigned)
+
+    def _others(self, base: Shape, part: Shape) -> list[Box]:
+        """What is not written. Named axes must come first, and be written whole: the rest is the same in each row."""
+        outer = max((axis + 1 for axis, n in enumerate(base) if is_named(n)), default=0)
+        offset, strides = self.place
+        row = Box(part[outer:], (Affine(offset, strides[outer:]),))
+        size, rows = prod(base[outer:]), dense_strides(base)[:outer]
+        are_rows = part[:outer] == base[:outer] and all(
+            n == 1 or s == r for n, s, r in zip(part, strides, rows, strict=False)
+        )
+        if row.is_named or not (are_rows and min(row.bounds(0)) >= 0 and max(row.bounds(0)) < size):
+            require_numbers((*base, *part, offset), "it writes a part of a named axis")
+        each = Axis(prod(base[:outer]), (size, size))
+        return [Box.from_axes(gap.offsets, [each, *gap.axes]) for gap in complement([row.canonical()], size)]
 
     def reference(self, base: Array, part: Array) -> Array:
         result = base.flatten()

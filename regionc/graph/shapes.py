@@ -12,6 +12,10 @@ def assume_same_shape(first: Shape, second: Shape) -> bool:
     return first == second or (len(first) == len(second) and all(map(assume_equal, first, second)))
 
 
+def assume_multiple(extent: int, factor: int) -> bool:
+    return assume_equal(extent % factor, 0)
+
+
 def assume_broadcasts(shape: Shape, target: Shape) -> bool:
     """Whether `np.broadcast_to` takes the one to the other."""
     return len(shape) <= len(target) and all(map(_reaches, reversed(shape), reversed(target)))

@@ -1,12 +1,13 @@
 """A graph with named axes, at one size of each."""
 
+from collections.abc import Iterable
 from operator import is_
 from types import MethodType
 from typing import Any
 
 import attrs
 
-from regionc.errors import SizeError
+from regionc.errors import ShapeError, SizeError
 from regionc.graph.arguments import are_numbers
 from regionc.graph.graph import Graph
 from regionc.graph.node import Node, Result
@@ -43,26 +44,32 @@ def _model_at(graph: Graph, sizes: Sizes) -> tuple[Graph, set[Node], dict[Result
 
 
 def _node_at(node: Node, operands: tuple[Result, ...], sizes: Sizes) -> Node:
+    def given(extents: Iterable[int]) -> str:
+        return " and ".join(f"{axis!r} is {sizes[axis]}" for axis in sorted(axes_in(extents)))
+
+    place = f"{node.op.kind} (node {node.name!r})"
     for condition in node.conditions:
         if not condition.holds(sizes):
-            given = " and ".join(f"{axis!r} is {sizes[axis]}" for axis in sorted(axes_in(condition)))  # type: ignore[arg-type]
-            raise SizeError(f"{node.op.kind} (node {node.name!r}) needs {condition}, but {given}")
+            raise SizeError(f"{place} needs {condition}, but {given([condition.left, condition.right])}")
     op = substituted(node.op, sizes)
-    return Node(node.name, op, operands, each(op.shape(*(operand.type for operand in operands))))
+    try:
+        return Node(node.name, op, operands, each(op.shape(*(operand.type for operand in operands))))
+    except ShapeError as error:
+        types = (*(operand.type for operand in node.operands), *node.types)
+        raise SizeError(f"{place}, where {given(n for type in types for n in type.shape)}: {error}") from None
 
 
 def substituted(value: Any, sizes: Sizes) -> Any:
-    """With numbers for the extents in containers, records and graphs. What holds none is kept."""
+    """With numbers for the extents in containers and records. What holds none is kept."""
     if is_named(value):
         return evaluated(value, sizes)
-    if isinstance(value, Graph):
-        return at_sizes(value, sizes)
     if isinstance(value, slice):
         return slice(*substituted((value.start, value.stop, value.step), sizes))
     if isinstance(value, MethodType):
         return MethodType(value.__func__, substituted(value.__self__, sizes))
     if isinstance(value, dict):
-        return {key: substituted(item, sizes) for key, item in value.items()}
+        old = list(value.values())
+        return value if (new := substituted(old, sizes)) is old else dict(zip(value, new, strict=True))
     if isinstance(value, tuple | list) and not (isinstance(value, Result) or are_numbers(value)):
         items = [substituted(item, sizes) for item in value]
         return value if all(map(is_, items, value)) else getattr(value, "_make", type(value))(items)

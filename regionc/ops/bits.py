@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import axis_of, integer, one_of
+from regionc.graph.arguments import axis_of, extent_or_integer, one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.orders import strides_of
+from regionc.graph.shapes import assume_multiple
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic, part_dtype
 from regionc.ir.types import BOOL, Array, DType, movable_dtype
 from regionc.ops.operands import along, lying_along
 from regionc.ops.recasts import bitcast, complex_of
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import maximum
 
 
 def _unsigned(itemsize: int) -> DType:
@@ -61,9 +64,9 @@ def _viewed(x: Any, dtype: DType) -> Any:
 
 
 def _check_last_axis(x: Tensor, dtype: DType) -> None:
-    if not x.ndim or x.shape[-1] * x.itemsize % dtype.itemsize:
+    if not x.ndim or not assume_multiple(x.shape[-1] * x.itemsize, dtype.itemsize):
         raise ShapeError(f"the last axis of {x._type} is no whole number of {dtype} elements")
-    if x._memory.is_sure and x.size and x.shape[-1] > 1 and strides_of(x)[-1] != 1:
+    if x._memory.is_sure and x.size and x.shape[-1] != 1 and strides_of(x)[-1] != 1:
         raise ShapeError("the last axis must be contiguous for a view with another item size, as in NumPy")
 
 
@@ -139,6 +142,6 @@ def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bit
     flags = (np.expand_dims(a, axis + 1) & masks != 0).astype(np.uint8).reshape(a._type.with_extent(axis, length).shape)
     if count is None:
         return flags
-    if integer(count, "count") < -length:
+    if not assume_at_most(-extent_or_integer(count, "count"), length):
         raise ShapeError(f"cannot leave out {-count} of {length} bits")
-    return along(_lengthened(flags, axis, max(count, length)), axis, 0, count)
+    return along(_lengthened(flags, axis, maximum(count, length)), axis, 0, count)

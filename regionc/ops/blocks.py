@@ -12,9 +12,13 @@ from regionc.graph.arguments import extents, integer, integers, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
+from regionc.graph.shapes import assume_multiple
+from regionc.ir.spans import Span
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
+from regionc.ops.indexing import slice_axes
 from regionc.ops.meanings import blocks as meaning
+from regionc.regions.conditions import assume_at_most
 
 
 @attrs.frozen
@@ -74,7 +78,7 @@ def depth_to_space(x: Any, block: int, *, mode: str = "DCR", layout: str = "NCHW
     as torch's pixel shuffle does.
     """
     block, size = _depth_arguments(x, block, mode, layout)
-    if size["C"] % block**2:
+    if not assume_multiple(size["C"], block**2):
         raise ShapeError(f"expected a multiple of {block**2} channels for block {block}, got {size['C']}")
     size.update(C=size["C"] // block**2, y=block, x=block)
     return _regroup("depth_to_space", x, size, *_deep_and_wide(mode, layout))
@@ -84,7 +88,7 @@ def depth_to_space(x: Any, block: int, *, mode: str = "DCR", layout: str = "NCHW
 def space_to_depth(x: Any, block: int, *, mode: str = "DCR", layout: str = "NCHW") -> Any:
     """The inverse of `depth_to_space`: [N, C, H·b, W·b] to [N, C·b², H, W]."""
     block, size = _depth_arguments(x, block, mode, layout)
-    if size["H"] % block or size["W"] % block:
+    if not (assume_multiple(size["H"], block) and assume_multiple(size["W"], block)):
         raise ShapeError(f"expected height and width to be multiples of {block}, got {size['H']}×{size['W']}")
     size.update(H=size["H"] // block, W=size["W"] // block, y=block, x=block)
     deep, wide = _deep_and_wide(mode, layout)
@@ -112,7 +116,7 @@ def space_to_batch(x: Any, block: Sequence[int], paddings: Sequence[Sequence[int
     if any(map(any, pairs)):
         x = np.pad(x, [(0, 0), *pairs, *[(0, 0)] * (x.ndim - m - 1)])
     batch, space, rest = x.shape[0], x.shape[1 : m + 1], x.shape[m + 1 :]
-    if any(n % b for n, b in zip(space, blocks, strict=True)):
+    if not all(map(assume_multiple, space, blocks)):
         raise ShapeError(f"expected the padded extents {space} to be multiples of the block {blocks}")
     coarse = [n // b for n, b in zip(space, blocks, strict=True)]
     split = (batch, *(n for pair in zip(coarse, blocks, strict=True) for n in pair), prod(rest))
@@ -125,13 +129,17 @@ def batch_to_space(x: Any, block: Sequence[int], crops: Sequence[Sequence[int]] 
     """The inverse of `space_to_batch`. `crops[k]` = (before, after) is removed from axis k + 1."""
     blocks, pairs = _batch_arguments(x, block, crops, "crops")
     m = len(blocks)
-    batch, ragged = divmod(x.shape[0], prod(blocks))
-    if ragged:
+    batch = x.shape[0] // prod(blocks)
+    if not assume_multiple(x.shape[0], prod(blocks)):
         raise ShapeError(f"expected a batch that is a multiple of {prod(blocks)}, got {x.shape[0]}")
     coarse, rest = x.shape[1 : m + 1], x.shape[m + 1 :]
     space = [n * b for n, b in zip(coarse, blocks, strict=True)]
-    if any(sum(pair) > n for n, pair in zip(space, pairs, strict=True)):
+    if not all(map(assume_at_most, map(sum, pairs), space)):
         raise ShapeError(f"crops {pairs} remove more than the extents {tuple(space)}")
     axes = (m, *(axis for k in range(m) for axis in (m + 1 + k, k)), 2 * m + 1)
     x = apply(Regroup("batch_to_space", (*blocks, batch, *coarse, prod(rest)), axes, (batch, *space, *rest)), x)
-    return x[(slice(None), *(slice(before, n - after) for n, (before, after) in zip(space, pairs, strict=True)))]
+    return (
+        slice_axes(x, {k + 1: Span(pair[0], space[k] - sum(pair)) for k, pair in enumerate(pairs)})
+        if any(map(any, pairs))
+        else x
+    )

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import integer
+from regionc.graph.arguments import extent_or_integer, integer
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.ops.blocks import Regroup
 from regionc.ops.meanings import blocks as meaning
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import maximum
 
 
 @operation("x", meaning=meaning.pack_channels)
@@ -33,8 +35,8 @@ def unpack_channels(x: Any, channels: int | None = None) -> Any:
     if x.ndim < 3:
         raise ShapeError(f"expected [N, G, ..., pack], got shape {x.shape}")
     batch, groups, *space, pack = x.shape
-    channels = groups * pack if channels is None else integer(channels, "channels")
-    if not max(0, (groups - 1) * pack + 1) <= channels <= groups * pack:
+    channels = groups * pack if channels is None else extent_or_integer(channels, "channels")
+    if not (assume_at_most(maximum(0, (groups - 1) * pack + 1), channels) and assume_at_most(channels, groups * pack)):
         raise ShapeError(f"{channels} channels do not make {groups} packs of {pack}")
     split = (batch, groups, prod(space), pack)
     return apply(Regroup("unpack_channels", split, (0, 1, 3, 2), (batch, groups * pack, *space)), x)[:, :channels]

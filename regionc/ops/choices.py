@@ -12,6 +12,7 @@ from regionc.graph.claims import as_the_user
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.rewrites import shape_depends_on_data
+from regionc.graph.shapes import assume_same_shape
 from regionc.ir.types import BOOL
 from regionc.ops.gather import take
 from regionc.ops.operands import array_of
@@ -93,7 +94,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
     """Each function is given what its condition selects, as in `x[mask]`."""
     x = graph_of([x, *(condlist if isinstance(condlist, list | tuple) else [condlist])])._own(x)
     conditions = array_of(condlist).astype(BOOL)
-    masks = list(conditions[None] if conditions.ndim <= x.ndim and conditions.shape == x.shape else conditions)
+    masks = list(conditions[None] if assume_same_shape(conditions.shape, x.shape) else conditions)
     if len(funclist) == len(masks) + 1:
         masks.append(~np.any(masks[0][None] if len(masks) == 1 else np.stack(masks), 0))
     if len(funclist) != len(masks):

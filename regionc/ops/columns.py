@@ -11,6 +11,7 @@ from regionc.graph.arguments import extents
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement, Op
+from regionc.graph.shapes import assume_multiple
 from regionc.ir.loops import Loops
 from regionc.ir.rounding import Bounds, around, unless_overflowing
 from regionc.ir.types import Array, TensorType
@@ -21,6 +22,7 @@ from regionc.ops.pad import pad_with
 from regionc.ops.reduce import accumulated, sum_error
 from regionc.ops.sliding import Slide, slides, tap_count
 from regionc.regions.box import dense_strides
+from regionc.regions.conditions import assume_equal
 
 
 @attrs.frozen
@@ -54,7 +56,9 @@ class Col2im(Op):
     def shape(self, columns: TensorType) -> TensorType:
         require_arithmetic(columns.dtype)
         taps, windows = tap_count(self.window), prod(s.outputs for s in self.window)
-        if columns.rank != 3 or columns.shape[1] % taps or columns.shape[2] != windows:
+        if columns.rank != 3 or not (
+            assume_multiple(columns.shape[1], taps) and assume_equal(columns.shape[2], windows)
+        ):
             raise ShapeError(f"expected columns of shape [N, C · {taps}, {windows}], got {columns.shape}")
         return columns.with_shape((columns.shape[0], columns.shape[1] // taps, *(s.extent for s in self.window)))
 

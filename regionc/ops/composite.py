@@ -1,28 +1,37 @@
 """Ops made of other ops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 import attrs
 
+from regionc.graph.claims import unrecorded
 from regionc.graph.evaluate import choosing, evaluate
 from regionc.graph.graph import Graph, graph_of, live_nodes
 from regionc.graph.node import Result
 from regionc.graph.op import Input, Op, each
+from regionc.graph.shapes import require_numbers
 from regionc.graph.tensor import Tensor
 from regionc.ir.rounding import Bounds, hull
-from regionc.ir.types import Array, TensorType
+from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
-from regionc.regions.conditions import assume_at_most, assume_equal
+from regionc.regions.extent import any_named
 
 
 @attrs.frozen(eq=False)
 class Composite(Op):
-    """One node for a small graph. Its geometry and its meaning are those of the nodes inside."""
+    """One node for the small graph that `function(*operands, **options)` builds, whose geometry and meaning it has.
+
+    The function takes only numbers as extents. With named ones, the op has its `results`, but no geometry.
+    """
 
     name: str
-    body: Graph
+    function: Callable[..., Sequence[Any]]
+    options: dict[str, Any]
+    operands: tuple[TensorType, ...]
+    results: tuple[TensorType, ...]
     needs_real_data: bool = False
 
     @property
@@ -31,12 +40,26 @@ class Composite(Op):
 
     @property
     def is_approximate(self) -> bool:
-        return any(node.op.is_approximate for node in self.body._dag)
+        return any_named(self._extents) or any(node.op.is_approximate for node in self.body._dag)
+
+    @cached_property
+    def body(self) -> Graph:
+        require_numbers(self._extents, f"{self.name} builds tables and kernels for its operands' shapes")
+        body = Graph()
+        inputs = (body.input(f"operand{k}", x.shape, x.dtype) for k, x in enumerate(self.operands))
+        with unrecorded():
+            results = self.function(*inputs, **self.options)
+        for k, result in enumerate(results):
+            body.output(f"result{k}", result)
+        return body
+
+    @property
+    def _extents(self) -> Shape:
+        return tuple(n for x in (*self.operands, *self.results) for n in x.shape)
 
     def shape(self, *operands: TensorType) -> tuple[TensorType, ...]:
-        for node in self.body._dag:
-            for left, relation, right in node.conditions:
-                (assume_equal if relation == "==" else assume_at_most)(left, right)
+        if any_named(self._extents):
+            return self.results
         return tuple(tensor._type for tensor in self.body.outputs.values())
 
     def geometry(self, *operands: Value) -> tuple[Value, ...]:
@@ -58,11 +81,14 @@ class Composite(Op):
 
 
 def composite(
-    name: str, function: Callable[..., Sequence[Any]], *operands: Tensor, needs_real_data: bool = False
+    name: str,
+    function: Callable[..., Sequence[Any]],
+    operands: Sequence[Tensor],
+    results: Iterable[TensorType],
+    *,
+    needs_real_data: bool = False,
+    **options: Any,
 ) -> tuple[Tensor, ...]:
-    """Trace `function` on the operands' types, and add the result as one node."""
-    body = Graph()
-    results = function(*(body.input(f"operand{k}", x.shape, x.dtype) for k, x in enumerate(operands)))
-    for k, result in enumerate(results):
-        body.output(f"result{k}", result)
-    return graph_of(operands)._add(Composite(name, body, needs_real_data), operands)
+    """Add what `function` builds as one node. `results` are the types that it gives at every size."""
+    op = Composite(name, function, options, tuple(x._type for x in operands), tuple(results), needs_real_data)
+    return graph_of(operands)._add(op, operands)

@@ -7,6 +7,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.ir.types import Array, DType
 from regionc.ops.operands import along
+from regionc.regions.conditions import assume_at_most
 
 STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 
@@ -18,7 +19,7 @@ def _rounded(values: Any, dtype: DType) -> Any:
 def with_statistic(x: Any, axis: int, widths: tuple[int, int], mode: str, lengths: Array) -> Any:
     """Each border repeats a statistic of the nearest `lengths` elements, or for None of all."""
     first, last = (x.shape[axis] if length is None else int(np.round(length)) for length in lengths)
-    if min(first, last) < 1:
+    if not (assume_at_most(1, first) and assume_at_most(1, last)):
         raise ShapeError(f"expected a stat_length of at least 1, got {lengths.tolist()}")
     nearest = along(x, axis, None, first), along(x, axis, -last, None)
     levels = (_rounded(STATISTICS[mode](part, axis, keepdims=True), x.dtype) for part in nearest)  # type: ignore[operator]
@@ -39,7 +40,7 @@ def with_odd_reflections(x: Any, axis: int, widths: tuple[int, int], mode: str) 
     """Each border is the mirror image, turned upside down about the edge."""
     length, (before, after) = x.shape[axis], widths
     skipped = int(mode == "reflect")
-    if max(widths) > length - skipped:
+    if not assume_at_most(max(widths), length - skipped):
         raise ShapeError(f"an odd reflection of axis {axis} is at most {length - skipped} wide, got {max(widths)}")
     mirrored = np.flip(x, axis)
     first = 2 * along(x, axis, 0, 1) - along(mirrored, axis, length - skipped - before, length - skipped)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import reduce
 from math import gcd, prod
 from typing import Any, NamedTuple
 
@@ -13,10 +14,12 @@ from regionc.graph.arguments import extents, integer
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
+from regionc.graph.shapes import assume_multiple, assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Loops
 from regionc.ir.nest import Nest
 from regionc.ir.rounding import Bounds
+from regionc.ir.spans import Span
 from regionc.ir.types import Array, DType, Shape, TensorType
 from regionc.ir.value import Value, Virtual, is_computed, literal
 from regionc.ops.meanings import convolution as meaning
@@ -32,16 +35,19 @@ from regionc.ops.products import (
 )
 from regionc.ops.sliding import Slide, padding_of, per_axis, slides, tap_count
 from regionc.regions.box import Affine, dense_strides
+from regionc.regions.conditions import assume_at_most, assume_equal
+from regionc.regions.extent import always, is_named, maximum, typical
 
 MAX_PHASES = 1 << 14
 """Of a transposed convolution, which takes a nest for each."""
 _LONG_ROW = 16
+_WIDEST_BORDER = 32
 
 
 class _Walk(NamedTuple):
     """Along one axis, `y[outputs[i]]` is the sum over `t` of `w[taps[t]] * x[first + i * stride + t * dilation]`."""
 
-    outputs: range
+    outputs: Span
     taps: range
     first: int
     stride: int
@@ -50,7 +56,7 @@ class _Walk(NamedTuple):
     @property
     def last(self) -> int:
         """The last input that is read."""
-        return self.first + (len(self.outputs) - 1) * self.stride + (len(self.taps) - 1) * self.dilation
+        return self.first + (self.outputs.length - 1) * self.stride + (len(self.taps) - 1) * self.dilation
 
 
 class _Channels(NamedTuple):
@@ -116,14 +122,14 @@ class _Convolution(Op):
             sum(walk.outputs.start * step for walk, step in y_axes),
             (y_batch, *(walk.outputs.step * step for walk, step in y_axes), channels.outputs, 1),
         )
-        shape = (result[0], *(len(walk.outputs) for walk in walks), self.groups, channels.outputs)
+        shape = (result[0], *(walk.outputs.length for walk in walks), self.groups, channels.outputs)
         loops = Loops(shape, (*(len(walk.taps) for walk in walks), channels.inputs), dst)
 
         x_places = [x_batch, *(walk.stride * step for walk, step in x_axes), channels.inputs * x_channel, 0]
         x_taps = [*(walk.dilation * step for walk, step in x_axes), x_channel]
         seen = Factor(x.value, x_places + x_taps, sum(walk.first * step for walk, step in x_axes))
 
-        w_places = [0, *(0 for _ in walks), weight.type.size // self.groups, channels.output_stride]
+        w_places = [0, *(0 for _ in walks), weight.shape[0] // self.groups * weight.strides[0], channels.output_stride]
         w_taps = [*(walk.taps.step * step for walk, step in w_axes), channels.input_stride]
         weights = Factor(weight, w_places + w_taps, sum(walk.taps.start * step for walk, step in w_axes))
 
@@ -134,14 +140,22 @@ class _Convolution(Op):
 
 def _suits_planes(x: Value, channels: _Channels, along_rows: Sequence[_Walk]) -> bool:
     """A depthwise convolution of planes that already lie in memory does too little to repay two transposes."""
-    has_long_rows = all(walk.stride == walk.outputs.step == 1 and len(walk.outputs) >= _LONG_ROW for walk in along_rows)
+    has_long_rows = all(
+        walk.stride == walk.outputs.step == 1 and typical(walk.outputs.length) >= _LONG_ROW for walk in along_rows
+    )
     return channels.inputs == 1 and has_long_rows and not is_computed(x)
 
 
 def _borders(walks: Sequence[_Walk], extent: int) -> tuple[int, int]:
     """How far the walks read before an axis, and after it."""
     reading = [walk for walk in walks if walk.taps]
-    return max([0, *(-walk.first for walk in reading)]), max([0, *(walk.last + 1 - extent for walk in reading)])
+    before, after = [-walk.first for walk in reading], [walk.last + 1 - extent for walk in reading]
+    return reduce(maximum, map(_at_most, before), 0), reduce(maximum, map(_at_most, after), 0)
+
+
+def _at_most(width: int) -> int:
+    """A small number for a width that follows the remainder of a named extent, which keeps the strides simple."""
+    return next((n for n in range(_WIDEST_BORDER) if always(n - width)), width) if is_named(width) else width
 
 
 @attrs.frozen
@@ -151,18 +165,18 @@ class Conv(_Convolution):
     def shape(self, x: TensorType, weight: TensorType) -> TensorType:
         require_accumulating(self.dtype, x, weight)
         channels, (outputs, inputs, *_) = x.shape[self._channel_axis], weight.shape
-        if inputs * self.groups != channels:
+        if not assume_equal(inputs * self.groups, channels):
             raise ShapeError(
                 f"the input has {channels} channels, but the weight is for {inputs * self.groups} "
                 f"with groups={self.groups}; a weight is [out, in / groups, *kernel]"
             )
-        if outputs % self.groups:
+        if not assume_multiple(outputs, self.groups):
             raise ShapeError(f"{self.groups} groups do not divide the weight's {outputs} output channels")
         return self._result(x, [slide.outputs for slide in self.window], outputs)
 
     def geometry(self, x: Value, weight: Value) -> Value:
         channels = _Channels(weight.shape[1], weight.shape[0] // self.groups, weight.strides[1], weight.strides[0])
-        walks = [[_Walk(range(s.outputs), range(s.kernel), -s.before, s.stride, s.dilation)] for s in self.window]
+        walks = [[_Walk(Span(0, s.outputs), range(s.kernel), -s.before, s.stride, s.dilation)] for s in self.window]
         return self._convolved(x, weight, channels, walks)
 
     def reference(self, x: Array, weight: Array) -> Array:
@@ -181,14 +195,14 @@ class ConvTranspose(_Convolution):
     def shape(self, x: TensorType, weight: TensorType) -> TensorType:
         require_accumulating(self.dtype, x, weight)
         channels, (inputs, outputs, *_) = x.shape[self._channel_axis], weight.shape
-        if inputs != channels:
+        if not assume_equal(inputs, channels):
             raise ShapeError(
                 f"the input has {channels} channels, but the weight is for {inputs}; "
                 "a weight is [in, out / groups, *kernel]"
             )
-        if inputs % self.groups:
+        if not assume_multiple(inputs, self.groups):
             raise ShapeError(f"{self.groups} groups do not divide the {inputs} input channels")
-        if prod(min(slide.stride, slide.extent) for slide in self.window) > MAX_PHASES:
+        if prod(map(_phase_count, self.window)) > MAX_PHASES:
             raise ShapeError(f"the product of the strides is above the limit of {MAX_PHASES:,}")
         return self._result(x, [slide.extent for slide in self.window], outputs * self.groups)
 
@@ -210,16 +224,23 @@ class ConvTranspose(_Convolution):
         return Bounds(np.where(is_finite, bounds.low, -np.inf), np.where(is_finite, bounds.high, np.inf))
 
 
+def _phase_count(slide: Slide) -> int:
+    return slide.stride if is_named(slide.extent) else min(slide.stride, slide.extent)
+
+
 def _phases(slide: Slide) -> list[_Walk]:
     """Results that are a stride apart get the same taps. These are taken last first, so that the input ascends."""
     common = gcd(slide.stride, slide.dilation)
     period = slide.stride // common
     last_taps = {tap * slide.dilation % slide.stride: tap for tap in range(slide.kernel)[-period:]}
     walks = []
-    for phase in range(min(slide.stride, slide.extent)):
+    for phase in range(_phase_count(slide)):
         last = last_taps.get((phase + slide.before) % slide.stride, -1)
         first = (phase + slide.before - last * slide.dilation) // slide.stride
-        outputs, taps = range(phase, slide.extent, slide.stride), range(last, -1, -period)
+        outputs, taps = (
+            Span(phase, (slide.extent - phase - 1) // slide.stride + 1, slide.stride),
+            range(last, -1, -period),
+        )
         walks.append(_Walk(outputs, taps, first, 1, slide.dilation // common))
     return walks
 
@@ -252,7 +273,7 @@ def _spread_slides(
             after = total - before
         else:
             before, after = padding[k]
-        if before + after > whole:
+        if not assume_at_most(before + after, whole):
             raise ShapeError(f"padding of {before} and {after} is more than the {whole} results along axis {axis}")
         window.append(
             Slide(axis, whole - before - after, kernel[k], strides[k], dilations[k], before, after - extra, n)
@@ -271,7 +292,7 @@ def _layer(
     y = apply(op, x, weight)
     if bias is not None:
         channels = y.shape[op._channel_axis]
-        if bias.shape != (channels,):
+        if not assume_same_shape(bias.shape, (channels,)):
             raise ShapeError(f"expected a bias of shape ({channels},), one for each output channel; got {bias.shape}")
         y = y + accumulating(bias, dtype).reshape(channels, *[1] * (y.ndim - 1 - op._channel_axis))
     return y.astype(dtype)

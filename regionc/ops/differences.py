@@ -7,9 +7,12 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axis_of, integer
 from regionc.graph.dispatch import implements
+from regionc.graph.shapes import assume_same_shape
 from regionc.ir.types import BOOL
 from regionc.ops.operands import along, array_of, inexact, lying_along, reduced_axes
 from regionc.ops.reshape import operand_of
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import is_named, knowing
 
 
 @implements(np.diff)
@@ -24,7 +27,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = ..., append: Any = .
     parts = [array_of(part) for part in (prepend, a, append) if part is not ...]
     if len(parts) > 1:
         a = np.concatenate([part if part.ndim else np.broadcast_to(part, one_slice) for part in parts], axis)
-    for _ in range(min(n, a.shape[axis])):
+    for _ in range(n if is_named(a.shape[axis]) else min(n, a.shape[axis])):
         later, earlier = along(a, axis, 1, None), along(a, axis, None, -1)
         a = later != earlier if a.dtype == BOOL else later - earlier
     return a
@@ -55,7 +58,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 def _slope(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     """At each point, the slope of the parabola through it and its neighbours."""
-    if f.shape[axis] <= edge_order:
+    if not assume_at_most(edge_order + 1, f.shape[axis]):
         raise ShapeError(f"axis {axis} needs at least {edge_order + 1} elements, and has {f.shape[axis]}")
     steps = _steps(spacing, f, axis)
     is_even = np.ndim(steps) == 0
@@ -63,10 +66,11 @@ def _slope(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     def step(start: int | None, stop: int | None) -> Any:
         return steps if is_even else along(steps, axis, start, stop)
 
-    before, at, after = along(f, axis, None, -2), along(f, axis, 1, -1), along(f, axis, 2, None)
+    with knowing([f.shape[axis] - edge_order - 1]):
+        before, at, after = along(f, axis, None, -2), along(f, axis, 1, -1), along(f, axis, 2, None)
+        head = [along(f, axis, k, k + 1) for k in range(3)]
+        tail = [along(f, axis, -k - 1, -k or None) for k in range(3)]
     inside = (after - before) / (2.0 * steps) if is_even else _middle(before, at, after, step(None, -1), step(1, None))
-    head = [along(f, axis, k, k + 1) for k in range(3)]
-    tail = [along(f, axis, -k - 1, -k or None) for k in range(3)]
     if edge_order == 1:
         first, last = (head[1] - head[0]) / step(0, 1), (tail[0] - tail[1]) / step(-1, None)
     else:
@@ -81,7 +85,7 @@ def _steps(spacing: Any, f: Any, axis: int) -> Any:
     if np.ndim(spacing) == 0:
         return operand_of(spacing)
     coordinates = inexact(spacing)
-    if coordinates.shape != (f.shape[axis],):
+    if not assume_same_shape(coordinates.shape, (f.shape[axis],)):
         raise ShapeError(f"expected {f.shape[axis]} coordinates for axis {axis}, got shape {coordinates.shape}")
     steps = np.diff(coordinates)
     if isinstance(steps, np.ndarray) and (steps == steps[0]).all():

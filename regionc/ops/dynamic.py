@@ -23,6 +23,7 @@ from regionc.ops.indexing import slice_axes
 from regionc.ops.meanings import indexed as meaning
 from regionc.ops.operands import lying_along
 from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import always
 
 _LONG_ROW_BYTES = 64
 """A roll gathers rows from this length. Shorter ones are sliced out of two copies of the axis."""
@@ -48,7 +49,7 @@ class DynamicSlice(Op):
         loops, offset, at = Loops(self.extents), 0, []
         for axis, start in zip(self.axes, starts, strict=True):
             places = x.shape[axis] - self.extents[axis] + 1
-            if isinstance(start, Literal) and 0 <= start.data < places:
+            if isinstance(start, Literal) and start.data >= 0 and always(places - 1 - int(start.data)):
                 offset += int(start.data) * x.strides[axis]
             else:
                 at.append((loops.read(start).index(places, wraps=False), x.strides[axis]))

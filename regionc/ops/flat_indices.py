@@ -12,10 +12,11 @@ from regionc.ir.types import Shape
 from regionc.ops.choices import in_range
 from regionc.ops.operands import array_of
 from regionc.regions.box import dense_strides
+from regionc.regions.conditions import assume_at_most
 
 
 def _strides(shape: Shape, order: str | None) -> Shape:
-    if not shape or 0 in shape:
+    if not shape or not all(assume_at_most(1, n) for n in shape):
         raise ShapeError(f"expected a shape with axes and elements, got {shape}")
     return dense_strides(shape) if one_of(order or "C", "order", "CF") == "C" else dense_strides(shape[::-1])[::-1]
 

@@ -13,6 +13,7 @@ from regionc.graph.arguments import integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.rewrites import shape_depends_on_data
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.ops.extern import run_algorithm
@@ -25,7 +26,7 @@ from regionc.ops.tables import searchsorted
 def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     operands = [array_of(x)] if weights is None else [array_of(x), array_of(weights)]
     x, length = operands[0], integer(minlength, "minlength")
-    if length < 0 or any(each.shape != (x.size,) for each in operands):
+    if length < 0 or not all(assume_same_shape(each.shape, (x.size,)) for each in operands):
         raise ShapeError("expected a list, as many weights if any, and a minlength that is not negative")
     if not x.size:
         return graph_of(operands).constant(np.zeros(length, np.int64))
@@ -77,7 +78,7 @@ def _tensors(*values: Any) -> list[Tensor]:
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
     """NumPy makes the edges, and sees no more of the data than its extremes."""
     graph, a = graph_of(_tensors(a, bins, range, weights)), array_of(a)
-    if weights is not None and array_of(weights).shape != a.shape:
+    if weights is not None and not assume_same_shape(array_of(weights).shape, a.shape):
         raise ShapeError(f"expected weights of shape {a.shape}, got {array_of(weights).shape}")
     sample = np.stack([a.min(), a.max()]) if _is_count(bins) and range is None and a.size else np.zeros(0, a.dtype)
     if _tensors(sample, bins, range):

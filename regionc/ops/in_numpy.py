@@ -11,20 +11,22 @@ from typing import Any
 import attrs
 import numpy as np
 
-from regionc.errors import PlanError, ShapeError, TraceError
+from regionc.errors import NeedsNumbersError, PlanError, ShapeError, TraceError
 from regionc.externs.numpy_call import REFUSALS, NumpyCall, arrays_of
 from regionc.externs.numpy_functions import FUNCTIONS
 from regionc.externs.numpy_parts import LEAST_ELEMENTS
-from regionc.graph.arguments import are_numbers, axis_of, integers
+from regionc.graph.arguments import are_numbers, as_array, axis_of, integers
 from regionc.graph.calls import positional_names
 from regionc.graph.dispatch import implements, is_traced, name_of
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.op import Op
 from regionc.graph.rewrites import shape_depends_on_data
+from regionc.graph.sized import substituted
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, TensorType, movable_dtype
 from regionc.ir.value import Invocation, Value
-from regionc.regions.extent import typical
+from regionc.ops.probes import probed
+from regionc.regions.extent import Sizes, any_named, is_named, typical
 
 _NAMES = {operator.attrgetter(name)(np): name for name in FUNCTIONS}
 _LONG_LIST = 16
@@ -82,12 +84,23 @@ def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         call = NumpyCall.of(name, arguments)
     except PlanError as error:
         raise TraceError(str(error)) from None
-    returned = _tried(call, operands, list(map(known_value, operands)))
-    types = _types_of(returned)
-    if masks := [value.mask for value in given.values() if isinstance(value, Compressed)]:
-        fewer = [np.arange(x.size) < x.size - 1 if any(x is m for m in masks) else known_value(x) for x in operands]
-        if _types_of(_tried(call, operands, fewer)) != types:
+    masks = [value.mask for value in given.values() if isinstance(value, Compressed)]
+    returned: Any = None
+
+    def types_at(sizes: Sizes) -> list[TensorType]:
+        nonlocal returned
+        sized, known = [substituted(TensorType.of(x), sizes) for x in operands], list(map(known_value, operands))
+        returned = _tried(call, sized, known)
+        for k, x in enumerate(operands):
+            if any(x is mask for mask in masks):
+                known[k] = np.arange(sized[k].size) < sized[k].size - 1
+        if masks and _types_of(_tried(call, sized, known)) != _types_of(returned):
             raise NeedsLengthError
+        return _types_of(returned)
+
+    shapes = [x.shape for x in operands]
+    has_names = any(map(any_named, shapes))
+    types = probed(types_at, shapes, has_matrices=name.startswith("linalg.")) if has_names else types_at({})
     results: dict[int, Tensor] = {}
     # lstsq has no residuals if the rank falls short. That is an error only where they are used.
     for kept in [(0, 2, 3), (1,)] if name == "linalg.lstsq" else [tuple(range(len(types)))]:
@@ -122,6 +135,10 @@ def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
     if isinstance(value, Compressed):
         operands += value.array, value.mask
         return {"select": [len(operands) - 2, len(operands) - 1, value.axis]}
+    if is_named(value):
+        raise NeedsNumbersError(
+            f"a plan stores NumPy's arguments as numbers, and {value} is none until {value.names} has a size"
+        )
     if is_fixed and isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, tuple | list | range) and (is_fixed or len(value) <= _LONG_LIST or not are_numbers(value)):
@@ -132,11 +149,11 @@ def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
         return {"complex": [value.real, value.imag]}
     if value is None or type(value) in (bool, int, float, str):
         return value
-    operands.append(value if isinstance(value, Tensor) else np.asarray(value))
+    operands.append(value if isinstance(value, Tensor) else as_array(value))
     return {"input": len(operands) - 1}
 
 
-def _tried(call: NumpyCall, operands: Sequence[Any], known: Sequence[Array | None]) -> Any:
+def _tried(call: NumpyCall, operands: Sequence[TensorType], known: Sequence[Array | None]) -> Any:
     """What NumPy returns for the first kind of stand-in data that it takes, in the operands that are not known."""
     refusals = []
     for make in _identity, np.ones, _noise, np.zeros:

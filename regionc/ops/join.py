@@ -200,7 +200,7 @@ def unstack(x: Tensor, *, axis: int = 0) -> tuple[Tensor, ...]:
 def roll(a: Tensor, shift: Any, axis: Any = None) -> Tensor:
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
-    amounts, axes = integers(shift, "the shifts"), integers(axis, "axes")
+    amounts, axes = integers(shift, "the shifts", extent_or_integer), integers(axis, "axes")
     if len(amounts) != len(axes) and 1 not in (len(amounts), len(axes)):
         raise ShapeError(f"expected one shift for each of the axes {axes}, got {amounts}")
     shifts = [0] * a.ndim

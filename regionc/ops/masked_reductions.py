@@ -1,6 +1,7 @@
 """Reductions over the elements at which a mask is true. Each takes the elements, the mask and a tuple of axes."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,7 @@ def _extreme(function: Callable[..., Any], reduction: str) -> Callable[..., Any]
 
 
 def _count(a: Any, mask: Any, axes: tuple[int, ...]) -> Any:
-    others = np.prod([a.shape[axis] for axis in axes], dtype=int) // max(1, mask.size)
-    return mask.sum() * int(others)
+    return mask.sum() * (prod(a.shape[axis] for axis in axes) // (mask.size or 1))
 
 
 def _mean(a: Any, mask: Any, axes: tuple[int, ...], dtype: Any = None, *, keepdims: bool = False) -> Any:

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from regionc.regions.extent import maximum
+
 
 def scatter_where(write: Callable[..., Any], a: Any, indices: Sequence[Any], value: Any, mask: Any) -> None:
     """`write` is an assignment or a `ufunc.at`. What the mask leaves out goes to a spare row."""
-    rows, (first, *others) = len(a), indices
+    rows, (first, *others) = a.shape[0], indices
     extended = np.concatenate([a, np.zeros_like(a, shape=(1, *a.shape[1:]))])
     first = first.astype(np.int64)
-    is_inside = (-rows <= first) & (first < rows)
-    row = np.where(is_inside, first % max(rows, 1), abs(first) + 1)  # one that was out of range stays so
+    is_inside = (first >= -rows) & (first < rows)
+    row = np.where(is_inside, first % maximum(rows, 1), abs(first) + 1)  # one that was out of range stays so
     write(extended, (np.where(mask, row, rows), *(np.where(mask, index, 0) for index in others)), value)
     a[...] = extended[:-1]
 

@@ -12,6 +12,7 @@ from regionc.graph.graph import graph_of
 from regionc.graph.tensor import Tensor
 from regionc.ops.operands import array_of, inexact, lying_along
 from regionc.ops.reshape import operand_of, with_rank
+from regionc.regions.conditions import assume_equal
 
 
 @implements(np.meshgrid)
@@ -101,7 +102,7 @@ def cross_in_space(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+    if a.ndim < 2 or not assume_equal(a.shape[-1], a.shape[-2]):
         raise ShapeError(f"expected square matrices, got shape {a.shape}")
     if integer(n, "n") < 0:
         return matrix_power(np.linalg.inv(a), -n)

@@ -18,6 +18,7 @@ from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value
 from regionc.ops.in_numpy import in_numpy
 from regionc.ops.operands import reduced_axes
+from regionc.regions.extent import is_named, typical
 
 _FEW = 9
 _SOME = 49
@@ -70,7 +71,7 @@ def _numpy_median(
 def median(a: Tensor, axis: Any = None, out: None = None, overwrite_input: Any = False, keepdims: Any = False) -> Any:
     axes = reduced_axes(a, axis)
     count = prod(a.shape[k] for k in axes)
-    is_short = count <= _FEW or (count <= _SOME and a.size >= count * _MANY_RESULTS)
+    is_short = not is_named(count) and (count <= _FEW or (count <= _SOME and typical(a.size) >= count * _MANY_RESULTS))
     if not (a.size and is_short and is_arithmetic(a.dtype) and out is None):
         return in_numpy(np.median, a, axis, out, keepdims=keepdims)
     result = apply(Median(axes), a)

@@ -17,6 +17,7 @@ from regionc.ir.value import Value
 from regionc.ops.meanings import windows as meaning
 from regionc.ops.separable import pays_to_separate, separated
 from regionc.ops.sliding import Patch, Slide, over_windows, slid_type, slides
+from regionc.regions.conditions import assume_equal
 
 
 def finite_identity(reduction: str, dtype: DType) -> Any:
@@ -26,7 +27,9 @@ def finite_identity(reduction: str, dtype: DType) -> Any:
 
 def or_if_empty(patch: Patch, window: tuple[Slide, ...], result: Expr, fill: Any) -> Expr:
     for k, slide in enumerate(window):
-        if not (has_taps := slide.taps_within(0, slide.extent) > 0).all():
+        if slide.is_named:
+            result = result.where(patch.taps_within(k, 0, slide.extent) > 0, fill)
+        elif not (has_taps := slide.taps_within(0, slide.extent) > 0).all():
             result = result.where(patch.per_output(k, has_taps), fill)
     return result
 
@@ -91,7 +94,7 @@ def _morphology(reduction: str, x: Any, weight: Any, strides: Any, dilations: An
     channels = one_of(layout, "layout", ["NCHW", "NHWC"]).index("C")
     if x.ndim != 4:
         raise ShapeError(f"expected an image of rank 4 in layout {layout}, got shape {x.shape}")
-    if weight.ndim != 3 or weight.shape[0 if channels == 1 else 2] != x.shape[channels]:
+    if weight.ndim != 3 or not assume_equal(weight.shape[0 if channels == 1 else 2], x.shape[channels]):
         expected = f"[{x.shape[channels]}, kh, kw]" if channels == 1 else f"[kh, kw, {x.shape[channels]}]"
         raise ShapeError(f"expected weights {expected} for {x.shape[channels]} channels, got shape {weight.shape}")
     if weight.dtype != x.dtype and x.dtype.kind != "f":

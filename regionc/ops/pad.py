@@ -11,9 +11,12 @@ from regionc.graph.dispatch import implements
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement
 from regionc.graph.tensor import Tensor
+from regionc.ir.spans import Span
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value, concatenate
 from regionc.ops.computed_pads import STATISTICS, with_odd_reflections, with_ramps, with_statistic
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import maximum, minimum
 
 Widths: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -76,7 +79,7 @@ class Extend(Movement):
 
     def shape(self, x: TensorType) -> TensorType:
         for axis, (n, pair) in enumerate(zip(x.shape, self.widths, strict=True)):
-            if n == 0 and any(pair):
+            if not assume_at_most(minimum(sum(pair), 1), n):
                 raise ShapeError(f"mode {self.mode!r} cannot extend the empty axis {axis}; use 'constant'")
         return _padded(x, self.widths)
 
@@ -96,16 +99,18 @@ class Extend(Movement):
         """Positions `start` to `stop` of the endless extension, all on one side of the tensor."""
         n = x.shape[axis]
         period = {
-            "edge": [range(1) if start < 0 else range(n - 1, n)],
-            "wrap": [range(n)],
-            "reflect": [range(n), range(n - 2, 0, -1)],
-            "symmetric": [range(n), range(n)[::-1]],
+            "edge": [Span(0 if start < 0 else n - 1, 1)],
+            "wrap": [Span(0, n)],
+            "reflect": [Span(0, n), Span(n - 2, maximum(n - 2, 0), -1)],
+            "symmetric": [Span(0, n), Span(n - 1, n, -1)],
         }[self.mode]
         cycle = concatenate([x.along(axis, indices) for indices in period], axis)
         first = start % cycle.shape[axis]
         last = first + stop - start
         copies = -(-last // cycle.shape[axis])
-        return cycle.tile([copies if k == axis else 1 for k in range(x.type.rank)]).along(axis, range(first, last))
+        return cycle.tile([copies if k == axis else 1 for k in range(x.type.rank)]).along(
+            axis, Span(first, last - first)
+        )
 
 
 def _numpy_pad(array: Array, pad_width: Any, mode: Any = "constant", **options: Any) -> Any:

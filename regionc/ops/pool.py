@@ -13,7 +13,7 @@ from regionc.graph.op import Op
 from regionc.ir.loops import Expr
 from regionc.ir.operators import identity_of
 from regionc.ir.rounding import Bounds, around, rounded, unless_overflowing
-from regionc.ir.types import INT64, Array, TensorType
+from regionc.ir.types import INT64, Array, DType, TensorType
 from regionc.ir.value import Value
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import windows as meaning
@@ -66,9 +66,7 @@ class MaxPoolIndices(_Pool):
 
         def body(patch: Patch) -> Expr:
             parts = [patch.positions(k) * x.strides[axis] for k, axis in enumerate(sliding)]
-            parts += [
-                patch.loops.along(np.arange(n) * x.strides[k], [k]) for k, n in enumerate(x.shape) if k not in sliding
-            ]
+            parts += [patch.loops.position(k, stride) for k, stride in enumerate(x.strides) if k not in sliding]
             found = patch.tap.apply("equal", patch.of_result(greatest)) | patch.tap.apply("not_equal", patch.tap)
             first = patch.masked(sum(parts[1:], parts[0]).where(found, x.type.size), x.type.size).reduce("min")
             return first.where(first < x.type.size, -1)
@@ -97,16 +95,19 @@ class AveragePool(_Pool):
             raise ShapeError("expected integers or floats")
         return slid_type(x, self.window)
 
-    def _counts(self, slide: Slide) -> Array:
+    def _count(self, patch: Patch, k: int, dtype: DType) -> Expr:
+        slide = self.window[k]
         low, high = (-slide.before, slide.extent + slide.after) if self.count_padding else (0, slide.extent)
-        return np.maximum(1, slide.taps_within(low, high))
+        if slide.is_named:
+            return patch.taps_within(k, low, high).apply("maximum", 1).astype(dtype)
+        return patch.per_output(k, np.maximum(1, slide.taps_within(low, high)).astype(dtype))
 
     def geometry(self, x: Value) -> Value:
         floating = np.promote_types(x.type.dtype, np.float32)
         wide = accumulator(floating, "sum", tap_count(self.window))
 
         def finished(patch: Patch, total: Expr) -> Expr:
-            counts = [patch.per_output(k, self._counts(s).astype(total.dtype)) for k, s in enumerate(self.window)]
+            counts = [self._count(patch, k, total.dtype) for k in range(len(self.window))]
             return (total / reduce(Expr.__mul__, counts)).rounded(x.type.dtype)
 
         def body(patch: Patch) -> Expr:

@@ -9,11 +9,12 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import known_value
-from regionc.graph.shapes import broadcast_shape
+from regionc.graph.shapes import assume_same_shape, broadcast_shape
 from regionc.ir.types import Array
 from regionc.ops.gather import take
 from regionc.ops.operands import array_of
 from regionc.ops.reshape import is_weak, operand_of
+from regionc.regions.extent import is_named
 
 _MAX_COMPARED = 16
 """So few members are compared one by one, in one pass."""
@@ -39,7 +40,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 @implements(np.array_equal)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     x, y = array_of(a1), array_of(a2)
-    if x.shape != y.shape:
+    if not assume_same_shape(x.shape, y.shape):
         return False
     return ((x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y).all()
 
@@ -58,11 +59,11 @@ def array_equiv(a1: Any, a2: Any) -> Any:
 def isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
     x, members = array_of(element), array_of(test_elements).ravel()
     known = known_value(members)
-    if members.size <= _MAX_COMPARED:
+    if not is_named(members.size) and members.size <= _MAX_COMPARED:
         found = reduce(np.logical_or, (x == member for member in members), np.zeros_like(x, bool))
     elif known is not None and _suits_a_table(x, known):
         found = _looked_up(x, known)
-    elif members.size <= _MAX_SCANNED:
+    elif is_named(members.size) or members.size <= _MAX_SCANNED:
         found = (x[..., None] == members).any(-1)
     else:
         ordered = np.sort(members)

@@ -13,16 +13,19 @@ from regionc.graph.arguments import axes_of, exact, extents, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Movement, Op
+from regionc.graph.shapes import require_numbers
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.rounding import Bounds, around, last_place, rounded
 from regionc.ir.types import Array, DType, Shape, TensorType
 from regionc.ir.value import Value, is_computed
 from regionc.ops import taps
+from regionc.ops.composite import composite
 from regionc.ops.meanings import resize as meaning
 from regionc.ops.repeat import fill_array
 from regionc.ops.runs import boxes_of, take_runs
 from regionc.ops.taps import Filter, Grid
 from regionc.regions.box import Axis
+from regionc.regions.extent import any_named
 
 _MAX_REGIONS = 256
 _UNROLLED_TAPS = 4
@@ -188,7 +191,14 @@ class Target(NamedTuple):
     """What becomes of an axis. Its `size` is its extent times `scale`, rounded."""
 
     size: int
-    scale: Fraction
+    scale: Fraction | None
+    """None stands for the size over the extent, where one of them is named."""
+
+
+def _ratio(size: int, extent: int) -> Fraction | None:
+    if any_named((size, extent)):
+        return Fraction(1) if size == extent else None
+    return Fraction(size, extent or 1)
 
 
 def resize_targets(shape: Shape, sizes: Any, scales: Any, axes: Any, policy: str) -> dict[int, Target]:
@@ -205,12 +215,26 @@ def resize_targets(shape: Shape, sizes: Any, scales: Any, axes: Any, policy: str
     if wanted is None:
         if any(scale <= 0 for scale in factors):
             raise ShapeError(f"scales must be above 0, got {[float(scale) for scale in factors]}")
-        return {axis: Target(floor(shape[axis] * scale), scale) for axis, scale in zip(chosen, factors, strict=True)}
-    targets = {axis: Target(size, Fraction(size, shape[axis] or 1)) for axis, size in zip(chosen, wanted, strict=True)}
+        return {
+            axis: Target(shape[axis] * scale.numerator // scale.denominator, scale)
+            for axis, scale in zip(chosen, factors, strict=True)
+        }
+    targets = {axis: Target(size, _ratio(size, shape[axis])) for axis, size in zip(chosen, wanted, strict=True)}
     if policy == "stretch" or not targets:
         return targets
-    scale = (min if policy == "not_larger" else max)(target.scale for target in targets.values())
+    require_numbers((*wanted, *(shape[axis] for axis in chosen)), "it keeps the aspect ratio")
+    scale = (min if policy == "not_larger" else max)(
+        Fraction(size, shape[axis] or 1) for axis, (size, _) in targets.items()
+    )
     return {axis: Target(floor(shape[axis] * scale + Fraction(1, 2)), scale) for axis in chosen}
+
+
+def _for_each_shape(
+    name: str, function: Callable[..., Any], x: Any, sizes: dict[int, int], options: dict[str, Any]
+) -> Any:
+    """A node that gives `function(x, **options)` once the named extents have sizes, from which taps are computed."""
+    result = x._type.with_shape(sizes.get(axis, n) for axis, n in enumerate(x.shape))
+    return composite(name, lambda x, **options: [function(x, **options)], [x], [result], **options)[0]
 
 
 def resize_axes(
@@ -236,9 +260,17 @@ def resize_axes(
     if len(box) != 2 * count:
         raise ShapeError(f"expected roi as {count} starts and then {count} ends, got {roi}")
 
+    moving = [axis for axis, target in targets.items() if cropped or target != (x.shape[axis], 1)]
+    if any_named(n for axis in moving for n in (x.shape[axis], targets[axis].size)):
+        options = {"mode": mode, "coordinates": coordinates, "rounding": rounding, "antialias": antialias, "roi": roi}
+        options |= {"cubic_coeff_a": cubic_coeff_a, "exclude_outside": exclude_outside}
+        options |= {"extrapolation_value": extrapolation_value, "targets": targets}
+        return _for_each_shape("resize", resize_axes, x, {axis: size for axis, (size, _) in targets.items()}, options)
+
     grids, filters = {}, {}
     for k, (axis, (size, scale)) in enumerate(targets.items()):
         n, span = x.shape[axis], (box[k], box[count + k])
+        scale = Fraction(size, n or 1) if scale is None else scale
         # As in ONNX, an axis that keeps its scale is not shifted by any mode.
         grids[axis] = taps.grid(
             "asymmetric" if [size, scale, *span] == [n, 1, 0, 1] else coordinates, n, size, scale, span
@@ -304,6 +336,9 @@ def interp3d(
     outputs = extents(sizes, "sizes")
     if x.ndim != 5 or len(outputs) != 3:
         raise ShapeError(f"expected [N, C, D, H, W] and three sizes, got shape {x.shape} and sizes {outputs}")
+    if any_named((*x.shape[2:], *outputs)):
+        options = {"sizes": outputs, "mode": mode, "scale": scale, "offset": offset}
+        return _for_each_shape("interp3d", interp3d, x, dict(enumerate(outputs, 2)), options)
     steps = [Fraction(n, size or 1) for n, size in zip(x.shape[2:], outputs, strict=True)]
     steps, starts = steps if scale is None else _numbers(scale, "scale"), _numbers(offset, "offset")
     if not {len(steps), len(starts)} <= {1, 3}:

@@ -17,7 +17,7 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.ops.extern import run_algorithm
 from regionc.ops.in_numpy import in_numpy
-from regionc.regions.extent import is_named
+from regionc.regions.extent import is_named, typical
 
 _ON_BOOLS = {f"logical_{name}": f"bitwise_{name}" for name in ("and", "or", "xor")}
 _SHORTEST_LIST, _SHORT_LIST = 64, 4096
@@ -30,7 +30,7 @@ def _around(a: Tensor, axis: int) -> Tensor:
 
 def _as_it_lies(a: Tensor, axis: int) -> tuple[Tensor, int, Any]:
     """`a` with its axes in the order of memory, so that a transposed one is not copied; then `axis`, and that order."""
-    order = sorted(range(a.ndim), key=lambda k: -abs(strides_of(a)[k]))
+    order = sorted(range(a.ndim), key=lambda k: -abs(typical(strides_of(a)[k])))
     return a.transpose(order), order.index(axis), np.array(order)
 
 
@@ -70,7 +70,7 @@ def _cumulative(
     result = _accumulate(ufunc, x, axis, dtype)
     if not include_initial:
         return result
-    initial = np.full(x._type.with_extent(axis, 1).shape, ufunc.identity, result.dtype)
+    initial = np.full_like(result, ufunc.identity, shape=x._type.with_extent(axis, 1).shape)
     return np.concatenate([initial, result], axis)
 
 

@@ -74,12 +74,12 @@ class Selection(ArrayMethods, StandIn):
 
     @property
     def size(self) -> Any:
-        return PythonNumber(self._mask.sum() * (self._spread.size // max(1, self._mask.size)))
+        return PythonNumber(self._mask.sum() * (self._spread.size // (self._mask.size or 1)))
 
     @property
     def _length(self) -> Any:
         """Of its first axis."""
-        return len(self._spread) if self._axis else PythonNumber(self._mask.sum())
+        return self._spread.shape[0] if self._axis else PythonNumber(self._mask.sum())
 
     @property
     def shape(self) -> NoReturn:

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.operators import REDUCTIONS, identity_of
+from regionc.ir.spans import Span
 from regionc.ir.types import DType, TensorType
 from regionc.ir.value import Value, concatenate
 from regionc.ops.sliding import Patch, Slide, slid_type, tap_count
+from regionc.regions.extent import estimating
 
 _STORE = 12
 """Storing an element and loading it again takes about as long as this many taps."""
@@ -71,16 +73,17 @@ def _in_order(window: Sequence[Slide]) -> list[Slide]:
     return sorted(window, key=lambda slide: -slide.stride)
 
 
+@estimating()
 def pays_to_separate(x: TensorType, window: Sequence[Slide]) -> bool:
     """Whether `separated` is estimated to take less than two thirds of the time of visiting every tap."""
     results = slid_type(x, window).size
-    if not (x.size and results):
+    if not (x.size and results) or any(slide.is_named for slide in window):
         return False
     work = 0
     for slide in _in_order(window):
         taps = _taps_of(slide)
         levels = _cheapest(taps)
-        padding = taps.span * _STORE if len(slide.interior) < slide.outputs else 0
+        padding = taps.span * _STORE if slide.interior.length < slide.outputs else 0
         work += x.size // slide.extent * (padding + levels.work) + _LEVEL * (1 + len(levels.blocks))
         x = x.with_extent(slide.axis, slide.outputs)
     return 3 * work < 2 * results * (tap_count(window) + _STORE)
@@ -91,7 +94,7 @@ def separated(x: Value, window: Sequence[Slide], reduction: str, dtype: DType) -
     for slide in _in_order(window):
         x = _along(_padded(x, slide, reduction), slide, reduction, dtype)
     single = [Slide(slide.axis, slide.outputs, 1, 1, 1, 0, 0, slide.outputs) for slide in window]
-    return Patch(x, single, [range(slide.outputs) for slide in window])
+    return Patch(x, single, [Span(0, slide.outputs) for slide in window])
 
 
 def _padded(x: Value, slide: Slide, reduction: str) -> Value:

@@ -11,6 +11,8 @@ from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of, known_value
 from regionc.ops.in_numpy import in_numpy
 from regionc.ops.operands import array_of, vector_of
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import any_named, is_named
 
 _MAX_SHIFTED = 32
 """A kernel this short is a sum of shifted copies, which fuses. A longer one is a contraction."""
@@ -22,7 +24,7 @@ _MIN_SIGNAL = 16
 def _inside(signal: Any, kernel: Any) -> Any:
     """The kernel's dot product with each window of the signal."""
     taps = len(kernel)
-    count = len(signal) - taps + 1
+    count = signal.size - taps + 1
     if taps > _MAX_SHIFTED or signal.dtype == np.float16:
         return sliding_window_view(signal, taps) @ kernel
     first, *rest = (signal[k : k + count] * kernel[k] for k in range(taps))
@@ -57,14 +59,22 @@ def _vectors(a: Any, v: Any, mode: str) -> tuple[Any, Any]:
     return a.astype(dtype), v.astype(dtype)
 
 
+def _is_the_signal(a: Any, v: Any) -> bool:
+    """Whether `a` is the longer. A vector of named length has to be."""
+    return not assume_at_most(a.size, v.size) if is_named(v.size) else assume_at_most(v.size, a.size)
+
+
 def _is_faster_in_numpy(a: Any, v: Any) -> bool:
+    if any_named((a.size, v.size)):
+        return False
     taps, length = sorted([len(a), len(v)])
     return taps > _MAX_TAPS or (taps > _MAX_SHIFTED and length < _MIN_SIGNAL * taps)
 
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    longer, shorter = sorted(_vectors(a, v, mode), key=len, reverse=True)
+    first, second = _vectors(a, v, mode)
+    longer, shorter = (first, second) if _is_the_signal(first, second) else (second, first)
     if _is_faster_in_numpy(longer, shorter):
         return in_numpy(np.convolve, a, v, mode)
     return _correlated(longer, shorter[::-1], mode)
@@ -78,7 +88,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     if _is_faster_in_numpy(a, v):
         return in_numpy(np.correlate, a, v, mode)
     v = v.conj() if v.dtype.kind == "c" else v
-    return _correlated(a, v, mode) if len(a) >= len(v) else _correlated(v[::-1], a[::-1], mode, leans_back=True)
+    return _correlated(a, v, mode) if _is_the_signal(a, v) else _correlated(v[::-1], a[::-1], mode, leans_back=True)
 
 
 @implements(np.polyval)

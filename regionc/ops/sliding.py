@@ -9,8 +9,11 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import extents, integers, one_of
 from regionc.ir.loops import Expr, Loops
+from regionc.ir.spans import Span
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value, concatenate
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import always, any_named, is_named, maximum, minimum, typical
 
 _MAX_TABLE = 1 << 20
 """With more taps than this in a border, their positions are computed and not looked up."""
@@ -33,18 +36,23 @@ class Slide(NamedTuple):
         return (self.kernel - 1) * self.dilation + 1
 
     @property
-    def interior(self) -> range:
-        """The outputs whose taps are all inside the tensor."""
-        first = min(-(-self.before // self.stride), self.outputs)
-        return range(first, max(first, min(self.outputs, (self.extent + self.before - self.reach) // self.stride + 1)))
+    def is_named(self) -> bool:
+        return any_named(self)
 
-    def starts(self, outputs: range) -> Array:
+    @property
+    def interior(self) -> Span:
+        """The outputs whose taps are all inside the tensor."""
+        first = minimum(-(-self.before // self.stride), self.outputs)
+        stop = minimum(self.outputs, (self.extent + self.before - self.reach) // self.stride + 1)
+        return Span(first, maximum(stop - first, 0))
+
+    def starts(self, outputs: Span) -> Array:
         """Where each window's first tap is."""
-        return np.arange(outputs.start, outputs.stop, dtype=np.int64) * self.stride - self.before
+        return np.arange(outputs.start, outputs.last + 1, dtype=np.int64) * self.stride - self.before
 
     def taps_within(self, low: int, high: int) -> Array:
         """For each output, how many of its taps lie from `low` to just below `high`."""
-        starts = self.starts(range(self.outputs))
+        starts = self.starts(Span(0, self.outputs))
         first, stop = (np.clip(-((starts - end) // self.dilation), 0, self.kernel) for end in (low, high))
         return np.asarray(stop - first)
 
@@ -57,7 +65,9 @@ class Fit(NamedTuple):
     """Whether a kernel may exceed the padded axis by less than two strides, as it may in onnxruntime."""
 
     def outputs(self, room: int, stride: int) -> int:
-        return 1 + (-(-room // stride) if self.rounds_up or (self.overhangs and room < 0) else room // stride)
+        if self.rounds_up:
+            return 1 - (-room // stride)
+        return 1 + (maximum(room, 0) // stride - maximum(-room, 0) // stride if self.overhangs else room // stride)
 
 
 _WHOLE_WINDOWS = Fit()
@@ -105,26 +115,28 @@ def slides(
         reach = (size - 1) * dilation + 1
         if padding in ("same", "same_lower"):
             outputs = -(-n // stride)
-            total = max(0, (outputs - 1) * stride + reach - n)
+            total = maximum(0, (outputs - 1) * stride + reach - n)
             before = total // 2 if padding == "same" else total - total // 2
             after = total - before
         else:
             before, after = padding[k]
             room = n + before + after - reach
             outputs = fit.outputs(room, stride)
-            if outputs < (0 if fit.overhangs else 1):
+            if not assume_at_most(0 if fit.overhangs else 1, outputs):
                 raise ShapeError(
                     f"a kernel that spans {reach} does not fit axis {axis}, whose extent with padding is {room + reach}"
                 )
             # No window starts in the padding after.
-            if fit.rounds_up and outputs and (outputs - 1) * stride >= n + before:
-                outputs -= 1
+            if fit.rounds_up:
+                outputs = minimum(outputs, maximum(outputs - 1, -(-(n + before) // stride)))
         result.append(Slide(axis, n, size, stride, dilation, before, after, outputs))
     return tuple(result)
 
 
 def slid_type(x: TensorType, window: Sequence[Slide]) -> TensorType:
     for slide in window:
+        if is_named(slide.extent):  # a tap outside reads the nearest element
+            assume_at_most(minimum(slide.outputs, 1), slide.extent)
         x = x.with_extent(slide.axis, slide.outputs)
     return x
 
@@ -132,11 +144,11 @@ def slid_type(x: TensorType, window: Sequence[Slide]) -> TensorType:
 class Patch:
     """A box of the outputs, with one reduced axis for each axis of the window."""
 
-    def __init__(self, x: Value, window: Sequence[Slide], outputs: Sequence[range]) -> None:
+    def __init__(self, x: Value, window: Sequence[Slide], outputs: Sequence[Span]) -> None:
         self._window = window
         self._outputs = outputs
         self._rank = x.type.rank
-        sizes = {slide.axis: len(part) for slide, part in zip(window, outputs, strict=True)}
+        sizes = {slide.axis: part.length for slide, part in zip(window, outputs, strict=True)}
         self.loops = Loops((sizes.get(k, n) for k, n in enumerate(x.shape)), reduce=(s.kernel for s in window))
         self.tap_axes = list(range(self._rank, self._rank + len(window)))
         self._inside: Expr | None = None
@@ -145,7 +157,7 @@ class Patch:
         strides, offset, at = [*x.strides, *[0] * len(window)], 0, []
         for k, (slide, part) in enumerate(zip(window, outputs, strict=True)):
             step = x.strides[slide.axis]
-            if part[0] in slide.interior and part[-1] in slide.interior:
+            if self._is_inside(k):
                 strides[slide.axis], strides[self._rank + k] = slide.stride * step, slide.dilation * step
                 offset += (part.start * slide.stride - slide.before) * step
                 continue
@@ -155,10 +167,14 @@ class Patch:
             self._inside = inside if self._inside is None else self._inside & inside
         self.tap = self.loops.read(x, strides, offset, at) if x.type.size else self.loops.constant(0, x.type.dtype)
 
+    def _is_inside(self, k: int) -> bool:
+        part, inner = self._outputs[k], self._window[k].interior
+        return always(part.start - inner.start) and always(inner.last - part.last)
+
     def _clamped(self, k: int) -> tuple[Expr, Expr]:
         """Along the window's axis number `k`: the element nearest to each tap, and whether the tap is on it."""
         slide, part = self._window[k], self._outputs[k]
-        if slide.kernel * len(part) > _MAX_TABLE:
+        if slide.is_named or slide.kernel * part.length > _MAX_TABLE:
             position = self.positions(k)
             return position.clip(0, slide.extent - 1), (position >= 0) & (position < slide.extent)
         table = slide.starts(part) + np.arange(slide.kernel)[:, None] * slide.dilation
@@ -169,11 +185,25 @@ class Patch:
     def positions(self, k: int) -> Expr:
         slide = self._window[k]
         offsets = self.loops.along(np.arange(slide.kernel, dtype=np.int64) * slide.dilation, [self._rank + k])
-        return self.loops.along(slide.starts(self._outputs[k]), [slide.axis]) + offsets
+        return self._starts(k) + offsets
+
+    def _starts(self, k: int) -> Expr:
+        slide, part = self._window[k], self._outputs[k]
+        if slide.is_named:
+            return self.loops.position(slide.axis, slide.stride) + (part.start * slide.stride - slide.before)
+        return self.loops.along(slide.starts(part), [slide.axis])
+
+    def taps_within(self, k: int, low: int, high: int) -> Expr:
+        """`Slide.taps_within` of a named axis, for a range that holds the tensor."""
+        slide = self._window[k]
+        if self._is_inside(k):
+            return self.loops.constant(slide.kernel, np.int64)
+        first, stop = (-(self._starts(k) - end).apply("floor_divide", slide.dilation) for end in (low, high))
+        return stop.clip(0, slide.kernel) - first.clip(0, slide.kernel)
 
     def per_output(self, k: int, table: Array) -> Expr:
         """A table with an entry for every output along the window's axis number `k`."""
-        part = table[self._outputs[k].start : self._outputs[k].stop]
+        part = table[self._outputs[k].as_slice()]
         uniform = (part == part[0]).all()
         return self.loops.constant(part[0], part.dtype) if uniform else self.loops.along(part, [self._window[k].axis])
 
@@ -189,19 +219,19 @@ class Patch:
 def over_windows(x: Value, window: Sequence[Slide], result: TensorType, body: Callable[[Patch], Expr]) -> Value:
     """One patch for the interior, where nothing is masked, and two borders for each axis."""
 
-    def patch(outputs: list[range]) -> Value:
+    def patch(outputs: list[Span]) -> Value:
         part = Patch(x, window, outputs)
         return part.loops.result(body(part))
 
-    def split(done: list[range]) -> Value:
+    def split(done: list[Span]) -> Value:
         if len(done) == len(window):
             return patch(done)
-        slide, whole = window[len(done)], [range(later.outputs) for later in window[len(done) + 1 :]]
+        slide, whole = window[len(done)], [Span(0, later.outputs) for later in window[len(done) + 1 :]]
         inner = slide.interior
-        if 2 * len(inner) < slide.outputs:
-            return patch([*done, range(slide.outputs), *whole])
-        borders = range(inner.start), range(inner.stop, slide.outputs)
-        before, after = ([patch([*done, border, *whole])] if border else [] for border in borders)
+        if 2 * typical(inner.length) < typical(slide.outputs):
+            return patch([*done, Span(0, slide.outputs), *whole])
+        borders = Span(0, inner.start), Span(inner.last + 1, slide.outputs - inner.last - 1)
+        before, after = ([patch([*done, border, *whole])] if border.length else [] for border in borders)
         return concatenate([*before, split([*done, inner]), *after], slide.axis)
 
     if result.size == 0:

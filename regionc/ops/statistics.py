@@ -7,9 +7,13 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import axes_of, integer
 from regionc.graph.dispatch import implements
+from regionc.graph.graph import graph_of
+from regionc.graph.shapes import assume_same_shape
 from regionc.ir.types import BOOL
 from regionc.ops.operands import array_of, reduced_count, vector_of
 from regionc.ops.reductions import counted
+from regionc.regions.conditions import assume_equal
+from regionc.regions.extent import is_named
 
 
 @implements(np.average)
@@ -30,10 +34,14 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
 
 def _aligned(weights: Any, a: Any, axis: Any) -> Any:
     """Weights have the shape of the data, or that of the averaged axes."""
-    if weights.shape == a.shape:
+    if (
+        weights.ndim == a.ndim
+        and (weights.shape == a.shape or is_named(weights.size * a.size))
+        and assume_same_shape(weights.shape, a.shape)
+    ):
         return weights
     axes = () if axis is None else axes_of(axis, a.ndim)
-    if axis is None or weights.shape != tuple(a.shape[k] for k in axes):
+    if axis is None or not assume_same_shape(weights.shape, tuple(a.shape[k] for k in axes)):
         raise ShapeError(f"weights of shape {weights.shape} fit neither shape {a.shape} nor its axis {axis}")
     return np.moveaxis(weights.reshape(weights.shape + (1,) * (a.ndim - len(axes))), range(len(axes)), axes)
 
@@ -68,7 +76,7 @@ def cov(
         raise ShapeError("fweights must be whole numbers")
     if repeats is None and trust is None:
         centred = weighted = x - x.mean(1, keepdims=True)
-        freedom: Any = x.shape[1] - ddof
+        freedom: Any = graph_of([x]).constant(x.shape[1] - ddof) if is_named(x.shape[1]) else x.shape[1] - ddof
     else:
         weights = trust if repeats is None else repeats if trust is None else repeats * trust
         centred = (x - np.average(x, 1, weights, keepdims=True)).astype(x.dtype)
@@ -99,8 +107,8 @@ def _weights(given: Any, observations: int) -> Any:
     if given is None:
         return None
     weights = vector_of(given, "the weights").astype(np.float64)
-    if len(weights) != observations:
-        raise ShapeError(f"expected a weight for each of {observations} observations, got {len(weights)}")
+    if not assume_equal(weights.size, observations):
+        raise ShapeError(f"expected a weight for each of {observations} observations, got {weights.size}")
     if isinstance(weights, np.ndarray) and (weights < 0).any():
         raise ShapeError("the weights must not be negative")
     return weights

@@ -10,6 +10,7 @@ from regionc.externs.search import Search, can_search, is_sorted
 from regionc.graph.arguments import one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import known_value
+from regionc.graph.shapes import assume_same_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.operators import is_arithmetic
 from regionc.ops.extern import run_algorithm
@@ -20,7 +21,7 @@ from regionc.ops.operands import array_of
 def _may_be_sorted(table: Any) -> bool:
     """Whether it is a list of real numbers, and not a constant that is out of order."""
     known = known_value(table)
-    return table.ndim == 1 and table.size > 0 and is_arithmetic(table.dtype) and (known is None or is_sorted(known))
+    return table.ndim == 1 and table.size != 0 and is_arithmetic(table.dtype) and (known is None or is_sorted(known))
 
 
 @implements(np.searchsorted)
@@ -52,9 +53,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     ends = [array_of(end) for end in (left, right) if end is not None]
     is_real = all(is_arithmetic(each.dtype) for each in (x, fp, *ends))
     is_plain = period is None and is_real and not any(end.ndim for end in ends)
-    if not (is_plain and x.size and xp.size > 1 and _may_be_sorted(xp)):
+    if not (is_plain and x.size and xp.size not in (0, 1) and _may_be_sorted(xp)):
         return in_numpy(np.interp, x, xp, fp, left, right, period)
-    if fp.shape != xp.shape:
+    if not assume_same_shape(fp.shape, xp.shape):
         raise ShapeError(f"expected xp and fp of one length, got shapes {xp.shape} and {fp.shape}")
     xp, values, fp = (each.astype(np.float64).ravel() for each in (xp, x, fp))
     outside = [fp[k] if end is None else array_of(end).astype(np.float64) for k, end in ((0, left), (-1, right))]

@@ -40,7 +40,7 @@ def _parity(a: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
 def _bitwise(ufunc: np.ufunc) -> Callable[..., Any]:
     def bitwise(a: Any, axis: Any = 0, dtype: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
         axes = axes_reduced(a, axis)
-        if options or dtype is not None or not 1 < reduced_count(a, axes) <= _MAX_UNROLLED:
+        if options or dtype is not None or reduced_count(a, axes) not in range(2, _MAX_UNROLLED + 1):
             return in_numpy(ufunc.reduce, a, axis, dtype, keepdims=keepdims, **options)
         leading = np.moveaxis(a, axes, range(len(axes)))
         result = reduce(ufunc, (leading[index] for index in np.ndindex(leading.shape[: len(axes)])))

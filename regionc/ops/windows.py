@@ -13,6 +13,7 @@ from regionc.graph.op import Strides
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
+from regionc.regions.conditions import assume_at_most
 
 
 @attrs.frozen
@@ -27,7 +28,7 @@ class Windows(Strides):
             raise ShapeError(f"expected a window extent for each of the axes {self.axes}, got {self.window}")
         positions = list(x.shape)
         for axis, extent in zip(self.axes, self.window, strict=True):
-            if extent > positions[axis]:
+            if not assume_at_most(extent, positions[axis]):
                 raise ShapeError(f"a window of {extent} does not fit axis {axis}, of extent {positions[axis]}")
             positions[axis] -= extent - 1
         return x.with_shape((*positions, *self.window))

@@ -15,6 +15,7 @@ from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value, concatenate, literal
 from regionc.ops.image.formats import PACKED, Frame, format_of, frame_of
 from regionc.ops.meanings import image as meaning
+from regionc.regions.extent import always
 
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 """The shares of red and of blue in luma."""
@@ -45,7 +46,11 @@ class Mix(Op):
         return first.with_shape((*first.shape, len(self.rows)))
 
     def geometry(self, *planes: Value) -> Value:
-        halves = [literal(np.arange(n, dtype=np.int32) // 2) if n % 2 else None for n in planes[0].shape[-2:]]
+        sides = planes[0].shape[-2:]
+        halves = [
+            None if always(-(n % 2)) or not self.subsampled else literal(np.arange(n, dtype=np.int32) // 2)
+            for n in sides
+        ]
         return concatenate([self._channel(row, planes, halves) for row in self.rows], planes[0].type.rank)
 
     def _channel(self, row: tuple[float, ...], planes: tuple[Value, ...], halves: list[Value | None]) -> Value:
@@ -127,6 +132,6 @@ def convert(x: Any, src: str, dst: str, *, matrix: str = "bt601", full_range: bo
     else:
         have = PACKED[source]
         pixels = _from_packed(frame.planes[0], have, channels if "a" in have else channels.removesuffix("a"))
-    if pixels.shape[-1] < len(channels):
+    if "a" in channels and "a" not in PACKED.get(source, ""):
         pixels = np.concatenate([pixels, np.full_like(pixels[..., :1], 255)], -1)
     return pixels[..., 0] if target == "gray" else pixels

@@ -1,11 +1,15 @@
 """Pixel formats, and reading a buffer as the planes of one."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
+from regionc.graph.shapes import assume_multiple, assume_same_shape
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import is_named
 
 PACKED = {"gray": "y", "rgb": "rgb", "bgr": "bgr", "rgba": "rgba", "bgra": "bgra"}
 """Each packed format's channels, in order."""
@@ -40,14 +44,14 @@ class Frame(NamedTuple):
         if isinstance(self.given, tuple):
             return tuple(p if p.ndim == old.ndim else _merged(p) for p, old in zip(planes, self.given, strict=True))
         *batch, height, width, _ = planes[0].shape
-        if height % 2 or width % 2:
+        if not (assume_multiple(height, 2) and assume_multiple(width, 2)):
             raise ShapeError(f"a one-piece {self.format} frame cannot be {height}×{width}; pass a tuple of planes")
-        whole = np.concatenate([plane.reshape(*batch, -1) for plane in planes], -1)
+        whole = np.concatenate([plane.reshape(*batch, prod(plane.shape[-3:])) for plane in planes], -1)
         return whole.reshape(*batch, height * 3 // 2, width)
 
 
 def _merged(plane: Any) -> Any:
-    return plane.reshape(*plane.shape[:-2], -1)
+    return plane.reshape(*plane.shape[:-2], prod(plane.shape[-2:]))
 
 
 def frame_of(x: Any, format: str | None) -> Frame:
@@ -56,14 +60,14 @@ def frame_of(x: Any, format: str | None) -> Frame:
     for part in x if isinstance(x, tuple) else (x,):
         if part.dtype != np.uint8:
             raise ShapeError(f"expected uint8 pixels, got {part.dtype}")
-        if part.size == 0:
+        if not all(assume_at_most(1, n) for n in part.shape):
             raise ShapeError(f"expected at least one pixel, got shape {part.shape}")
     if format in YUV:
         return Frame(format, _planes(x, format) if isinstance(x, tuple) else _split(x, format), x)
     if isinstance(x, tuple):
         raise ShapeError(f"a tuple of planes needs one of the formats {', '.join(YUV)}, got {format!r}")
     channels = {len(PACKED[format])} if format else {1, 2, 3, 4}
-    if x.ndim in (3, 4) and x.shape[-1] in channels:
+    if x.ndim in (3, 4) and _has_channels(x, channels):
         return Frame(format, (x,), x)
     if x.ndim in (2, 3) and 1 in channels:
         return Frame(format, (x[..., None],), x)
@@ -71,8 +75,16 @@ def frame_of(x: Any, format: str | None) -> Frame:
     raise ShapeError(f"expected {format or 'an image'} as {expected}, with an optional batch axis; got shape {x.shape}")
 
 
+def _has_channels(x: Any, counts: set[int]) -> bool:
+    """A named last axis that may be a width is taken as one."""
+    last = x.shape[-1]
+    if is_named(last) and x.ndim == 3 and 1 in counts:
+        return not assume_at_most(max(counts) + 1, last)
+    return assume_at_most(min(counts), last) and assume_at_most(last, max(counts))
+
+
 def _split(x: Any, format: str) -> tuple[Any, ...]:
-    if x.ndim not in (2, 3) or x.shape[-2] % 3 or x.shape[-1] % 2:
+    if x.ndim not in (2, 3) or not (assume_multiple(x.shape[-2], 3) and assume_multiple(x.shape[-1], 2)):
         raise ShapeError(
             f"expected a one-piece {format} frame as [3H/2, W] with H and W even, got shape {x.shape}; "
             "pass a frame of odd size as a tuple of planes"
@@ -95,7 +107,7 @@ def _planes(x: tuple[Any, ...], format: str) -> tuple[Any, ...]:
     for name, plane in zip(names[1:], x[1:], strict=True):
         shape = (*batch, -(-height // 2), -(-width // 2), len(name))
         flat = (*shape[:-2], shape[-2] * shape[-1])
-        if plane.shape not in (shape, flat):
+        if not assume_same_shape(plane.shape, shape if plane.ndim == len(shape) else flat):
             raise ShapeError(
                 f"expected the {name} plane of a {height}×{width} frame as {flat} or {shape}, got {plane.shape}"
             )

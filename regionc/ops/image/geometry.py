@@ -10,9 +10,11 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import integer, integers, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import graph_of
+from regionc.graph.shapes import require_numbers
 from regionc.ops.image.formats import frame_of
 from regionc.ops.meanings import image as meaning
 from regionc.ops.resample import resize as resize_axes
+from regionc.regions.conditions import assume_at_most
 
 DIRECTIONS = {"vertical": (-3,), "horizontal": (-2,), "both": (-3, -2)}
 MODES = {"linear": {"mode": "linear"}, "nearest": {"coordinates": "asymmetric", "rounding": "floor"}}
@@ -67,7 +69,7 @@ def crop(x: Any, top: int, left: int, height: int, width: int, *, format: str | 
     frame = frame_of(x, format)
     top, left = integer(top, "top"), integer(left, "left")
     height, width = size_of((height, width))
-    if min(top, left) < 0 or top + height > frame.size[0] or left + width > frame.size[1]:
+    if min(top, left) < 0 or not all(map(assume_at_most, (top + height, left + width), frame.size)):
         raise ShapeError(
             f"expected a box inside the {frame.size[0]}×{frame.size[1]} image, "
             f"got {height}×{width} at row {top} and column {left}"
@@ -90,6 +92,7 @@ def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -
     (plane,), levels = frame.planes, integers(fill, "fill")
     if len(levels) not in (1, plane.shape[-1]) or not all(0 <= level <= 255 for level in levels):
         raise ShapeError(f"expected fill as 1 or {plane.shape[-1]} levels from 0 to 255, got {fill!r}")
+    require_numbers(frame.size, "the image's aspect decides where the padding lies")
     scale = min(Fraction(limit, n) for limit, n in zip(box, frame.size, strict=True))
     plane = _resized(plane, [max(1, round(n * scale)) for n in frame.size], "linear")
     colour: Any = graph_of([plane]).constant(np.array(levels, np.uint8))

@@ -8,12 +8,14 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.op import Op
+from regionc.graph.shapes import assume_same_shape, require_numbers
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.rounding import Bounds, around, last_place
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
 from regionc.ops.meanings import sampling as meaning
 from regionc.ops.render import addressing
+from regionc.regions.conditions import assume_at_most
 
 
 @attrs.frozen
@@ -30,9 +32,13 @@ class GridSample(Op):
     align_corners: bool
 
     def shape(self, x: TensorType, grid: TensorType) -> TensorType:
-        if x.rank < 3 or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (x.shape[0], x.rank - 2):
+        if (
+            x.rank < 3
+            or grid.rank != x.rank
+            or not assume_same_shape((grid.shape[0], grid.shape[-1]), (x.shape[0], x.rank - 2))
+        ):
             raise ShapeError("expected [N, C, ...] and a grid [N, ..., r], with r spatial axes each")
-        if not 0 < prod(x.shape[2:]) < 2**31:
+        if not (assume_at_most(1, prod(x.shape[2:])) and assume_at_most(prod(x.shape[2:]), 2**31 - 1)):
             raise ShapeError("expected 1 to 2**31 − 1 elements in each channel")
         return x.with_shape((*x.shape[:2], *grid.shape[1:-1]))
 
@@ -45,6 +51,7 @@ class GridSample(Op):
 
     def geometry(self, x: Value, grid: Value) -> Value:
         loops, space = Loops(self.shape(x.type, grid.type).shape), x.shape[2:]
+        require_numbers(space, "it scales coordinates by the image's sides")
         strides = grid.strides[0], 0, *grid.strides[1:-1]
         coordinates = [
             loops.read(grid, strides, k).astype(np.promote_types(grid.type.dtype, "f4")) for k in range(len(space))

@@ -17,7 +17,9 @@ from regionc.ops.composite import composite
 from regionc.ops.extern import run_algorithm
 from regionc.ops.gather import Gather
 from regionc.ops.meanings import drawing as meaning
-from regionc.ops.render.operands import all_finite, boxes, floats, image_size
+from regionc.ops.render.operands import all_finite, boxes, floats, image_size, images
+from regionc.regions.conditions import assume_at_most, assume_equal
+from regionc.regions.extent import typical
 
 _SLACK = 1 / 64
 """In pixels. A box only has to hold the triangle; the kernel decides each sample."""
@@ -104,13 +106,18 @@ def rasterize(
     """
     positions, (height, width) = floats(positions, "positions", ("B", "V", 4)), image_size(size)
     batch, vertices, _ = positions.shape
-    if triangles.ndim != 2 or triangles.shape[1] != 3 or (triangles.dtype.kind not in "iu" and triangles.size):
+    if (
+        triangles.ndim != 2
+        or not assume_equal(triangles.shape[1], 3)
+        or (triangles.dtype.kind not in "iu" and triangles.size)
+    ):
         raise ShapeError(
             f"expected triangles as integers of shape [T, 3], got {triangles.dtype}{list(triangles.shape)}"
         )
     known = known_value(triangles)
-    if known is not None and (bad := known[(known < 0) | (known >= vertices)]).size:
-        raise ShapeError(f"vertex index {bad[0]} is out of range; expected 0 to {vertices - 1}")
+    if known is not None and known.size and not (known.min() >= 0 and assume_at_most(int(known.max()) + 1, vertices)):
+        bad = known.min() if known.min() < 0 else known.max()
+        raise ShapeError(f"vertex index {bad} is out of range; expected 0 to {vertices - 1}")
     if triangles.size and not vertices:
         raise ShapeError("there are no vertices, so every vertex index is out of range")
     port = (0, 0, width, height) if viewport is None else integers(viewport, "viewport")
@@ -120,8 +127,9 @@ def rasterize(
         )
     body = partial(_rasterize, (height, width), port)
     operands = positions, triangles, *_per_vertex(attributes, batch, vertices)
-    is_large = batch * len(triangles) * height * width > _MAX_RANDOM_SAMPLES
-    return composite("rasterize", body, *operands, needs_real_data=is_large)
+    is_large = typical(batch * triangles.shape[0] * height * width) > _MAX_RANDOM_SAMPLES
+    results = images((batch,), (height, width), [4, *(x.shape[-1] for x in operands[2:])])
+    return composite("rasterize", body, operands, results, needs_real_data=is_large)
 
 
 def _rasterize_points(size: tuple[int, int], positions: Any, radii: Any, *attributes: Any) -> list[Any]:
@@ -149,4 +157,6 @@ def rasterize_points(positions: Any, radii: Any, size: Sequence[int], attributes
     batch, count, _ = positions.shape
     radii = floats(radii, "radii", (), (count,), (batch, count), (1, count))
     body = partial(_rasterize_points, image_size(size))
-    return composite("rasterize_points", body, positions, radii, *_per_vertex(attributes, batch, count))
+    operands = positions, radii, *_per_vertex(attributes, batch, count)
+    results = images((batch,), image_size(size), [4, *(x.shape[-1] for x in operands[2:])])
+    return composite("rasterize_points", body, operands, results)

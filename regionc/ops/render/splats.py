@@ -10,10 +10,13 @@ from regionc.errors import ShapeError
 from regionc.externs.sort import Sort
 from regionc.externs.splats import Splats
 from regionc.graph.eager import operation
+from regionc.ir.types import INT32, TensorType
 from regionc.ops.composite import composite
 from regionc.ops.extern import run_algorithm
 from regionc.ops.meanings import drawing as meaning
-from regionc.ops.render.operands import all_finite, boxes, floats, image_size
+from regionc.ops.render.operands import all_finite, boxes, floats, image_size, images
+
+_COUNT = TensorType((), INT32)
 
 
 def _sorted(kept: Any, keys: Any, *tables: Any, fill: int = 0) -> tuple[Any, Any, list[Any]]:
@@ -40,7 +43,8 @@ def depth_sort(points: Any, matrix: Any) -> tuple[Any, ...]:
 
     Returns an int32 count, and int32 [P, 2] rows of (trunc(65535 · z/w), index), stably sorted, with −1 after count.
     """
-    return composite("depth_sort", _depth_sort, floats(points, "points", ("P", 3)), floats(matrix, "matrix", (4, 4)))
+    operands = floats(points, "points", ("P", 3)), floats(matrix, "matrix", (4, 4))
+    return composite("depth_sort", _depth_sort, operands, [_COUNT, TensorType((points.shape[0], 2), INT32)])
 
 
 def _setup_splats(size: tuple[int, int], positions: Any, radii: Any, colors: Any, conics: Any) -> list[Any]:
@@ -62,9 +66,10 @@ def setup_splats(positions: Any, radii: Any, colors: Any, conics: Any, size: Seq
     in input order with zeros after it, centres (x, y, z/w, radius) in pixels, colours and conics.
     """
     positions = floats(positions, "positions", ("P", 4))
-    count = len(positions)
+    count = positions.shape[0]
     rest = floats(radii, "radii", (count,)), floats(colors, "colors", (count, 4)), floats(conics, "conics", (count, 4))
-    return composite("setup_splats", partial(_setup_splats, image_size(size)), positions, *rest)
+    results = [_COUNT, *[positions._type] * 3]
+    return composite("setup_splats", partial(_setup_splats, image_size(size)), (positions, *rest), results)
 
 
 def _blend_splats(size: tuple[int, int], count: Any, centres: Any, colors: Any, conics: Any) -> list[Any]:
@@ -95,5 +100,11 @@ def blend_splats(count: Any, centres: Any, colors: Any, conics: Any, size: Seque
     if count.size != 1 or count.dtype.kind not in "iu":
         raise ShapeError(f"expected count as one integer, got {count.dtype}{list(count.shape)}")
     centres = floats(centres, "centres", ("P", 4))
-    rest = floats(colors, "colors", (len(centres), 4)), floats(conics, "conics", (len(centres), 4))
-    return composite("blend_splats", partial(_blend_splats, image_size(size)), count.reshape(()), centres, *rest)[0]
+    operands = (
+        count.reshape(()),
+        centres,
+        floats(colors, "colors", centres.shape),
+        floats(conics, "conics", centres.shape),
+    )
+    sides = image_size(size)
+    return composite("blend_splats", partial(_blend_splats, sides), operands, images((), sides, [4]))[0]

@@ -13,6 +13,7 @@ from regionc.graph.arguments import extents, one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply, known_value
 from regionc.graph.op import Op
+from regionc.graph.shapes import require_numbers
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.rounding import Bounds, around, hull, last_place
 from regionc.ir.types import Array, Shape, TensorType
@@ -22,6 +23,8 @@ from regionc.ops.meanings.sampling import Taps
 from regionc.ops.render import addressing
 from regionc.ops.render.addressing import Face, Tap
 from regionc.ops.render.operands import floats
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import is_named
 
 FILTERS = ("nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear")
 BOUNDARIES = ("clamp", "wrap", "mirror", "zero")
@@ -119,7 +122,7 @@ class Texture(_Sampling):
         batch, count, channels = texels.shape
         loops = Loops((*uv.shape[:3], channels))
         taps, valid = self._taps(loops, uv, detail)
-        strides = (count * channels if batch > 1 else 0, 0, 0, 1)
+        strides = (count * channels if batch != 1 else 0, 0, 0, 1)
         extent = count - taps[-1].shift
         values = [loops.read(texels, strides, t.shift * channels, [(t.texel.index(extent), channels)]) for t in taps]
         return loops.result(addressing.blend(list(map(addressing.weighed, taps)), values, valid))
@@ -154,7 +157,7 @@ class TextureGrad(_Sampling):
         if grad.type.size == 0:
             return zeros
         pixels, values = Loops((*uv.shape[:3], 1)), Loops(grad.shape)
-        first = pixels.along(np.arange(uv.shape[0]) % batch * count, [0])
+        first = pixels.position(0, 0 if batch == 1 else count)
         rows = [pixels.result(first + tap.texel.astype(np.int64) + tap.shift) for tap in self._taps(pixels, uv)[0]]
         taps, valid = self._taps(values, uv)
         taps = list(map(addressing.weighed, taps))
@@ -174,7 +177,9 @@ class TextureGrad(_Sampling):
 
 def _check_shape(shape: Shape) -> None:
     is_cube = len(shape) == 5
-    if len(shape) not in (4, 5) or (is_cube and shape[1:3] != (6, shape[3])) or 0 in shape[:-1]:
+    require_numbers(shape[1:-1], "a texture's sides decide its levels and its addresses")
+    has_texels = all(assume_at_most(1, n) for n in shape[:-1])
+    if len(shape) not in (4, 5) or (is_cube and shape[1:3] != (6, shape[3])) or not has_texels:
         raise ShapeError(
             f"expected a texture [B, H, W, C] or a cube [B, 6, S, S, C] that has texels, got shape {shape}"
         )
@@ -232,7 +237,7 @@ def _nearest(coordinates: Array, extent: int, boundary: str) -> Array:
 
 def _on_lattice(tex: Any, uv: Array, boundary: str) -> Any:
     """Nearest sampling as constant indices along each axis, if `uv`'s rows and columns are the texture's."""
-    if not uv.size or not np.isfinite(uv).all() or len(uv) > 64:
+    if not uv.size or not np.isfinite(uv).all() or len(uv) > 64 or is_named(tex.shape[0]):
         return None
     source = np.pad(tex, [(0, 0), (1, 1), (1, 1), (0, 0)]) if boundary == "zero" else tex
     images = []
@@ -283,7 +288,7 @@ def texture(
         bias = np.zeros((), np.float32) if bias is None else floats(bias, "bias", (), pixels)
         detail = [bias if bias.ndim else bias.reshape(1, 1, 1)]
         detail += [] if uv_da is None else [floats(uv_da, "uv_da", (*pixels, 2 * uv.shape[3]))]
-    texels = [level.reshape(len(level), prod(level.shape[1:-1]), level.shape[-1]) for level in levels]
+    texels = [level.reshape(level.shape[0], prod(level.shape[1:-1]), level.shape[-1]) for level in levels]
     op = Texture(tuple(level.shape[-3:-1] for level in levels), is_cube, filter, boundary)
     return apply(op, np.concatenate(texels, 1) if len(texels) > 1 else texels[0], uv, *detail)
 
