@@ -48,6 +48,8 @@ def phases_of(step: Step, program: Program, target: Target) -> list[list[Task]] 
         case LoopStep():
             return [filling(step, program.tensors, target), *updating(step, program)]
         case ExternStep(extern=Compiled() as extern):
+            if not any(program.tensors[name].type.size for name in step.writes):
+                return [[]]
             recipe = ExternKernel(extern, tuple(bound_types(step.inputs, program.tensors).values()))
             names = [binding.tensor for binding in (*step.outputs, *step.inputs)]
             effort = 4 * sum(program.tensors[name].type.nbytes for name in names)
