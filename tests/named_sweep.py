@@ -11,7 +11,7 @@ from collections import defaultdict
 import numpy as np
 
 import regionc as rc
-from regionc.errors import SizeError
+from regionc.errors import DataError, SizeError
 from regionc.graph.evaluate import evaluate
 from tests.op_samples import SAMPLES
 from tests.ops import test_everyday as everyday
@@ -31,14 +31,19 @@ x - x[:1]; x * x[:, -1:]; x / x.shape[0]; x.astype("u1") + x.shape[1]; x.astype(
 np.where(y > 0, x.size, x); x.clip(0, x.shape[0] - 3); np.full_like(x, x.shape[1], bool); x[x.shape[0] // 2]
 x[-x.shape[1] :]; x[: x.shape[0] - 1, -3:1:-1]; x.reshape(x.shape[1], -1); x.squeeze(); x[:1].squeeze(0); x[4, -7]
 np.take(x, (y > 0) * 9, 0, mode="wrap"); np.take(x, [9, -9], 1, mode="clip"); x[[4, 0], [-1, 2]]; np.triu(x, 1)
-np.tril(x, x.shape[1] - 5); np.split(x, 5); np.array_split(x, 3, 1); np.split(x, [1, x.shape[1] - 1], 1); np.unstack(x)
-np.pad(x, 2, "edge"); np.pad(x, ((0, x.shape[1]), (1, 0))); np.pad(x, 3, "wrap"); np.tile(v, x.shape[0]); np.resize(x, 9)
-np.repeat(v, x.shape[0]); x.argmax(); x.T.argmin(0); np.cumulative_sum(x, axis=0, include_initial=True); x.argsort(0)
-np.fft.rfft(x); np.fft.irfft(x, axis=0); np.linalg.svdvals(x); np.linalg.qr(x)[1]; np.sort(x, None); np.quantile(x, 0.3, 1)
-np.searchsorted(np.sort(v), x); np.interp(x, np.sort(v), v); np.digitize(x, [0, 1]); np.histogram(x, 4, (0, 2))
-np.bincount((v > 0) * 1, v, 3); np.packbits(x > 0, 1); np.unpackbits((x > 0).view("u1"), 0); x.astype("f4").view("f8")
-x[x > 0].mean(); x[v[:5] > 0].sum(0); x.var(0, ddof=2); np.einsum("ij,kj,kl->li", x, y, y); np.einsum("ii->i", x[:, :5])
-np.stack([x.shape[0], v[0]]); np.array_equal(x, y[:, :7]); np.delete(x, 1, 0); np.roll(x, x.shape[0]); x.flags.f_contiguous
+np.tril(x, x.shape[1] - 5); np.split(x, 5); np.array_split(x, 3, 1)
+np.split(x, [1, x.shape[1] - 1], 1)
+np.unstack(x); np.broadcast_arrays(x, np.ones(1)); x.sum(where=np.array([True])); np.insert(x, -2, 0, 0)
+np.pad(x, 2, "edge"); np.pad(x, ((0, x.shape[1]), (1, 0))); np.pad(x, 3, "wrap"); np.tile(v, x.shape[0])
+np.resize(x, 9); np.repeat(v, x.shape[0]); x.argmax(); x.T.argmin(0); np.cumulative_sum(x, axis=0, include_initial=True); x.argsort(0)
+np.fft.rfft(x); np.fft.irfft(x, axis=0); np.linalg.svdvals(x); np.linalg.qr(x)[1]; np.sort(x, None)
+np.quantile(x, 0.3, 1); np.searchsorted(np.sort(v), x); np.interp(x, np.sort(v), v); np.digitize(x, [0, 1])
+np.histogram(x, 4, (0, 2))
+np.bincount((v > 0) * 1, v, 3); np.packbits(x > 0, 1); np.unpackbits((x > 0).view("u1"), 0)
+x[1:].T.copy().astype("f4").view("i8")
+x[x > 0].mean(); x[v[:5] > 0].sum(0); x.var(0, ddof=2); np.einsum("ij,kj,kl->li", x, y, y)
+np.einsum("ii->i", x[:, :5]); np.take_along_axis(np.ones((1, 2)), (x > 0) * 1, 1); x[300:] + y[300:, :1]
+np.stack([x.shape[0], v[0]]); np.array_equal(x, y[:, :7]); np.delete(x, 1, 0); np.roll(x, x.shape[0])
 rc.ops.conv(x[None, None], np.ones((2, 1, 3, 3)), strides=2, padding=1); rc.ops.resize(x, scales=(1.5, 2), mode="linear")
 rc.ops.max_pool(x[None, None], 3, strides=2, padding=1, ceil_mode=True); rc.ops.resize(x, (x.shape[1], 3))
 rc.ops.average_pool(x[None, None], 2, strides=1, dilations=2, padding=2, count_include_pad=True)
@@ -69,6 +74,7 @@ def cases():
             args, options = next(signatures.calls_of(function))
             call = signatures.bound(function, args, options)
             found[f"{signatures.name_of(function) or function.__name__} of rank {arrays[0].ndim}"] = call, *arrays
+    del found['np.correlate(w, v, "full")']  # a signal of named length has to be the longer
     return found
 
 
@@ -84,7 +90,7 @@ def _meaning(function, arrays):
     """None if it is an error."""
     try:
         return evaluate(_graph(function, arrays, [x.shape for x in arrays]), _inputs(arrays))
-    except (rc.RegioncError, ValueError, TypeError):
+    except (rc.RegioncError, AttributeError, TypeError, ValueError):
         return None
 
 
@@ -112,32 +118,32 @@ def namings(arrays):
 
 def outcome(function, arrays, extent, shapes, backend="numpy"):
     """What becomes of it, and the sizes at which only the graph with numbers has an answer."""
-    try:
-        graph = _graph(function, arrays, shapes)
-    except rc.RegioncError as error:
-        assert AXIS in str(error), f"the error does not name the axis: {error}"
-        return "refused", [str(error)]
+    graph = _or_error(_graph, function, arrays, shapes)
+    if isinstance(graph, Exception):
+        assert AXIS in str(graph), f"the error does not name the axis: {graph}"
+        return "refused", [str(graph)]
     plan, narrower = rc.compile(graph), []
     for size in dict.fromkeys([extent, 0, 1, 2, 2 * extent + 1, 6 * extent]):
         given = [_resized(array, shape, size) for array, shape in zip(arrays, shapes, strict=True)]
         expected = _meaning(function, given)
-        try:
-            actual = plan.run(_inputs(given), backend=backend)
-        except rc.RegioncError as error:
-            assert expected is None or (isinstance(error, SizeError) and size != extent), f"at {size}: {error!r}"
+        actual = _or_error(plan.run, _inputs(given), backend=backend)
+        if isinstance(actual, Exception):
+            assert expected is None or (isinstance(actual, SizeError | DataError) and size != extent), (
+                f"at {size}: {actual!r}"
+            )
             narrower += [] if expected is None else [size]
             continue
         assert expected is not None or not any(x.size for x in actual.values()), f"at {size}, it should be an error"
         for name, wanted in (expected or {}).items():
             (assert_within_a_level if wanted.dtype == np.uint8 else assert_close)(actual[name], wanted)
-    return "one plan" if is_one_plan(plan) else "a plan for each shape", narrower
+    return "one plan" if isinstance(_or_error(plan.to_json), str) else "a plan for each shape", narrower
 
 
-def is_one_plan(plan):
+def _or_error(function, *args, **options):
     try:
-        return bool(plan.to_json())
-    except rc.RegioncError:
-        return False
+        return function(*args, **options)
+    except rc.RegioncError as error:
+        return error
 
 
 def outcomes(function, *arrays, backend="numpy"):

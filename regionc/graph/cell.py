@@ -67,14 +67,17 @@ class Cell:
     def _result(self) -> Result:
         """Its present value."""
         if self._is_spoilt:
-            raise TraceError(_UNSURE)
+            raise self._unsure()
         if (link := self._link) and (base := link.base._result) != link.seen:
             if not link.is_sure:
-                raise TraceError(_UNSURE)
+                raise self._unsure()
             self._claim_place(link)
             self._value = self._graph._derive(View(self._type.shape, link.place), base)
             self._link = link._replace(seen=base)
         return self._value
+
+    def _unsure(self) -> TraceError:
+        return TraceError(f"{self._type}: {_UNSURE}" if self._type.is_named else _UNSURE)
 
     def _holds(self, value: Result) -> bool:
         """Whether that is still its value. Asking adds no node."""

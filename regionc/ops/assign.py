@@ -114,7 +114,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) ->
     _check_cast(src, _target(dst).dtype, casting)
     value = fitted(converted(dst, src), dst.shape)
     if where is not True:
-        mask = where if isinstance(where, Tensor) else np.asarray(where)
+        mask = graph_of([dst])._own(where)
         _check_cast(mask, BOOL, "safe")
         value = np.where(fitted(mask, dst.shape), value, dst)
     _write(dst, value)

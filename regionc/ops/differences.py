@@ -9,7 +9,7 @@ from regionc.graph.arguments import axis_of, integer
 from regionc.graph.dispatch import implements
 from regionc.graph.shapes import assume_same_shape
 from regionc.ir.types import BOOL
-from regionc.ops.operands import along, array_of, inexact, lying_along, reduced_axes
+from regionc.ops.operands import along, array_of, inexact, lying_along, reduced_axes, stretched
 from regionc.ops.reshape import operand_of
 from regionc.regions.conditions import assume_at_most
 from regionc.regions.extent import is_named, knowing
@@ -26,7 +26,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = ..., append: Any = .
     one_slice = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
     parts = [array_of(part) for part in (prepend, a, append) if part is not ...]
     if len(parts) > 1:
-        a = np.concatenate([part if part.ndim else np.broadcast_to(part, one_slice) for part in parts], axis)
+        a = np.concatenate([part if part.ndim else stretched(part, one_slice, parts) for part in parts], axis)
     for _ in range(n if is_named(a.shape[axis]) else min(n, a.shape[axis])):
         later, earlier = along(a, axis, 1, None), along(a, axis, None, -1)
         a = later != earlier if a.dtype == BOOL else later - earlier

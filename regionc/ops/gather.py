@@ -21,7 +21,7 @@ from regionc.ir.types import INT64, Array, Shape, TensorType
 from regionc.ir.value import Literal, Value, scattered
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import indexed as meaning
-from regionc.ops.operands import lying_along
+from regionc.ops.operands import lying_along, stretched
 from regionc.ops.runs import boxes_of, take_runs
 from regionc.regions.box import Axis, dense_strides
 from regionc.regions.conditions import assume_at_most
@@ -248,7 +248,7 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
         a, axis = a.ravel(), 0
     axis = axis_of(axis, a.ndim)
     if one_of(mode, "mode", ["raise", "wrap", "clip"]) != "raise" and a.shape[axis] and indices.dtype.kind in "iu":
-        wide = (graph_of([a])._own(indices) if is_named(a.shape[axis]) else indices).astype(np.int64)
+        wide = (graph_of([a, indices])._own(indices) if is_named(a.shape[axis]) else indices).astype(np.int64)
         indices = as_indices(wide % a.shape[axis] if mode == "wrap" else wide.clip(0, a.shape[axis] - 1))
     return select(a, {axis: indices}, axis)
 
@@ -270,8 +270,8 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     axis = axis_of(axis, arr.ndim)
     _check_same_rank(arr, indices)
     extents = broadcast_shape(indices.shape, (*arr.shape[:axis], 1, *arr.shape[axis + 1 :]))
-    stretched = (*extents[:axis], arr.shape[axis], *extents[axis + 1 :])
-    arr = arr if arr.shape == stretched else np.broadcast_to(arr, stretched)
+    shape = (*extents[:axis], arr.shape[axis], *extents[axis + 1 :])
+    arr = arr if arr.shape == shape else stretched(arr, shape, [arr, indices])
     return gather(arr, along_axis(arr.ndim, axis), extents, [indices])
 
 

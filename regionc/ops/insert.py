@@ -12,6 +12,7 @@ from regionc.ir.types import Array
 from regionc.ops.assign import converted, fitted
 from regionc.ops.operands import along, array_of
 from regionc.ops.reshape import with_rank
+from regionc.regions.conditions import assume_at_most
 
 
 @implements(np.insert)
@@ -30,7 +31,6 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
 
 
 def _places(obj: Any, length: int) -> Array:
-    """Counted from the front."""
     places = np.arange(*obj.indices(length)) if isinstance(obj, slice) else known_value(obj)
     if places is None:
         raise TraceError("the places must be fixed in the trace; for those that are data, assign to an index array")
@@ -39,6 +39,6 @@ def _places(obj: Any, length: int) -> Array:
     if places.ndim > 1 or (places.size and places.dtype.kind not in "iu"):
         raise ShapeError(f"expected an integer, a slice or a list of integers as the places, got {obj!r}")
     places = places.astype(np.intp)
-    if (abs(places) > length).any():
+    if not assume_at_most(int(abs(places).max(initial=0)), length):
         raise ShapeError(f"expected places from {-length} to {length}, got {obj!r}")
-    return np.where(places < 0, places + length, places)
+    return places

@@ -157,9 +157,10 @@ def ix_(*args: Any) -> tuple[Any, ...]:
 
 def _of_the_type_alone(function: Callable[..., Any]) -> None:
     """NumPy answers for an array of the same shape and dtype."""
+    needs_shape = function not in (np.can_cast, np.common_type)
 
     def blank(x: Any) -> Any:
-        return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Tensor) else x
+        return np.broadcast_to(np.zeros((), x.dtype), x.shape if needs_shape else ()) if isinstance(x, Tensor) else x
 
     implements(function)(
         lambda *args, **options: function(*map(blank, args), **{k: blank(x) for k, x in options.items()})

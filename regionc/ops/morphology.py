@@ -27,9 +27,9 @@ def finite_identity(reduction: str, dtype: DType) -> Any:
 
 def or_if_empty(patch: Patch, window: tuple[Slide, ...], result: Expr, fill: Any) -> Expr:
     for k, slide in enumerate(window):
-        if slide.is_named:
+        if slide.is_named and not patch.is_inside(k):
             result = result.where(patch.taps_within(k, 0, slide.extent) > 0, fill)
-        elif not (has_taps := slide.taps_within(0, slide.extent) > 0).all():
+        elif not slide.is_named and not (has_taps := slide.taps_within(0, slide.extent) > 0).all():
             result = result.where(patch.per_output(k, has_taps), fill)
     return result
 

@@ -7,7 +7,10 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import are_numbers, as_array, axes_of
+from regionc.graph.graph import graph_of
 from regionc.graph.tensor import Tensor
+from regionc.ir.types import Shape
+from regionc.regions.extent import any_named
 
 
 def array_of(value: Any) -> Any:
@@ -19,6 +22,11 @@ def array_of(value: Any) -> Any:
         if any(isinstance(item, Tensor) for item in items):
             return np.stack(items)
     return as_array(value)
+
+
+def stretched(array: Any, shape: Shape, beside: Any) -> Any:
+    """`np.broadcast_to`. For a named shape, an array first joins the graph of the Tensors `beside` it."""
+    return np.broadcast_to(graph_of(beside)._own(array) if any_named(shape) else array, shape)
 
 
 def inexact(value: Any) -> Any:

@@ -13,7 +13,7 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.operators import REDUCTIONS, identity_of
 from regionc.ir.types import BOOL, INT32, INT64, DType, movable_dtype
 from regionc.ops.elementwise import require_arithmetic
-from regionc.ops.operands import array_of, reduced_axes, reduced_count, squared_size
+from regionc.ops.operands import array_of, reduced_axes, reduced_count, squared_size, stretched
 from regionc.ops.reduce import Reduce
 from regionc.ops.repeat import fill_array
 from regionc.regions.extent import always, is_named
@@ -31,7 +31,7 @@ def mask_for(a: Any, where: Any) -> Any:
     mask = array_of(where)
     if mask.dtype != BOOL:
         raise ShapeError(f"where must hold bools, got {mask.dtype}")
-    return np.broadcast_to(mask, a.shape)
+    return stretched(mask, a.shape, [a])
 
 
 def counted(mask: Any, axis: Any, keepdims: bool) -> Any:

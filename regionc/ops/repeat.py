@@ -15,6 +15,7 @@ from regionc.graph.shapes import assume_broadcasts, broadcast_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import INT64, Array, Shape, TensorType
 from regionc.ir.value import Value, concatenate
+from regionc.ops.operands import stretched
 from regionc.ops.reshape import with_rank
 from regionc.regions.conditions import assume_at_most, assume_equal
 from regionc.regions.extent import is_named
@@ -109,7 +110,7 @@ def broadcast_to(array: Tensor, shape: Any, subok: bool = False) -> Tensor:
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
     shape = broadcast_shape(*map(np.shape, args))
-    return tuple(np.broadcast_to(array, shape) for array in args)
+    return tuple(stretched(array, shape, args) for array in args)
 
 
 @implements(np.resize)

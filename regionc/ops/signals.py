@@ -9,10 +9,11 @@ from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of, known_value
+from regionc.graph.shapes import require_numbers
 from regionc.ops.in_numpy import in_numpy
 from regionc.ops.operands import array_of, vector_of
 from regionc.regions.conditions import assume_at_most
-from regionc.regions.extent import any_named, is_named
+from regionc.regions.extent import any_named
 
 _MAX_SHIFTED = 32
 """A kernel this short is a sum of shifted copies, which fuses. A longer one is a contraction."""
@@ -60,8 +61,9 @@ def _vectors(a: Any, v: Any, mode: str) -> tuple[Any, Any]:
 
 
 def _is_the_signal(a: Any, v: Any) -> bool:
-    """Whether `a` is the longer. A vector of named length has to be."""
-    return not assume_at_most(a.size, v.size) if is_named(v.size) else assume_at_most(v.size, a.size)
+    """Whether `a` is the longer. One of named length has to be."""
+    require_numbers(v.shape, "the second vector's taps are written out")
+    return assume_at_most(v.size, a.size)
 
 
 def _is_faster_in_numpy(a: Any, v: Any) -> bool:

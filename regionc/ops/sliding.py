@@ -12,7 +12,7 @@ from regionc.ir.loops import Expr, Loops
 from regionc.ir.spans import Span
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value, concatenate
-from regionc.regions.conditions import assume_at_most
+from regionc.regions.conditions import assume_at_most, assume_equal
 from regionc.regions.extent import always, any_named, is_named, maximum, minimum, typical
 
 _MAX_TABLE = 1 << 20
@@ -135,6 +135,8 @@ def slides(
 
 def slid_type(x: TensorType, window: Sequence[Slide]) -> TensorType:
     for slide in window:
+        if not assume_equal(x.shape[slide.axis], slide.extent):
+            raise ShapeError(f"the window is for an extent of {slide.extent} along axis {slide.axis}")
         if is_named(slide.extent):  # a tap outside reads the nearest element
             assume_at_most(minimum(slide.outputs, 1), slide.extent)
         x = x.with_extent(slide.axis, slide.outputs)
@@ -157,7 +159,7 @@ class Patch:
         strides, offset, at = [*x.strides, *[0] * len(window)], 0, []
         for k, (slide, part) in enumerate(zip(window, outputs, strict=True)):
             step = x.strides[slide.axis]
-            if self._is_inside(k):
+            if self.is_inside(k):
                 strides[slide.axis], strides[self._rank + k] = slide.stride * step, slide.dilation * step
                 offset += (part.start * slide.stride - slide.before) * step
                 continue
@@ -167,7 +169,8 @@ class Patch:
             self._inside = inside if self._inside is None else self._inside & inside
         self.tap = self.loops.read(x, strides, offset, at) if x.type.size else self.loops.constant(0, x.type.dtype)
 
-    def _is_inside(self, k: int) -> bool:
+    def is_inside(self, k: int) -> bool:
+        """Whether every tap is, along the window's axis number `k`."""
         part, inner = self._outputs[k], self._window[k].interior
         return always(part.start - inner.start) and always(inner.last - part.last)
 
@@ -196,7 +199,7 @@ class Patch:
     def taps_within(self, k: int, low: int, high: int) -> Expr:
         """`Slide.taps_within` of a named axis, for a range that holds the tensor."""
         slide = self._window[k]
-        if self._is_inside(k):
+        if self.is_inside(k):
             return self.loops.constant(slide.kernel, np.int64)
         first, stop = (-(self._starts(k) - end).apply("floor_divide", slide.dilation) for end in (low, high))
         return stop.clip(0, slide.kernel) - first.clip(0, slide.kernel)

@@ -12,7 +12,7 @@ from regionc.graph.shapes import assume_same_shape
 from regionc.ir.types import BOOL
 from regionc.ops.operands import array_of, reduced_count, vector_of
 from regionc.ops.reductions import counted
-from regionc.regions.conditions import assume_equal
+from regionc.regions.conditions import assume_at_most, assume_equal
 from regionc.regions.extent import is_named
 
 
@@ -85,7 +85,8 @@ def cov(
     products = centred @ weighted.T.conj()
     with np.errstate(divide="ignore"):
         scale = 1 / np.maximum(freedom, 0.0)
-    return (products * scale).astype(products.dtype).squeeze()
+    covariance = (products * scale).astype(products.dtype)
+    return covariance if assume_at_most(2, x.shape[0]) else covariance.squeeze()
 
 
 def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Any:

@@ -156,7 +156,10 @@ def _canonical(box: Box) -> Box:
             offsets = [o + (length - 1) * s for o, s in zip(offsets, strides, strict=True)]
             strides = tuple([-s for s in strides])
         axes.append(Axis(length, strides))
-    axes.sort(key=lambda axis: -typical(axis.strides[0]))
+    if all(abs(typical(strides[0])) >= 1 or not strides[0] for _, strides in axes):
+        axes.sort(key=lambda axis: -typical(axis.strides[0]))
+    else:  # typical sizes leave it empty, and so say nothing of its order
+        axes.sort(key=lambda axis: not axis.strides[0])
     joined: list[Axis] = []
     for length, strides in axes:
         if joined and joined[-1].strides == tuple([length * s for s in strides]):

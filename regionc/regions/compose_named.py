@@ -38,6 +38,9 @@ class NamedComposer:
         reach = sum((length - 1) * strides[0] for length, strides in producer.axes)
         for length, (stride, *steps) in producer.axes:
             reach -= (length - 1) * stride
+            with knowing(count - 1 for count in producer.counts):
+                if not always(stride - 1 - reach):  # typical sizes put its axes in order, and they may mislead
+                    raise UndecidedError
             keep = 0 if self._fills else _start_in_row(base, stride, reach, producer)
             aligned = (box.with_affines((*box.affines[:-1], box.affines[-1].shifted(keep - base))) for box in boxes)
             divided = (part for box in aligned for part in self.divide(box, stride))

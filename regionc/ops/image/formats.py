@@ -7,7 +7,7 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
-from regionc.graph.shapes import assume_multiple, assume_same_shape
+from regionc.graph.shapes import assume_multiple, assume_same_shape, require_numbers
 from regionc.regions.conditions import assume_at_most
 from regionc.regions.extent import is_named
 
@@ -76,10 +76,11 @@ def frame_of(x: Any, format: str | None) -> Frame:
 
 
 def _has_channels(x: Any, counts: set[int]) -> bool:
-    """A named last axis that may be a width is taken as one."""
     last = x.shape[-1]
-    if is_named(last) and x.ndim == 3 and 1 in counts:
-        return not assume_at_most(max(counts) + 1, last)
+    if is_named(last) and x.ndim == 3 and counts == {1}:
+        return not assume_at_most(2, last)
+    if x.ndim == 3 and 1 in counts:
+        require_numbers((last,), "with no format given, the last axis holds channels only if it is at most 4 long")
     return assume_at_most(min(counts), last) and assume_at_most(last, max(counts))
 
 
