@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import NeedsNumbersError
-from regionc.graph.shapes import require_numbers
-from regionc.regions.conditions import assume_at_most
-from regionc.regions.extent import any_named, is_named, long_division
 from regionc.graph.arguments import one_of
+from regionc.graph.shapes import require_numbers
 from regionc.ir.types import Array, Shape
 from regionc.onnx.lowering import Site, lowers
 from regionc.ops.resample import Target, resize_axes, resize_targets
 from regionc.ops.taps import MAX_TAPS
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import any_named, is_named, long_division
 
 _POSITIONS: dict[str, Callable[[Array, np.float32], Array]] = {
     "asymmetric": lambda i, scale: i / scale,
@@ -35,7 +35,10 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda position: np.ceil(position - 0.5 - _TIE),
     "round_prefer_ceil": lambda position: np.floor(position + 0.5 + _TIE),
 }
-_REPEATING = {("asymmetric", "floor"), *product(("half_pixel", "pytorch_half_pixel"), ("round_prefer_floor", "round_prefer_ceil"))}
+_REPEATING = {
+    ("asymmetric", "floor"),
+    *product(("half_pixel", "pytorch_half_pixel"), ("round_prefer_floor", "round_prefer_ceil")),
+}
 """With these, a whole factor repeats each element."""
 _MAX_NUMERATOR = 1 << 10
 
@@ -113,7 +116,10 @@ def _repeated(x: Any, targets: dict[int, Target]) -> Any:
     if not any_named(moving.values()) or not all(x.shape[axis] for axis in moving):
         return None
     factors = {axis: long_division(size, x.shape[axis]) for axis, size in moving.items()}
-    if any(rest or is_named(factor) or targets[axis].scale not in (None, factor) for axis, (factor, rest) in factors.items()):
+    if any(
+        rest or is_named(factor) or targets[axis].scale not in (None, factor)
+        for axis, (factor, rest) in factors.items()
+    ):
         return None
     for axis, (factor, _) in factors.items():
         x = np.repeat(x, factor, axis)
