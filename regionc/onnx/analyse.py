@@ -5,9 +5,8 @@ nodes regionc can lower.
 """
 
 import contextlib
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import TypeAlias
 
 import attrs
@@ -24,10 +23,11 @@ from regionc.graph.tensor import Tensor
 from regionc.ir.axes import Requirement
 from regionc.ir.names import Names
 from regionc.ir.steps import describe_nodes
-from regionc.ir.types import INT64, UNKNOWN, Array, DType, TensorType
+from regionc.ir.types import INT64, UNKNOWN, Array, TensorType
 from regionc.onnx import lowerings  # noqa: F401
 from regionc.onnx.calls import has_kernel, submodel
-from regionc.onnx.formulas import as_tensor, computed, formula, is_constant
+from regionc.onnx.formulas import as_tensor, formula
+from regionc.onnx.from_sizes import FromSizes
 from regionc.onnx.functions import body_of, is_function
 from regionc.onnx.inference import Question
 from regionc.onnx.lowering import LOWERINGS, PLACEMENTS, NotLoweredError, Placement, Site, Values, lower_node
@@ -36,12 +36,11 @@ from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
 from regionc.onnx.opsets import checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.policy import Policy
 from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
-from regionc.onnx.ramps import last_of
 from regionc.onnx.requirements import assume_all
 from regionc.onnx.trials import Trial, Trials
-from regionc.onnx.types import is_named_type, static_type, tensor_type, type_proto, without_shape
+from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
 from regionc.progress import track
-from regionc.regions.conditions import Assumptions, assume_at_most
+from regionc.regions.conditions import Assumptions
 
 Follow: TypeAlias = Callable[[list[NodeProto]], Iterable[NodeProto]]
 """Yields the nodes, and may report progress."""
@@ -71,6 +70,15 @@ _LITERALS = {
 }
 
 
+@attrs.define(eq=False, slots=False)
+class _Lazy:
+    make: Callable[[], dict[str, Array]]
+
+    @cached_property
+    def results(self) -> dict[str, Array]:
+        return self.make()
+
+
 class Analysis:
     def __init__(
         self,
@@ -87,8 +95,7 @@ class Analysis:
         self.opsets = {"": 17, **imports_of(model.proto)}
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
         self.constants: dict[str, Array] = {}
-        self.formulas: dict[str, Array] = {}
-        """The small tensors of integers or booleans that are arrays of extents."""
+        self.from_sizes = FromSizes(self.types, self.constants)
         self.requirements: list[Requirement] = []
         """What the nodes assume of named axes."""
         self.why_numbers = ""
@@ -101,10 +108,7 @@ class Analysis:
         self._bodies: dict[str, Analysis] = {}  # of the nodes that are lowered as functions, by their names
         self._node_names = Names()
         self._trials = Trials(self.types)
-        self._lazy: dict[str, Callable[[], dict[str, Array]]] = {}  # large tiled or broadcast constants
-        self._ratios: dict[str, Array] = {}  # formulas of floats, which stay data unless they become integers again
-        self._of_sizes: set[str] = set()  # what would be constant if the axes had sizes
-        self._lasts: dict[str, int] = {}  # the greatest element of some of those
+        self._lazy: dict[str, _Lazy] = {}  # large tiled or broadcast constants
         self._unshared = set(self._given)  # what may differ between two imports of the model
         for name, array in fixed.items():
             self._define(name, array)
@@ -115,12 +119,14 @@ class Analysis:
 
     def value(self, name: str) -> Array | None:
         """A constant or a formula."""
-        return self._known(name) if self._are_known([name]) else self.formulas.get(name, self._ratios.get(name))
+        if self._are_known([name]):
+            return self._known(name)
+        return self.from_sizes.formulas.get(name, self.from_sizes.ratios.get(name))
 
     def folded(self, name: str, graph: Graph) -> Tensor:
         """A constant or a formula, as data."""
-        if name in self.formulas:
-            return as_tensor(graph, self.formulas[name], self._static_type(name).dtype)
+        if name in self.from_sizes.formulas:
+            return as_tensor(graph, self.from_sizes.formulas[name], self._static_type(name).dtype)
         return graph.constant(self.constants[name])
 
     def lower(
@@ -154,14 +160,6 @@ class Analysis:
     def _define(self, name: str, array: Array) -> None:
         self.constants[name] = array
         self.types[name] = type_proto(TensorType.of(array))
-
-    def _define_formula(self, name: str, array: Array, dtype: DType) -> None:
-        self.types[name] = type_proto(TensorType(array.shape, dtype))
-        if is_constant(array):
-            self.constants[name] = array.astype(dtype)
-        else:
-            (self._ratios if dtype.kind == "f" else self.formulas)[name] = array
-            self._of_sizes.add(name)
 
     def _shared(self, names: Sequence[str], make: Callable[[], Mapping[str, Array]]) -> dict[str, Array]:
         """Constants that no size decides are made once, for every import of the model."""
@@ -204,47 +202,49 @@ class Analysis:
         if not proto.domain and self._inline_branch(proto):
             node = OnnxNode(helper.make_node("If", proto.input, [], proto.name), tuple(proto.input[:1]))
         elif proto.domain or not self._resolve(proto):
-            node = self._analysed(node, schema) if not self.why_numbers else self._undecided(node, schema)
+            node = self._decided(node, schema)
         types = tuple(tensor_type(self.types[name]) or OPAQUE for name in node.writes)
-        is_folded = all(name in self.constants or name in self.formulas for name in node.writes)
-        self.nodes.append(attrs.evolve(node, types=types, is_folded=is_folded))
+        self.nodes.append(attrs.evolve(node, types=types, is_folded=self._is_folded(node)))
+
+    def _is_folded(self, node: OnnxNode) -> bool:
+        return all(name in self.constants or name in self.from_sizes.formulas for name in node.writes)
+
+    def _decided(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
+        """Once the model needs numbers, its types are only a description. Each import for numbers finds its own."""
+        if not self.why_numbers:
+            try:
+                return self._analysed(node, schema)
+            except RegioncError as error:
+                if not (isinstance(error, NeedsNumbersError) or self._question(node, schema).fits_some_sizes()):
+                    raise
+                self.why_numbers = f"node {node.name!r} ({node.kind}): {error}"
+        self.types.update({name: TypeProto() for name in node.writes} | self._question(node, schema).by_rules())
+        return node
 
     def _analysed(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
         try:
-            try:
-                return self._try_lowering(node, schema)
-            except NotLoweredError as error:
-                node = attrs.evolve(node, why_not_lowered=str(error), wanted_value=error.operand)
-            self._delegate(node, schema)
-        except NeedsNumbersError as error:
-            self.why_numbers = f"node {node.name!r} ({node.kind}): {error}"
-            return self._undecided(node, schema)
-        return node
-
-    def _delegate(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> None:
+            return self._try_lowering(node, schema)
+        except NotLoweredError as error:
+            node = attrs.evolve(node, why_not_lowered=str(error), wanted_value=error.operand)
         deciding = node.proto.input[0] if node.kind == "If" else node.wanted_value
-        if deciding in self._of_sizes:
+        if deciding in self.from_sizes.names:
             raise NeedsNumbersError(f"its input {deciding!r} depends on the sizes of named axes")
-        if self._is_of_sizes(node) and not (is_random(node.proto) or _loops(node.proto)):
-            raise NeedsNumbersError(f"its result depends only on sizes, and {node.why_not_lowered}")
         try:
-            self.types.update(self._infer(node, schema))
+            self.types.update(self._question(node, schema).answer())
             self._fold(node)
         except RegioncError:
             if not self._fold_unchecked(node):
                 raise
+        if self._is_from_sizes(node) and not (is_random(node.proto) or _loops(node.proto)):
+            if not (self.policy.delegates and all(static_type(self.types[name]) for name in node.writes)):
+                raise NeedsNumbersError(f"it folds only for numbers, and {node.why_not_lowered}")
+            self.from_sizes.names.update(node.writes)
+        return node
 
-    def _undecided(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> OnnxNode:
-        """Once the model needs numbers, its types are only a description. Each import for numbers finds its own."""
-        question = Question(
-            node, schema, self.opsets, {n: self.types[n] for n in node.reads}, self._small_operands(node)
-        )
-        self.types.update({name: TypeProto() for name in node.writes} | question.by_rules())
-        return OnnxNode(node.proto, node.reads)
-
-    def _is_of_sizes(self, node: OnnxNode) -> bool:
-        others = [name for name in node.reads if name not in self._of_sizes]
-        return len(others) < len(node.reads) and self._are_known(others)
+    def _is_from_sizes(self, node: OnnxNode) -> bool:
+        reads = node.reads[:1] if node.kind == "CastLike" else node.reads
+        others = [name for name in reads if name not in self.from_sizes.names]
+        return len(others) < len(reads) and self._are_known(others)
 
     def _resolve(self, proto: NodeProto) -> bool:
         """Settle a node that needs no computation: a literal, or a static shape."""
@@ -258,7 +258,8 @@ class Analysis:
                 return True
         elif proto.op_type in ("Shape", "Size") and (type := static_type(self.types[proto.input[0]])):
             extents = type.shape[attributes.get("start") : attributes.get("end")]
-            self._define_formula(proto.output[0], formula(extents if proto.op_type == "Shape" else type.size), INT64)
+            measured = formula(extents if proto.op_type == "Shape" else type.size)
+            self.from_sizes.define(proto.output[0], measured, INT64)
             return True
         return False
 
@@ -290,24 +291,17 @@ class Analysis:
         self.types.update(trial.types(proto))
 
         node = attrs.evolve(node, is_copy=trial.only_moves, placement=placement)
-        if node.kind == "Gather" and proto.input[1] in self._lasts:
-            self._check_index(proto)
-        is_of_sizes = self._is_of_sizes(node) or (node.kind == "CastLike" and proto.input[0] in self._of_sizes)
-        if is_of_sizes and self._fold_formulas(node, trial):
-            return node
-        if not is_of_sizes and self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
+        if node.kind == "Gather":
+            self.from_sizes.bound_indices(proto)
+        if self._is_from_sizes(node):
+            self.from_sizes.add(node, trial)
+        elif self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
             self._fold_lowered(node, trial)
-        elif trial.only_reshapes:
+        if not self._is_folded(node) and trial.only_reshapes:
             return attrs.evolve(node, reshaped=trial.reads(proto)[0])
         if self.policy.only_copies and not node.is_copy:
             return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
         return node
-
-    def _check_index(self, gather: NodeProto) -> None:
-        axis = next((attribute.i for attribute in gather.attribute if attribute.name == "axis"), 0)
-        last, extent = self._lasts[gather.input[1]], self._static_type(gather.input[0]).shape[axis]
-        if not assume_at_most(last + 1, extent):
-            raise NeedsNumbersError(f"index {last} is out of range for extent {extent}, if there is any index")
 
     def _trial(self, proto: NodeProto) -> Trial:
         try:
@@ -317,23 +311,6 @@ class Analysis:
             if is_called and has_kernel(proto, self.types, self.opsets):  # as it would be for numbers
                 raise NotLoweredError(str(error)) from None
             raise
-
-    def _fold_formulas(self, node: OnnxNode, trial: Trial) -> bool:
-        """Of a node that reads only sizes and constants. If its results are no formulas, they are computed as data."""
-        self._of_sizes.update(node.writes)
-        values = ChainMap(self._ratios, self.formulas, self.constants)
-        operands = {name: values.get(name) for name in trial.reads(node.proto)}
-        types = [self._static_type(name) for name in node.writes]
-        results = computed(node.proto, trial, operands, types)
-        if results is None:
-            last = last_of(node, self._lasts, ChainMap(self.formulas, self.constants))
-            if last is not None and types[0].dtype == INT64:
-                self._lasts[node.writes[0]] = last
-            return False
-        self._of_sizes.difference_update(node.writes)
-        for name, array, type in zip(node.writes, results, types, strict=True):
-            self._define_formula(name, array, type.dtype)
-        return self._ratios.keys().isdisjoint(node.writes)
 
     def _alone(self, proto: NodeProto, value: Values) -> Graph:
         graph = Graph()
@@ -358,7 +335,7 @@ class Analysis:
         if trial.result_bytes <= max(2 * stored, _folding_limit(node)):
             self.constants.update(results())
         elif trial.result_bytes <= MAX_FOLD_BYTES:
-            self._lazy.update(dict.fromkeys(trial.types(node.proto), cache(results)))
+            self._lazy.update(dict.fromkeys(trial.types(node.proto), _Lazy(results)))
 
     def _expand(self, node: OnnxNode, schema: onnx.defs.OpSchema) -> Placement:
         """Analyse the body of a function. It is lowered whole or not at all, under the node's own name."""
@@ -397,16 +374,12 @@ class Analysis:
         return proto.op_type == "DequantizeLinear" and self.policy.delegates
 
     def _known(self, name: str) -> Array:
-        return self._lazy[name]()[name] if name in self._lazy else self.constants[name]
+        return self._lazy[name].results[name] if name in self._lazy else self.constants[name]
 
-    def _infer(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> dict[str, TypeProto]:
+    def _question(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> Question:
         types = {name: self.types[name] for name in node.reads}
-        question = Question(node, schema, self.opsets, types, self._small_operands(node))
-        answer = question.answer()
-        formulas = {name: self.formulas[name] for name in node.reads if name in self.formulas}
-        if not self.why_numbers and (formulas or any(map(is_named_type, types.values()))):
-            question.check_for_named_axes(answer, formulas)
-        return answer
+        formulas = {name: self.from_sizes.formulas[name] for name in node.reads if name in self.from_sizes.formulas}
+        return Question(node, schema, self.opsets, types, self._small_operands(node), formulas)
 
     def _can_fold(self, node: OnnxNode) -> bool:
         proto = node.proto

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from regionc.errors import import_extra
@@ -64,11 +65,11 @@ class Prepared(base.BackendRep):
         if self._deciding.peek(signature) is None and self._generalise(arrays):
             return self._run(arrays)
         shapes = {name: array.shape for name, array in arrays.items()}
-        deciding = self._deciding.get(signature, lambda: sorted(shape_inputs(self._model, arrays, self._policy)))
+        deciding = self._deciding.get(signature, lambda: sorted(shape_inputs(self._afresh(), arrays, self._policy)))
         fixed = {name: arrays.pop(name) for name in deciding}
         self._takes_values |= bool(fixed)
         key = signature, *(array.tobytes() for array in fixed.values())
-        plan = self._plans.get(key, lambda: compile(import_model(self._model, shapes, fixed, self._policy)))
+        plan = self._plans.get(key, lambda: compile(import_model(self._afresh(), shapes, fixed, self._policy)))
         return plan.run(arrays, backend=self._backend)
 
     def _generalise(self, arrays: dict[str, Array]) -> bool:
@@ -84,10 +85,14 @@ class Prepared(base.BackendRep):
         plan = None
         if pattern != shapes:
             with suppress(RegioncError):  # the model may be valid at only some sizes
-                plan = compile(import_model(self._model, pattern, {}, self._policy))
+                plan = compile(import_model(self._afresh(), pattern, {}, self._policy))
                 self._plans = Cache(16)
         self._general = _General(pattern, plan)
         return plan is not None
+
+    def _afresh(self) -> Model:
+        """Plans hold what they need of the folded constants, and share the large ones. Nothing else must keep them."""
+        return attrs.evolve(self._model, shared={})
 
     def _named(self, inputs: Any) -> dict[str, Array]:
         names = self._inputs

@@ -15,7 +15,7 @@ from regionc.ir.types import UNKNOWN, Array, TensorType
 from regionc.onnx.calls import submodel
 from regionc.onnx.node import OnnxNode
 from regionc.onnx.opsets import IR_VERSION, version_of
-from regionc.onnx.types import static_type, tensor_type, type_proto
+from regionc.onnx.types import is_named_type, static_type, tensor_type, type_proto
 from regionc.regions.extent import TYPICAL_SIZE, evaluated
 
 
@@ -27,8 +27,28 @@ class Question(NamedTuple):
     """Of all that the node reads."""
     small: dict[str, Array]
     """The values of those that are small constants."""
+    formulas: dict[str, Array]
 
     def answer(self) -> dict[str, TypeProto]:
+        """Rules only pass a name on. What they leave unknown must depend on data, and so be unknown for numbers too."""
+        found = self._found()
+        unknown = _unknown_extents(found)
+        if not (self._is_named and (unknown or _is_inferred_otherwise(self.node.proto, self.small | self.formulas))):
+            return found
+        with contextlib.suppress(RegioncError):
+            if unknown and _unknown_extents(self._at_typical_sizes()._found()) == unknown:
+                return found
+        raise NeedsNumbersError("its shape is inferred only for numbers")
+
+    def fits_some_sizes(self) -> bool:
+        """Whether it has named axes, and ONNX's rules take it with numbers for them."""
+        return self._is_named and bool(self._at_typical_sizes().by_rules())
+
+    @property
+    def _is_named(self) -> bool:
+        return bool(self.formulas) or any(map(is_named_type, self.types.values()))
+
+    def _found(self) -> dict[str, TypeProto]:
         found = self.by_rules()
         if not all(name in found and found[name].WhichOneof("value") for name in self.node.writes):
             found |= self._by_loading()
@@ -36,26 +56,16 @@ class Question(NamedTuple):
             found = self._by_running() or found
         return {name: found[name] for name in self.node.writes}
 
-    def check_for_named_axes(self, answer: Mapping[str, TypeProto], formulas: Mapping[str, Array]) -> None:
-        """Rules only pass a name on. What they leave unknown must depend on data, and so be unknown for numbers too."""
-        unknown = _unknown_extents(answer)
-        if not (unknown or _is_inferred_otherwise(self.node.proto, self.small | dict(formulas))):
-            return
-        with contextlib.suppress(RegioncError):
-            if unknown and _unknown_extents(self._at_typical_sizes(formulas).answer()) == unknown:
-                return
-        raise NeedsNumbersError("its shape is inferred only for numbers")
-
-    def _at_typical_sizes(self, formulas: Mapping[str, Array]) -> "Question":
+    def _at_typical_sizes(self) -> "Question":
         sizes: dict[str, int] = defaultdict(lambda: TYPICAL_SIZE)
         types, small = dict(self.types), dict(self.small)
         for name, proto in self.types.items():
             if (type := tensor_type(proto)) and type.is_named:
                 types[name] = type_proto(type.with_shape(evaluated(n, sizes) for n in type.shape))
-            elif type and name in formulas:
-                small[name] = np.array([evaluated(n, sizes) for n in formulas[name].flat], type.dtype)
-                small[name] = small[name].reshape(type.shape)
-        return self._replace(types=types, small=small)
+            elif type and name in self.formulas:
+                numbers = [evaluated(n, sizes) for n in self.formulas[name].flat]
+                small[name] = np.array(numbers).astype(type.dtype).reshape(type.shape)
+        return self._replace(types=types, small=small, formulas={})
 
     def by_rules(self) -> dict[str, TypeProto]:
         proto = self.node.proto
@@ -80,7 +90,7 @@ class Question(NamedTuple):
     def _by_running(self) -> dict[str, TypeProto]:
         """On zeros. Nothing unless every operand's shape is numbers."""
         statics = {name: type for name, proto in self.types.items() if (type := static_type(proto))}
-        if len(statics) < len(self.types) or any(type.is_named for type in statics.values()):
+        if len(statics) < len(self.types) or self._is_named:
             return {}
         zeros = {name: np.zeros(type.shape, type.dtype) for name, type in statics.items() if name not in self.small}
         results = self._session(0).run(zeros, {}, self.node.writes)

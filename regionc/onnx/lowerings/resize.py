@@ -115,13 +115,10 @@ def _repeated(x: Any, targets: dict[int, Target]) -> Any:
     moving = {axis: target.size for axis, target in targets.items() if target != (x.shape[axis], 1)}
     if not any_named(moving.values()) or not all(x.shape[axis] for axis in moving):
         return None
-    factors = {axis: long_division(size, x.shape[axis]) for axis, size in moving.items()}
-    if any(
-        rest or is_named(factor) or targets[axis].scale not in (None, factor)
-        for axis, (factor, rest) in factors.items()
-    ):
-        return None
-    for axis, (factor, _) in factors.items():
+    for axis, size in moving.items():
+        factor, rest = long_division(size, x.shape[axis])
+        if rest or is_named(factor) or targets[axis].scale not in (None, factor):
+            return None
         x = np.repeat(x, factor, axis)
     return x
 
