@@ -293,13 +293,16 @@ class Analysis:
         node = attrs.evolve(node, is_copy=trial.only_moves, placement=placement)
         if node.kind == "Gather":
             self.from_sizes.bound_indices(proto)
-        if self._is_from_sizes(node):
+        is_from_sizes = self._is_from_sizes(node)
+        if is_from_sizes:
             self.from_sizes.add(node, trial)
-        elif self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
+        if not is_from_sizes and self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
             self._fold_lowered(node, trial)
-        if not self._is_folded(node) and trial.only_reshapes:
+        elif not self._is_folded(node) and trial.only_reshapes:
             return attrs.evolve(node, reshaped=trial.reads(proto)[0])
         if self.policy.only_copies and not node.is_copy:
+            if is_from_sizes and self.value(node.writes[0]) is None:
+                raise NeedsNumbersError('it folds only for numbers, and lower is "movement"')
             return attrs.evolve(node, why_not_lowered='it is no copy, and lower is "movement"')
         return node
 

@@ -1,5 +1,6 @@
 """Models with named axes, against onnxruntime at several sizes."""
 
+import pickle
 from itertools import product
 from unittest import mock
 
@@ -109,6 +110,36 @@ def test_lowered_nodes_keep_one_plan(body):
     one_plan(of(body), [*empty, (0, 2), (1, 2), (4, 7), (9, 2)], delegate=False)
 
 
+@pytest.mark.parametrize(
+    ("resize", "is_one_plan"),
+    [
+        ('Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , whole)', True),
+        ("Resize(x, , , sizes)", True),
+        ('Resize<nearest_mode = "floor">(x, , whole)', False),
+        ("Resize(x, , odd)", False),
+        ('Resize<mode = "linear">(x, , whole)', False),
+    ],
+)
+def test_only_a_resize_that_repeats_elements_keeps_one_plan(resize, is_one_plan):
+    scales = "whole = Constant<value_floats = [2.0, 3.0]>()  odd = Constant<value_floats = [1.0, 1.3]>()"
+    proto = of(f"{scales}  sizes = Mul(s, three)  y = {resize}")
+    plan = rc.compile(rc.from_onnx(proto))
+    assert ("One plan serves" in str(plan.explain())) == is_one_plan
+    for x in noise(1, 1), noise(3, 90):
+        same(plan.run({"x": x}, backend="numpy")["y"], peer(proto)({"x": x}))
+
+
+def test_a_fault_at_every_size_is_refused_at_once():
+    with pytest.raises(rc.RegioncError, match="do not broadcast"):
+        rc.from_onnx(of("y = Add(x, z)", "float[n, 3] x, float[n, 4] z"))
+
+
+def test_arithmetic_on_sizes_needs_no_call_where_only_copies_are_lowered():
+    proto = of("r = Range(first, M, step)  i = Div(r, two)  y = Gather<axis = 1>(x, i)")
+    plan = rc.compile(rc.from_onnx(proto, delegate=False, lower="movement"))
+    same(plan.run({"x": noise(2, 5)}, backend="numpy")["y"], noise(2, 5)[:, [0, 0, 1, 1, 2]])
+
+
 def test_reshape_never_mistakes_a_named_0_for_an_extent():
     proto = of("t = Concat<axis = 0>(zero, m, n)  y = Reshape(z, t)", "float[n, m] x, float[b, n, m] z")
     inputs = {"x": noise(2, 0), "z": noise(0, 2, 0)}
@@ -186,10 +217,16 @@ def test_a_node_that_needs_numbers_is_named_and_planned_for_each_shape(body):
     graph = rc.from_onnx(proto)
     with pytest.raises(NeedsNumbersError, match="'hard'"):
         graph._importer.partitioned()
-    plan = rc.compile(graph)
+    plan = pickle.loads(pickle.dumps(rc.compile(graph)))
     for n, m in (1, 3), (5, 2):
         same(plan.run({"x": noise(n, m)}, backend="numpy")["y"], peer(proto)({"x": noise(n, m)}))
     assert "hard" in str(plan.explain())
+
+
+def test_ops_can_be_added_to_a_model_that_needs_numbers():
+    graph = rc.from_onnx(of(f"e = Equal(n, one)  y = If(e) <{BRANCHES}>"))
+    graph.output("z", graph.inputs["x"].T + 1)
+    same(rc.compile(graph).run({"x": noise(2, 3)}, backend="numpy")["z"], noise(2, 3).T + 1)
 
 
 def test_imports_for_each_shape_fold_their_weights_once():
