@@ -112,7 +112,7 @@ def _is_exact(extent: int, scale: np.float32) -> bool:
 
 def _repeated(x: Any, targets: dict[int, Target]) -> Any:
     """A nearest resize of named axes by whole factors, which needs no table. None for any other."""
-    moving = {axis: target.size for axis, target in targets.items() if target != (x.shape[axis], 1)}
+    moving = {axis: target.size for axis, target in targets.items() if target != Target(x.shape[axis], Fraction(1))}
     if not any_named(moving.values()) or not all(x.shape[axis] for axis in moving):
         return None
     for axis, size in moving.items():
