@@ -1,9 +1,10 @@
 """The extern that runs ONNX nodes in onnxruntime. It is a `call` step."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import ClassVar
+from weakref import WeakValueDictionary
 
 import attrs
 
@@ -15,6 +16,9 @@ from regionc.host.processors import processors
 from regionc.ir.extern import Extern, ExternArguments, ExternRun
 from regionc.ir.steps import describe_nodes
 from regionc.ir.types import Array, TensorType
+
+_sessions: WeakValueDictionary[Hashable, Session] = WeakValueDictionary()
+"""Those that some plan holds. A plan with named axes prepares its calls again for each size."""
 
 
 @attrs.frozen
@@ -51,7 +55,8 @@ class OnnxCall(Extern):
         # A session's threads do not survive a fork, and keep the floating-point mode that they started with.
         @lru_cache(2)
         def session(threads: int, process: int, mode: int) -> Session:
-            return Session(self.model, describe_nodes(ops), threads)
+            key = self.model, tuple(ops), threads, process, mode
+            return _sessions.get(key) or _sessions.setdefault(key, Session(self.model, describe_nodes(ops), threads))
 
         def run(arguments: ExternArguments) -> Sequence[Array]:
             operands, results, dynamic, threads = arguments

@@ -11,6 +11,7 @@ import pytest
 
 import regionc as rc
 from regionc.errors import NeedsNumbersError, SizeError
+from regionc.externs import onnx_call
 from regionc.graph.sized import at_sizes
 from regionc.onnx import backend
 from regionc.regions.extent import evaluated
@@ -152,8 +153,9 @@ def test_reshape_never_mistakes_a_named_0_for_an_extent():
 
 def test_a_call_takes_named_operands_and_formulas():
     body = "a = com.microsoft.Gelu(x)  t = Concat<axis = 0>(m, n)  r = Reshape(a, t)  c = CumSum(r, first)"
-    plan = one_plan(of(f"{body}  y = Transpose(c)"), [(1, 1), (3, 5)])
-    assert kinds(plan).count("call") == 1
+    with mock.patch.object(onnx_call, "Session", wraps=onnx_call.Session) as sessions:
+        plan = one_plan(of(f"{body}  y = Transpose(c)"), [(1, 1), (3, 5)])
+    assert kinds(plan).count("call") == sessions.call_count == 1
     one_plan(of("y = NonZero(x)"), [(1, 1), (3, 5)])
 
 
