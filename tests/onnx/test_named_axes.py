@@ -126,7 +126,7 @@ def test_only_a_resize_that_repeats_elements_keeps_one_plan(resize, is_one_plan)
     proto = of(f"{scales}  sizes = Mul(s, three)  y = {resize}")
     plan = rc.compile(rc.from_onnx(proto))
     assert ("One plan serves" in str(plan.explain())) == is_one_plan
-    for x in noise(1, 1), noise(3, 90):
+    for x in noise(1, 1), noise(3, 10):
         same(plan.run({"x": x}, backend="numpy")["y"], peer(proto)({"x": x}))
 
 
