@@ -97,7 +97,8 @@ def _is_known_to_fit(formula: Formula[Operand], read: Read[Operand]) -> bool:
 
 def _open_scalars(formula: Formula[Operand]) -> tuple[int, ...]:
     """Any of them may be a size, as in a mean."""
-    terms, known = formula.terms, set()
+    terms = formula.terms
+    known: set[int] = set()
     scalars = [k for k, term in enumerate(terms) if isinstance(term, Scalar) and _is_number(term)]
     for term in terms if scalars else ():
         if term.dtype.kind == "f":

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionc.codegen.form.lanes import floor_power_of_two
 from regionc.codegen.parts import in_parts
+from regionc.codegen.powers import floor_power_of_two
 from regionc.ir.buffer import Buffer
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest

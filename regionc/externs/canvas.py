@@ -12,8 +12,9 @@ import numpy as np
 
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
-from regionc.codegen.form.lanes import floor_power_of_two, route, vector_runs
+from regionc.codegen.form.lanes import route, vector_runs
 from regionc.codegen.form.numbers import Number
+from regionc.codegen.powers import floor_power_of_two
 from regionc.ir.types import FLOAT32, INT32
 
 BAND_ROWS = 16

@@ -1,11 +1,11 @@
 """Making a call's results alias its operands just where NumPy's would."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from regionc.graph.arguments import are_numbers
+from regionc.graph.arguments import instances_in
 from regionc.graph.cell import FRESH, Cell, Link, Memory
 from regionc.graph.node import Node, Result
 from regionc.graph.orders import new_memory, strides_of, unknown_memory
@@ -21,7 +21,7 @@ _VIEWS = Sharing.VIEW, Sharing.READ_ONLY_VIEW, Sharing.FLAT_VIEW
 
 def aliased(returned: Any, sharing: Sharing, arguments: Sequence[Any]) -> Any:
     """What a call returned, with each Tensor made anew: as a view of an operand, or with elements of its own."""
-    operands = list(arrays_in(arguments))
+    operands = list(instances_in(arguments, Cell | np.ndarray))
     if isinstance(returned, Cell):
         return _aliased(returned, sharing, operands)
     if not isinstance(returned, tuple | list) or not any(isinstance(result, Cell) for result in returned):
@@ -32,14 +32,6 @@ def aliased(returned: Any, sharing: Sharing, arguments: Sequence[Any]) -> Any:
         for k, result in enumerate(returned)
     ]
     return returned._make(results) if hasattr(returned, "_make") else type(returned)(results)
-
-
-def arrays_in(values: Sequence[Any]) -> Iterator[Cell | Array]:
-    for value in values:
-        if isinstance(value, Cell | np.ndarray):
-            yield value
-        elif isinstance(value, tuple | list) and not are_numbers(value):
-            yield from arrays_in(value)
 
 
 def _aliased(result: C, sharing: Sharing, operands: Sequence[Cell | Array]) -> Cell:

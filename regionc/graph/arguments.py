@@ -1,10 +1,11 @@
 """Reading ops' attributes the way NumPy does, with errors that name the argument."""
 
 import reprlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from math import isfinite
 from operator import index, is_
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,15 @@ def mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if all(map(is_, items, value)):
         return value
     return value._make(items) if hasattr(value, "_make") else type(value)(items)
+
+
+def instances_in(values: Iterable[Any], kind: type | UnionType) -> Iterator[Any]:
+    """Through tuples and lists."""
+    for value in values:
+        if isinstance(value, kind):
+            yield value
+        elif isinstance(value, tuple | list) and not are_numbers(value):
+            yield from instances_in(value, kind)
 
 
 def integer(value: Any, what: str) -> int:

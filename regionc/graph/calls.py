@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from regionc.errors import NoDataError, ShapeError
-from regionc.graph.aliasing import aliased, arrays_in
-from regionc.graph.arguments import are_numbers
+from regionc.graph.aliasing import aliased
+from regionc.graph.arguments import are_numbers, instances_in
 from regionc.graph.cell import FRESH, Cell
 from regionc.graph.claims import is_inside_a_call
 from regionc.graph.derived import picked_of
@@ -115,7 +115,7 @@ def _into(out: Any, function: Callable[..., Any], args: Sequence[Any], kwargs: d
     writing = {"casting": kwargs.get("casting", "same_kind")}
     if is_elementwise:
         writing["where"] = kwargs.pop("where", True)
-    is_traced = any(isinstance(array, Cell) for array in arrays_in((*args, *kwargs.values())))
+    is_traced = bool(list(instances_in((*args, *kwargs.values()), Cell)))
     returned = call(function, args, kwargs) if is_traced else function(*args, **kwargs)
     results = list(returned) if isinstance(returned, tuple) else [returned]
     with called_as(name_of(function)):

@@ -87,7 +87,7 @@ class Axes:
             return self.sizes_of(shapes)
         self._check_numbers(shapes)
         given = {place: shapes[place.input][place.axis] for place in self._extents if place.input in shapes}
-        by_extent = {self._extents[place]: size for place, size in given.items()}
+        by_extent: dict[int, int] = {self._extents[place]: size for place, size in given.items()}
         read = {name: by_extent[named(name)] for name in self.decided_by(shapes)}
         equations = [Condition(self._extents[place], "==", size) for place, size in given.items()]
         if (sizes := self.near({**(wanted or {}), **read}, equations)) is not None:

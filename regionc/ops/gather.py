@@ -312,6 +312,7 @@ def reverse_sequence(x: Any, lengths: Any, *, time_axis: int = 0, batch_axis: in
             f"expected two different axes and {x.shape[batch]} integer lengths, "
             f"got axes {time_axis} and {batch_axis} and {lengths.dtype}{list(lengths.shape)}"
         )
+    steps: Any
     if is_named(x.shape[time]):
         steps, lengths = arange(graph_of([x]), x.shape[time]), graph_of([x])._own(lengths)
     else:

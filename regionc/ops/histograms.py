@@ -8,8 +8,7 @@ import numpy as np
 
 from regionc.errors import ShapeError, TraceError
 from regionc.externs.count import Count
-from regionc.graph.aliasing import arrays_in
-from regionc.graph.arguments import integer
+from regionc.graph.arguments import instances_in, integer
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.rewrites import shape_depends_on_data
@@ -71,7 +70,7 @@ def _is_count(bins: Any) -> bool:
 
 
 def _tensors(*values: Any) -> list[Tensor]:
-    return [array for array in arrays_in(values) if isinstance(array, Tensor)]
+    return list(instances_in(values, Tensor))
 
 
 @implements(np.histogram_bin_edges)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from types import EllipsisType
 from typing import Any
 
 import attrs
@@ -42,7 +43,8 @@ class Slice(Strides):
         return x.select(self.spans)
 
     def reference(self, x: Array) -> Array:
-        return x[(*(span.as_slice() for span in self.spans), ...)]
+        key: tuple[slice | EllipsisType, ...] = (*[span.as_slice() for span in self.spans], ...)
+        return x[key]
 
 
 @attrs.frozen

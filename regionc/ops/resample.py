@@ -260,7 +260,7 @@ def resize_axes(
     if len(box) != 2 * count:
         raise ShapeError(f"expected roi as {count} starts and then {count} ends, got {roi}")
 
-    moving = [axis for axis, target in targets.items() if cropped or target != (x.shape[axis], 1)]
+    moving = [axis for axis, target in targets.items() if cropped or target != Target(x.shape[axis], Fraction(1))]
     if any_named(n for axis in moving for n in (x.shape[axis], targets[axis].size)):
         options = {"mode": mode, "coordinates": coordinates, "rounding": rounding, "antialias": antialias, "roi": roi}
         options |= {"cubic_coeff_a": cubic_coeff_a, "exclude_outside": exclude_outside}

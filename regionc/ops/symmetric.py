@@ -1,11 +1,12 @@
 """The product of a matrix with its own transpose, of which little more than a triangle is computed."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from regionc.graph.node import Result, are_alike
+from regionc.graph.tensor import Tensor
 from regionc.ops.contract import Labelled, Labels, contract
 from regionc.ops.transpose import Transpose
 
@@ -36,7 +37,7 @@ def _untransposed(result: Result, axis: int) -> tuple[Result, int]:
     return result, axis
 
 
-def halved(rows: Any) -> Any:
+def halved(rows: Tensor) -> Tensor:
     """`rows @ rows.T` in strips of columns. Each starts at the diagonal, and mirrors what lies above that."""
     width = -(-len(rows) // (_STRIPS * _STRIP_COLUMNS)) * _STRIP_COLUMNS
     bounds = list(pairwise([*range(0, len(rows) - width // 2, width), len(rows)]))
@@ -48,4 +49,4 @@ def halved(rows: Any) -> Any:
     for start, stop in bounds:
         above = [strip[start - top : stop - top].T for top, strip in strips.items() if top < start]
         columns.append(np.concatenate([*above, strips[start]]))
-    return np.concatenate(columns, 1)
+    return cast(Tensor, np.concatenate(columns, 1))

@@ -104,7 +104,7 @@ class _Planner:
         shares: Counter[str] = Counter()
         for nest in step.fill:
             for read in nest.reads if nest.is_region or or_in_step else ():
-                if reads_in_step(nest, read) and _are_alike(new, self.tensors[read.buffer]):
+                if reads_in_step(nest, read) and _can_overwrite(new, self.tensors[read.buffer]):
                     shares[read.buffer] += nest.written.volume * (new.type.size if nest.is_region else 1)
         return max(shares, key=shares.__getitem__, default=None)
 
@@ -179,6 +179,6 @@ class _Planner:
             self._waiting[number] = renamed(self._waiting[number], {old: name})
 
 
-def _are_alike(new: Buffer, old: Buffer) -> bool:
+def _can_overwrite(new: Buffer, old: Buffer) -> bool:
     is_same = (new.type.dtype, new.type.size, new.layout) == (old.type.dtype, old.type.size, old.layout)
     return is_same and old.data is None

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionc.errors import TraceError
-from regionc.graph.arguments import are_numbers, mapped
+from regionc.graph.arguments import instances_in, mapped
 from regionc.graph.calls import StandIn, split_out
 from regionc.graph.cell import Cell, Link, Memory
 from regionc.graph.dispatch import changes_first_argument
@@ -106,9 +106,7 @@ def resolved(value: Any) -> Any:
 
 
 def is_traced(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return not are_numbers(value) and any(map(is_traced, value))
-    return isinstance(value, ArrayMethods | Promoted)
+    return next(instances_in([value], ArrayMethods | Promoted), None) is not None
 
 
 def call_with_known(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

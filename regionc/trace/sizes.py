@@ -54,7 +54,7 @@ class Sized(NamedTuple):
 
 
 def _is_size(number: Any) -> bool:
-    return isinstance(number, int | np.integer) and type(number) is not bool and 0 <= number < 2**31
+    return isinstance(number, int | np.integer) and type(number) is not bool and 0 <= int(number) < 2**31
 
 
 class _Guess:

@@ -9,23 +9,23 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from math import inf, prod
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 from regionc.codegen.cpu.open_kernels import MAX_BLOCK_TILES, Body, Loops, OpenRecipe
 from regionc.codegen.cpu.schedule import copy_tile, lane_axis, schedule_along
 from regionc.codegen.cpu.traversal import Streaming, choose_traversal
 from regionc.codegen.form.folds import Runs, order_shows, runs_across, runs_of
-from regionc.codegen.form.lanes import floor_power_of_two
 from regionc.codegen.form.settings import open_number
 from regionc.codegen.form.tiling import Walk
 from regionc.codegen.interning import first_equal
 from regionc.codegen.open_formulas import SHORT, OpenFormula, open_formula
 from regionc.codegen.patterns import BUNDLE_BYTES, Pattern
+from regionc.codegen.powers import floor_power_of_two
 from regionc.codegen.routines import Bundle, Operand, Routine
 from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.target import Target
-from regionc.ir.terms import Reduction
+from regionc.ir.terms import B, Reduction
 from regionc.regions.box import Affine, Box
 
 _LONG = 256
@@ -40,7 +40,6 @@ _LARGE_SHARE = 8
 """An operand is prefetched if the result is at most so many times as large."""
 
 _Work: TypeAlias = Bundle | Pattern
-W = TypeVar("W", Bundle, Pattern)
 
 
 class OpenCall(NamedTuple):
@@ -87,7 +86,8 @@ def is_slight(pattern: Pattern, phase_bytes: int, target: Target) -> bool:
 
 def open_copy(pattern: Pattern, target: Target) -> OpenCall:
     settings: list[int] = []
-    loops, units = _loops(_with_usual_rank(pattern, _COPY_LOOPS), settings, target, streamed=pattern.can_stream)
+    usual = Pattern(_with_usual_rank(pattern.nests, _COPY_LOOPS), pattern.streamed)
+    loops, units = _loops(usual, settings, target, streamed=pattern.can_stream)
     return OpenCall(OpenRecipe((loops,), 1 + len(pattern.reads)), settings, units)
 
 
@@ -98,8 +98,9 @@ def open_calls(routine: Routine, phase_bytes: int, target: Target) -> Iterator[O
     for bundle in routine.bundles:
         streamed = routine.streamed and bundle.output.pointer == 0
         for part, is_scalar in _parts(bundle, phase_bytes, target):
-            part = _with_usual_rank(part, _SCALAR_LOOPS if is_scalar else _VECTOR_LOOPS, is_staged=bool(routine.tiles))
-            loops, units = _loops(part, settings, target, streamed=streamed, is_scalar=is_scalar)
+            rank = _SCALAR_LOOPS if is_scalar else _VECTOR_LOOPS
+            usual = Bundle(part.output, _with_usual_rank(part.nests, rank, is_staged=bool(routine.tiles)))
+            loops, units = _loops(usual, settings, target, streamed=streamed, is_scalar=is_scalar)
             if routine.tiles:
                 stages.append(loops)
             else:
@@ -120,7 +121,7 @@ def _parts(bundle: Bundle, phase_bytes: int, target: Target) -> Iterator[tuple[B
     if not bundle.is_in_place:
         yield bundle, False
         return
-    bundle = _with_usual_rank(bundle, _VECTOR_LOOPS)
+    bundle = Bundle(bundle.output, _with_usual_rank(bundle.nests, _VECTOR_LOOPS))
     while True:  # what is left may be of another size class
         first = bundle.nests[0]
         tile = _body(_size_class(bundle, [], target, is_scalar=False), target).tile
@@ -150,24 +151,24 @@ def _lanes(nest: Nest[Operand] | Nest[int], target: Target) -> int:
     return target.vectors.move_lanes(max(term.dtype.itemsize for term in (*nest.formula.reads, nest.formula.terms[-1])))
 
 
-def _with_usual_rank(work: W, loops: int, *, is_staged: bool = False) -> W:
-    """Without its axes of length 1, and then with enough of them for so many parallel ones, and one over any tiles."""
-    first = work.nests[0]
-    tiled, parallel, reduced = (
-        [axis for axis in axes if first.counts[axis] > 1]
-        for axes in (range(first.tiled), first.parallel_axes, first.reduced_axes)
-    )
+def _with_usual_rank(nests: tuple[Nest[B], ...], loops: int, *, is_staged: bool = False) -> tuple[Nest[B], ...]:
+    """Without axes of length 1, and then with enough of those for so many parallel ones, and one over any tiles."""
+    first = nests[0]
+    longer = [axis for axis, count in enumerate(first.counts) if count > 1]
+    tiled = [axis for axis in longer if axis < first.tiled]
+    parallel = [axis for axis in longer if axis in first.parallel_axes]
+    reduced = [axis for axis in longer if axis in first.reduced_axes]
     # Position -1 is that of an axis which is appended below.
     tiled = tiled or ([-1] if is_staged else [])
     reduced = reduced or list(first.reduced_axes[:1])
     axes = [*tiled, *[-1] * (loops - len(parallel)), *parallel, *reduced]
 
     picked = itemgetter(*axes)  # there are at least two
-    counts, nests = picked((*first.counts, 1)), []
-    for nest in work.nests:
+    counts, usual = picked((*first.counts, 1)), []
+    for nest in nests:
         box = Box(counts, tuple([Affine(offset, picked((*strides, 0))) for offset, strides in nest.box.affines]))
-        nests.append(Nest(box, nest.formula, reduced=len(reduced), tiled=len(tiled)))
-    return Pattern(tuple(nests), work.streamed) if isinstance(work, Pattern) else Bundle(work.output, tuple(nests))
+        usual.append(Nest(box, nest.formula, reduced=len(reduced), tiled=len(tiled)))
+    return tuple(usual)
 
 
 def _loops(
@@ -283,7 +284,8 @@ def _body(size_class: _SizeClass, target: Target) -> Body:
     rank, tiled = len(size_class.counts), size_class.tiled
     parallel = range(tiled, rank - size_class.reduced)
     typical = _work(size_class, size_class.counts, range(rank))
-    axis, rolled, early = parallel[-1], None, []
+    axis, rolled = parallel[-1], None
+    early: Sequence[int] = ()
     if size_class.is_scalar:
         tile, lanes = [1] * len(parallel), 1
     elif isinstance(typical, Pattern):
@@ -318,9 +320,10 @@ def _work(size_class: _SizeClass, counts: Sequence[int], inner: Sequence[int]) -
         )
         origin, strides = Affine(0, tuple(own)) if twin is None else affines[twin]
         affines.append(Affine(open_number(first) if offset is None else origin + offset, strides))
-    nests, remaining = [], iter(affines)
+    nests: list[Nest[Any]] = []
+    remaining = iter(affines)
     for each in size_class.formulas:
-        formula = each.formula if isinstance(each, OpenFormula) else each
+        formula: Formula[Any] = each.formula if isinstance(each, OpenFormula) else each
         box = Box(tuple(counts), tuple(next(remaining) for _ in range(1 + len(formula.reads))))
         nests.append(Nest(box, formula, reduced=size_class.reduced, tiled=size_class.tiled))
     if size_class.output is None:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from regionc.codegen.cpu.prefetch import early_terms
 from regionc.codegen.cpu.traversal import Traversal, choose_traversal
-from regionc.codegen.form.lanes import floor_power_of_two
 from regionc.codegen.form.tiling import Walk, choose_tile, grow
 from regionc.codegen.patterns import Pattern
+from regionc.codegen.powers import floor_power_of_two
 from regionc.codegen.routines import Bundle, Operand
 from regionc.ir.nest import Nest
 from regionc.ir.target import Target

@@ -13,17 +13,10 @@ from typing import TypeAlias
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Shuffle, Var
 from regionc.codegen.form.settings import fixed_part
+from regionc.codegen.powers import ceil_power_of_two, floor_power_of_two
 from regionc.ir.types import DType
 
 Lane: TypeAlias = tuple[Var, int]
-
-
-def floor_power_of_two(n: int) -> int:
-    return 1 << (n.bit_length() - 1)
-
-
-def ceil_power_of_two(n: int) -> int:
-    return 1 << (n - 1).bit_length()
 
 
 def load_lanes(b: Builder, at: Address, offsets: Iterable[int], dtype: DType, width: int) -> dict[int, Lane]:

@@ -7,9 +7,10 @@ import numpy as np
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.evaluate import Evaluator, given_scalars
 from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
-from regionc.codegen.form.lanes import floor_power_of_two, load_vectors, route
+from regionc.codegen.form.lanes import load_vectors, route
 from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, stored_as
+from regionc.codegen.powers import floor_power_of_two
 from regionc.codegen.products.blocks import block_depth
 from regionc.codegen.products.microkernel import Microkernel, Settings
 from regionc.codegen.products.roles import MAX_BLOCK_ROWS, PANEL, ROWS

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
-from regionc.codegen.form.lanes import ceil_power_of_two
 from regionc.codegen.open_formulas import Scalars, open_formula
+from regionc.codegen.powers import ceil_power_of_two
 from regionc.codegen.products.blocks import Blocks
 from regionc.codegen.products.roles import PANEL, ROWS, Roles
 from regionc.codegen.products.tiles import Tile

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from regionc.codegen.form.lanes import ceil_power_of_two, floor_power_of_two
+from regionc.codegen.powers import ceil_power_of_two, floor_power_of_two
 from regionc.ir.target import Target
 
 MAX_ROWS = 8

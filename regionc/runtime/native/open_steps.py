@@ -31,7 +31,7 @@ from regionc.ir.formula import Formula
 from regionc.ir.program import Program, aligned
 from regionc.ir.steps import ExternStep, Step
 from regionc.ir.target import Target
-from regionc.ir.terms import CheckedIndex
+from regionc.ir.terms import CheckedIndex, Read
 from regionc.runtime.cache import Cache
 from regionc.runtime.native.job import ARENA_SLOT, KernelCall, Phase, place_of
 from regionc.runtime.native.pool import pool
@@ -176,7 +176,7 @@ class OpenSteps:
 
 
 def _is_light_extern(step: Step, program: Program) -> bool:
-    """An extern's kernel knows its sizes. NumPy gives the same results, in far less time than it takes to compile one."""
+    """An extern's kernel knows its sizes. NumPy gives the same results, in far less time than compiling one takes."""
     if not (isinstance(step, ExternStep) and isinstance(step.extern, Algorithm)) or step.extern.is_approximate:
         return False
     return step.bytes_moved(program.tensors) <= _LIGHT_EXTERN_BYTES
@@ -252,8 +252,8 @@ class _Shape(NamedTuple):
 @lru_cache(maxsize=4096)
 def _shape_of(formula: Formula[str]) -> _Shape:
     numbers = {name: number for number, name in enumerate(formula.buffers)}
-    nameless = formula.with_reads(lambda read: read._replace(buffer=numbers[read.buffer])).blaming("")
-    return _Shape(first_equal(nameless), any(isinstance(term, CheckedIndex) for term in formula.terms))
+    nameless = formula.with_reads(lambda read: Read(read.dtype, numbers[read.buffer], read.slot, read.indices))
+    return _Shape(first_equal(nameless.blaming("")), any(isinstance(term, CheckedIndex) for term in formula.terms))
 
 
 def _nameless(step: Step, program: Program) -> tuple[Hashable, list[str]]:
