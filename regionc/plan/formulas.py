@@ -1,14 +1,9 @@
-"""Named extents as text, within ceilings. Each level of nesting can double the work of evaluating or printing one."""
-
-from functools import cache
+"""Named extents as text, within ceilings."""
 
 from regionc.errors import PlanError
 from regionc.regions.extent import Extent, extent_of
 from regionc.regions.notation import MAX_TEXT, parsed
-from regionc.regions.polynomial import Polynomial
-
-MAX_WEIGHT = 1 << 14
-"""Terms and factors once multiplied out. Those within a min or a max count twice, as it is printed in two ways."""
+from regionc.regions.polynomial import MAX_WEIGHT, Polynomial
 
 
 def read_formula(text: str) -> int:
@@ -29,12 +24,5 @@ def formula_text(extent: Extent) -> str:
 
 
 def _check_weight(polynomial: Polynomial) -> None:
-    @cache
-    def weight(part: Polynomial) -> int:
-        atoms = (atom for monomial, _ in part.terms for atom in monomial)
-        return len(part.terms) + sum(
-            1 + weight(atom.argument) * (2 if atom.kind == "positive" else 1) for atom in atoms
-        )
-
-    if weight(polynomial) > MAX_WEIGHT:
+    if polynomial.weight > MAX_WEIGHT:
         raise PlanError(f"a formula has over {MAX_WEIGHT:,} parts once it is multiplied out; give its axes sizes")

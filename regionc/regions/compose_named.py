@@ -5,10 +5,12 @@ from contextlib import AbstractContextManager
 
 from regionc.regions.box import Affine, Box
 from regionc.regions.cut import Budget, OverBudgetError
-from regionc.regions.extent import always, is_named, knowing, long_division, maximum, minimum, typical
+from regionc.regions.extent import always, is_named, knowing, long_division, maximum, polynomial_of, typical
 
 _CARRIES = 0, -1, 1
 """Long division may leave a remainder that is a whole divisor too low or too high."""
+_HEAVIEST_CUT = 256
+"""The weight of its bounds. Each cut nests those before it, and every new size has to evaluate them all."""
 
 
 class UndecidedError(OverBudgetError):
@@ -114,9 +116,19 @@ def _narrowed(box: Box, axis: int, lo: int, hi: int) -> list[Box]:
     stride = box.affines[-1].strides[axis]
     if stride < 0:
         lo, hi, stride = -hi, -lo, -stride
-    start = maximum(-(-lo // stride), 0)
-    count = maximum(minimum(hi // stride + 1, box.counts[axis]) - start, 0)
+    start = _greater(-(-lo // stride), 0)
+    end = -_greater(-(hi // stride + 1), -box.counts[axis])
+    count = _greater(end - start, 0)
+    if max(polynomial_of(start).weight, polynomial_of(count).weight) > _HEAVIEST_CUT:
+        raise UndecidedError
     return [box.narrow(axis, start, count)] if count else []
+
+
+def _greater(first: int, second: int) -> int:
+    """As `maximum`, but with what the plan's conditions say."""
+    if always(first - second):
+        return first
+    return second if always(second - first) else maximum(first, second)
 
 
 def _period(count: int, residue: int, divisor: int) -> int | None:

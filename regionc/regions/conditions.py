@@ -4,7 +4,9 @@ from contextvars import ContextVar
 from typing import Literal, NamedTuple
 
 from regionc.errors import NeedsNumbersError
-from regionc.regions.extent import Sizes, always, evaluated, is_named
+from regionc.regions.extent import Sizes, always, evaluated, is_named, polynomial_of
+from regionc.regions.notation import bracketed
+from regionc.regions.polynomial import Polynomial
 
 
 class Condition(NamedTuple):
@@ -23,7 +25,18 @@ class Condition(NamedTuple):
         return left == right if self.relation == "==" else left <= right
 
     def __str__(self) -> str:
-        return f"{self.left} {self.relation} {self.right}"
+        as_remainder = self.relation == "==" and _remainder_text(polynomial_of(self.right - self.left))
+        return as_remainder or f"{self.left} {self.relation} {self.right}"
+
+
+def _remainder_text(zero: Polynomial) -> str | None:
+    """`n % 3 == 0` for `4*n - 12*(n // 3)`: that the polynomial is 0, if it is such a multiple of a remainder."""
+    for (part, *others), coefficient in (term for term in zero.terms if term[0]):
+        if part.kind == "floor" and not others:
+            remainder = part.argument - Polynomial.product(part).scaled(part.divisor)
+            if remainder.scaled(-coefficient) == zero.scaled(part.divisor):
+                return f"{bracketed(part.argument)} % {part.divisor} == 0"
+    return None
 
 
 _assumed: ContextVar[list[Condition] | None] = ContextVar("assumed", default=None)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeGuard
 
 from regionc.errors import NeedsNumbersError
 from regionc.regions.notation import text_of
-from regionc.regions.polynomial import Polynomial
+from regionc.regions.polynomial import MAX_WEIGHT, Polynomial
 from regionc.regions.proof import Facts, never_negative
 
 Sizes: TypeAlias = Mapping[str, int]
@@ -135,7 +135,10 @@ class Extent(_Number):
         return float(typical(self)) if _is_estimating.get() else self.__index__()
 
     def __index__(self) -> NoReturn:
-        raise NeedsNumbersError(f"a number is needed here, and {self} is none until {self.names} has a size")
+        raise NeedsNumbersError(f"a fixed number is needed here, but {self} depends on the named axis {self.names}")
+
+    # NumPy's ufuncs call these on an object that they do not know.
+    sqrt = exp = log = log2 = log10 = __index__
 
     def __round__(self, digits: Any = None) -> int:
         return self
@@ -196,6 +199,8 @@ def maximum(first: int, second: int) -> int:
     excess = first - second
     if not is_named(excess):
         return second if excess < 0 else first
+    if excess.polynomial.weight > MAX_WEIGHT:
+        raise NeedsNumbersError(f"an extent's formula has over {MAX_WEIGHT:,} parts; give {excess.names} a size")
     if never_negative(excess.polynomial, frozenset()):
         return first
     if never_negative(excess.polynomial.scaled(-1), frozenset()):

@@ -45,10 +45,14 @@ def _atom(atom: Atom) -> str:
     if atom.kind == "axis":
         is_word = atom.name.isascii() and atom.name.isidentifier() and not keyword.iskeyword(atom.name)
         return atom.name if is_word else repr(atom.name)
-    argument = text_of(atom.argument)
     if atom.kind == "positive":
-        return f"max({argument}, 0)"
-    return f"({argument}) // {atom.divisor}" if " " in argument else f"{argument} // {atom.divisor}"
+        return f"max({text_of(atom.argument)}, 0)"
+    return f"{bracketed(atom.argument)} // {atom.divisor}"
+
+
+def bracketed(dividend: Polynomial) -> str:
+    text = text_of(dividend)
+    return f"({text})" if " " in text else text
 
 
 def parsed(text: str) -> Polynomial:

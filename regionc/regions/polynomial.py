@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import attrs
 
+MAX_WEIGHT = 1 << 14
+"""Each level of nesting can double a weight, and with it the work of evaluating or printing."""
+
 
 class Atom(NamedTuple):
     """The size of a named `axis`; the `floor` of its argument over a divisor; or its argument's `positive` part."""
@@ -74,6 +77,12 @@ class Polynomial:
     def axes(self) -> frozenset[str]:
         return frozenset(atom.name for atom in self.atoms if atom.kind == "axis")
 
+    @cached_property
+    def weight(self) -> int:
+        """Terms and factors once multiplied out. Those in a positive part count twice, as it prints in two ways."""
+        atoms = (atom for monomial, _ in self.terms for atom in monomial)
+        return len(self.terms) + sum(1 + atom.argument.weight * (2 if atom.kind == "positive" else 1) for atom in atoms)
+
     def at(self, sizes: Mapping[str, int]) -> int:
         return sum([coefficient * prod([atom.at(sizes) for atom in monomial]) for monomial, coefficient in self.terms])
 
@@ -93,7 +102,12 @@ class Polynomial:
         return self + Polynomial.number(number)
 
     def floor(self, divisor: int) -> "Polynomial":
-        """`self // divisor`, for a divisor above 0. What the divisor divides stays outside the atom."""
+        """`self // divisor`, for a divisor above 0. What the divisor divides stays outside the atom.
+
+        Both ways to round up, `-(-n // 3)` and `(n + 2) // 3`, give the second, which holds n only once.
+        """
+        if not self.is_number and self.terms[0][1] < 0:
+            return self.scaled(-1).plus(divisor - 1).floor(divisor).scaled(-1)
         whole = Polynomial.summing((monomial, each // divisor) for monomial, each in self.terms)
         rest = self - whole.scaled(divisor)
         if rest.is_number:

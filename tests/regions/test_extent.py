@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 
 from regionc.errors import NeedsNumbersError
-from regionc.regions.conditions import Assumptions, assume_at_most, assume_equal
+from regionc.regions.conditions import Assumptions, Condition, assume_at_most, assume_equal
 from regionc.regions.extent import (
     always,
     estimating,
@@ -89,6 +89,11 @@ def test_slices_of_one_length_have_one_extent():
     assert type(n + 1 - n) is int
 
 
+def test_both_ways_to_round_up_give_one_extent():
+    assert -(-n // 3) == (n + 2) // 3
+    assert str(-(-n // 3)) == "(n + 2) // 3"
+
+
 def test_the_text_is_short():
     shown = [minimum(n, 5), maximum(n - 1, 0), (n + 1) // 2, 384 * n * m - 1, named("batch size") * 2]
     assert list(map(str, shown)) == ["min(n, 5)", "max(n - 1, 0)", "(n + 1) // 2", "384*m*n - 1", "2*'batch size'"]
@@ -119,6 +124,22 @@ def test_only_what_may_fail_is_assumed():
     assert list(map(str, assumed)) == ["n == m", "3 <= n"]
     with pytest.raises(NeedsNumbersError):
         assume_equal(n, m)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "text"),
+    [
+        (4 * n // 3 * 3, 4 * n, "n % 3 == 0"),
+        (4 * n, n // 2 * 8, "n % 2 == 0"),
+        ((n * m + 1) % 4, 0, "(m*n + 1) % 4 == 0"),
+        (n // 2 * 2, m, "2*(n // 2) == m"),
+        (n // 2 * 4, n, "4*(n // 2) == n"),
+    ],
+)
+def test_a_condition_says_what_must_be_a_multiple(left, right, text):
+    condition = Condition(left, "==", right)
+    assert str(condition) == text
+    assert all(condition.holds(sizes) == eval(text, dict(sizes)) for sizes in GRID)
 
 
 @pytest.mark.parametrize(
