@@ -19,7 +19,7 @@ import pytest
 import regionc as rc
 from regionc.errors import SizeError
 from regionc.plan.validate import validate
-from tests.support import BACKENDS, assert_equal, assert_same_bits, between_guard_pages, poisoned, whole_numbers
+from tests.support import BACKENDS, assert_equal, between_guard_pages, poisoned, whole_numbers
 
 DTYPES = "float32", "float32", "float32", "float64", "int32", "int64", "int16", "uint8"
 BOUNDS = "", "", "", "", 0, 1, 1, 2, 3, 7, -1, -1, -2, -5
@@ -225,7 +225,11 @@ class Program:
             same = [each for each in spare if spare[each] == extent]
             right += rng.choice(same) if same and rng.random() < 0.8 else label
             spare.pop(right[-1], None)
-        kept = [label for label in sorted({*left, *right}) if rng.random() < (0.3 if label in left and label in right else 0.9)]
+        kept = [
+            label
+            for label in sorted({*left, *right})
+            if rng.random() < (0.3 if label in left and label in right else 0.9)
+        ]
         points = [trial.arrays[x].size * trial.arrays[y].size for trial in self.accepted]
         if max(points) > 100 * MOST_ELEMENTS or rng.random() < 0.2:
             return f"{x} @ np.arange({3 * self.extents(x)[-1][0]}, dtype={x}.dtype).reshape(-1, 3).clip(0, 2)"

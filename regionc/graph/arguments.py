@@ -73,6 +73,8 @@ def input_extents(shape: Any) -> tuple[int, ...]:
     """Numbers, names, and extents of other tensors."""
     is_sequence = isinstance(shape, Iterable) and not isinstance(shape, str) and getattr(shape, "ndim", 1) > 0
     given = [named(n) if isinstance(n, str) and n else n for n in (shape if is_sequence else [shape])]
+    if any(n is None for n in given):
+        raise ShapeError("each of the shape must be an integer, got None; name an axis that varies, as in ('n', 3)")
     numbers = iter(extents([n for n in given if not is_named(n)], "the shape"))
     return tuple(n if is_named(n) else next(numbers) for n in given)
 
@@ -82,7 +84,7 @@ def as_array(value: Any) -> Array:
     array = np.asarray(value)
     if array.dtype == object and (extent := next(filter(is_named, array.flat), None)):
         raise NeedsNumbersError(
-            f"an array of numbers is needed here, and {extent} is none until {extent.names} has a size"
+            f"an array of fixed numbers is needed here, but {extent} depends on the named axis {extent.names}"
         )
     return array
 

@@ -5,13 +5,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from regionc.errors import NoDataError, TraceError
+from regionc.errors import NeedsNumbersError, NoDataError, TraceError
 from regionc.graph.attributes import Flags, Flat, byte_strides
 from regionc.graph.cell import Cell
 from regionc.graph.foreign import warn_if_from_torch
 from regionc.graph.methods import ArrayMethods
 from regionc.graph.orders import is_contiguous
 from regionc.ir.types import DType, Shape
+from regionc.regions.extent import is_named
 
 
 class Tensor(ArrayMethods, Cell):
@@ -85,7 +86,12 @@ class Tensor(ArrayMethods, Cell):
     def __len__(self) -> int:
         if not self.shape:
             raise TraceError(f"{self!r} has rank 0, so it has no length")
-        return self.shape[0]
+        if is_named(length := self.shape[0]):
+            raise NeedsNumbersError(
+                f"len() and iteration need a fixed number, but the length depends on the named axis {length.names}; "
+                "use .shape[0]"
+            )
+        return length
 
     def __iter__(self) -> Iterator["Tensor"]:
         return (self[i] for i in range(len(self)))

@@ -60,7 +60,8 @@ class Axes:
         return iter(self._sources)
 
     def __str__(self) -> str:
-        return " and ".join(str(named(name)) for name in self)
+        names = [str(named(name)) for name in self]
+        return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
     def check_known(self, extents: Iterable[int] = ()) -> None:
         """Raise SizeError unless the inputs' shapes decide these extents, their own, and the requirements."""

@@ -17,11 +17,12 @@ from regionc.graph.shapes import assume_same_shape, broadcast_shape
 from regionc.graph.tensor import Tensor
 from regionc.ir.loops import Loops
 from regionc.ir.operators import REDUCTIONS
+from regionc.ir.spans import from_front
 from regionc.ir.types import INT64, Array, Shape, TensorType
 from regionc.ir.value import Literal, Value, scattered
 from regionc.ops.elementwise import require_arithmetic
 from regionc.ops.meanings import indexed as meaning
-from regionc.ops.operands import lying_along, stretched
+from regionc.ops.operands import along, lying_along, stretched
 from regionc.ops.runs import boxes_of, take_runs
 from regionc.regions.box import Axis, dense_strides
 from regionc.regions.conditions import assume_at_most
@@ -276,10 +277,16 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
 
 
 @implements(np.delete)
-def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
+def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Any:
     if isinstance(obj, Tensor):
         raise TraceError("what is deleted decides the shape, so it must be constant")
     extent = arr.size if axis is None else arr.shape[axis_of(axis, arr.ndim)]
+    if is_named(extent) and isinstance(obj, int | np.integer):
+        if not assume_at_most(obj + 1 if obj >= 0 else -obj, extent):
+            raise ShapeError(f"index {obj} is out of range for an axis of extent {extent}")
+        a, axis = (arr.ravel(), 0) if axis is None else (arr, axis_of(axis, arr.ndim))
+        at = from_front(int(obj), extent)
+        return np.concatenate([along(a, axis, None, at), along(a, axis, at + 1, None)], axis)
     try:
         return take(arr, np.delete(np.arange(extent), obj), axis)
     except (IndexError, ValueError) as error:

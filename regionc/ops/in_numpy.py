@@ -137,7 +137,7 @@ def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
         return {"select": [len(operands) - 2, len(operands) - 1, value.axis]}
     if is_named(value):
         raise NeedsNumbersError(
-            f"a plan stores NumPy's arguments as numbers, and {value} is none until {value.names} has a size"
+            f"a plan stores NumPy's arguments as numbers, but {value} depends on the named axis {value.names}"
         )
     if is_fixed and isinstance(value, np.generic | np.ndarray):
         value = value.tolist()

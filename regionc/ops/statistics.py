@@ -70,6 +70,7 @@ def cov(
 ) -> Any:
     """Weights that are data are not checked for being whole or positive."""
     x = _variables(array_of(m), None if y is None else array_of(y), rowvar, dtype)
+    is_matrix = assume_at_most(2, x.shape[0])  # before the nodes, the first of which takes the condition
     ddof = int(not bias) if ddof is None else integer(ddof, "ddof")
     repeats, trust = (_weights(each, x.shape[1]) for each in (fweights, aweights))
     if isinstance(repeats, np.ndarray) and (repeats % 1).any():
@@ -86,7 +87,7 @@ def cov(
     with np.errstate(divide="ignore"):
         scale = 1 / np.maximum(freedom, 0.0)
     covariance = (products * scale).astype(products.dtype)
-    return covariance if assume_at_most(2, x.shape[0]) else covariance.squeeze()
+    return covariance if is_matrix else covariance.squeeze()
 
 
 def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Any:

@@ -23,7 +23,6 @@ from regionc.passes.reuse import Writing, reuse
 from regionc.passes.schedule import schedule
 from regionc.passes.simplify import simplify
 from regionc.passes.tile import tile
-from regionc.regions.conditions import Condition
 from regionc.regions.extent import estimating, knowing
 
 Before = TypeVar("Before")
@@ -63,10 +62,10 @@ def build(graph: Graph, options: Options) -> Built:
 
 def requirements_of(graph: Graph) -> tuple[Requirement, ...]:
     """Each condition once, with the first node that has it. Nodes that nothing reads count, as they do in NumPy."""
-    first: dict[Condition, Requirement] = {}
+    first: dict[frozenset[int], Requirement] = {}
     for node in graph._dag:
         for condition in node.conditions:
-            first.setdefault(condition, Requirement(condition, node.name, node.op.kind))
+            first.setdefault(frozenset(condition.facts), Requirement(condition, node.name, node.op.kind))
     return tuple(first.values())
 
 
