@@ -12,12 +12,15 @@ import warnings
 from collections import Counter
 from math import prod
 from pathlib import Path
+from unittest import mock
 
+import attrs
 import numpy as np
 import pytest
 
 import regionc as rc
 from regionc.errors import SizeError
+from regionc.ir.target import REFERENCE, Caches
 from regionc.plan.validate import validate
 from tests.support import BACKENDS, assert_equal, between_guard_pages, poisoned, whole_numbers
 
@@ -28,6 +31,8 @@ COMPARED_SIZES = 5
 MOST_ELEMENTS, MOST_AXES = 150_000, 4
 LARGEST_FLOAT = 4096
 """Floats are whole numbers up to this, so that every order of summation gives the same sum."""
+TINY_CACHES = attrs.evolve(REFERENCE, caches=Caches(l1=64, l2=1 << 10))
+"""With these, small sizes have several tiles."""
 
 
 class Trial:
@@ -278,9 +283,10 @@ def check_graph(seed, folder):
         loaded = rc.load_plan(folder / "plan.json")
         assert loaded.to_json() == plan.to_json()
         for trial in compared:
-            validate(plan._at(trial.sizes)._program)
-            check_values(case, trial, plan, at_end=True)
-            check_values(case, trial, loaded, at_end=False)
+            with mock.patch("regionc.passes.regroup.REFERENCE", TINY_CACHES if seed % 2 else REFERENCE):
+                validate(plan._at(trial.sizes)._program)
+                check_values(case, trial, plan, at_end=True)
+                check_values(case, trial, loaded, at_end=False)
         for trial in refused:
             check_refusal(case, trial, plan)
             check_refusal(case, trial, loaded)

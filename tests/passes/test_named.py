@@ -5,6 +5,8 @@ import pytest
 
 import regionc as rc
 from regionc.plan.validate import validate
+from tests.named_graphs import TINY_CACHES
+from tests.support import assert_equal, whole_numbers
 
 WEIGHTS = np.arange(48, dtype=np.float32).reshape(12, 4) / 48
 
@@ -84,3 +86,48 @@ def test_what_a_size_does_not_touch_stays_the_same_object():
     plan = compiled(lambda x, y: np.concatenate([softmax(x) @ WEIGHTS, y]), ("n", 12), ("m", 4))
     before, after = (plan._at({"n": 3, "m": m})._program for m in (100, 101))
     assert [a is b for a, b in zip(before.steps, after.steps, strict=True)] == [True, False]
+
+
+def centred(x):
+    return x - x.sum(-1, keepdims=True)
+
+
+def at_rows(x):
+    return np.abs(x[..., 0]).astype("int64") % 2
+
+
+CHAINS = {
+    "tiles of two axes": lambda x, y: centred(x).transpose(1, 0, 2)[:, ::-1],
+    "a border beside tiles": lambda x, y: np.pad(centred(x), 1),
+    "unlike tiled steps": lambda x, y: np.concatenate([centred(centred(x).sum(1).T).T, centred(y)]),
+    "stages that become steps": lambda x, y: np.pad(centred(centred(y) @ WEIGHTS.T.round()), 1)[:, :1] + x.sum(),
+    "a gather": lambda x, y: y[at_rows(x) - 1],
+    "a scatter": lambda x, y: rc.ops.scatter(y, at_rows(x)[:, :1], x[:, 0], reduction="sum"),
+    "a size as data": lambda x, y: x[:, :1].sum(0) + y.shape[0] + np.prod(y[2:] > 0, 0, "float32"),
+}
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_size_is_right_whichever_came_before(name, monkeypatch):
+    monkeypatch.setattr("regionc.passes.regroup.REFERENCE", TINY_CACHES)
+    plan = compiled(CHAINS[name], ("n", "m", 4), ("k", 4))
+    for n, m, k in (6, 10, 67), (6, 10, 2), (6, 40, 67), (60, 40, 67), (9, 14, 64), (5, 21, 3), (0, 3, 3), (3, 1, 2):
+        validate(plan._at({"n": n, "m": m, "k": k})._program)
+        x, y = whole_numbers(n, m, 4), whole_numbers(k, 4, seed=1)
+        assert_equal(plan.run({"x0": x, "x1": y}, backend="numpy")["y"], CHAINS[name](x, y))
+
+
+def test_an_index_is_checked_against_the_size_of_this_run():
+    plan = compiled(lambda x, at: x[at.astype("int64")], ("n",), (1,))
+    assert plan.run({"x0": np.arange(4, dtype="f4"), "x1": np.float32([3])})["y"] == 3
+    with pytest.raises(IndexError, match="3"):
+        plan.run({"x0": np.arange(3, dtype="f4"), "x1": np.float32([3])})
+
+
+def test_a_tensor_that_shrinks_as_its_axis_grows_has_room():
+    def shrinking(x):
+        rest = np.sort(np.broadcast_to(x.sum(), (20, 40))[x.shape[0] :] + np.arange(40, dtype="f4"))
+        return np.sort(np.sort(-rest) * 2) + rest
+
+    plan = compiled(shrinking, ("n",))
+    validate(plan._at({"n": 17})._program)

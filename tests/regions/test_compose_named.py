@@ -13,6 +13,7 @@ from regionc.regions.extent import estimating, evaluated, maximum, minimum, name
 
 n, m = named("n"), named("m")
 EXTENTS = [n, m, n, 2, 3, n + 2, n + m, 2 * n, maximum(n - 1, 0), minimum(m, 2)]
+SIZES = [{"n": a, "m": b} for a, b in [*product(range(3), repeat=2), (3, 4), (5, 3)]]
 
 
 def points(box, sizes):
@@ -59,27 +60,82 @@ def random_consumer(rng, shape):
     return Box(counts, (Affine(0, dense_strides(counts)), Affine(offset, strides))).canonical()
 
 
+def composed(consumer, shape, producers):
+    """None if it is declined."""
+    composer = NamedComposer(consumer, shape, Budget(1000), fills=len(producers) == 1)
+    try:
+        with estimating():
+            return [part for producer in producers for part in composer.read_through(consumer, 1, producer)]
+    except UndecidedError:
+        return None
+
+
+def check_composition(consumer, shape, producers):
+    """Gives whether it was made."""
+    if (parts := composed(consumer, shape, producers)) is None:
+        return False
+    for sizes in SIZES:
+        source = dict(point for producer in producers for point in points(producer, sizes))
+        expected = [(dst, read, source[read]) for dst, read in points(consumer, sizes)]
+        assert sorted(point for part in parts for point in points(part, sizes)) == sorted(expected), (shape, sizes)
+    return True
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_composition_is_right_at_every_size(seed):
+    rng = random.Random(seed)
+    shapes = (tuple(rng.choices(EXTENTS, k=rng.randint(1, 3))) for _ in range(40))
+    assert sum(check_composition(random_consumer(rng, s), s, random_producers(rng, s)) for s in shapes) >= 30
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_so_is_one_through_a_reshape(seed):
     rng, decided = random.Random(seed), 0
     for _ in range(40):
-        shape = tuple(rng.choices(EXTENTS, k=rng.randint(1, 3)))
-        producers, consumer = random_producers(rng, shape), random_consumer(rng, shape)
-        composer = NamedComposer(consumer, shape, Budget(1000), fills=len(producers) == 1)
+        shape = tuple(rng.choices([n, m, 2, 3, n + 1], k=rng.randint(2, 3)))
+        written, read = rng.sample([shape, shape[::-1], (prod(shape),), (shape[0], prod(shape[1:]))], 2)
+        decided += check_composition(random_consumer(rng, read), written, random_producers(rng, written))
+    assert decided >= 12
+
+
+def test_a_remainder_lies_below_its_divisor():
+    decided = 0
+    for count, offset, divisor in product([n, n + 1, 2 * n + 2, 3, 4], [0, 1, n], [n + 1, 3]):
+        box = Box((m, count), (Affine(0, (count, 1)), Affine(offset, (divisor, 1))))
         try:
-            with estimating():
-                parts = [part for producer in producers for part in composer.read_through(consumer, 1, producer)]
+            parts = NamedComposer(box, (), Budget(100), fills=False).divide(box, divisor)
         except UndecidedError:
             continue
         decided += 1
-        for sizes in ({"n": a, "m": b} for a, b in [*product(range(3), repeat=2), (3, 4), (5, 3)]):
-            source = dict(point for producer in producers for point in points(producer, sizes))
-            expected = [(dst, read, source[read]) for dst, read in points(consumer, sizes)]
-            assert sorted(point for part in parts for point in points(part, sizes)) == sorted(expected), (shape, sizes)
-    assert decided >= 30
+        for sizes in SIZES:
+            expected = [(dst, *divmod(read, evaluated(divisor, sizes))[::-1]) for dst, read in points(box, sizes)]
+            assert sorted(point for part in parts for point in points(part, sizes)) == expected
+    assert decided >= 8
 
 
-def test_rows_of_one_length_are_not_found_in_rows_of_another():
-    transposed = Box((n, m), (Affine(0, (m, 1)), Affine(0, (1, n))))
-    with pytest.raises(UndecidedError):
-        NamedComposer(transposed, (n, m), Budget(100), fills=True).read_through(transposed, 1, transposed)
+def test_columns_that_start_within_a_row_are_found():
+    whole = Box((n, m + 2), (Affine(0, (m + 2, 1)), Affine(0, (1, n))))
+    transposed = whole.with_affines(whole.affines[::-1]).canonical()
+    assert check_composition(transposed, whole.counts, [whole.narrow(1, 0, 2), whole.narrow(1, 2, m)])
+
+
+def test_a_producer_whose_axes_are_in_order_only_at_typical_sizes_is_declined():
+    producer = Box((2, 3), (Affine(0, (n + 1, 2)), Affine(0, (3, 1))))
+    assert composed(Box((), (Affine(0, ()), Affine(0, ()))), (2 * n + 6,), [producer]) is None
+
+
+def test_a_sum_over_an_empty_axis_still_writes_each_result_once():
+    rng, decided = random.Random(0), 0
+    for _ in range(80):
+        shape = tuple(rng.choices(EXTENTS, k=2))
+        _, read = (box := random_consumer(rng, shape)).affines
+        if len(box.counts) < 2:
+            continue
+        consumer = box.with_affines([Affine(0, (1, 0)), read])
+        parts = composed(consumer, shape, random_producers(rng, shape))
+        if parts and all(part.counts[1:] == box.counts[1:] for part in parts):  # fusion takes no others
+            decided += 1
+            for sizes in SIZES:
+                written = sorted(dst for part in parts for dst, *_ in points(part.written(), sizes))
+                assert written == list(range(evaluated(box.counts[0], sizes))), (shape, consumer, sizes)
+    assert decided >= 20

@@ -64,6 +64,44 @@ def test_what_is_proved_is_true(seed):
     assert proved > 15
 
 
+FACTS = [n - 1, n - 3, 2 * n - 3, n * m - 4, n * m, n // 2 - 1, n // 3 * m - 1, m - n, 4 - n, minimum(n, m) - 2]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_bound_is_proved_that_is_one_too_high(seed):
+    rng, grid, tight = random.Random(seed), [{"n": a, "m": b} for a, b in product(range(7), repeat=2)], 0
+    for _ in range(80):
+        (extent, plain), fact = random_extent(rng, rng.randint(0, 2)), rng.choice(FACTS)
+        least = min(plain(sizes) for sizes in grid if evaluated(fact, sizes) >= 0)
+        with knowing([fact]):
+            assert not always(extent - least - 1), (extent, fact)
+            tight += always(extent - least)
+    assert tight > 40
+
+
+@pytest.mark.parametrize(
+    ("claim", "facts"),
+    [
+        (maximum(n - 3, 0) + maximum(4 - n, 0) * 2 - 2, [n - 3, 4 - n]),
+        (maximum(n - 3, 0) - 1, [n - 3]),
+        (n - 3, [maximum(n - 3, 0) + n - 2]),
+        (n - 2, [n * m - 4]),
+        (n // 2 * 2 - n, [n // 2 - 1]),
+        (n - 1, [n * m - m]),
+    ],
+    ids=str,
+)
+def test_what_fails_at_one_size_is_not_proved(claim, facts):
+    assert any(evaluated(claim, at) < 0 <= min(evaluated(fact, at) for fact in facts) for at in GRID)
+    with knowing(facts):
+        assert not always(claim)
+
+
+def test_a_proof_that_grows_too_long_is_given_up(monkeypatch):
+    monkeypatch.setattr("regionc.regions.proof._MAX_FACTS", 1)
+    assert not always(named("given up") - named("another"))
+
+
 @pytest.mark.parametrize(
     ("claim", "facts"),
     [
