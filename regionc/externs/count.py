@@ -36,7 +36,7 @@ class Count(Algorithm, Compiled):
         )
         if len(operands) not in (1, 2) or not are_lists or operands[0].dtype.kind == "f":
             raise ShapeError("expected a list of integers that is not empty, and perhaps as many real weights")
-        if len(self.parameters) != 1 or self.parameters[0] < 1:
+        if len(self.parameters) != 1 or not assume_at_most(1, self.parameters[0]):
             raise ShapeError(f"expected one positive length, got {self.parameters}")
         return [TensorType(self.parameters, np.dtype(np.float64) if operands[1:] else INT64)]
 

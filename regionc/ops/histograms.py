@@ -8,7 +8,7 @@ import numpy as np
 
 from regionc.errors import ShapeError, TraceError
 from regionc.externs.count import Count
-from regionc.graph.arguments import instances_in, integer
+from regionc.graph.arguments import extent_or_integer, instances_in
 from regionc.graph.dispatch import implements
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.rewrites import shape_depends_on_data
@@ -19,18 +19,20 @@ from regionc.ops.extern import run_algorithm
 from regionc.ops.in_numpy import in_numpy
 from regionc.ops.operands import array_of
 from regionc.ops.tables import searchsorted
+from regionc.regions.conditions import assume_at_most
+from regionc.regions.extent import maximum
 
 
 @implements(np.bincount)
 def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     operands = [array_of(x)] if weights is None else [array_of(x), array_of(weights)]
-    x, length = operands[0], integer(minlength, "minlength")
-    if length < 0 or not all(assume_same_shape(each.shape, (x.size,)) for each in operands):
+    x, length = operands[0], extent_or_integer(minlength, "minlength")
+    if not assume_at_most(0, length) or not all(assume_same_shape(each.shape, (x.size,)) for each in operands):
         raise ShapeError("expected a list, as many weights if any, and a minlength that is not negative")
     if not x.size:
         return graph_of(operands).constant(np.zeros(length, np.int64))
     if (known := known_value(x)) is not None:
-        length = max(length, int(known.max()) + 1)
+        length = maximum(length, int(known.max()) + 1)
     elif not length:
         raise TraceError(shape_depends_on_data("give a minlength that is greater than every value"))
     (counts,) = run_algorithm(Count((length,)), *operands)

@@ -1,9 +1,12 @@
 """What the passes make of named axes, and what a plan becomes at each size."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 
 import regionc as rc
+from regionc.ir.sizing import Sizer
 from regionc.plan.validate import validate
 from tests.named_graphs import TINY_CACHES
 from tests.support import assert_equal, whole_numbers
@@ -100,9 +103,11 @@ CHAINS = {
     "tiles of two axes": lambda x, y: centred(x).transpose(1, 0, 2)[:, ::-1],
     "a border beside tiles": lambda x, y: np.pad(centred(x), 1),
     "unlike tiled steps": lambda x, y: np.concatenate([centred(centred(x).sum(1).T).T, centred(y)]),
-    "stages that become steps": lambda x, y: np.pad(centred(centred(y) @ WEIGHTS.T.round()), 1)[:, :1] + x.sum(),
+    "stages that become steps": lambda x, y: np.pad(centred(x @ x.transpose(0, 2, 1)) @ x, 1) + np.sort(y).sum(),
     "a gather": lambda x, y: y[at_rows(x) - 1],
     "a scatter": lambda x, y: rc.ops.scatter(y, at_rows(x)[:, :1], x[:, 0], reduction="sum"),
+    "a scatter of one column": lambda x, y: rc.ops.scatter(y[:, 0], at_rows(x)[:, 0], x[:, 0, 1], reduction="sum"),
+    "an extern's parameter": lambda x, y: np.bincount(at_rows(y), minlength=x.shape[1] + 2),
     "a size as data": lambda x, y: x[:, :1].sum(0) + y.shape[0] + np.prod(y[2:] > 0, 0, "float32"),
 }
 
@@ -112,7 +117,9 @@ def test_a_size_is_right_whichever_came_before(name, monkeypatch):
     monkeypatch.setattr("regionc.passes.regroup.REFERENCE", TINY_CACHES)
     plan = compiled(CHAINS[name], ("n", "m", 4), ("k", 4))
     for n, m, k in (6, 10, 67), (6, 10, 2), (6, 40, 67), (60, 40, 67), (9, 14, 64), (5, 21, 3), (0, 3, 3), (3, 1, 2):
-        validate(plan._at({"n": n, "m": m, "k": k})._program)
+        sized, first = (each._at({"n": n, "m": m, "k": k}) for each in (plan, copy(plan)))
+        validate(sized._program)
+        assert sized.to_json() == first.to_json()
         x, y = whole_numbers(n, m, 4), whole_numbers(k, 4, seed=1)
         assert_equal(plan.run({"x0": x, "x1": y}, backend="numpy")["y"], CHAINS[name](x, y))
 
@@ -131,3 +138,9 @@ def test_a_tensor_that_shrinks_as_its_axis_grows_has_room():
 
     plan = compiled(shrinking, ("n",))
     validate(plan._at({"n": 17})._program)
+
+
+def test_a_number_past_64_bits_is_refused():
+    plan = compiled(np.negative, ("n",))
+    with pytest.raises(rc.RegioncError, match="64 bits"):
+        Sizer(plan._program).at({"n": 2**63})

@@ -1,7 +1,7 @@
 """Composition with named extents, against enumerated addresses at each of many sizes."""
 
 import random
-from itertools import product
+from itertools import pairwise, product
 from math import prod
 
 import pytest
@@ -60,25 +60,24 @@ def random_consumer(rng, shape):
     return Box(counts, (Affine(0, dense_strides(counts)), Affine(offset, strides))).canonical()
 
 
-def composed(consumer, shape, producers):
+def composed(consumer, shape, producer, fills=False):
     """None if it is declined."""
-    composer = NamedComposer(consumer, shape, Budget(1000), fills=len(producers) == 1)
     try:
         with estimating():
-            return [part for producer in producers for part in composer.read_through(consumer, 1, producer)]
+            return NamedComposer(consumer, shape, Budget(1000), fills=fills).read_through(consumer, 1, producer)
     except UndecidedError:
         return None
 
 
 def check_composition(consumer, shape, producers):
-    """Gives whether it was made."""
-    if (parts := composed(consumer, shape, producers)) is None:
-        return False
-    for sizes in SIZES:
-        source = dict(point for producer in producers for point in points(producer, sizes))
-        expected = [(dst, read, source[read]) for dst, read in points(consumer, sizes)]
-        assert sorted(point for part in parts for point in points(part, sizes)) == sorted(expected), (shape, sizes)
-    return True
+    """Each producer gives just the points that read it. Gives whether none was declined."""
+    found = {producer: composed(consumer, shape, producer, fills=len(producers) == 1) for producer in producers}
+    for (producer, parts), sizes in product(found.items(), SIZES):
+        if parts is not None:
+            source = dict(points(producer, sizes))
+            expected = [(dst, read, source[read]) for dst, read in points(consumer, sizes) if read in source]
+            assert sorted(point for part in parts for point in points(part, sizes)) == sorted(expected), (shape, sizes)
+    return None not in found.values()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -121,21 +120,20 @@ def test_columns_that_start_within_a_row_are_found():
 
 def test_a_producer_whose_axes_are_in_order_only_at_typical_sizes_is_declined():
     producer = Box((2, 3), (Affine(0, (n + 1, 2)), Affine(0, (3, 1))))
-    assert composed(Box((), (Affine(0, ()), Affine(0, ()))), (2 * n + 6,), [producer]) is None
+    assert composed(Box((), (Affine(0, ()), Affine(0, ()))), (2 * n + 6,), producer) is None
+
+
+def test_a_producer_that_runs_over_the_end_of_a_row_is_found_or_declined():
+    producer = Box((n, 2), (Affine(2, (3, 1)), Affine(0, (2, 1))))
+    transposed = Box((3, n + 1), (Affine(0, (n + 1, 1)), Affine(0, (1, 3))))
+    check_composition(transposed, (n + 1, 3), [producer, producer.narrow(1, 0, 1)])
 
 
 def test_a_sum_over_an_empty_axis_still_writes_each_result_once():
-    rng, decided = random.Random(0), 0
-    for _ in range(80):
-        shape = tuple(rng.choices(EXTENTS, k=2))
-        _, read = (box := random_consumer(rng, shape)).affines
-        if len(box.counts) < 2:
-            continue
-        consumer = box.with_affines([Affine(0, (1, 0)), read])
-        parts = composed(consumer, shape, random_producers(rng, shape))
-        if parts and all(part.counts[1:] == box.counts[1:] for part in parts):  # fusion takes no others
-            decided += 1
-            for sizes in SIZES:
-                written = sorted(dst for part in parts for dst, *_ in points(part.written(), sizes))
-                assert written == list(range(evaluated(box.counts[0], sizes))), (shape, consumer, sizes)
-    assert decided >= 20
+    """The first producer has a column only if there is no row."""
+    whole = Box((n, 3), (Affine(0, (3, 1)), Affine(0, (1, n))))
+    producers = [whole.narrow(1, start, end - start) for start, end in pairwise([0, 1 - minimum(n, 1), 2, 3])]
+    sums = Box((3, n), (Affine(0, (1, 0)), Affine(0, (1, 3))))
+    parts = [part for producer in producers for part in composed(sums, (n, 3), producer)]
+    for sizes in SIZES:
+        assert sorted(dst for part in parts for dst, *_ in points(part.written(), sizes)) == [0, 1, 2]
