@@ -19,6 +19,7 @@ import numpy as np
 import pytest
 
 import regionc as rc
+from regionc.api.named import NamedPlan
 from regionc.errors import SizeError
 from regionc.ir.target import REFERENCE, Caches
 from regionc.plan.validate import validate
@@ -33,6 +34,10 @@ LARGEST_FLOAT = 4096
 """Floats are whole numbers up to this, so that every order of summation gives the same sum."""
 TINY_CACHES = attrs.evolve(REFERENCE, caches=Caches(l1=64, l2=1 << 10))
 """With these, small sizes have several tiles."""
+
+
+class NotOnePlanError(AssertionError):
+    pass
 
 
 class Trial:
@@ -62,11 +67,11 @@ class Program:
                 extents = [trial.sizes.get(extent, extent) for extent in shape]
                 trial.arrays[name] = whole_numbers(*extents, dtype=dtype, seed=rng.getrandbits(32))
         self.names, self.lines = list(self.inputs), []
-        moves = [self.transpose, self.slice, self.slice, self.flip, self.join, self.reshape, self.pad, self.repeat]
-        computations = [self.arithmetic, self.arithmetic, self.unary, self.reduce, self.scan, self.product]
+        moves = [self.transpose, self.slice, self.flip, self.join, self.reshape, self.pad, self.repeat, self.pick]
+        computations = [self.arithmetic, self.unary, self.reduce, self.scan, self.product]
         wanted = rng.randint(2, 9)
         while len(self.lines) < wanted:
-            self.attempt(rng.choice(moves + computations))
+            self.attempt(rng.choice([*moves, *computations, self.slice, self.arithmetic]))
         *earlier, last = self.names[len(self.inputs) :]
         self.results = [last, *rng.sample(earlier, rng.choice([0, 0, 1]))]
         body = "".join(f"    {line}\n" for line in [*self.lines, f"return {', '.join(self.results)},"])
@@ -100,9 +105,7 @@ class Program:
 
     def attempt(self, write):
         name = self.names[-1] if self.rng.random() < 0.7 else self.rng.choice(self.names)
-        if not self.rank(name):
-            write = lambda x: f"{x}[None]"  # noqa: E731
-        expression = write(name)
+        expression = write(name) if self.rank(name) else f"{name}[None]"
         results = {trial: trial.result_of(expression) for trial in self.accepted}
         arrays = [result for result in results.values() if isinstance(result, np.ndarray)]
         if sum(map(_is_manageable, arrays)) < COMPARED_SIZES or not any(array.size for array in arrays):
@@ -196,6 +199,19 @@ class Program:
             ]
         )
 
+    def pick(self, x):
+        axis, offset = self.axis(x), self.rng.randint(-2, 2)
+        return self.rng.choice(
+            [
+                f"np.lib.stride_tricks.sliding_window_view({x}, {self.rng.randint(1, 3)}, {axis})",
+                f"np.diagonal({x}, {offset})",
+                f"np.triu({x}, {offset})",
+                f"np.take({x}, [{offset}, 0], {axis})",
+                f"np.take_along_axis({x}, np.argsort({x}, {axis}, kind='stable'), {axis})",
+                f"np.split({x}, 2, {axis})[1]",
+            ]
+        )
+
     def arithmetic(self, x):
         y, z, axis = self.partner(x), self.partner(x), self.axis(x)
         return self.rng.choice(
@@ -279,7 +295,9 @@ def check_graph(seed, folder):
     compared, refused = case.accepted[:COMPARED_SIZES], [trial for trial in case.trials if trial.error]
     try:
         plan = rc.compile(case.graph())
-        plan.save(folder / "plan.json")  # refused unless it is one plan
+        if not isinstance(plan, NamedPlan):
+            raise NotOnePlanError(plan.explain())
+        plan.save(folder / "plan.json")
         loaded = rc.load_plan(folder / "plan.json")
         assert loaded.to_json() == plan.to_json()
         for trial in compared:
@@ -305,6 +323,6 @@ if __name__ == "__main__":
                 counts += check_graph(seed, Path(folder))
             except (Exception, pytest.fail.Exception) as error:
                 traceback.print_exception(error, limit=-3)
-                counts["FAILED"] += 1
+                counts["not one plan" if isinstance(error, NotOnePlanError) else "FAILED"] += 1
     print(dict(counts))
-    sys.exit("FAILED" in counts)
+    sys.exit("FAILED" in counts or "not one plan" in counts)

@@ -116,7 +116,7 @@ CHAINS = {
 def test_a_size_is_right_whichever_came_before(name, monkeypatch):
     monkeypatch.setattr("regionc.passes.regroup.REFERENCE", TINY_CACHES)
     plan = compiled(CHAINS[name], ("n", "m", 4), ("k", 4))
-    for n, m, k in (6, 10, 67), (6, 10, 2), (6, 40, 67), (60, 40, 67), (9, 14, 64), (5, 21, 3), (0, 3, 3), (3, 1, 2):
+    for n, m, k in (6, 10, 67), (6, 10, 2), (6, 40, 67), (60, 40, 67), (9, 14, 64), (5, 21, 3), (0, 3, 3), (1, 1, 2):
         sized, first = (each._at({"n": n, "m": m, "k": k}) for each in (plan, copy(plan)))
         validate(sized._program)
         assert sized.to_json() == first.to_json()

@@ -63,6 +63,7 @@ def nested(form, depth):
         ("ramp['shape'] = ['n - 5']", "has a negative extent"),
         ("ramp['dtype'] = 'int32'", "expected a ramp to be int64"),
         ("plan['inputs'] += many; tensors.update(many)", "named axes; the limit is 512"),
+        ("plan['steps'][0]['regions'][0]['size'][0] = 'm'", "each destination stride must exceed"),
         ("plan['version'] = 1", "came with version 2"),
     ],
 )
