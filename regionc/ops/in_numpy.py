@@ -21,12 +21,11 @@ from regionc.graph.dispatch import implements, is_traced, name_of
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.op import Op
 from regionc.graph.rewrites import shape_depends_on_data
-from regionc.graph.sized import substituted
 from regionc.graph.tensor import Tensor
-from regionc.ir.types import Array, TensorType, movable_dtype
+from regionc.ir.types import Array, Shape, TensorType, movable_dtype
 from regionc.ir.value import Invocation, Value
 from regionc.ops.probes import probed
-from regionc.regions.extent import Sizes, any_named, is_named, typical
+from regionc.regions.extent import any_named, is_named, typical
 
 _NAMES = {operator.attrgetter(name)(np): name for name in FUNCTIONS}
 _LONG_LIST = 16
@@ -87,9 +86,10 @@ def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     masks = [value.mask for value in given.values() if isinstance(value, Compressed)]
     returned: Any = None
 
-    def types_at(sizes: Sizes) -> list[TensorType]:
+    def types_for(shapes: Sequence[Shape]) -> list[TensorType]:
         nonlocal returned
-        sized, known = [substituted(TensorType.of(x), sizes) for x in operands], list(map(known_value, operands))
+        sized = [TensorType(shape, x.dtype) for shape, x in zip(shapes, operands, strict=True)]
+        known = list(map(known_value, operands))
         returned = _tried(call, sized, known)
         for k, x in enumerate(operands):
             if any(x is mask for mask in masks):
@@ -100,7 +100,7 @@ def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
     shapes = [x.shape for x in operands]
     has_names = any(map(any_named, shapes))
-    types = probed(types_at, shapes, has_matrices=name.startswith("linalg.")) if has_names else types_at({})
+    types = probed(types_for, shapes, has_matrices=name.startswith("linalg.")) if has_names else types_for(shapes)
     results: dict[int, Tensor] = {}
     # lstsq has no residuals if the rank falls short. That is an error only where they are used.
     for kept in [(0, 2, 3), (1,)] if name == "linalg.lstsq" else [tuple(range(len(types)))]:

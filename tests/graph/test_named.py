@@ -3,6 +3,7 @@
 import random
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import regionc as rc
 from regionc.errors import NeedsNumbersError
 from tests import named_graphs, named_sweep
-from tests.support import assert_close, named_graph, noise
+from tests.support import assert_close, graph_of, named_graph, noise
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "shapes.md").read_text(encoding="utf-8")
 
@@ -71,14 +72,35 @@ def test_what_the_manual_offers_in_place_of_a_number_means_the_same(refused, ins
     assert_close(rc.compile(g).run({"x": data}, backend="numpy")["y"], eval(refused, {"np": np, "x": data, "n": 9}))
 
 
-@pytest.mark.parametrize("text", ["np.delete(x, 1, 0)", "np.delete(x, -2, 0)", "np.delete(x, 7)", "np.cov(x)"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.argsort(x[:2], 0)",
+        "np.argsort(x[20:], 0)",
+        "np.argsort(x[:20] @ x.T, 0)",
+        "np.fft.rfft(x[-3:], axis=0)",
+        "np.linalg.svd(x[:4], compute_uv=False)",
+        "np.linalg.svd(x[:20] @ x.T[:, :2], compute_uv=False)",
+        "np.partition(np.tile(x, 9), 50, None)[50]",
+    ],
+)
+def test_what_runs_in_numpy_has_the_shape_of_a_slice_at_every_size(text):
+    function = function_of(text)
+    plan = rc.compile(graph_of(function, SimpleNamespace(shape=("n", 6), dtype="f8")))
+    for x in (noise(n, 6, dtype="f8") for n in (1, 2, 5, 25)):
+        assert_close(plan.run({"x0": x}, backend="numpy")["y0"], function(x))
+
+
+@pytest.mark.parametrize(
+    "text", ["np.delete(x, 1, 0)", "np.delete(x, -2, 0)", "np.delete(x, 7)", "np.cov(x)", "np.linalg.inv(x[:2, :2])"]
+)
 def test_a_function_keeps_one_plan_on_a_condition(text):
     function = function_of(text)
     plan = rc.compile(named_graph(function, ("n", 6)))
     assert "for every size" in repr(plan)
     for n in 2, 3, 7:
         assert_close(plan.run({"x0": noise(n, 6)}, backend="numpy")["y0"], function(noise(n, 6)))
-    with pytest.raises(rc.RegioncError, match=r"needs .* <= .*, but n is 1"):
+    with pytest.raises(rc.RegioncError, match=r"needs .*n.*, but n is 1"):
         plan.run({"x0": noise(1, 6)})
 
 

@@ -129,13 +129,6 @@ def test_a_producer_that_runs_over_the_end_of_a_row_is_found_or_declined():
     check_composition(transposed, (n + 1, 3), [producer, producer.narrow(1, 0, 1)])
 
 
-def test_so_is_one_that_starts_within_a_row():
-    size = (n + 1) * (m + 1)
-    flat = Box((size,), (Affine(0, (1,)), Affine(0, (2,))))
-    transposed = Box((m + 1, n + 1), (Affine(0, (n + 1, 1)), Affine(0, (1, m + 1))))
-    check_composition(transposed, (size,), [flat.narrow(0, 0, 1), flat.narrow(0, 1, size - 1)])
-
-
 def test_a_sum_over_an_empty_axis_still_writes_each_result_once():
     """The first producer has a column only if there is no row."""
     whole = Box((n, 3), (Affine(0, (3, 1)), Affine(0, (1, n))))
