@@ -5,7 +5,6 @@ goes backwards, and follows each value's *uses* through the ops that read it ele
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
 from math import prod
 from typing import NamedTuple
 
@@ -15,6 +14,14 @@ from regionc.ir.value import Value, Virtual
 from regionc.passes.lowered import Lowered
 
 _SMALL_SHARE = 1 / 8
+
+
+class Place(NamedTuple):
+    """A read of some value's nests. The operands of a join are its branches, which one kernel may compute together."""
+
+    reader: Value
+    number: int | None = None
+    branch: Value | None = None
 
 
 class Use(NamedTuple):
@@ -41,6 +48,8 @@ class Demand(NamedTuple):
     """Whether one use is a reduction and another is not, as in a softmax. Such stages meet in scratch."""
     small_uses: int
     """How many uses take only a little of it, such as a row, while another takes most."""
+    branches: int
+    """The most branches of one join that use it, as both of `stack([a + b, a - b])` do."""
 
     @property
     def times(self) -> float:
@@ -48,19 +57,20 @@ class Demand(NamedTuple):
 
 
 def demand_of(lowered: Lowered) -> dict[Value, Demand]:
-    uses: dict[Value, dict[Hashable, Use]] = defaultdict(dict)
+    uses: dict[Value, dict[Place, Use]] = defaultdict(dict)
     for value in lowered.outputs.values():
-        uses[value][value] = _stored(value)
+        uses[value][Place(value)] = _stored(value)
     demands = {}
     for value in reversed(lowered.values):
         own = uses.pop(value)
-        demands[value] = demand = _total(value, list(own.values()))
+        together = _by_read(own)
+        demands[value] = demand = _total(value, list(map(max, together)), max(map(len, together)))
         if not isinstance(value, Virtual):
             for source in value.sources:
-                uses[source][source] = _stored(source)
+                uses[source][Place(source)] = _stored(source)
             continue
         # With several uses, it is weighed for storing itself. What it reads then counts it once.
-        place = next(iter(own)) if len(own) == 1 else value
+        place = next(iter(own)) if len(together) == 1 else Place(value)
         for (source, key), use in _uses_by(value, place, demand).items():
             uses[source][key] = max(use, uses[source].get(key, use))
     return demands
@@ -70,24 +80,31 @@ def _stored(value: Value) -> Use:
     return Use(value.type.size, value.type.size, computes=False)
 
 
-def _total(value: Value, uses: list[Use]) -> Demand:
+def _by_read(uses: dict[Place, Use]) -> list[list[Use]]:
+    groups = defaultdict(list)
+    for (reader, number, _), use in uses.items():
+        groups[reader, number].append(use)
+    return list(groups.values())
+
+
+def _total(value: Value, uses: list[Use], branches: int) -> Demand:
     touched = sum(min(use.elements, value.type.size) for use in uses)
     elements = min(touched, value.type.size)
     evaluations = sum(use.evaluations for use in uses)
     copies, is_reduced = touched / elements if elements else 0, len({use.reduces for use in uses}) > 1
     shares = [use.elements / value.type.size for use in uses if use.computes and use.elements] if uses[1:] else []
     small_uses = sum(share < _SMALL_SHARE for share in shares) if max(shares, default=0) > 1 / 2 else 0
-    return Demand(evaluations, elements, copies, any(use.computes for use in uses), is_reduced, small_uses)
+    return Demand(evaluations, elements, copies, any(use.computes for use in uses), is_reduced, small_uses, branches)
 
 
-def _uses_by(value: Virtual, place: Hashable, demand: Demand) -> dict[tuple[Value, Hashable], Use]:
+def _uses_by(value: Virtual, place: Place, demand: Demand) -> dict[tuple[Value, Place], Use]:
     """By source and place: what `value` asks of its sources, for the share of its elements that is needed."""
-    evaluations: Counter[tuple[Value, Hashable]] = Counter()
-    elements: Counter[tuple[Value, Hashable]] = Counter()
+    evaluations: Counter[tuple[Value, Place]] = Counter()
+    elements: Counter[tuple[Value, Place]] = Counter()
     for nest in value.nests:
         for number, read in enumerate(nest.formula.reads):
             is_in_step = not (read.indices or nest.reduced) and nest.address(read) == nest.dst
-            key = read.buffer, place if is_in_step and len(value.nests) == 1 else (value, number)
+            key = read.buffer, place if is_in_step and len(value.nests) == 1 else Place(value, number, read.buffer)
             evaluations[key] += nest.box.volume
             elements[key] += points_apart_from_broadcasts(nest, read)
     share = demand.elements / value.type.size if value.nests else 0

@@ -23,6 +23,7 @@ MAX_REPEATED_TERMS = 16
 """In a loop that reads a row of each result, every row would have a longer formula than the last, and a kernel."""
 MAX_REPEATED_TENSORS = 4
 """What a loop carries would be computed from its first value at every turn, each time from one tensor more."""
+MAX_BRANCHED_NESTS = 4
 MAX_AWAITED = 8
 """Intermediates that one formula reads. A total over a loop would keep those of all its turns in memory."""
 
@@ -39,7 +40,11 @@ class Declined(NamedTuple):
 
 def repetition(producer: Definition, demand: Demand, target: Target) -> Declined | None:
     """Whether repeating a value in all its uses would take longer than storing it."""
-    if producer.alias or demand.times <= 1:
+    if producer.alias:
+        return None
+    if demand.branches > 1 and (declined := _in_each_branch(producer, demand, target)):
+        return declined
+    if demand.times <= 1:
         return None
     costs, formulas = target.costs, _computing(producer.nests)
     if demand.small_uses and (terms := max((len(each.terms) for each in formulas), default=0)) > MAX_REPEATED_TERMS:
@@ -58,6 +63,19 @@ def repetition(producer: Definition, demand: Demand, target: Target) -> Declined
         return Declined(_outweighs(what, running, storing, costs))
     what = f"its nests would be compiled in {_rounded(demand.copies)} places"
     return Declined(_outweighs(what, compiling, storing, costs), is_over_budget=True)
+
+
+def _in_each_branch(producer: Definition, demand: Demand, target: Target) -> Declined | None:
+    """Branches share a value's terms only while they have few nests. Each round of a butterfly doubles those."""
+    if len(producer.nests) < MAX_BRANCHED_NESTS:
+        return None
+    costs, once = target.costs, estimate.compiling_nests(producer.nests, target.costs)
+    compiling = estimate.added_compilation(demand.branches * once, once, costs)
+    storing = estimate.storing(demand.elements, producer.value.type, target)
+    if compiling <= storing:
+        return None
+    what = f"its {len(producer.nests)} nests would be compiled for each of {demand.branches} parts of a join"
+    return Declined(_outweighs(what, compiling, storing, costs))
 
 
 def _tensors_read(formula: Formula[Value]) -> int:

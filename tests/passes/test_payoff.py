@@ -107,3 +107,14 @@ def test_a_total_over_a_loop_does_not_keep_every_turn_in_memory():
     x = noise(1000)
     check(total, x, same=assert_close)
     assert rc.compile(graph_of(total, x))._program.arena_bytes < 12 * x.nbytes
+
+
+def test_the_rounds_of_a_butterfly_do_not_double_its_nests_without_end():
+    def hadamard(x):
+        for span in 2 ** np.arange(11):
+            pairs = x.reshape(len(x), -1, 2, span)
+            x = np.stack([pairs[:, :, 0] + pairs[:, :, 1], pairs[:, :, 0] - pairs[:, :, 1]], 2)
+        return x
+
+    program = rc.compile(graph_of(hadamard, phantom(256, 2048, dtype="f4")))._program
+    assert sum(len(nest.formula.terms) for step in program.steps for nest in step.nests) < 4000
