@@ -45,6 +45,10 @@ class Reading(NamedTuple):
         """Whether it is the compiler's plan, apart from names and places in the arena."""
         return self.edited == []
 
+    def nodes_of(self, step: int) -> tuple[str, ...]:
+        """Those that the compiler fused into a step. None are known if the plan's steps do not line up with its."""
+        return () if self.edited is None else (self.original or self).program.steps[step].ops
+
 
 def read_built(graph: Graph, built: Built) -> Reading:
     """The compiler simplifies a graph into nodes of its own, which have the same names."""

@@ -4,12 +4,13 @@ Each stored tensor is compared with what the graph means by it, given the tensor
 rounding is carried from one step to the next, and a deep or quantised model is judged as strictly as one op is.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property, reduce
 from typing import NamedTuple
 
 from regionc.errors import RegioncError
+from regionc.graph.node import Result
 from regionc.ir.types import Array
 from regionc.passes.options import Options
 from regionc.passes.pipeline import build
@@ -59,15 +60,23 @@ class StepChecker:
 
     @cached_property
     def segments(self) -> dict[str, Segment]:
-        """For each tensor that holds a result: the nodes between it and the results that earlier steps hold whole."""
+        """For each tensor that holds a result: the nodes between it and the results that earlier steps hold whole.
+
+        A step may compute such a result anew, in another order. It is then judged from what lies before that one.
+        """
         holds = self.reading.holds
         segments: dict[str, Segment] = {}
         known = {tensor._result for tensor in self.reading.graph.inputs.values()}
-        for step in self.reading.program.steps:
+        stored: dict[str, set[Result]] = defaultdict(set)
+        for number, step in enumerate(self.reading.program.steps):
             held = [name for name in step.writes if name in holds]
             if held:  # they share one, as one call gives them all
-                segments |= dict.fromkeys(held, Segment({name: holds[name].result for name in held}, known))
-                known.update(holds[name].result for name in held if holds[name].is_whole)
+                anew = {result for node in self.reading.nodes_of(number) for result in stored.get(node, ())}
+                results = {name: holds[name].result for name in held}
+                segments |= dict.fromkeys(held, Segment(results, known - anew if anew else known))
+            for result in (holds[name].result for name in held if holds[name].is_whole):
+                known.add(result)
+                stored[result.node.name].add(result)
         return segments
 
     @cached_property

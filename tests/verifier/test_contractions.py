@@ -6,6 +6,9 @@ import pytest
 import regionc as rc
 from regionc.ir.loops import Loops
 from regionc.ops.contract import Contract
+from regionc.verifier.excerpts import simplified
+from regionc.verifier.reading import read_plan
+from regionc.verifier.stepwise import StepChecker
 from tests.support import graph_of, noise
 from tests.verifier.test_faults import blamed, plant
 
@@ -73,3 +76,18 @@ def test_a_transposed_convolution_may_multiply_an_infinite_weight_by_its_border(
     weight[0, 1, 0] = np.inf
     report = rc.verify(graph_of(lambda x: rc.ops.conv_transpose(x, weight), x), inputs={"x0": x}, backend="numpy")
     assert report.ok, report
+
+
+def test_a_step_that_computes_part_of_a_stored_product_anew_may_round_it_otherwise():
+    weight = noise(24, 24)
+
+    def shifted(x):
+        y = (x @ weight).reshape(4, 4, 7, 7, 24).transpose(0, 2, 1, 3, 4).reshape(28, 28, 24)
+        return np.concatenate([y[-3:], y[:-3]])
+
+    graph = graph_of(shifted, noise(784, 24))
+    checker = StepChecker(read_plan(simplified(graph), rc.compile(graph)._program, {}))
+    stored, last = checker.reading.program.steps
+    assert {stored.output, "x0"} <= set(last.reads)
+    assert [result.label for result in checker.segments["y0"].operands] == ["x0"]
+    assert rc.verify(graph)

@@ -10,6 +10,7 @@ from regionc.codegen.form import maths
 from regionc.graph.evaluate import evaluate_each
 from regionc.graph.op import each
 from regionc.ops import elementwise
+from regionc.runtime.native.store import forget_kernels
 from regionc.verifier.blame import wrong_zero
 from regionc.verifier.compare import Allowance, compare
 from tests.op_samples import SAMPLES, sample
@@ -70,6 +71,7 @@ def test_a_small_bug_in_a_step_that_amplifies_rounding_is_found_op_by_op(monkeyp
     graph = graph_of(lambda x: np.sin(1e7 * np.exp(x)), noise(999))
     assert "step by step, largest error" in str(rc.verify(graph, backend="native"))
     monkeypatch.setitem(maths.FUNCTIONS, "exp", lambda x: maths.exponential.exp(x) * 1.00001)
+    forget_kernels()
     assert blamed(graph, backend="native")[:2] == ("exp_0", "the native executor")
 
 
