@@ -1,7 +1,8 @@
 """Every op and every traced function, with each extent of its operands named in turn.
 
 Each is refused with an error that names the axis, or its plan gives what the graph with numbers means, at every size.
-`python -m tests.named_sweep` lists what becomes of each; with a word, only the cases that have it.
+`python -m tests.named_sweep` lists what becomes of each; with a word, only the cases that have it. With
+`--sliced`, each named axis is first cut to the length that it had, which makes its extent a formula.
 """
 
 import sys
@@ -149,20 +150,28 @@ def _or_error(function, *args, **options):
         return error
 
 
-def outcomes(function, *arrays, backend="numpy"):
+def _on_slices(function, extent, shapes):
+    keys = [(*(slice(extent if n == AXIS else None) for n in shape), ...) for shape in shapes]
+    return lambda *operands: function(*(x[key] for x, key in zip(operands, keys, strict=True)))
+
+
+def outcomes(function, *arrays, backend="numpy", sliced=False):
     with warnings.catch_warnings(action="ignore"):
         if _meaning(function, arrays) is not None:
             for extent, shapes in namings(arrays):
+                tried = _on_slices(function, extent, shapes) if sliced else function
                 try:
-                    yield shapes, *outcome(function, arrays, extent, shapes, backend)
+                    yield shapes, *outcome(tried, arrays, extent, shapes, backend)
                 except Exception as error:
                     yield shapes, "FAILED", [f"{type(error).__name__}: {error}"]
 
 
 if __name__ == "__main__":
     counts = defaultdict(int)
-    for name, case in cases().items():
-        for shapes, what, notes in outcomes(*case) if all(word in name for word in sys.argv[1:]) else ():
+    words = set(sys.argv[1:]) - {"--sliced"}
+    chosen = {name: case for name, case in cases().items() if all(word in name for word in words)}
+    for name, case in chosen.items():
+        for shapes, what, notes in outcomes(*case, sliced="--sliced" in sys.argv):
             counts[what] += 1
             print(what, name, shapes, *notes, sep=" | ", flush=True)
     print(dict(counts))

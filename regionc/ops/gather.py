@@ -282,10 +282,11 @@ def delete(arr: Tensor, obj: Any, axis: int | None = None) -> Any:
         raise TraceError("what is deleted decides the shape, so it must be constant")
     extent = arr.size if axis is None else arr.shape[axis_of(axis, arr.ndim)]
     if is_named(extent) and isinstance(obj, int | np.integer):
-        if not assume_at_most(obj + 1 if obj >= 0 else -obj, extent):
+        index = int(obj)
+        if not assume_at_most(index + 1 if index >= 0 else -index, extent):
             raise ShapeError(f"index {obj} is out of range for an axis of extent {extent}")
         a, axis = (arr.ravel(), 0) if axis is None else (arr, axis_of(axis, arr.ndim))
-        at = from_front(int(obj), extent)
+        at = from_front(index, extent)
         return np.concatenate([along(a, axis, None, at), along(a, axis, at + 1, None)], axis)
     try:
         return take(arr, np.delete(np.arange(extent), obj), axis)
