@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from regionc.ir.buffer import Buffer
-from regionc.ir.nest import Nest
+from regionc.ir.nest import Nest, canonical_nest
 from regionc.ir.program import Program, aligned
 from regionc.ir.steps import LoopStep, Stage, Step, Tensors
 from regionc.ir.target import REFERENCE, Target
@@ -148,7 +148,12 @@ def _applied(grouping: _Grouping, step: LoopStep, tensors: Tensors, top: int) ->
     scratch, end = {}, top
     for name, type in types.items():
         scratch[name], end = Buffer(type, arena=end), aligned(end + type.nbytes)
-    *inner, last = stages
+    *inner, last = (stage._replace(nests=tuple(map(_untiled, stage.nests))) for stage in stages)
     steps: list[Step] = [LoopStep(stage.output, stage.nests, declined="no tiles suit these sizes") for stage in inner]
     steps.append(LoopStep(step.output, step.fill + last.nests, declined=step.declined))
     return _Regrouped(step, top, steps, scratch)
+
+
+def _untiled(nest: Nest[str]) -> Nest[str]:
+    """A stage keeps its addresses in whole tensors beside those in scratch, but a Region has just its two."""
+    return canonical_nest(nest.box, nest.formula, nest.ops) if nest.formula.is_copy else nest

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
+from math import gcd
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeGuard
 
@@ -57,9 +58,10 @@ def _quotient(dividend: Polynomial, divisor: Polynomial) -> Polynomial:
     if divisor.is_number:
         sign = 1 if divisor.constant > 0 else -1
         return dividend.scaled(sign).floor(sign * divisor.constant)
-    quotient, remainder = dividend.divided_by(divisor)
+    common = gcd(*(coefficient for _, coefficient in divisor.terms))  # `n*m // (2*n)` is `m // 2`
+    quotient, remainder = dividend.divided_by(divisor.floor(common))
     if not remainder.terms:
-        return quotient
+        return quotient.floor(common)
     if not _is_estimating.get():
         raise NeedsNumbersError(f"{text_of(dividend)} is no multiple of {text_of(divisor)} at every size")
     return Polynomial.number(int(typical(extent_of(dividend)) // typical(extent_of(divisor))))

@@ -125,8 +125,9 @@ class Polynomial:
         (leading, coefficient), *others = self.terms
         if (len(leading), coefficient) == (1, 1) and leading[0].kind == "positive" and all(c < 0 for _, c in others):
             return (leading[0].argument + Polynomial(tuple(others))).positive()
-        common = gcd(*(each for _, each in self.terms))
-        return Polynomial.product(Atom("positive", "", self.floor(common))).scaled(common)
+        if (common := gcd(*(each for _, each in self.terms))) > 1:
+            return self.floor(common).positive().scaled(common)
+        return Polynomial.product(Atom("positive", "", self))
 
     def divided_by(self, divisor: "Polynomial") -> tuple["Polynomial", "Polynomial"]:
         """A quotient and a remainder by long division, with coefficients rounded towards 0."""

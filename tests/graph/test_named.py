@@ -104,6 +104,13 @@ def test_a_function_keeps_one_plan_on_a_condition(text):
         plan.run({"x0": noise(1, 6)})
 
 
+def test_a_reshape_splits_a_named_axis_beside_another():
+    plan = rc.compile(named_graph(lambda x: x.reshape(x.shape[0], -1, 2), ("n", "m")))
+    assert_close(plan.run({"x0": noise(3, 4)}, backend="numpy")["y0"], noise(3, 4).reshape(3, 2, 2))
+    with pytest.raises(rc.RegioncError, match=r"\(reshape\) needs .*, but m is 3"):
+        plan.run({"x0": noise(2, 3)})
+
+
 def test_explain_lists_each_axis_and_condition_once():
     plan = rc.compile(named_graph(np.matmul, ("n", "k"), ("j", 3)))
     assert "every size of n, k and j, if k == j (contract_0). These" in str(plan.explain())

@@ -124,6 +124,14 @@ def test_a_size_is_right_whichever_came_before(name, monkeypatch):
         assert_equal(plan.run({"x0": x, "x1": y}, backend="numpy")["y"], CHAINS[name](x, y))
 
 
+def test_a_stage_that_only_copies_becomes_a_region(monkeypatch):
+    def copied(x):
+        return np.flip(np.tile(x @ WEIGHTS[:8, :3], (3, 1, 3))).max()
+
+    monkeypatch.setattr("regionc.passes.regroup.REFERENCE", TINY_CACHES)
+    check(compiled(copied, ("m", "n", 8)), copied, (4, 1, 8))
+
+
 def test_an_index_is_checked_against_the_size_of_this_run():
     plan = compiled(lambda x, at: x[at.astype("int64")], ("n",), (1,))
     assert plan.run({"x0": np.arange(4, dtype="f4"), "x1": np.float32([3])})["y"] == 3

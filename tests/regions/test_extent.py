@@ -124,6 +124,8 @@ def test_slices_of_one_length_have_one_extent():
     assert n - minimum(n, 1) == maximum(n - 1, 0)
     assert maximum(maximum(n - 1, 0) - 1, 0) == maximum(n - 2, 0)
     assert (384 * n * (m + 1)) // (12 * m + 12) == 32 * n
+    assert maximum(6 * maximum(n - 1, 0) - 6, 0) == 6 * maximum(n - 2, 0)
+    assert n * m // (2 * n) == m // 2
     assert type(n + 1 - n) is int
 
 
