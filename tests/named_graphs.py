@@ -50,8 +50,9 @@ class Trial:
         """An array, or NumPy's error."""
         try:
             with warnings.catch_warnings(action="ignore"):
+                warnings.simplefilter("error", DeprecationWarning)  # as for a bad index that picks nothing
                 return np.asarray(eval(expression, {"np": np}, self.arrays))
-        except (ValueError, IndexError, TypeError) as error:
+        except (ValueError, IndexError, TypeError, DeprecationWarning) as error:
             return error
 
 
@@ -206,7 +207,7 @@ class Program:
                 f"np.lib.stride_tricks.sliding_window_view({x}, {self.rng.randint(1, 3)}, {axis})",
                 f"np.diagonal({x}, {offset})",
                 f"np.triu({x}, {offset})",
-                f"np.take({x}, [{offset}, 0], {axis})",
+                self.along(x, axis, [offset, 0]),
                 f"np.take_along_axis({x}, np.argsort({x}, {axis}, kind='stable'), {axis})",
                 f"np.split({x}, 2, {axis})[1]",
             ]

@@ -6,6 +6,7 @@ from typing import TypeVar
 import attrs
 
 from regionc.graph.graph import Graph
+from regionc.graph.op import Constant
 from regionc.ir.axes import Requirement
 from regionc.ir.value import Argument
 from regionc.passes.absorb import absorb
@@ -63,7 +64,8 @@ def build(graph: Graph, options: Options) -> Built:
 def requirements_of(graph: Graph) -> tuple[Requirement, ...]:
     """Each condition once, with the first node that has it. Nodes that nothing reads count, as they do in NumPy."""
     first: dict[frozenset[int], Requirement] = {}
-    for node in graph._dag:
+    # A call may make its constants first, but an error should name its op.
+    for node in sorted(graph._dag, key=lambda node: isinstance(node.op, Constant)):
         for condition in node.conditions:
             first.setdefault(frozenset(condition.facts), Requirement(condition, node.name, node.op.kind))
     return tuple(first.values())

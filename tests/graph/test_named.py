@@ -111,6 +111,12 @@ def test_a_reshape_splits_a_named_axis_beside_another():
         plan.run({"x0": noise(2, 3)})
 
 
+def test_an_error_names_the_op_and_not_its_constant():
+    plan = rc.compile(named_graph(lambda x: np.take(x, [2, 2, 0], 1), (4, "n")))
+    with pytest.raises(rc.RegioncError, match=r"\((take|gather)\) needs 3 <= n"):
+        plan.run({"x0": noise(4, 2)})
+
+
 def test_explain_lists_each_axis_and_condition_once():
     plan = rc.compile(named_graph(np.matmul, ("n", "k"), ("j", 3)))
     assert "every size of n, k and j, if k == j (contract_0). These" in str(plan.explain())
