@@ -7,12 +7,13 @@ import numpy as np
 
 from regionc.codegen.cpu.compute import computing
 from regionc.codegen.cpu.copies import specialised
+from regionc.codegen.cpu.families import Family, shared
 from regionc.codegen.cpu.scatter import Scatter, scattering
 from regionc.codegen.extern import Compiled, ExternKernel
 from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.patterns import Pattern, copies_of
 from regionc.codegen.products.kernel import multiplying
-from regionc.codegen.products.microkernel import Multiplication
+from regionc.codegen.products.microkernel import Microkernel, Multiplication
 from regionc.codegen.routines import FLAG, Pointer, Routine, routines_of
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program
@@ -23,6 +24,8 @@ from regionc.regions.box import Affine
 
 Recipe: TypeAlias = Pattern | Routine | Scatter | Multiplication | ExternKernel
 """All that a kernel is generated from."""
+Compilable: TypeAlias = Recipe | Family | Microkernel
+"""That, or what the recipes that share a kernel have in common."""
 
 
 class Task(NamedTuple):
@@ -91,9 +94,13 @@ def _updating(output: str, nest: Nest[str], is_input: bool) -> Task:
     return Task(scatter, (Pointer(output), Pointer(update.rows), Pointer(update.updates), FLAG), 0)
 
 
-def generate(recipe: Recipe, target: Target) -> tuple[Kernel, int]:
-    """A processor's kernel and its number of units."""
+def generate(recipe: Compilable, target: Target) -> tuple[Kernel, int]:
+    """A processor's kernel and its number of units. Those of a shared one come with its settings."""
     match recipe:
+        case Family():
+            return shared(recipe, target), 0
+        case Microkernel():
+            return multiplying(recipe, target), 0
         case Pattern():
             return specialised(recipe, target)
         case Routine():

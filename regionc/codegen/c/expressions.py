@@ -11,12 +11,12 @@ from regionc.codegen.form.numbers import LIBRARY
 from regionc.ir.operators import COMPARISONS
 from regionc.ir.types import BOOL, DType
 
-_OPERATORS = {
+OPERATORS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "quotient": "/", "fmod": "%", "modulo": "%"},
     **{"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>"},
     **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
 }
-_WRAPPING = ("add", "subtract", "multiply", "left_shift")
+WRAPPING = ("add", "subtract", "multiply", "left_shift")
 _LIBRARY_NAMES = {"absolute": "fabs", "power": "pow"}
 _UINT32, _FLOAT32 = np.dtype(np.uint32), np.dtype(np.float32)
 
@@ -52,6 +52,25 @@ class Expressions:
             self.helpers.line()
         return name
 
+    def declare(self, name: str, *lines: str) -> str:
+        """Declare something once, and give its name."""
+        if name not in self._defined:
+            self._defined.add(name)
+            for line in (*lines, ""):
+                self.helpers.line(line)
+        return name
+
+    def loader(self, dtype: DType) -> str:
+        """The function that gives element `i` behind `p`. It uses memcpy, as the same bytes are read as several types."""
+        type = type_name(dtype)
+        body = f"{type} x;", f"memcpy(&x, p + i * {dtype.itemsize}, sizeof x);", "return x;"
+        return self.helper(type, f"load_{short_name(dtype)}", "const uint8_t *p, int64_t i", *body)
+
+    def storer(self, dtype: DType) -> str:
+        parameters = f"uint8_t *p, int64_t i, {type_name(dtype)} x"
+        body = f"memcpy(p + i * {dtype.itemsize}, &x, sizeof x);"
+        return self.helper("void", f"store_{short_name(dtype)}", parameters, body)
+
     def literal(self, value: Any) -> str:
         """Of a NumPy scalar, to the bit."""
         dtype = value.dtype
@@ -78,7 +97,7 @@ class Expressions:
         if op == "bitcast":
             return self._bitcast(args[0], source, var.dtype)
         if op == "convert":
-            return self._convert(args[0], source, var.dtype)
+            return self.convert(args[0], source, var.dtype)
         if source.kind == "f":
             return self._on_floats(op, args, source)
         left, right = args
@@ -87,13 +106,13 @@ class Expressions:
             return f"{self._compare(comparison, left, right, source, is_data)} ? {left} : {right}"
         if op in COMPARISONS and is_data:
             return self._compare(op, left, right, source, is_data)
-        if op in _WRAPPING and is_data:
+        if op in WRAPPING and is_data:
             # Only unsigned arithmetic wraps, and anything narrower than an int is computed as a signed one.
             wide = type_name(np.dtype(f"u{max(4, source.itemsize)}"))
-            return f"({type_name(source)})(({wide}){left} {_OPERATORS[op]} ({wide}){right})"
+            return f"({type_name(source)})(({wide}){left} {OPERATORS[op]} ({wide}){right})"
         if op == "right_shift" or var.args[0].op == "constant":  # a literal's own type may be too narrow
             left = f"({type_name(source)}){left}"
-        return f"{left} {_OPERATORS[op]} {right}"
+        return f"{left} {OPERATORS[op]} {right}"
 
     def multiply_add(self, args: Sequence[str], dtype: DType) -> str:
         return "{} * {} + {}".format(*args)
@@ -123,9 +142,9 @@ class Expressions:
     def _compare(self, op: str, left: str, right: str, dtype: DType, is_data: bool) -> str:
         """Data is compared in a function, as compilers warn of a comparison whose result they can foresee."""
         if not is_data:
-            return f"{left} {_OPERATORS[op]} {right}"
+            return f"{left} {OPERATORS[op]} {right}"
         type = type_name(dtype)
-        name = self.helper("bool", f"{op}_{short_name(dtype)}", f"{type} x, {type} y", f"return x {_OPERATORS[op]} y;")
+        name = self.helper("bool", f"{op}_{short_name(dtype)}", f"{type} x, {type} y", f"return x {OPERATORS[op]} y;")
         return f"{name}({left}, {right})"
 
     def _on_floats(self, op: str, args: Sequence[str], dtype: DType) -> str:
@@ -136,8 +155,8 @@ class Expressions:
         if op.startswith(LIBRARY):
             condition, usual, *operands = args
             return f"{condition} ? {self._library_call(op.removeprefix(LIBRARY), operands, dtype)} : {usual}"
-        if op in _OPERATORS:
-            return f"{args[0]} {_OPERATORS[op]} {args[1]}"
+        if op in OPERATORS:
+            return f"{args[0]} {OPERATORS[op]} {args[1]}"
         return self._library_call(op, args, dtype)
 
     def _library_call(self, op: str, args: Sequence[str], dtype: DType) -> str:
@@ -149,7 +168,7 @@ class Expressions:
         self.helper(result, name, f"{type_name(source)} x", f"{result} y;", "memcpy(&y, &x, sizeof y);", "return y;")
         return f"{name}({value})"
 
-    def _convert(self, value: str, source: DType, target: DType) -> str:
+    def convert(self, value: str, source: DType, target: DType) -> str:
         if np.float16 in (source, target):
             return f"{self.widen_half() if source == np.float16 else self.narrow_half()}({value})"
         result = type_name(target)

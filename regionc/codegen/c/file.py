@@ -1,28 +1,25 @@
 """A plan as one C99 file."""
 
 import re
-from math import gcd
+from collections.abc import Iterator
 
-import numpy as np
-
+from regionc.codegen.c import driver
 from regionc.codegen.c.code import Code
-from regionc.codegen.c.expressions import Expressions, type_name
-from regionc.codegen.c.render import Renderer
-from regionc.codegen.routines import Pointer
-from regionc.codegen.tasks import Recipe, Task, generate, phases_of
+from regionc.codegen.c.dialects import AVX2, DIALECTS, SELECTION
+from regionc.codegen.c.expressions import type_name
+from regionc.codegen.c.memory import Memory
+from regionc.codegen.c.section import Phase, Section
+from regionc.codegen.contractions import Contractions
+from regionc.codegen.rebase import rebased
 from regionc.errors import RegioncError
 from regionc.ir.names import Names
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.program import Program
 from regionc.ir.reuse import resolved, sets_flag
 from regionc.ir.steps import Step, describe_nodes
-from regionc.ir.target import Target, Vectors
 from regionc.progress import track
 
-PORTABLE = Target(Vectors(1, (1, 1, 1, 1)), threads=1)
-"""It has no vectors and the reference caches, so that the source is the same on every machine."""
-
-_PREAMBLE = """
+_ROUNDING = """\
 /* Each operation rounds on its own, as NumPy's do. */
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
@@ -42,123 +39,70 @@ def emit_c(program: Program, prefix: str) -> str:
 class _File:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._expressions = Expressions()
-        self._data, self._kernels, self._calls = Code(), Code(), Code()
-        self._generated: dict[Recipe, tuple[str, list[int]]] = {}
-        self._constants: dict[str, str] = {}
-        self._used: set[str] = set()
-        self._can_fail = False
-        self._arena_bytes = self._scratch_bytes = 0
         self._parameters = _parameter_names(program)
         self._changed = {name for step in program.steps for name in step.writes}.intersection(program.inputs)
+        self._contractions = Contractions(program, AVX2.target)
+        phases = list(self._phases())
+        self._memory = Memory(self._contractions.workspace, list(self._parameters))
+        dialects = track(DIALECTS, "writing C") if phases else ()
+        self._sections = {dialect.vector_bytes: Section(phases, self._memory, dialect) for dialect in dialects}
+        self._uses_maths = any(section.uses_maths for section in self._sections.values())
 
     def source(self, function: str) -> str:
-        body = Code()
-        declared = ", ".join(map(self._declaration, self._parameters)) or "void"
-        with body.block(f"int {function}({declared})"):
-            self._steps(body)
-        # The body decides what the rest must hold.
-        parts = self._head(function), self._memory(), self._data, self._expressions.helpers, self._kernels, body
+        parts: list[object] = [self._head(function)]
+        if self._sections:
+            origins = {name: f"{origin}, packed" for name, (origin, _) in self._contractions.packed.items()}
+            parts += _ROUNDING, SELECTION, driver.THREADS, driver.TYPES, self._memory.definitions(origins)
+            parts += self._kernels(), driver.LOOP
+        parts.append(self._entry(function))
         return "\n".join(text.rstrip("\n") + "\n" for text in map(str, parts) if text)
 
-    def _head(self, function: str) -> str:
-        head = Code()
-        head.comment(*self._manual(f"{function}()"))
-        if self._expressions.uses_maths:
-            head.line("#include <math.h>")
-        for header in "stdbool", "stdint", "string":
-            head.line(f"#include <{header}.h>")
-        return f"{head}{_PREAMBLE}"
-
-    def _memory(self) -> Code:
-        memory = Code()
-        for name, nbytes in ("arena", self._arena_bytes), ("scratch", self._scratch_bytes):
-            if nbytes:
-                memory.line(f"static uint64_t {name}[{-(-nbytes // 8)}];")
-        return memory
-
-    def _steps(self, body: Code) -> None:
-        steps: list[tuple[Step, list[str]]] = []
-        for step in track(self._program.steps, "writing C"):
-            phases = phases_of(step, self._program, PORTABLE)
+    def _phases(self) -> Iterator[Phase]:
+        may_have_failed = False
+        for number, step in enumerate(self._program.steps):
+            phases = self._contractions.phases_of(step)
             if phases is None:
                 raise RegioncError(f"C cannot be emitted for {_without_kernel(step, self._program)}")
-            steps.append((step, [self._call(task) for phase in phases for task in phase]))
-        if self._can_fail:
-            body.line("uint8_t failed[8] = {0};")
-        for name, parameter in self._parameters.items():
-            if name not in self._used:
-                body.line(f"(void){parameter};")
-        may_have_failed = False
-        for number, (step, calls) in enumerate(steps):
-            if may_have_failed and self._can_fail and self._changed.intersection(step.writes):
-                body.line("if (failed[0] | failed[7]) return 1;")
-                may_have_failed = False
+            caption = f"Step {number}, {step.kind}: {', '.join(step.writes)} from {_origin_of(step)}"
+            needs_good_indices = may_have_failed and not self._changed.isdisjoint(step.writes)
+            for tasks in filter(None, phases):
+                yield Phase(list(map(rebased, tasks)), caption, needs_good_indices)
+                caption, needs_good_indices = "", False
             may_have_failed = may_have_failed or sets_flag(step)
-            body.comment(f"Step {number}, {step.kind}: {', '.join(step.writes)} from {_origin_of(step)}")
-            for call in calls:
-                body.line(call)
-        body.line("return (failed[0] | failed[7]) != 0;" if self._can_fail else "return 0;")
 
-    def _call(self, task: Task) -> str:
-        if task.recipe not in self._generated:
-            self._generated[task.recipe] = self._kernel(task.recipe)
-        name, pointers = self._generated[task.recipe]
-        return f"{name}({', '.join(self._pointer(task.pointers[k]) for k in pointers)});"
+    def _head(self, function: str) -> Code:
+        head = Code()
+        head.comment(*self._manual(f"{function}()"))
+        for header in (*["math"] * self._uses_maths, "stdbool", "stdint", "string"):
+            head.line(f"#include <{header}.h>")
+        head.line("#ifdef _OPENMP\n#include <omp.h>\n#endif")
+        return head
 
-    def _kernel(self, recipe: Recipe) -> tuple[str, list[int]]:
-        """A function's name, and which of the task's pointers it takes."""
-        kernel, units = generate(recipe, PORTABLE)
-        code, name = self._kernels, f"kernel{len(self._generated)}"
-        renderer = Renderer(code, self._expressions, kernel)
-        used = renderer.used
-        pointers = [k for k in range(kernel.pointers) if k in used]
-        parameters = ", ".join(f"{renderer.pointer_type(k)}p{k}" for k in pointers)
-        with code.block(f"static void {name}({parameters})"):
-            if "begin" in used:
-                code.line(f"const int64_t begin = 0, end = {units};")
-            for k, at in kernel.scratch_offsets.items():
-                if k in used:
-                    code.line(f"uint8_t *const p{k} = (uint8_t *)scratch + {at};")
-                    self._scratch_bytes = max(self._scratch_bytes, sum(kernel.scratch))
-            renderer.statements(kernel.body)
-        code.line()
-        return name, pointers
+    def _kernels(self) -> str:
+        """Those of every dialect, unless they are alike."""
+        texts = {nbytes: section.text for nbytes, section in self._sections.items()}
+        if len(set(texts.values())) == 1:
+            return texts[0]
+        branches = "#el".join(f"if REGIONC_VECTOR_BYTES == {nbytes}\n\n{text}\n" for nbytes, text in texts.items())
+        return f'#{branches}#else\n#error "REGIONC_VECTOR_BYTES must be one of {", ".join(map(str, texts))}"\n#endif'
 
-    def _pointer(self, pointer: Pointer) -> str:
-        name, offset = pointer
-        if name is None:
-            self._can_fail = True
-            return "failed"
-        self._used.add(name)
-        buffer = self._program.tensors[name]
-        if buffer.arena is not None:
-            self._arena_bytes = self._program.arena_bytes
-            base, offset = "(uint8_t *)arena", offset + buffer.arena
-        elif buffer.data is not None:
-            base = f"(const uint8_t *){self._constant(name)}"
-        else:
-            base = f"({self._pointer_to('uint8_t', name)}){self._parameters[name]}"
-        return f"{base} + {offset}" if offset else base
-
-    def _constant(self, name: str) -> str:
-        """As whole words, which keeps the bits of floats. Integers and floats are right in either byte order."""
-        if name not in self._constants:
-            buffer = self._program.tensors[name]
-            assert buffer.data is not None
-            words = np.frombuffer(buffer.data.tobytes(), f"u{gcd(buffer.data.itemsize, 8)}")
-            self._constants[name] = f"constant{len(self._constants)}"
-            self._data.comment(f"{name}: {buffer.type}")
-            self._data.words(f"static const {type_name(words.dtype)} {self._constants[name]}[]", words)
-        return self._constants[name]
+    def _entry(self, function: str) -> Code:
+        code, parameters = Code(), self._parameters.values()
+        with code.block(f"int {function}({', '.join(map(self._declaration, self._parameters)) or 'void'})"):
+            if self._sections:
+                code.table("uint8_t *const arguments[]", (f"(uint8_t *){parameter}" for parameter in parameters))
+                code.line("return do_phases(arguments);")
+            else:
+                for parameter in parameters:
+                    code.line(f"(void){parameter};")
+                code.line("return 0;")
+        return code
 
     def _declaration(self, name: str) -> str:
         dtype = self._program.tensors[name].type.dtype
         type = type_name(dtype) if is_arithmetic(dtype) else "void"
-        return f"{self._pointer_to(type, name)}{self._parameters[name]}"
-
-    def _pointer_to(self, type: str, name: str) -> str:
-        return f"const {type} *" if name in self._program.inputs and name not in self._changed else f"{type} *"
+        is_const = name in self._program.inputs and name not in self._changed
+        return f"{'const ' if is_const else ''}{type} *{self._parameters[name]}"
 
     def _manual(self, function: str) -> list[str]:
         program = self._program
@@ -174,9 +118,14 @@ class _File:
                 line += ", which is changed in place, and may overlap no other"
             lines.append(line)
         lines += ["", "They are in C order unless strides are given. It returns 0, or 1 if an index was out of range."]
-        if static := self._arena_bytes + self._scratch_bytes:
-            lines.append(f"It works in {static:,} bytes of static memory, so only one call may run at a time.")
-        if self._expressions.uses_maths:
+        scratch = max((section.scratch_bytes for section in self._sections.values()), default=0)
+        if static := self._memory.arena_bytes + scratch:
+            lines.append(f"It works in up to {static:,} bytes of static memory, so only one call may run at a time.")
+        if scratch:
+            lines.append(f"With OpenMP, each further thread has {scratch:,} more.")
+        if stack := max((section.stack_bytes for section in self._sections.values()), default=0):
+            lines.append(f"With vectors, it keeps up to {stack:,} bytes of arrays on the stack.")
+        if self._uses_maths:
             lines.append("Link it with -lm.")
         return lines
 

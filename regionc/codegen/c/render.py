@@ -5,19 +5,22 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from regionc.codegen.c.code import Code
-from regionc.codegen.c.expressions import Expressions, short_name, type_name
+from regionc.codegen.c.expressions import Expressions, type_name
 from regionc.codegen.form.kernel import (
     INDEX,
     Address,
     Assign,
     Constant,
+    Gather,
     Kernel,
     Load,
     Loop,
     Parameter,
+    Prefetch,
     Require,
     Statement,
     Store,
+    Stream,
     Var,
     When,
 )
@@ -31,14 +34,18 @@ def statements_in(body: list[Statement]) -> Iterator[Statement]:
             yield from statements_in(statement.body)
 
 
-def _live(body: list[Statement]) -> set[Var]:
-    """What stores and checks depend on. Compilers warn of the rest."""
+def _live(body: list[Statement], prefetches: bool) -> set[Var]:
+    """What stores, checks and any prefetches depend on. Compilers warn of the rest."""
     pending: list[Var] = []
     assigned = defaultdict(list)
     for statement in statements_in(body):
         match statement:
             case Store(address, value):
                 pending += [address.base, value]
+            case Stream(target, source, length):
+                pending += [target.base, source.base, length]
+            case Prefetch(address) if prefetches:
+                pending.append(address.base)
             case Loop(_, start, stop):
                 pending += [start, stop]
             case When(condition):
@@ -58,12 +65,15 @@ def _live(body: list[Statement]) -> set[Var]:
 class Renderer:
     """Writes a kernel's statements. Its pointers are `p0`, `p1` and so on, to bytes."""
 
+    prefetches = False
+    """Plain C has no word for one."""
+
     def __init__(self, code: Code, expressions: Expressions, kernel: Kernel) -> None:
         self.code = code
         self.expressions = expressions
         self.kernel = kernel
         self.values: dict[Var, str] = {}
-        self._live = _live(kernel.body)
+        self._live = _live(kernel.body, self.prefetches)
         self._counting: set[Var] = set()
         """Values that come from loop counters alone. They are addresses or bounds, and cannot overflow."""
         self._declared = 0
@@ -71,17 +81,30 @@ class Renderer:
     @cached_property
     def written(self) -> set[int]:
         """The numbers of the pointers that the body stores behind."""
-        stored = {s.address.pointer for s in statements_in(self.kernel.body) if isinstance(s, Store)}
-        return stored | {var.flag for var in self._live if isinstance(var, Require)}
+        statements = list(statements_in(self.kernel.body))
+        stored = {statement.address.pointer for statement in statements if isinstance(statement, Store)}
+        streamed = {statement.target.pointer for statement in statements if isinstance(statement, Stream)}
+        return stored | streamed | {var.flag for var in self._live if isinstance(var, Require)}
 
     @property
-    def used(self) -> set[int | str]:
-        """The numbers of the pointers that the body touches, and the names of the parameters that it reads."""
-        loaded = (var.pointer for var in self._live if isinstance(var, Load))
-        return {*self.written, *loaded, *(var.name for var in self._live if isinstance(var, Parameter))}
+    def used(self) -> set[int]:
+        """The numbers of the pointers that the body names."""
+        used = self.written | {var.pointer for var in self._live if isinstance(var, Load | Gather)}
+        if self.prefetches:
+            used |= {each.address.pointer for each in statements_in(self.kernel.body) if isinstance(each, Prefetch)}
+        return used
+
+    @property
+    def parameters(self) -> set[str]:
+        """The names of those that the body reads."""
+        names = {var.name for var in self._live if isinstance(var, Parameter)}
+        return names | {"settings" for var in self._live if var.op == "setting"}
 
     def pointer_type(self, pointer: int) -> str:
         return "uint8_t *" if pointer in self.written else "const uint8_t *"
+
+    def body(self) -> None:
+        self.statements(self.kernel.body)
 
     def statements(self, body: list[Statement]) -> None:
         for statement in body:
@@ -93,7 +116,7 @@ class Renderer:
             case Var() if statement in self._live:
                 self.define(statement)
             case Assign(variable, value) if variable in self._live:
-                code.line(f"{values[variable]} = {values[value]};")
+                self.assign(variable, value)
             case Store(address, value):
                 self.store(address, value)
             case When(condition, body):
@@ -118,6 +141,8 @@ class Renderer:
             case Var(op="variable"):
                 values[var] = self.fresh("v")
                 self.code.line(f"{type_name(var.dtype)} {values[var]};")
+            case Var(op="setting"):
+                values[var] = self.named(var.dtype, f"settings[{values[var.args[0]]}]")
             case Var(op="any"):
                 values[var] = values[var.args[0]]
             case Var(op="current"):
@@ -125,7 +150,7 @@ class Renderer:
             case Load():
                 values[var] = self.named(var.dtype, self.load(var.address, var.dtype))
             case Require():
-                self.code.line(f"if (!{values[var.args[0]]}) {self._storing(INDEX)}(p{var.flag}, 0, 1);")
+                self.raise_flag(var.flag, f"!{values[var.args[0]]}")
             case _:
                 varying = [arg for arg in var.args if arg.op != "constant"]
                 if varying and self._counting.issuperset(varying):
@@ -133,16 +158,18 @@ class Renderer:
                 args = [values[arg] for arg in var.args]
                 values[var] = self.named(var.dtype, self.expressions.operation(var, args, var not in self._counting))
 
+    def assign(self, variable: Var, value: Var) -> None:
+        self.code.line(f"{self.values[variable]} = {self.values[value]};")
+
+    def raise_flag(self, flag: int, condition: str) -> None:
+        self.code.line(f"if ({condition}) {self.expressions.storer(INDEX)}(p{flag}, 0, 1);")
+
     def load(self, address: Address, dtype: DType) -> str:
-        """Through memcpy, as the same bytes are read as several types."""
-        type = type_name(dtype)
-        body = f"{type} x;", f"memcpy(&x, p + i * {dtype.itemsize}, sizeof x);", "return x;"
-        name = self.expressions.helper(type, f"load_{short_name(dtype)}", "const uint8_t *p, int64_t i", *body)
-        return f"{name}(p{address.pointer}, {self.position(address)})"
+        return f"{self.expressions.loader(dtype)}(p{address.pointer}, {self.position(address)})"
 
     def store(self, address: Address, value: Var) -> None:
         place = f"p{address.pointer}, {self.position(address)}"
-        self.code.line(f"{self._storing(value.dtype)}({place}, {self.values[value]});")
+        self.code.line(f"{self.expressions.storer(value.dtype)}({place}, {self.values[value]});")
 
     def position(self, address: Address) -> str:
         base, offset = self.values[address.base], address.offset
@@ -158,8 +185,3 @@ class Renderer:
         name = self.fresh("v")
         self.code.line(f"const {type_name(dtype)} {name} = {expression};")
         return name
-
-    def _storing(self, dtype: DType) -> str:
-        parameters = f"uint8_t *p, int64_t i, {type_name(dtype)} x"
-        body = f"memcpy(p + i * {dtype.itemsize}, &x, sizeof x);"
-        return self.expressions.helper("void", f"store_{short_name(dtype)}", parameters, body)

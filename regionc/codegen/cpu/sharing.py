@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from math import inf
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -54,6 +54,10 @@ class _Ways(NamedTuple):
     @property
     def fastest(self) -> _Way:
         return self.vector or self.scalar
+
+
+def is_shareable(recipe: object) -> TypeGuard[Shareable]:
+    return isinstance(recipe, Pattern) or (isinstance(recipe, Routine) and recipe.tiles is None)
 
 
 def share(uses: Mapping[Shareable, int], target: Target) -> dict[Shareable, list[Member]]:

@@ -66,9 +66,7 @@ class DeviceRenderer(Renderer):
 
     def define(self, var: Var) -> None:
         self._factors[var] = self._factor(var)
-        if var.op == "setting":
-            self.values[var] = self.named(var.dtype, f"settings[{self.values[var.args[0]]}]")
-        elif isinstance(var, Parameter):  # it comes in 32 bits, in which C would also compute with it
+        if isinstance(var, Parameter):  # it comes in 32 bits, in which C would also compute with it
             super().define(var)
             self.values[var] = self.named(var.dtype, var.name)
         elif isinstance(var, Shuffle):

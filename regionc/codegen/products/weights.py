@@ -34,7 +34,7 @@ def packed_weights(constant: Buffer, regions: Sequence[Box], size: int) -> Packe
     key = constant.address, original.dtype, tuple(regions)
     if weights := _alive.get(key):
         return weights
-    block = np.empty(size * original.itemsize + ALIGNMENT, np.uint8)
+    block = np.zeros(size * original.itemsize + ALIGNMENT, np.uint8)  # emitted C spells the gaps too
     data = np.ndarray(size, original.dtype, block, -block.ctypes.data % ALIGNMENT)
     for region in regions:
         dst, src = _view(data, region, region.dst), _view(original.reshape(-1), region, region.src)

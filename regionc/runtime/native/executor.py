@@ -4,24 +4,21 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import TypeAlias, TypeGuard, cast
+from typing import cast
 
 import numpy as np
 
 from regionc.codegen.contractions import Contractions
-from regionc.codegen.cpu.families import Family, Member, shared, shared_settings
-from regionc.codegen.cpu.sharing import Shareable, share
-from regionc.codegen.form.kernel import Kernel
+from regionc.codegen.cpu.families import Member, shared_settings
+from regionc.codegen.cpu.sharing import is_shareable, share
 from regionc.codegen.interning import first_equal
 from regionc.codegen.llvm.compiled import CompiledKernel
 from regionc.codegen.llvm.machine import Machine, host, host_target
 from regionc.codegen.llvm.render import SCRATCH_SLOT
-from regionc.codegen.patterns import Pattern
-from regionc.codegen.products.kernel import multiplying
-from regionc.codegen.products.microkernel import Microkernel, Multiplication
+from regionc.codegen.products.microkernel import Multiplication
 from regionc.codegen.rebase import rebased
-from regionc.codegen.routines import FLAG, Pointer, Routine
-from regionc.codegen.tasks import Recipe, Task, generate, is_native
+from regionc.codegen.routines import FLAG, Pointer
+from regionc.codegen.tasks import Compilable, Recipe, Task, generate, is_native
 from regionc.ir.program import ALIGNMENT, Program, aligned
 from regionc.ir.steps import ExternStep
 from regionc.ir.target import Target
@@ -35,25 +32,9 @@ from regionc.runtime.native.open_steps import OpenSteps
 from regionc.runtime.native.pool import pool
 from regionc.runtime.native.store import KernelStore, kernel_store
 
-_Compilable: TypeAlias = Recipe | Family | Microkernel
-
 _LARGE_ARENA_BYTES = 1 << 20
 """Such an arena does not outlive the plan that needed it."""
 _NO_ARENA = np.empty(0, np.uint8)
-
-
-def _is_shareable(recipe: Recipe) -> TypeGuard[Shareable]:
-    return isinstance(recipe, Pattern) or (isinstance(recipe, Routine) and recipe.tiles is None)
-
-
-def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
-    """A kernel that takes settings has no units of its own: they come with the settings."""
-    match recipe:
-        case Family():
-            return shared(recipe, target), 0
-        case Microkernel():
-            return multiplying(recipe, target), 0
-    return generate(recipe, target)
 
 
 class NativeExecutor:
@@ -129,16 +110,16 @@ class _FixedSteps:
 
     def _compile(self, tasks: list[Task], store: KernelStore) -> None:
         uses = Counter(task.recipe for task in tasks if not isinstance(task.recipe, Multiplication))
-        shareable = {recipe: count for recipe, count in uses.items() if _is_shareable(recipe)}
+        shareable = {recipe: count for recipe, count in uses.items() if is_shareable(recipe)}
         self._members: dict[Recipe, list[Member]] = {}
         self._members.update(share(shareable, self._target).items())
         own = [recipe for recipe in uses if recipe not in self._members]
         families = [member.family for members in self._members.values() for member in members]
         microkernels = [task.recipe.microkernel for task in tasks if isinstance(task.recipe, Multiplication)]
-        wanted: dict[_Compilable, None] = dict.fromkeys([*own, *families, *microkernels])
+        wanted: dict[Compilable, None] = dict.fromkeys([*own, *families, *microkernels])
         recipes = [recipe for recipe in wanted if recipe not in pool().general]
-        kernels = store.kernels(recipes, _generate)
-        self._kernels: dict[_Compilable, CompiledKernel] = dict(zip(recipes, kernels, strict=True))
+        kernels = store.kernels(recipes, generate)
+        self._kernels: dict[Compilable, CompiledKernel] = dict(zip(recipes, kernels, strict=True))
         self._kernels.update(pool().general.items())
         self._private_start = max((kernel.scratch_bytes for kernel in kernels), default=0)
         self.scratch_bytes = self._private_start + self._workspace.private_bytes
