@@ -1,11 +1,11 @@
 """A plan as one C99 file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from regionc.codegen.c import driver
 from regionc.codegen.c.code import Code
-from regionc.codegen.c.dialects import AVX2, DIALECTS, SELECTION
+from regionc.codegen.c.dialects import DIALECTS, SELECTION, Dialect
 from regionc.codegen.c.expressions import type_name
 from regionc.codegen.c.memory import Memory
 from regionc.codegen.c.section import Phase, Section
@@ -29,23 +29,23 @@ _ROUNDING = """\
 """
 
 
-def emit_c(program: Program, prefix: str) -> str:
-    """Source that defines `int <prefix>_run(inputs…, outputs…)` and no other external name."""
+def emit_c(program: Program, prefix: str, dialects: Sequence[Dialect] = DIALECTS) -> str:
+    """Source that defines `int <prefix>_run(inputs…, outputs…)` and no other external name. The widest dialect is first."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
         raise RegioncError(f"a C name is a letter followed by letters, digits and underscores, got {prefix!r}")
-    return _File(resolved(program)).source(f"{prefix}_run")
+    return _File(resolved(program), dialects).source(f"{prefix}_run")
 
 
 class _File:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, dialects: Sequence[Dialect]) -> None:
         self._program = program
         self._parameters = _parameter_names(program)
         self._changed = {name for step in program.steps for name in step.writes}.intersection(program.inputs)
-        self._contractions = Contractions(program, AVX2.target)
+        self._contractions = Contractions(program, dialects[0].target)
         phases = list(self._phases())
         self._memory = Memory(self._contractions.workspace, list(self._parameters))
-        dialects = track(DIALECTS, "writing C") if phases else ()
-        self._sections = {dialect.vector_bytes: Section(phases, self._memory, dialect) for dialect in dialects}
+        needed = track(dialects, "writing C") if phases else ()
+        self._sections = {dialect.vector_bytes: Section(phases, self._memory, dialect) for dialect in needed}
         self._uses_maths = any(section.uses_maths for section in self._sections.values())
 
     def source(self, function: str) -> str:
