@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ SANITIZED = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-
 DIALECT_FLAGS = {"plain": ["-DREGIONC_VECTOR_BYTES=0"], "narrow": []}
 if host().features >= {"avx2", "f16c"}:
     DIALECT_FLAGS["avx2"] = ["-mavx2", "-mf16c"]
-TINY = Caches(l1=1 << 10, l2=8 << 10, l3=16 << 10)
+TINY, STREAMING = Caches(l1=1 << 10, l2=8 << 10), Caches(l3=1 << 10)
 NUMBERS = ["bool", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 MAIN = """
 #include <stdio.h>
@@ -90,7 +91,7 @@ def run_source(source, program, arrays, command):
 
 
 class Case(NamedTuple):
-    """A function that gives a list, and how each of its results is compared."""
+    """A function, and how each of its results is compared."""
 
     function: Callable
     arrays: list
@@ -119,7 +120,7 @@ def ufuncs_of(dtype):
 
 def chains(rng):
     dtypes = ["u1", "f2", "f4", "f8", "c16", "S3", "bool"]
-    made = [Chain(rng, side=40, limit=60_000, dtype=rng.choice(dtypes)) for _ in range(4)]
+    made = [Chain(rng, side=40, limit=50_000, dtype=rng.choice(dtypes)) for _ in range(4)]
     return in_numpy(lambda *xs: list(map(Chain.__call__, made, xs)), [each.input for each in made], assert_same_bits)
 
 
@@ -155,26 +156,50 @@ def casts(rng):
     return in_numpy(convert, [x], assert_same_bits)
 
 
-def op_sample(rng):
-    """Against the numpy executor."""
-    function, *arrays = SAMPLES[rng.choice(sorted(SAMPLES))]
+def on_numpy_executor(function, *arrays):
     plan = rc.compile(graph_of(function, *arrays))
-    if not all(map(is_native, plan._program.steps)):
-        return op_sample(rng)
     results = plan.run({f"x{k}": array for k, array in enumerate(arrays)}, backend="numpy")
     return Case(function, arrays, list(results.values()))
 
 
-KINDS = chains, mixtures, contraction, ufuncs, casts, op_sample
+def op_sample(rng):
+    sample = SAMPLES[rng.choice(sorted(SAMPLES))]
+    has_kernels = all(map(is_native, rc.compile(graph_of(*sample))._program.steps))
+    return on_numpy_executor(*sample) if has_kernels else op_sample(rng)
 
 
-def check(case, commands, caches=REFERENCE.caches):
-    """It is emitted once, and built with each command."""
-    program = build(graph_of(case.function, *case.arrays), Options(target=attrs.evolve(REFERENCE, caches=caches))).program
+def pictures(rng):
+    """Gathers of bytes and of floats, and stages."""
+    size, (height, width) = rng.choices(range(5, 60), k=2), rng.choices(range(4, 60, 2), k=2)
+    preprocess = rc.image.Preprocess("nv12", "rgb", size, rotate=rng.choice([0, 90]), mean=100, scale=0.5)
+
+    def sample(frame, volume):
+        return preprocess(frame), rc.ops.resize(volume, (7, *size), mode="linear")
+
+    return on_numpy_executor(sample, noise(height * 3 // 2, width, dtype="uint8"), noise(1, 4, 5, height, width))
+
+
+KINDS = chains, mixtures, contraction, ufuncs, casts, op_sample, pictures
+
+
+def check(cases, commands, caches=REFERENCE.caches):
+    """They become one file, which is built with each command and then given back."""
+
+    def every(*arrays):
+        given, results = iter(arrays), []
+        for case in cases:
+            result = case.function(*islice(given, len(case.arrays)))
+            results += result if isinstance(result, tuple | list) else [result]
+        return results
+
+    arrays = [array for case in cases for array in case.arrays]
+    wanted = [(case.same, expected) for case in cases for expected in case.expected]
+    program = build(graph_of(every, *arrays), Options(target=attrs.evolve(REFERENCE, caches=caches))).program
     source = source_for(program, caches)
     for command in commands:
-        for pair in zip(run_source(source, program, case.arrays, command), case.expected, strict=True):
-            case.same(*pair)
+        for result, (same, expected) in zip(run_source(source, program, arrays, command), wanted, strict=True):
+            same(result, expected)
+    return source
 
 
 def check_seed(seed):
@@ -182,9 +207,9 @@ def check_seed(seed):
     compiler = rng.choice([name for name in ("gcc", "clang") if shutil.which(name)])
     ways = [["-O3"], ["-O2"], ["-Os"], SANITIZED, *([["-O1", "-fopenmp"]] if compiler == "gcc" else [])]
     command = [compiler, *rng.choice(ways), *rng.choice(list(DIALECT_FLAGS.values()))]
-    kind, caches = KINDS[seed % len(KINDS)], rng.choice([TINY, REFERENCE.caches])
+    kind, caches = KINDS[seed % len(KINDS)], rng.choice([TINY, STREAMING, REFERENCE.caches])
     try:
-        check(kind(rng), [command], caches)
+        check([kind(rng)], [command], caches)
     except Exception as error:
         print(f"seed {seed} failed: {kind.__name__} with {' '.join(command)}: {error!r:.600}", flush=True)
         return False

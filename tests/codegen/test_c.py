@@ -1,80 +1,29 @@
-"""Emitted C, compiled with every warning and the sanitizers on, against NumPy."""
+"""Emitted C in its plain dialect, compiled with every warning and the sanitizers on, against NumPy."""
 
 import random
 import shutil
-import subprocess
-from math import prod
 
 import numpy as np
 import pytest
 
 import regionc as rc
 from regionc.cli import main
+from regionc.codegen.c.dialects import PLAIN
 from regionc.codegen.c.file import emit_c
-from regionc.ir.operators import UFUNCS, result_dtype
 from regionc.passes import writes
-from regionc.runtime.frame import flattened
 from tests.chains import Chain, Mixture
+from tests.emitted import DIALECT_FLAGS, SANITIZED, awkward, run_source, ufuncs_of
 from tests.mutations import LargeProgram, Program, memory_of
 from tests.support import assert_close, assert_same_bits, graph_of, iota, noise
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-FLAGS = [
-    "-std=c99",
-    "-pedantic",
-    "-Wall",
-    "-Wextra",
-    "-Werror",
-    "-fsanitize=address,undefined",
-    "-fno-sanitize-recover=all",
-]
-MAIN = """
-#include <stdio.h>
-#include <stdlib.h>
-#include "plan.c"
-int main(void) {{
-    static const size_t sizes[] = {{{sizes}}};
-    void *a[{count}];
-    int k, status;
-    for (k = 0; k < {count}; k++) a[k] = memset(malloc(sizes[k]), 0xA5, sizes[k]);
-    for (k = 0; k < {inputs}; k++) if (fread(a[k], 1, sizes[k], stdin) != sizes[k]) return 9;
-    status = plan_run({arguments});
-    for (k = 0; k < {count}; k++) fwrite(a[k], 1, sizes[k], stdout);
-    for (k = 0; k < {count}; k++) free(a[k]);
-    return status * 7;
-}}
-"""
+COMMAND = ["cc", *SANITIZED, *DIALECT_FLAGS["plain"]]
 
 
 @pytest.fixture
-def run_c(tmp_path):
+def run_c():
     def run(plan, *arrays, source=None, flags=()):
-        program = plan._program
-        outputs = [name for name in program.outputs if name not in program.changes.values()]
-        buffers = [program.tensors[name] for name in (*program.inputs, *outputs)]
-        sizes = [buffer.extent * buffer.type.dtype.itemsize for buffer in buffers]
-        arguments = ", ".join(f"a[{k}]" for k in range(len(sizes)))
-        main = MAIN.format(sizes=str(sizes)[1:-1], count=len(sizes), inputs=len(arrays), arguments=arguments)
-        (tmp_path / "plan.c").write_text(source or emit_c(program, "plan"), "utf-8")
-        (tmp_path / "main.c").write_text(main)
-        subprocess.run(["cc", *FLAGS, *flags, "main.c", "-lm"], cwd=tmp_path, check=True)
-        given = b"".join(flattened(array, buffer).tobytes() for array, buffer in zip(arrays, buffers, strict=False))
-        done = subprocess.run(
-            [tmp_path / "a.out"], input=given, stdout=subprocess.PIPE, env={"ASAN_OPTIONS": "detect_leaks=0"}
-        )
-        if done.returncode == 7:
-            raise IndexError
-        assert done.returncode == 0
-        results, at = [], 0
-        for name, array, buffer in zip(program.inputs, arrays, buffers, strict=False):
-            if name in program.changes:
-                flattened(array, buffer)[:] = np.frombuffer(done.stdout, array.dtype, buffer.extent, at)
-            at += buffer.extent_bytes
-        for buffer in buffers[len(arrays) :]:
-            type = buffer.type
-            results.append(np.frombuffer(done.stdout, type.dtype, prod(type.shape), at).reshape(type.shape))
-            at += type.nbytes
-        return results
+        return run_source(source or emit_c(plan._program, "plan", [PLAIN]), plan._program, arrays, [*COMMAND, *flags])
 
     return run
 
@@ -107,21 +56,10 @@ def test_random_mixtures(check_c):
     check_c(lambda *xs: [y for m, x in zip(mixtures, xs, strict=True) for y in m(x)], *(m.input for m in mixtures))
 
 
-def awkward(dtype):
-    if dtype == "bool":
-        return np.array([False, True])
-    if np.dtype(dtype).kind == "f":
-        return np.array([0, -0.0, 1, -1, 0.5, 2.5, -7.25, 100, 6e-8, np.inf, -np.inf, np.nan], dtype)
-    info = np.iinfo(dtype)
-    return np.array([0, 1, -1, 2, -7, 31, 64, info.min, info.max // 2, -2], "i8").astype(dtype)
-
-
 @pytest.mark.parametrize("dtype", ["bool", "i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8"])
 def test_every_ufunc_on_awkward_values(check_c, dtype):
-    ufuncs = [getattr(np, name) for name in sorted(UFUNCS)]
-    ufuncs = [f for f in ufuncs if result_dtype(f.__name__, [np.dtype(dtype)] * f.nin) is not None]
     x, y = np.meshgrid(awkward(dtype), awkward(dtype))
-    check_c(lambda x, y: [f(*(x, y)[: f.nin]) for f in ufuncs], x, y)
+    check_c(lambda x, y: [f(*(x, y)[: f.nin]) for f in ufuncs_of(dtype)], x, y)
 
 
 def test_a_bound_that_cannot_bind_draws_no_warning(check_c):
@@ -255,3 +193,26 @@ def test_a_sum_is_added_once_to_each_element(run_c):
     x, y = iota(7), iota(9, 7)
     run_c(rc.jit(add_sums).plan(x, y), x, y)
     assert_same_bits(x, iota(7) + y.sum(0, "int32"))
+
+
+def test_a_bad_index_leaves_an_argument_unchanged(run_c):
+    def add_rows(x, y, rows):
+        x += np.cumsum(y[rows], 0, x.dtype)
+
+    x = iota(2, 3)
+    arrays = x, iota(5, 3), np.array([1, 5])
+    with pytest.raises(IndexError):
+        run_c(rc.jit(add_rows).plan(*arrays), *arrays)
+    assert_same_bits(x, iota(2, 3))
+
+
+def test_many_small_regions_are_rows_of_a_table_and_share_a_kernel(run_c):
+    def ragged(x):
+        return np.concatenate([x[k, : k + 1] for k in range(len(x))])
+
+    x = iota(60, 60)
+    plan = rc.jit(ragged).plan(x)
+    source = emit_c(plan._program, "plan")
+    assert source.count("{kernel0, ") > 50
+    assert "kernel3" not in source
+    assert_same_bits(run_c(plan, x, source=source)[0], ragged(x))

@@ -24,14 +24,18 @@ def _operand(x: Register) -> str:
 
 
 class Avx2Registers(Registers):
-    headers = ("immintrin",)
+    def _include(self) -> None:
+        """Only where it is needed, as it takes longer to compile than most kernels."""
+        self.expressions.declare("immintrin.h", "#include <immintrin.h>")
 
     def _intrinsic(self, name: str, dtype: DType, *args: Register, more: str = "") -> Register:
+        self._include()
         result = args[0]._replace(dtype=dtype)
         prefix = "_mm" if max(result.nbytes, args[0].nbytes) == NARROWEST else "_mm256"
         return self.like(result, f"({self.type_of(result)}){prefix}_{name}({', '.join(map(_operand, args))}{more})")
 
     def any(self, mask: Register) -> str:
+        self._include()
         signs = f"{'_mm' if mask.nbytes == NARROWEST else '_mm256'}_movemask_epi8({_operand(mask)})"
         return f"({signs} & {(1 << mask.lanes * mask.dtype.itemsize) - 1:#x})" if mask.is_padded else signs
 
@@ -76,11 +80,13 @@ class Avx2Registers(Registers):
     def convert_lanes(self, x: Register, source: DType, target: DType) -> Register:
         if np.float16 not in (source, target):
             return super().convert_lanes(x, source, target)
+        self.expressions.features.add("__F16C__")
         if source == np.float16:
             return self._intrinsic("cvtph_ps", FLOAT32, x)
         return self._intrinsic("cvtps_ph", unsigned(2), x, more=", _MM_FROUND_TO_NEAREST_INT")
 
     def stream(self, target: str, source: str, nbytes: str, line: int) -> None:
+        self._include()
         name = self.expressions.helper(
             *("void", "stream", "uint8_t *to, const uint8_t *from, int64_t n"),
             f"const int64_t gap = (int64_t)(-(uintptr_t)to % {line}), head = gap < n ? gap : n;",

@@ -3,6 +3,7 @@
 Each has a fixed Target, so the text is the same on every machine.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from regionc.codegen.c.avx2 import Avx2Registers
@@ -44,11 +45,11 @@ NARROW = Dialect(_target(Vectors(16, (16, 16, 16, 16))), Registers, 32 << 10)
 PLAIN = Dialect(_target(Vectors(1, (1, 1, 1, 1))))
 DIALECTS = AVX2, NARROW, PLAIN
 
-SELECTION = """\
+_SELECTION = """\
 /* Kernels use vectors of this many bytes. With 0 they are plain C99. */
 #if !defined(REGIONC_VECTOR_BYTES) && defined(__has_builtin) && defined(__BYTE_ORDER__)
 #if __has_builtin(__builtin_shufflevector) && __has_builtin(__builtin_convertvector)
-#if defined(__AVX2__) && defined(__F16C__)
+#if {avx2}
 #define REGIONC_VECTOR_BYTES 32
 #elif defined(__SSE2__) || (defined(__aarch64__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
 #define REGIONC_VECTOR_BYTES 16
@@ -65,3 +66,8 @@ SELECTION = """\
 #define REGIONC_ALIGNED
 #endif
 """
+
+
+def selection(features: Iterable[str]) -> str:
+    """The lines that choose a dialect, given the macros that the widest needs beside that of AVX2."""
+    return _SELECTION.format(avx2=" && ".join(f"defined({macro})" for macro in ("__AVX2__", *sorted(features))))

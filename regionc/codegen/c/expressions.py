@@ -40,6 +40,8 @@ class Expressions:
     def __init__(self) -> None:
         self.helpers = Code()
         self.uses_maths = False
+        self.features: set[str] = set()
+        """The macros by which a compiler says that it has any unusual instructions that are used."""
         self._defined: set[str] = set()
 
     def helper(self, result: str, name: str, parameters: str, *body: str) -> str:
@@ -61,7 +63,7 @@ class Expressions:
         return name
 
     def loader(self, dtype: DType) -> str:
-        """The function that gives element `i` behind `p`. It uses memcpy, as the same bytes are read as several types."""
+        """The function that gives element `i` behind `p`: by memcpy, as the same bytes are read as several types."""
         type = type_name(dtype)
         body = f"{type} x;", f"memcpy(&x, p + i * {dtype.itemsize}, sizeof x);", "return x;"
         return self.helper(type, f"load_{short_name(dtype)}", "const uint8_t *p, int64_t i", *body)

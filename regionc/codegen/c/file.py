@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from regionc.codegen.c import driver
 from regionc.codegen.c.code import Code
-from regionc.codegen.c.dialects import DIALECTS, SELECTION, Dialect
+from regionc.codegen.c.dialects import DIALECTS, Dialect, selection
 from regionc.codegen.c.expressions import type_name
 from regionc.codegen.c.memory import Memory
 from regionc.codegen.c.section import Phase, Section
@@ -46,13 +46,14 @@ class _File:
         self._memory = Memory(self._contractions.workspace, list(self._parameters))
         needed = track(dialects, "writing C") if phases else ()
         self._sections = {dialect.vector_bytes: Section(phases, self._memory, dialect) for dialect in needed}
-        self._uses_maths = any(section.uses_maths for section in self._sections.values())
+        self._uses_maths = any(section.expressions.uses_maths for section in self._sections.values())
 
     def source(self, function: str) -> str:
         parts: list[object] = [self._head(function)]
         if self._sections:
             origins = {name: f"{origin}, packed" for name, (origin, _) in self._contractions.packed.items()}
-            parts += _ROUNDING, SELECTION, driver.THREADS, driver.TYPES, self._memory.definitions(origins)
+            features = {macro for section in self._sections.values() for macro in section.expressions.features}
+            parts += _ROUNDING, selection(features), driver.THREADS, driver.TYPES, self._memory.definitions(origins)
             parts += self._kernels(), driver.LOOP
         parts.append(self._entry(function))
         return "\n".join(text.rstrip("\n") + "\n" for text in map(str, parts) if text)

@@ -63,8 +63,6 @@ Lane: TypeAlias = tuple[Register, int]
 class Registers:
     """Writes a statement for each operation. What has no vector form here is done lane by lane."""
 
-    headers: tuple[str, ...] = ()
-
     def __init__(self, scalars: Renderer) -> None:
         self._scalars, self.expressions = scalars, scalars.expressions
 

@@ -53,7 +53,7 @@ class Section:
 
     def __init__(self, phases: Sequence[Phase], memory: Memory, dialect: Dialect) -> None:
         self._memory, self._dialect, self._target = memory, dialect, dialect.target
-        self._expressions, self._kernels = Expressions(), Code()
+        self.expressions, self._kernels = Expressions(), Code()
         self._functions: dict[Hashable, _Function] = {}
         self.scratch_bytes = memory.private_bytes
         """Of static memory, for each thread."""
@@ -61,16 +61,7 @@ class Section:
         phases = [phase._replace(tasks=[_for_target(task, self._target) for task in phase.tasks]) for phase in phases]
         self._members = _members([task.recipe for phase in phases for task in phase.tasks], self._target)
         tables = self._tables(phases)
-        self.uses_maths = self._expressions.uses_maths
-        self.text = "".join(
-            map(str, (self._includes(), self._expressions.helpers, self._kernels, tables, self._sizes()))
-        )
-
-    def _includes(self) -> Code:
-        code, registers = Code(), self._dialect.registers
-        for header in registers.headers if registers and "_mm" in f"{self._expressions.helpers}{self._kernels}" else ():
-            code.line(f"#include <{header}.h>\n")
-        return code
+        self.text = f"{self.expressions.helpers}{self._kernels}{tables}\n{self._sizes()}"
 
     def _sizes(self) -> Code:
         code = Code()
@@ -79,7 +70,11 @@ class Section:
         if self.scratch_bytes:
             code.line(f"static REGIONC_ALIGNED uint64_t scratch[REGIONC_THREADS][{aligned(self.scratch_bytes) // 8}];")
         with code.block("static uint8_t *scratch_of(int thread)"):
-            code.line("return (uint8_t *)scratch[thread];" if self.scratch_bytes else "return (void)thread, NULL;")
+            if self.scratch_bytes:
+                code.line("return (uint8_t *)scratch[thread];")
+            else:
+                code.line("(void)thread;")
+                code.line("return NULL;")
         return code
 
     def _tables(self, phases: Sequence[Phase]) -> Code:
@@ -109,7 +104,7 @@ class Section:
         spanned = max(1, min(chunks, round(task.end * chunks)) - first)
         places = [self._memory.place(call.pointers[k]) for k in function.pointers]
         places += map(own_scratch, function.scratch)
-        literals = ", ".join(map(self._expressions.literal, np.array(call.settings, np.int64)))
+        literals = ", ".join(map(self.expressions.literal, np.array(call.settings, np.int64)))
         settings = f"(const int64_t[]){{{literals}}}" if literals else "NULL"
         head = f"{function.name}, {call.units}, {first}, {spanned}, {len(places)}"
         return f"{{{head}, (const struct place[]){{{', '.join(places)}}}, {settings}}}"
@@ -134,7 +129,7 @@ class Section:
 
     def _define(self, kernel: Kernel, units: int) -> _Function:
         code, name = self._kernels, f"kernel{len(self._functions)}"
-        renderer = self._dialect.renderer(code, self._expressions, kernel)
+        renderer = self._dialect.renderer(code, self.expressions, kernel)
         used = sorted(renderer.used)
         sizes = {k: kernel.scratch[k - kernel.pointers] for k in used if k >= kernel.pointers}
         on_stack = _smallest(sizes, self._dialect.stack_bytes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from regionc.codegen.c.code import Code
 from regionc.codegen.c.expressions import Expressions
-from regionc.codegen.c.registers import Lane, Register, Registers, signed, unsigned
+from regionc.codegen.c.registers import INT32, Lane, Register, Registers, signed, unsigned
 from regionc.codegen.c.render import Renderer, statements_in
 from regionc.codegen.form.kernel import (
     Address,
@@ -96,8 +96,10 @@ class VectorRenderer(Renderer):
             case Load():
                 return [registers.load(self._place(var.address, start), dtype, lanes) for start in starts]
             case Gather():
-                loads = [self._gathered(var, at.lane(k)) for at, k in _lanes(self._vectors[var.args[0]])]
+                loads = self._gathered(var)
                 return [registers.of_lanes(dtype, loads[start : start + lanes]) for start in starts]
+            case Shuffle(args=(scalar,)) if scalar.lanes == 1:
+                return self._as(scalar, dtype, lanes) * len(starts)
             case Shuffle():
                 sources = [lane for arg in var.args for lane in _lanes(self._as(arg, dtype, lanes))[: arg.lanes]]
                 return self._joined([sources[place] for place in var.places], lanes)
@@ -142,9 +144,12 @@ class VectorRenderer(Renderer):
         filled = np.resize(values, Register("", dtype, len(values)).slots)
         return self._registers.of_lanes(dtype, list(map(self.expressions.literal, filled)))._replace(lanes=len(values))
 
-    def _gathered(self, var: Gather, address: str) -> str:
-        load = self.expressions.loader(var.dtype)
-        return f"{load}(p{var.pointer} + {address}, 0)" if var.unit == 1 else f"{load}(p{var.pointer}, {address})"
+    def _gathered(self, var: Gather) -> list[str]:
+        """A load for each lane. No address is negative, and an unsigned one needs no widening."""
+        load, (addresses, *_) = self.expressions.loader(var.dtype), var.args
+        vector = [self._registers.viewed(x, unsigned(x.dtype.itemsize)) for x in self._vectors[addresses]]
+        place = f"p{var.pointer} + {{}}, 0" if var.unit == 1 else f"p{var.pointer}, {{}}"
+        return [f"{load}({place.format(x.lane(k))})" for x, k in _lanes(vector)]
 
     def _operation(self, var: Var) -> _Vector:
         dtype = self._held_as(var.args[-1] if var.op in COMPARISONS else var)
@@ -163,6 +168,9 @@ class VectorRenderer(Renderer):
             return [registers.compare("not_equal", x, registers.like(x, "{0}")) for x in vector]
         if arg.dtype == BOOL:
             vector = [registers.like(x, f"-{x}") for x in self._resized(vector, signed(var.dtype.itemsize))]
+        elif _is_low_bits(arg) and var.dtype.itemsize >= 4:  # as of a gathered word, which need not be packed first
+            words = (registers.like(x, f"{x} & {np.iinfo(arg.dtype).max}") for x in self._vectors[arg.args[0]])
+            vector = [registers.viewed(x, INT32) for x in words]
         if np.float16 not in (arg.dtype, var.dtype):
             return self._resized(vector, var.dtype)
         parts = self._joined(_lanes(vector), self._lanes_each(var.lanes, np.dtype(np.float32)))
@@ -194,6 +202,11 @@ class VectorRenderer(Renderer):
 
 def _lanes(vector: _Vector) -> list[Lane]:
     return [(register, lane) for register in vector for lane in range(register.lanes)]
+
+
+def _is_low_bits(var: Var) -> bool:
+    """Whether it is 32-bit integers cut down to unsigned ones."""
+    return var.op == "convert" and var.dtype in (np.uint8, np.uint16) and var.args[0].dtype in (np.int32, np.uint32)
 
 
 def _extreme(choice: Var) -> str | None:
