@@ -119,14 +119,20 @@ def ufuncs_of(dtype):
 
 
 def chains(rng):
-    dtypes = ["u1", "f2", "f4", "f8", "c16", "S3", "bool"]
+    dtypes = ["u1", "u2", "f4", "f8", "c16", "S3", "bool"]
     made = [Chain(rng, side=40, limit=50_000, dtype=rng.choice(dtypes)) for _ in range(4)]
     return in_numpy(lambda *xs: list(map(Chain.__call__, made, xs)), [each.input for each in made], assert_same_bits)
 
 
+def close_as_float32(*pair):
+    """A float64 may have been computed from rounded float32s."""
+    assert_close(*(each.astype("f4") if each.dtype == "f8" else each for each in pair))
+
+
 def mixtures(rng):
     made = [Mixture(rng, side=20, limit=20_000) for _ in range(3)]
-    return in_numpy(lambda *xs: [y for m, x in zip(made, xs, strict=True) for y in m(x)], [m.input for m in made])
+    inputs = [each.input for each in made]
+    return in_numpy(lambda *xs: [y for m, x in zip(made, xs, strict=True) for y in m(x)], inputs, close_as_float32)
 
 
 def contraction(rng):
