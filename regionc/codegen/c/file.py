@@ -30,7 +30,10 @@ _ROUNDING = """\
 
 
 def emit_c(program: Program, prefix: str, dialects: Sequence[Dialect] = DIALECTS) -> str:
-    """Source that defines `int <prefix>_run(inputs…, outputs…)` and no other external name. The widest dialect is first."""
+    """Source that defines `int <prefix>_run(inputs…, outputs…)` and no other external name.
+
+    The first dialect is the widest.
+    """
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
         raise RegioncError(f"a C name is a letter followed by letters, digits and underscores, got {prefix!r}")
     return _File(resolved(program), dialects).source(f"{prefix}_run")
