@@ -216,3 +216,9 @@ def test_many_small_regions_are_rows_of_a_table_and_share_a_kernel(run_c):
     assert source.count("{kernel0, ") > 50
     assert "kernel3" not in source
     assert_same_bits(run_c(plan, x, source=source)[0], ragged(x))
+
+
+def test_plans_with_nothing_to_do(check_c):
+    empty = np.zeros((0, 3), "f4")
+    check_c(lambda x: x.T * 2, empty)
+    check_c(lambda x, y: (x.sum(0) + y, np.cumsum(x * 2, 0).sum(0), x.T @ x), empty, noise(3))

@@ -38,7 +38,7 @@ class Memory:
             return own_scratch(self._workspace.private[name] + offset)
         buffer = self._workspace.tensors[name]
         if buffer.arena is not None:
-            self.arena_bytes = self._workspace.arena_bytes
+            self.arena_bytes = max(1, self._workspace.arena_bytes)  # C has no empty arrays
             return f"{{arena, 0, {buffer.arena + offset}}}"
         if buffer.data is not None:
             return f"{{{self._constants.setdefault(name, f'constant{len(self._constants)}')}, 0, {offset}}}"
@@ -52,7 +52,7 @@ class Memory:
         for name, array in self._constants.items():
             buffer = self._workspace.tensors[name]
             assert buffer.data is not None
-            words = np.frombuffer(buffer.data.tobytes(), f"u{gcd(buffer.data.itemsize, 8)}")
+            words = np.frombuffer(buffer.data.tobytes() or bytes(8), f"u{gcd(buffer.data.itemsize, 8)}")
             aligned = "REGIONC_ALIGNED " if words.nbytes >= _ALIGNED_FROM else ""
             code.comment(f"{origins.get(name, name)}: {buffer.type}")
             code.words(f"static const {aligned}{type_name(words.dtype)} {array}[]", words)

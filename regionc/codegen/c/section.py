@@ -35,10 +35,8 @@ class Phase(NamedTuple):
 class _Function(NamedTuple):
     name: str
     units: int
-    pointers: list[int]
-    """Those of its task that it takes."""
     scratch: list[int]
-    """The offsets in the thread's scratch that it takes after them."""
+    """The offsets in the thread's scratch that it takes, after its task's pointers."""
 
 
 class _Call(NamedTuple):
@@ -57,7 +55,7 @@ class Section:
         self._functions: dict[Hashable, _Function] = {}
         self.scratch_bytes = memory.private_bytes
         """Of static memory, for each thread."""
-        self.stack_bytes = 0
+        self.stack_bytes = self._most_pointers = 0
         phases = [phase._replace(tasks=[_for_target(task, self._target) for task in phase.tasks]) for phase in phases]
         self._members = _members([task.recipe for phase in phases for task in phase.tasks], self._target)
         tables = self._tables(phases)
@@ -65,8 +63,7 @@ class Section:
 
     def _sizes(self) -> Code:
         code = Code()
-        most = max(len(function.pointers) + len(function.scratch) for function in self._functions.values())
-        code.line(f"enum {{ MOST_POINTERS = {most} }};")
+        code.line(f"enum {{ MOST_POINTERS = {self._most_pointers} }};")
         if self.scratch_bytes:
             code.line(f"static REGIONC_ALIGNED uint64_t scratch[REGIONC_THREADS][{aligned(self.scratch_bytes) // 8}];")
         with code.block("static uint8_t *scratch_of(int thread)"):
@@ -98,12 +95,12 @@ class Section:
         return tasks[0].tiles or max(1, min(worth, _MOST_CHUNKS))
 
     def _entry(self, call: _Call, task: Task, chunks: int) -> str:
-        """A `struct task`."""
+        """A `struct task`. It names even what its kernel ignores, so that no dialect leaves an array unused."""
         function = call.function
         first = min(chunks - 1, int(task.start * chunks))
         spanned = max(1, min(chunks, round(task.end * chunks)) - first)
-        places = [self._memory.place(call.pointers[k]) for k in function.pointers]
-        places += map(own_scratch, function.scratch)
+        places = [*map(self._memory.place, call.pointers), *map(own_scratch, function.scratch)]
+        self._most_pointers = max(self._most_pointers, len(places))
         literals = ", ".join(map(self.expressions.literal, np.array(call.settings, np.int64)))
         settings = f"(const int64_t[]){{{literals}}}" if literals else "NULL"
         head = f"{function.name}, {call.units}, {first}, {spanned}, {len(places)}"
@@ -134,19 +131,20 @@ class Section:
         sizes = {k: kernel.scratch[k - kernel.pointers] for k in used if k >= kernel.pointers}
         on_stack = _smallest(sizes, self._dialect.stack_bytes)
         self.stack_bytes = max(self.stack_bytes, sum(sizes[k] for k in on_stack))
-        given = [k for k in used if k not in on_stack]
-        *offsets, end = accumulate((sizes[k] for k in given if k in sizes), initial=self._memory.private_bytes)
+        static = [k for k in sizes if k not in on_stack]
+        *offsets, end = accumulate((sizes[k] for k in static), initial=self._memory.private_bytes)
         self.scratch_bytes = max(self.scratch_bytes, end)
         with code.block(f"static void {name}({_PARAMETERS})"):
-            for position, k in enumerate(given):
-                code.line(f"{renderer.pointer_type(k)}const p{k} = p[{position}];")
+            for position, k in enumerate([*range(kernel.pointers), *static]):
+                if k in used:
+                    code.line(f"{renderer.pointer_type(k)}const p{k} = p[{position}];")
             for k in on_stack:
                 code.line(f"REGIONC_ALIGNED uint8_t p{k}[{sizes[k]}];")
             for unused in sorted({"settings", "begin", "end"} - renderer.parameters):
                 code.line(f"(void){unused};")
             renderer.body()
         code.line()
-        return _Function(name, units, [k for k in given if k not in sizes], offsets)
+        return _Function(name, units, offsets)
 
 
 def _smallest(sizes: dict[int, int], room: int) -> list[int]:
