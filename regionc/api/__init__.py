@@ -38,7 +38,8 @@ def compile(graph: Graph, *, fuse: bool = True, limits: Limits | None = None, du
 def plan_of(graph: Graph, options: Options, *, varies: bool = False) -> Plan:
     with collector_paused():
         try:
-            return _plan_for(build(graph, options).program, outline_of(graph), varies=varies)
+            built = build(graph, options)
+            return _plan_for(built.program, outline_of(graph, built.holds), varies=varies)
         except NeedsNumbersError as error:
             if not is_named_graph(graph):
                 raise

@@ -165,7 +165,8 @@ class PlanForEachShape(AnySize):
     def _at(self, sizes: Sizes) -> Plan:
         with collector_paused():
             graph = at_sizes(self._graph, sizes)
-            return Plan(build(graph, self._options).program, outline_of(graph), varies=True)
+            built = build(graph, self._options)
+            return Plan(built.program, outline_of(graph, built.holds), varies=True)
 
     @property
     def _kind(self) -> str:

@@ -19,6 +19,7 @@ from regionc.graph.einops import register_with_einops
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Arange, Constant, Input, Op
 from regionc.graph.snapshots import snapshot
+from regionc.graph.source import Source
 from regionc.graph.tensor import Tensor
 from regionc.ir.types import INT64, Array, TensorType, movable_dtype, without_repeats
 from regionc.regions.extent import Sizes, any_named, is_named
@@ -34,8 +35,8 @@ class Partitioned(NamedTuple):
     """All that the import made."""
     results: Mapping[Result, Result]
     """What became of the model's inputs and outputs."""
-    absent: Sequence[Node]
-    """The model's nodes that left no op: they were folded, change nothing, or are never read."""
+    source: Source
+    """What became of every node and tensor."""
 
 
 class Importer(Protocol):

@@ -11,6 +11,7 @@ from regionc.ir.axes import Requirement
 from regionc.ir.types import Array
 from regionc.onnx.analyse import Analysis, is_random
 from regionc.onnx.calls import Call, submodel
+from regionc.onnx.fates import source_of
 from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode, dependencies
 from regionc.onnx.oracle import NodeByNode, rounded_constants
@@ -45,8 +46,10 @@ def replace_nodes(imported: Graph, model: Model, analysis: Analysis, requirement
     interface = imported.inputs | imported.outputs
     replacements = builder.tensors | builder.inputs
     results = {tensor._result: replacements[name]._result for name, tensor in interface.items()}
-    absent = [node for node in imported._dag if isinstance(node.op, OnnxNode) and node.name not in builder.present]
-    return Partitioned(graph, frozenset(imported._dag), results, absent)
+    ops = [node.name for node in graph._dag]
+    ops_of = {name: ops[span] for name, span in builder.lowered.items()}
+    source = source_of(model, analysis, ops_of, builder.delegated, builder.tensors)
+    return Partitioned(graph, frozenset(imported._dag), results, source)
 
 
 class _Builder:
@@ -59,12 +62,14 @@ class _Builder:
         requirements: list[Requirement],
     ) -> None:
         self.graph = Graph()
+        self.graph._names.reserve(node.name for node in analysis.nodes)  # the second op of Mul is not the node Mul_0
         for each in requirements:
             self.graph._append(Node(each.node, Assumption(each.kind), (), (), (each.condition,)))
         self.inputs = {name: self.graph.input(name, x.shape, x.dtype) for name, x in imported.inputs.items()}
         self.tensors = {name: self._unified(name, x, analysis) for name, x in self.inputs.items()}
-        self.present: set[str] = set()
-        """The nodes that have become ops, or are in a call."""
+        self.lowered: dict[str, slice] = {}
+        """For each such node, where its ops lie among the graph's."""
+        self.delegated: set[str] = set()
         self._analysis = analysis
         self._constants = analysis.constants | shapes
         self._readers = readers
@@ -83,11 +88,10 @@ class _Builder:
         return self.tensors[name]
 
     def lower(self, node: OnnxNode) -> None:
+        first = len(self.graph._dag)
         with self.graph._naming(node.name), Assumptions():  # the analysis has noted them
             results = self._analysis.lower(node.proto, self.graph, self.tensor, self._unrounded)
-        operands = {self.tensors[name]._result for name in node.reads if name in self.tensors}
-        if not operands.issuperset(tensor._result for tensor in results.values()):
-            self.present.add(node.name)
+        self.lowered[node.name] = slice(first, len(self.graph._dag))
         self.tensors.update(results)
         for name in node.writes:
             if self._readers[name] > 1:  # they must all see the same value
@@ -105,4 +109,4 @@ class _Builder:
         model = submodel(protos, inputs, constants, outputs, self._analysis.opsets)
         call = Call(model, tuple(inputs), outputs, names, any(map(is_random, protos)))
         self.tensors.update(zip(outputs, self.graph._add(call, list(map(self.tensor, inputs))), strict=True))
-        self.present.update(names)
+        self.delegated.update(names)

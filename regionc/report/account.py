@@ -1,16 +1,22 @@
-"""The facts that the text and the page both show: what each step costs, and what became of each op."""
+"""The facts that the text and the page both show: what each step costs, and what became of each node."""
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import attrs
 
 from regionc.ir.nest import Nest
 from regionc.ir.program import Program, Stats
-from regionc.ir.steps import Step, Tensors
-from regionc.report.outline import Outline, Sketch
+from regionc.ir.steps import Step, nest_titles
+from regionc.report.memory import Memory, memory_of
+from regionc.report.nodes import NodeAccount, Nodes
+from regionc.report.outline import Outline, outline_named_by
 from regionc.report.patterns import pattern_of
-from regionc.report.status import Status, action_of, statuses_of
+from regionc.report.status import action_of
+from regionc.report.tensors import Tensors
+from regionc.report.titles import title_of, told_apart
 
 
 class Timing(NamedTuple):
@@ -21,9 +27,10 @@ class Timing(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One line of a step's listing: a nest, which fills `nbytes` of `output`."""
+    """One line of a step's listing: a nest, which fills `nbytes` of `output`. Its `title` finds it in a plan file."""
 
     nest: Nest[str]
+    title: str
     output: str
     nbytes: int
     is_region: bool
@@ -34,11 +41,13 @@ class Entry:
     """One step. Its `rows` are in order of size, largest first, and `nbytes` is its share of `bytes_moved`."""
 
     number: int
+    name: str
     step: Step
-    ops: tuple[str, ...]
+    nodes: list[NodeAccount]
     rows: list[Row]
     nbytes: int
     seconds: float | None
+    reason: str
     notes: tuple[str, ...]
 
     @property
@@ -50,30 +59,48 @@ class Entry:
         return self.nbytes if self.seconds is None else self.seconds
 
     @property
+    def others(self) -> int:
+        """How many nodes work in it, besides the one that it is named after."""
+        return max(0, sum(not node.is_free for node in self.nodes) - 1)
+
+    @cached_property
     def shared_ops(self) -> set[str]:
         """The ops that every nest came through."""
         chains = {row.nest.ops.names for row in self.rows}
-        return set(self.ops).intersection(*chains)
+        return set(self.step.ops).intersection(*chains)
 
 
 @attrs.frozen
 class Account:
-    """A plan that was loaded has no graph, and its `outline` is only the names that its steps give."""
+    """A plan that was loaded has no graph, and its `nodes` are only the names that its steps give."""
 
     program: Program
     stats: Stats
-    outline: Outline
     has_graph: bool
     entries: list[Entry]
-    statuses: list[Status]
-    """One for each node of the outline."""
+    nodes: Nodes
+    tensors: Tensors
+    memory: Memory
     method: str
     sizes: str = ""
     """With named axes: how the plan serves their sizes, and which of those the figures are for."""
 
+    def via(self, entry: Entry, row: Row) -> list[NodeAccount]:
+        """The nodes that a nest passed through, and some other nest of its step did not."""
+        return self.nodes.owners(name for name in row.nest.ops.names if name not in entry.shared_ops)
+
 
 def account_of(program: Program, outline: Outline | None, backend: str, timing: Timing | None) -> Account:
-    order = {sketch.name: number for number, sketch in enumerate(outline or ())}
+    known = outline or outline_named_by(program.steps)
+    nodes = Nodes(known, program.steps)
+    tensors = Tensors(program, known, nodes)
+    names = told_apart(
+        [
+            title_of(step, own) or ", ".join(tensors.names[name] for name in step.writes[:1])
+            for step, own in zip(program.steps, nodes.of_steps, strict=True)
+        ]
+    )
+    node_names = {part.op.name: node.name for node in nodes.listed for part in node.parts}
     needed_by: dict[str, str] = {}
     for number, step in enumerate(program.steps):
         for name in () if step.is_fusable else step.reads:
@@ -81,38 +108,33 @@ def account_of(program: Program, outline: Outline | None, backend: str, timing: 
 
     entries = []
     for number, step in enumerate(program.steps):
-        rows = sorted(_rows(step, program.tensors), key=lambda row: -row.nbytes)
-        ops = step.ops if step.is_delegated else tuple(sorted(step.ops, key=lambda name: order.get(name, 0)))
+        rows = sorted(_rows(step, program), key=lambda row: -row.nbytes)
         seconds = timing.seconds[number] if timing else None
         notes = [*_contraction_note(step, seconds), *_notes(step, rows, program, backend)]
         if step.is_fusable and not step.reason:
             notes += [
                 f"stored because {needed_by[name]} needs it in memory" for name in step.writes if name in needed_by
             ]
-        entries.append(Entry(number, step, ops, rows, step.bytes_moved(program.tensors), seconds, tuple(notes)))
+        reason, nbytes = _renamed(step.reason, node_names), step.bytes_moved(program.tensors)
+        own = nodes.of_steps[number]
+        entries.append(Entry(number, names[number], step, own, rows, nbytes, seconds, reason, tuple(notes)))
 
-    nodes = _named_by(entries) if outline is None else outline
-    statuses = statuses_of(nodes, [(entry.step, entry.ops) for entry in entries])
     method = timing.method if timing else ""
-    return Account(program, program.stats, nodes, outline is not None, entries, statuses, method)
+    return Account(program, program.stats, outline is not None, entries, nodes, tensors, memory_of(program), method)
 
 
-def _rows(step: Step, tensors: Tensors) -> Iterator[Row]:
-    for output, nests, tiles in step.stages:
-        itemsize = tensors[output].type.dtype.itemsize
-        for nest in nests:
-            if not (nest.update or nest.keeps(tensors[output].reuses)):
-                yield Row(nest, output, nest.written.volume * itemsize, nest.is_region and tiles is None)
+def _rows(step: Step, program: Program) -> Iterator[Row]:
+    for (output, nests, tiles), titles in zip(step.stages, nest_titles(step), strict=True):
+        buffer = program.tensors[output]
+        for nest, title in zip(nests, titles, strict=True):
+            if not (nest.update or nest.keeps(buffer.reuses)):
+                nbytes = nest.written.volume * buffer.type.dtype.itemsize
+                yield Row(nest, title, output, nbytes, nest.is_region and tiles is None)
 
 
-def _named_by(entries: list[Entry]) -> Outline:
-    sketches: list[Sketch] = []
-    for entry in entries:
-        if entry.step.is_delegated and entry.ops:
-            sketches.append(Sketch(f"call of step {entry.number}", "call", delegated=entry.ops))
-        else:
-            sketches += (Sketch(name, "") for name in entry.ops)
-    return tuple(dict.fromkeys(sketches))
+def _renamed(reason: str, node_names: dict[str, str]) -> str:
+    """The passes know only ops. A reader knows the nodes that those are parts of."""
+    return re.sub(r"(?<= )\S+?(?=:? )", lambda word: node_names.get(word[0], word[0]), reason)
 
 
 def _contraction_note(step: Step, seconds: float | None) -> Iterator[str]:

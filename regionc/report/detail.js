@@ -1,41 +1,81 @@
-// The pane for the op and the step that are selected.
+// The pane for the node or tensor, and the step, that are selected. `pick` selects others.
 
-const MAX_PICTURES = 2;
+const muted = (text) => text && element("span", "muted", text);
+const isFree = (node) => ["free", "folded", "dead"].includes(node.verdict);
 
-// The first few items, and a button for more.
-function some(className, items, most, describe) {
-  const list = element("div", className, items.slice(0, most).map(describe));
-  if (items.length > most) {
-    const more = list.appendChild(element("button", "chip muted", `${digits(items.length - most)} more…`));
-    more.onclick = () => list.replaceWith(some(className, items, most * 20, describe));
-  }
-  return list;
+function itemChip(item, folder, onclick) {
+  const isSaid = item.name.toLowerCase().includes(item.kind?.slice(0, 4).toLowerCase());
+  const note = isFree(item) ? tagOf(item.verdict) : muted(item.isTensor ? item.type : !isSaid && item.kind);
+  const name = item.name.startsWith(folder) ? item.name.slice(folder.length) : item.name;
+  return Object.assign(button("chip", onclick, nameOf(name), note), { title: item.name });
 }
 
-const sentence = (words) => `${words[0].toUpperCase()}${words.slice(1)}.`;
-const titled = (title, ...children) => element("div", "", element("h3", "", title), children);
-const chip = (className, onclick, ...children) =>
-  Object.assign(element(onclick ? "button" : "span", `chip ${className}`, children), { onclick });
+const itemChips = (list, pick, folder = "") =>
+  list.length && some("chips", list, 12, (item) => itemChip(item, folder, () => pick.item(item.item)));
+const tensorsAt = (indices) => indices.map((index) => tensors[index]);
 
-// Exporters name nodes by long paths. What several have in common is said once.
-function folderOf(names) {
-  let folder = names.length > 1 ? names[0].replace(/[^/]*$/, "") : "";
-  while (!names.every((name) => name.startsWith(folder))) folder = folder.replace(/[^/]*\/$/, "");
-  return folder;
+function liveRows(live, most, pick) {
+  const folder = folderOf(live.map((tensor) => tensor.name));
+  const row = ({ item, name, size, writer, arena }) => {
+    const cells = [element("span", "figure", size), nameOf(name.slice(folder.length)), muted(`${writer}–${arena.last}`)];
+    const title = `${name}, live during steps ${writer} to ${arena.last}`;
+    return Object.assign(button("live", () => pick.item(item), cells), { title });
+  };
+  return some("", live, most, row);
 }
 
-function opDetail(op, pick) {
-  const type = [op.kind, op.type].filter(Boolean).join(" → ");
-  const links = some("chips", op.steps, 12, (number) => chip("", () => pick.step(number), `step ${number}`));
-  const head = element("div", "top", tagOf(op.verdict), element("bdi", "code", op.name));
-  const why = op.why && element("p", "", sentence(op.why));
+function peakDetail(pick) {
+  const live = liveAt(memory.peak);
+  const size = `${steps[memory.peak].liveSize} in ${counted(live.length, "tensor")}, during step ${memory.peak}`;
+  return [
+    element("div", "bar", element("h2", "", "Live at the peak"), element("span", "hint", size), muted("steps")),
+    liveRows(live, 50, pick),
+    memory.besides && element("p", "muted", `Outside the arena: ${memory.besides}.`),
+  ];
+}
+
+function nodeFacts(node, pick, folder) {
+  const partChip = ([name, kind, numbers]) => {
+    const where = node.steps.length > 1 && numbers.length === 1 && muted(`step ${numbers[0]}`);
+    return Object.assign(element("span", "chip op", element("span", "", kind), where), { title: `${name} in the plan` });
+  };
+  return {
+    ops: node.parts.length && some("chips", node.parts, 24, partChip),
+    nodes: itemChips(node.hosts.map((host) => nodes[host]), pick, folder),
+    reads: itemChips(tensorsAt(node.reads), pick, folder),
+    gives: itemChips(tensorsAt(node.writes), pick, folder),
+  };
+}
+
+function tensorFacts(tensor, pick, folder) {
+  const { arena, writer } = tensor;
+  const isAtPeak = arena && writer <= memory.peak && memory.peak <= arena.last;
+  const atPeak = isAtPeak ? ", and so at the peak" : "";
+  return {
+    live: arena && element("span", "", `during steps ${writer} to ${arena.last}${atPeak}`),
+    "in the model": tensor.modelType && nameOf(tensor.modelType),
+    "in the plan": tensor.planName && nameOf(tensor.planName),
+    "lies in": itemChips(tensorsAt(tensor.holders), pick, folder),
+    "given by": itemChips(tensor.maker ? [tensor.maker] : [], pick, folder),
+    "read by": itemChips(tensor.readers, pick, folder),
+  };
+}
+
+function itemDetail(item, pick) {
+  const stepChip = (number) => button("chip", () => pick.item(item.item, number), `step ${number}`);
+  const facts = {
+    steps: item.steps.length && some("chips", item.steps, 12, stepChip),
+    ...(item.isTensor ? tensorFacts : nodeFacts)(item, pick, item.name.replace(/[^/]*$/, "")),
+  };
+  const rows = Object.entries(facts).flatMap(([label, fact]) => (fact ? [muted(label), fact] : []));
+  const type = item.isTensor ? ["tensor", item.type, item.size] : [item.kind, item.type];
   return element(
     "div",
-    `callout ${op.verdict}`,
-    head,
-    element("p", "code muted", type),
-    why,
-    op.steps.length > 1 && links,
+    `callout item ${item.verdict}`,
+    element("div", "top", tagOf(item.verdict), nameOf(item.name)),
+    element("p", "code muted", type.filter(Boolean).join(" · ")),
+    item.why && element("p", "", sentence(item.why)),
+    rows.length && element("div", "facts", rows),
   );
 }
 
@@ -44,114 +84,20 @@ function stepDetail(number, pick) {
   const [moved, time, rate] = step.figures;
   const share = [plan.method ? "of all time" : "of all bytes", step.share];
   const figures = [["moved", moved], ["time", time], ["bandwidth", rate], share].filter(([, figure]) => figure);
-  const isCall = step.action === "call";
-  const names = isCall ? step.nodes : step.ops.map((index) => ops[index].name);
-  const folder = folderOf(names);
-  const nodeChip = (name) => chip("", null, nameOf(name.slice(folder.length)));
-  const opChip = (index) => {
-    const { name, kind, verdict } = ops[index];
-    const isSaid = name.toLowerCase().includes(kind.slice(0, 4));
-    const note = verdict === "free" ? tagOf("free") : !isSaid && element("span", "muted", kind);
-    return chip(verdict, () => pick.op(index, number), nameOf(name.slice(folder.length)), note);
-  };
-  const tensorChip = (index) => {
-    const { name, type, writer } = tensors[index];
-    const onclick = writer === undefined || writer === number ? null : () => pick.step(writer);
-    return chip("", onclick, nameOf(name), element("span", "muted", type));
-  };
+  const own = step.nodes.map((index) => nodes[index]);
+  const folder = folderOf(own.map((node) => node.name));
+  const nodeChip = (node) => itemChip(node, folder, () => pick.item(node.item, number));
+  const live = liveAt(number);
+  const head = [element("h2", "", `Step ${number}`), tagOf(step.action), element("dl", "", figuresOf(figures))];
   return [
-    element(
-      "div",
-      "top",
-      element("h2", "", `Step ${number}`),
-      tagOf(step.action),
-      element("dl", "", figuresOf(figures)),
-    ),
+    element("div", "step", element("div", "top", head), nameOf(step.title)),
     step.reason && element("p", "callout copy", element("b", "", "Stored, "), step.reason),
     ...step.notes.map((note) => element("p", "callout call", sentence(note))),
-    names.length &&
-      titled(
-        `From ${counted(names.length, isCall ? "ONNX node" : "op")}`,
-        folder && nameOf(`${folder}…`),
-        isCall ? some("chips", names, 40, nodeChip) : some("chips", step.ops, 16, opChip),
-      ),
-    ...(step.parts.length ? partsDetail(step, folder) : []),
-    step.reads.length && titled("Operands", some("chips", step.reads, 12, tensorChip)),
-    titled("Results", some("chips", step.writes, 12, tensorChip)),
+    own.length &&
+      titled(`From ${counted(own.length, "node")}`, folder && nameOf(`${folder}…`), some("chips", own, 24, nodeChip)),
+    ...(step.parts.length ? regionsDetail(step, folder) : []),
+    step.reads.length && titled("Operands", itemChips(tensorsAt(step.reads), pick)),
+    titled("Results", itemChips(tensorsAt(step.writes), pick)),
+    live.length && titled(`Live during this step: ${step.liveSize}`, liveRows(live, 12, pick)),
   ];
-}
-
-function picturesOf(step, chosen) {
-  const parts = chosen ? [chosen] : step.parts;
-  const side = (title, accessesOf) => {
-    const byTensor = new Map();
-    parts.forEach((part, index) => {
-      const shades = parts.length > 1 ? HUE_SHADES[index % HUES.length] : RAMP_SHADES;
-      const repeats = repeatsOf(part);
-      for (const loops of accessesOf(part)) {
-        if (!byTensor.has(loops[0])) byTensor.set(loops[0], []);
-        byTensor.get(loops[0]).push({ loops, repeats, shades });
-      }
-    });
-    const isScratch = (index) => !step.reads.includes(index) && !step.writes.includes(index);
-    const size = (index) => product(tensors[index].shape);
-    const largest = [...byTensor.keys()].sort((a, b) => isScratch(a) - isScratch(b) || size(b) - size(a));
-    return titled(
-      title,
-      some("", largest, MAX_PICTURES, (index) => pictureOf(tensors[index], byTensor.get(index))),
-    );
-  };
-  const key =
-    parts.length > 1
-      ? "Each Region has a colour. Click one below to see it alone, or a plane to enlarge it."
-      : "Colour follows the loops from blue to orange, and an element keeps its colour as it moves.";
-  return [
-    element(
-      "div",
-      "pictures",
-      side("Reads", (part) => part.reads),
-      side("Writes", (part) => [part.write]),
-    ),
-    element(
-      "p",
-      "key",
-      key,
-      !chosen && step.partCount > parts.length && ` Only the largest ${digits(parts.length)} are drawn.`,
-    ),
-  ];
-}
-
-function partsDetail(step, folder) {
-  const pictures = element("div", "", picturesOf(step));
-  let chosen;
-  const row = (part, index) => {
-    const swatch = element("span", "swatch");
-    swatch.style.background = step.parts.length > 1 ? `rgb(${HUES[index % HUES.length]})` : "var(--edge)";
-    const via =
-      part.via.map((op) => ops[op].name.slice(folder.length)).join(", ") +
-      (part.moreVia ? ` and ${digits(part.moreVia)} more` : "");
-    const origins = step.reads.length > 1 && part.reads.length === 1 && `from ${tensors[part.reads[0][0]].name}`;
-    const lines = [part.loops, [origins, via && `via ${via}`].filter(Boolean).join("  ")]
-      .filter(Boolean)
-      .map((line) => element("span", "code", line));
-    const button = element(
-      "button",
-      "part",
-      swatch,
-      element("span", "", part.pattern),
-      element("span", "", part.bytes),
-      lines,
-    );
-    button.onclick = () => {
-      chosen = chosen === part ? undefined : part;
-      byId("detail").querySelector(".part.selected")?.classList.remove("selected");
-      button.classList.toggle("selected", chosen === part);
-      pictures.replaceChildren(...picturesOf(step, chosen));
-      pictures.scrollIntoView({ block: "nearest" });
-    };
-    return button;
-  };
-  const cut =
-    step.partCount > step.parts.length ? `, of which this page holds the ${digits(step.parts.length)} largest` : "";
-  return [pictures, titled(counted(step.partCount, "Region") + cut, some("", step.parts, 16, row))];
 }

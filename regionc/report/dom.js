@@ -1,8 +1,6 @@
-// The plan, and the helpers that build elements. A string always becomes a text node, and never markup.
+// The helpers that build elements. A string always becomes a text node, and never markup.
 
 const byId = (id) => document.getElementById(id);
-const plan = JSON.parse(byId("data").textContent);
-const { ops, steps, tensors } = plan;
 
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -17,7 +15,7 @@ function shape(tag, attributes) {
   return node;
 }
 
-const nameOf = (text) => Object.assign(element("div", "name", element("bdi", "", text)), { title: text });
+const nameOf = (text) => element("bdi", "name", text);
 const tagOf = (verdict) => element("span", `tag ${verdict}`, verdict);
 const figuresOf = (pairs) =>
   pairs.map(([label, figure]) => element("div", "", element("dt", "", label), element("dd", "", figure)));
@@ -28,16 +26,19 @@ const product = (counts) => counts.reduce((a, b) => a * b, 1);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-// What follows from the data: who writes each tensor, and the name and share of each step.
-const totalCost = steps.reduce((sum, step) => sum + step.cost, 0);
-const greatestCost = steps.reduce((most, step) => Math.max(most, step.cost), 0);
-steps.forEach((step, number) => {
-  for (const tensor of step.writes) tensors[tensor].writer = number;
-  step.sources = [...new Set(step.reads.map((tensor) => tensors[tensor].writer))].filter((s) => s !== undefined);
-  const working = step.ops.map((op) => ops[op]).filter((op) => op.verdict !== "free");
-  const names = step.action === "call" ? step.nodes : working.map((op) => op.name);
-  step.name = names.at(step.action === "call" ? 0 : -1) ?? tensors[step.writes[0]]?.name ?? "";
-  step.others = names.length > 1 ? `+${digits(names.length - 1)}` : "";
-  step.figure = step.figures[1] || step.figures[0];
-  step.share = step.figure && totalCost ? `${((100 * step.cost) / totalCost).toFixed(1)}%` : "";
-});
+const sentence = (words) => `${words[0].toUpperCase()}${words.slice(1)}.`;
+const titled = (title, ...children) => element("div", "", element("h3", "", title), children.flat());
+const button = (className, onclick, ...children) =>
+  Object.assign(element("button", className, children.flat()), { onclick });
+
+// The first few items, and a button for more.
+function some(className, items, most, describe) {
+  const list = element("div", className, items.slice(0, most).map(describe));
+  const more = () => {
+    const longer = some(className, items, most * 20, describe);
+    list.replaceWith(longer);
+    longer.children[most].focus();
+  };
+  if (items.length > most) list.append(button("chip muted", more, `${digits(items.length - most)} more…`));
+  return list;
+}

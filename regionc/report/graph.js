@@ -1,61 +1,69 @@
 // A graph as a list in topological order, with its edges in lanes beside it. Only the rows in view exist.
 
-const ROW = 26;
-const LANE = 9;
-const MAX_LANES = 7;
+const ROW = 36;
+const LANE = 8;
+const MAX_LANES = 5;
 
-// A node holds a lane from its row down to its last reader, and takes over the lane of a source that ends at it.
-function assignLanes(nodes) {
-  const last = nodes.map((_, index) => index);
-  nodes.forEach((node, index) => node.sources.forEach((source) => (last[source] = index)));
+// `sources` gives each row's earlier rows. A row holds a lane down to its last reader, and takes over the lane of a
+// source that ends at it.
+function assignLanes(sources) {
+  const last = sources.map((_, row) => row);
+  sources.forEach((earlier, row) => earlier.forEach((source) => (last[source] = row)));
   const busyUntil = [];
   const lanes = [];
-  nodes.forEach((node, index) => {
-    const inherited = node.sources.filter((source) => last[source] === index).map((source) => lanes[source]);
+  sources.forEach((earlier, row) => {
+    const inherited = earlier.filter((source) => last[source] === row).map((source) => lanes[source]);
     let lane = inherited.reduce((a, b) => Math.min(a, b), Infinity);
-    if (!inherited.length) for (lane = 0; busyUntil[lane] >= index;) lane++;
-    busyUntil[lane] = last[index];
+    if (!inherited.length) for (lane = 0; busyUntil[lane] >= row;) lane++;
+    busyUntil[lane] = last[row];
     lanes.push(lane);
   });
-  return { last, lanes, count: Math.min(MAX_LANES, busyUntil.length) };
+  return { sources, last, lanes, count: Math.min(MAX_LANES, busyUntil.length) };
 }
 
+const rowsOf = (order) => new Map(order.map((index, row) => [index, row]));
+
 class GraphList {
-  // `describe` gives a node's class and the cells of its row.
-  constructor(view, nodes, describe, onPick, onDraw) {
-    Object.assign(this, { view, nodes, describe, onDraw, layout: assignLanes(nodes) });
+  // `home` is the order in which items stand until others are asked for, and the only one that has edges.
+  // `describe` gives an item's `tone`, the cells `before` and `after` its name, and a `note` and `aside` below it.
+  constructor(view, items, home, { describe, onPick, onDraw }) {
+    Object.assign(this, { view, items, home, describe, onPick, onDraw, related: new Set() });
+    const rowOf = rowsOf(home);
+    const earlier = (index, row) => items[index].sources.map((source) => rowOf.get(source)).filter((at) => at < row);
+    this.layout = assignLanes(home.map(earlier));
+    this.paths = new Paths(items.map((item) => item.name));
     this.sheet = view.appendChild(element("div", "sheet"));
-    this.related = new Set();
     view.onscroll = () => this.draw();
     view.onclick = (event) => {
       const row = event.target.closest(".row");
       if (row) onPick(Number(row.dataset.index));
     };
-    view.onkeydown = (event) => {
-      const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-      if (!move || !this.order.length) return;
-      event.preventDefault();
-      onPick(this.order[clamp((this.rowOf.get(this.selected) ?? -1) + move, 0, this.order.length - 1)]);
-    };
+    view.onkeydown = (event) => this.walk(event, { Home: -Infinity, End: Infinity });
   }
 
-  // Edges are drawn only while every node stands in its own place.
-  show(order) {
-    this.order = order;
-    this.rowOf = new Map(order.map((index, row) => [index, row]));
-    this.hasEdges = order.length === this.nodes.length && order.every((index, row) => index === row);
+  walk(event, moreKeys = {}) {
+    const page = Math.floor(this.view.clientHeight / ROW) - 1;
+    const move = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, ...moreKeys }[event.key];
+    if (!move || !this.order.length) return;
+    event.preventDefault();
+    const row = this.rowOf.get(this.selected ?? this.firstRelated) ?? -1;
+    this.onPick(this.order[clamp(row + move, 0, this.order.length - 1)]);
+  }
+
+  show(order, ifEmpty) {
+    Object.assign(this, { order, ifEmpty, rowOf: rowsOf(order) });
     this.sheet.style.height = `${order.length * ROW}px`;
     this.view.scrollTop = 0;
   }
 
   mark(selected, related) {
-    Object.assign(this, { selected, related: new Set(related) });
-    const focus = selected ?? related.find((index) => this.rowOf.has(index));
-    const y = this.heightOf(focus);
+    const firstRelated = related.find((index) => this.rowOf.has(index));
+    Object.assign(this, { selected, firstRelated, related: new Set(related) });
+    const y = this.heightOf(selected ?? firstRelated);
     if (y < ROW / 2 || y > this.view.clientHeight - ROW / 2) this.view.scrollTop += y - this.view.clientHeight / 3;
   }
 
-  // From the top of the view to the middle of a node's row; NaN if it is not listed.
+  // From the top of the view to the middle of an item's row; NaN if it is not listed.
   heightOf(index) {
     return (this.rowOf.get(index) + 0.5) * ROW - this.view.scrollTop;
   }
@@ -65,44 +73,52 @@ class GraphList {
     return this.order.slice(first, first + Math.ceil(this.view.clientHeight / ROW) + 8);
   }
 
+  row(index, indent) {
+    const { name, title = name } = this.items[index];
+    const { tone, before, after, note, aside } = this.describe(this.items[index], index);
+    const state = index === this.selected ? "selected" : this.related.has(index) ? "related" : "";
+    const upper = element("div", "line", element("bdi", "leaf"), after);
+    const lower = element("div", "line", element("bdi", "folder", note), aside && element("span", "aside", aside));
+    const row = element("div", `row ${tone} ${state}`, before, element("div", "lines", upper, lower));
+    row.style.cssText = `top: ${this.rowOf.get(index) * ROW}px; padding-left: ${indent}px`;
+    row.dataset.index = index;
+    const [ariaPosInSet, ariaSetSize] = [this.rowOf.get(index) + 1, this.order.length];
+    const aria = { role: "option", ariaSelected: state === "selected", ariaPosInSet, ariaSetSize };
+    return Object.assign(row, { id: `${this.view.id}-${index}`, title }, aria);
+  }
+
   draw() {
-    const shown = this.inView;
-    const indent = this.hasEdges ? 16 + this.layout.count * LANE : 12;
-    const rows = shown.map((index) => {
-      const [tone, ...cells] = this.describe(this.nodes[index], index);
-      const state = index === this.selected ? "selected" : this.related.has(index) ? "related" : "";
-      const row = element("div", `row ${tone} ${state}`, cells);
-      row.style.cssText = `top: ${this.rowOf.get(index) * ROW}px; padding-left: ${indent}px`;
-      row.dataset.index = index;
-      return Object.assign(row, { role: "option", ariaSelected: state === "selected" });
-    });
+    const [shown, hasEdges] = [this.inView, this.order === this.home];
+    const indent = hasEdges ? 16 + this.layout.count * LANE : 12;
+    const rows = shown.map((index) => this.row(index, indent));
     this.sheet.replaceChildren(...rows);
-    if (!shown.length) this.sheet.append(element("p", "empty", this.nodes.length ? "Nothing matches." : "None."));
-    else if (this.hasEdges) this.sheet.append(this.edges(shown, indent));
+    this.paths.label(shown, rows);
+    this.view.setAttribute("aria-activedescendant", rows[shown.indexOf(this.selected)]?.id ?? "");
+    if (!shown.length) this.sheet.append(element("p", "empty", this.ifEmpty));
+    else if (hasEdges) this.sheet.append(this.edges(this.rowOf.get(shown[0]), shown.length, indent));
     this.onDraw();
   }
 
-  edges(shown, width) {
-    const { last, lanes } = this.layout;
-    const [first, end] = [shown[0], shown.at(-1) + 1];
-    const x = (index) => 14 + Math.min(lanes[index], MAX_LANES - 1) * LANE;
-    const y = (index) => (clamp(index, first - 2, end + 1) - first + 0.5) * ROW;
+  edges(first, count, width) {
+    const { sources, last, lanes } = this.layout;
+    const end = first + count;
+    const x = (row) => 14 + Math.min(lanes[row], MAX_LANES - 1) * LANE;
+    const y = (row) => (clamp(row, first - 2, end + 1) - first + 0.5) * ROW;
     const lines = new Set();
-    for (let index = 0; index < end; index++) {
-      if (last[index] > index && last[index] >= first) lines.add(`M${x(index)} ${y(index)}V${y(last[index] - 1)}`);
+    const dots = [];
+    for (let row = 0; row < end; row++) {
+      if (last[row] > row && last[row] >= first) lines.add(`M${x(row)} ${y(row)}V${y(last[row] - 1)}`);
     }
-    for (const index of shown) {
-      for (const source of this.nodes[index].sources) {
-        const middle = y(index) - ROW / 2;
-        lines.add(`M${x(source)} ${y(index - 1)}C${x(source)} ${middle} ${x(index)} ${middle} ${x(index)} ${y(index)}`);
+    for (let row = first; row < end; row++) {
+      const middle = y(row) - ROW / 2;
+      for (const source of sources[row]) {
+        lines.add(`M${x(source)} ${y(row - 1)}C${x(source)} ${middle} ${x(row)} ${middle} ${x(row)} ${y(row)}`);
       }
+      const item = this.items[this.home[row]];
+      dots.push(shape("circle", { class: item.verdict ?? item.action, cx: x(row), cy: y(row), r: 3 }));
     }
-    const picture = shape("svg", { class: "lanes", width, height: shown.length * ROW, style: `top: ${first * ROW}px` });
-    picture.append(shape("path", { d: [...lines].join("") }));
-    for (const index of shown) {
-      const node = this.nodes[index];
-      picture.append(shape("circle", { class: node.verdict ?? node.action, cx: x(index), cy: y(index), r: 3 }));
-    }
+    const picture = shape("svg", { class: "lanes", width, height: count * ROW, style: `top: ${first * ROW}px` });
+    picture.append(shape("path", { d: [...lines].join("") }), ...dots);
     return picture;
   }
 }

@@ -2,35 +2,35 @@
 
 const pick = {
   step: (number) => select(undefined, number),
-  op: (index, number = ops[index].steps[0]) => select(index, number),
+  item: (index, number = items[index].steps[0]) => select(index, number),
 };
+let exact = new Set();
 
-function opRow(op) {
-  const call = op.verdict === "call" && steps[op.steps[0]];
-  const others = call && element("span", "muted", call.others);
-  return [op.verdict, nameOf(call ? call.name : op.name), others, element("span", "gap"), tagOf(op.verdict)];
-}
+const itemRow = (item, index) => ({
+  tone: item.verdict,
+  after: [exact.has(index) && tagOf("exact"), tagOf(item.verdict)],
+  note: [item.kind, item.type].filter(Boolean).join(" "),
+  aside: item.isTensor && (item.size ?? "tensor"),
+});
 
 function stepRow(step, number) {
-  const [label, meter] = [element("span", "number", `${number}`), element("span", "meter")];
+  const [label, figure] = [element("span", "number", `${number}`), element("span", "figure", step.figure)];
   label.style.width = `${String(steps.length - 1).length}ch`;
-  meter.style.setProperty("--share", `${(100 * step.cost) / (greatestCost || 1)}%`);
-  const cost = step.figure ? [element("span", "figure", step.figure), meter] : [tagOf(step.action)];
-  return [
-    step.action,
-    label,
-    nameOf(step.name),
-    element("span", "muted", step.others),
-    element("span", "gap"),
-    ...cost,
-  ];
+  figure.style.setProperty("--share", `${(100 * step.cost) / (greatestCost || 1)}%`);
+  return {
+    tone: step.action,
+    before: label,
+    after: [step.turn && element("span", "aside turn", step.turn), step.figure ? figure : tagOf(step.action)],
+    note: step.parts[0]?.pattern,
+    aside: step.others && `+${digits(step.others)}`,
+  };
 }
 
-// A line from each op in view to the steps that it became part of.
+// A line from each item in view to the steps that it has a share in.
 function drawLinks() {
   const { clientWidth: width, clientHeight: height } = byId("links");
-  const links = opList.inView.flatMap((index) =>
-    ops[index].steps.map((number) => ({ from: opList.heightOf(index), to: stepList.heightOf(number), number })),
+  const links = itemList.inView.flatMap((index) =>
+    items[index].steps.map((number) => ({ from: itemList.heightOf(index), to: stepList.heightOf(number), number })),
   );
   const paths = links
     .filter(({ to }) => to > -ROW && to < height + ROW)
@@ -42,60 +42,65 @@ function drawLinks() {
   byId("links").replaceChildren(...paths);
 }
 
-const opList = new GraphList(byId("ops"), ops, opRow, pick.op, drawLinks);
-const stepList = new GraphList(byId("steps"), steps, stepRow, pick.step, drawLinks);
-const timeline = new Timeline(pick.step);
+// Most of a model's nodes may be constants and arithmetic on shapes, which only a search lists.
+const isInRun = ({ verdict, hosts }) => !["constant", "folded", "dead"].includes(verdict) && !hosts.length;
+const inRun = nodes.filter(isInRun).map((node) => node.item);
+const itemList = new GraphList(byId("ops"), items, inRun, { describe: itemRow, onPick: pick.item, onDraw: drawLinks });
+const allSteps = [...steps.keys()];
+const stepList = new GraphList(byId("steps"), steps, allSteps, { describe: stepRow, onPick: pick.step, onDraw: drawLinks });
+const timeline = new Timeline(pick);
 
-function select(op, number) {
-  opList.mark(op, steps[number]?.ops ?? []);
-  stepList.mark(number, []);
+function select(index, number) {
+  itemList.mark(index, steps[number]?.nodes ?? []);
+  stepList.mark(number, items[index]?.steps ?? []);
   const panes = [
-    op !== undefined && opDetail(ops[op], pick),
+    index !== undefined && itemDetail(items[index], pick),
     ...(number === undefined ? [] : stepDetail(number, pick)),
   ];
+  const hadFocus = byId("detail").contains(document.activeElement);
   byId("detail").replaceChildren(...panes.filter(Boolean));
   byId("detail").scrollTop = 0;
+  if (hadFocus) byId("detail").focus();
   timeline.selected = number;
   draw();
 }
 
 function draw() {
-  opList.draw();
+  itemList.draw();
   stepList.draw();
   timeline.draw();
 }
 
-const lower = (words) => words.join("\n").toLowerCase();
-const opText = (op) =>
-  (op.text ??= lower([op.name, op.kind, op.verdict, ...(op.verdict === "call" ? steps[op.steps[0]].nodes : [])]));
-const stepText = (step) =>
-  (step.text ??= lower([
-    step.action,
-    step.reason,
-    ...step.notes,
-    ...[...step.reads, ...step.writes].map((tensor) => tensors[tensor].name),
-    ...new Set(step.parts.map((part) => part.pattern)),
-  ]));
+function foundText(found) {
+  const tensorCount = found.items.filter((index) => items[index].isTensor).length;
+  const counts = Object.entries({ node: found.items.length - tensorCount, tensor: tensorCount });
+  const text = counts.flatMap(([noun, count]) => (count ? [counted(count, noun)] : [])).join(", ");
+  return found.isByName && !found.exact.size ? `no exact name; ${text}` : text;
+}
 
-// A step is listed if it or one of its ops matches, and an op if it matches or its step does.
 function filter() {
-  const wanted = byId("search").value.trim().toLowerCase();
-  const opHits = ops.map((op) => !wanted || opText(op).includes(wanted));
-  const stepHits = steps.map((step) => !wanted || stepText(step).includes(wanted));
-  const isOp = opHits.includes(true);
-  const shownOps = [...ops.keys()].filter((k) => (isOp ? opHits[k] : ops[k].steps.some((number) => stepHits[number])));
-  const reached = new Set(shownOps.flatMap((k) => (isOp ? ops[k].steps : [])));
-  const shownSteps = [...steps.keys()].filter((number) => stepHits[number] || reached.has(number));
-  if (byId("costliest").checked) shownSteps.sort((a, b) => steps[b].cost - steps[a].cost);
-  opList.show(shownOps);
-  stepList.show(shownSteps);
-  const among = (shown, all, noun) => (wanted ? `${digits(shown.length)} of ` : "") + counted(all.length, noun);
-  byId("op-count").textContent = among(shownOps, ops, "node");
-  byId("step-count").textContent = among(shownSteps, steps, "step");
+  const [wanted, isByCost] = [byId("search").value.trim(), byId("costliest").checked];
+  const found = wanted ? search(wanted) : { items: inRun, steps: allSteps, exact: new Set() };
+  const numbers = isByCost ? found.steps.toSorted((a, b) => steps[b].cost - steps[a].cost) : found.steps;
+  const noMatch = wanted === "not fused" ? "Nothing is stored between steps." : "Nothing matches.";
+  exact = found.exact;
+  itemList.show(found.items, wanted ? noMatch : "None.");
+  stepList.show(numbers, wanted && !found.items.length ? noMatch : "No step.");
+  const rest = nodes.length > inRun.length ? `; search for the other ${digits(nodes.length - inRun.length)}` : "";
+  byId("op-count").textContent = wanted ? foundText(found) : counted(inRun.length, "node") + rest;
+  byId("step-count").textContent = (wanted ? `${digits(numbers.length)} of ` : "") + counted(steps.length, "step");
 
-  const kept = stepList.selected ?? (steps.length ? steps.findIndex((step) => step.cost === greatestCost) : undefined);
-  if (wanted && isOp && !byId("costliest").checked) pick.op(shownOps[0]);
-  else pick.step(wanted || byId("costliest").checked ? shownSteps[0] : kept);
+  const costliest = steps.length ? steps.findIndex((step) => step.cost === greatestCost) : undefined;
+  if (wanted && !found.isByStep && (exact.size || !isByCost || !numbers.length)) pick.item(found.items[0]);
+  else pick.step(wanted || isByCost ? numbers[0] : (stepList.selected ?? costliest));
+}
+
+function suggestion(words) {
+  const toggle = () => {
+    byId("search").value = byId("search").value === words ? "" : words;
+    filter();
+  };
+  return button("chip", toggle, words);
 }
 
 const typed = (indices) =>
@@ -110,12 +115,24 @@ byId("sizes").textContent = plan.sizes;
 byId("totals").append(...figuresOf(plan.totals));
 byId("legend").append(...[...new Set(steps.map((step) => step.action))].sort().map(tagOf));
 byId("cost-title").textContent = plan.method ? "Time of each step" : "Bytes that each step moves";
-byId("arena-hint").textContent = plan.arena[0]
-  ? `${plan.arena[1]} high; each block is a tensor, from the step that writes it to the last that reads it`
-  : "none is needed, as nothing is stored between steps";
+byId("arena-hint").textContent = stored.length
+  ? `blocks are tensors in an arena of ${memory.arenaSize}, and the line is their sum`
+  : ["nothing is stored between steps", memory.besides].filter(Boolean).join("; ");
+byId("peak").hidden = !stored.length;
+if (stored.length) byId("peak").append(...peakDetail(pick).filter(Boolean));
+byId("suggestions").append(...suggestions().map(suggestion));
 byId("footer").textContent = [plan.method, plan.caveat].filter(Boolean).join(" ");
 
 byId("search").oninput = byId("costliest").onchange = filter;
+byId("search").onkeydown = (event) => itemList.walk(event);
+document.onkeydown = (event) => {
+  const across = event.target.matches(".list") && { ArrowLeft: "ops", ArrowRight: "steps" }[event.key];
+  const next = across || (event.key === "/" && event.target.id !== "search" && "search");
+  if (!next || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  byId(next).focus();
+  byId(next).select?.();
+};
 filter();
 new ResizeObserver(draw).observe(document.body);
-matchMedia("(prefers-color-scheme: dark)").onchange = () => select(opList.selected, stepList.selected);
+matchMedia("(prefers-color-scheme: dark)").onchange = () => select(itemList.selected, stepList.selected);

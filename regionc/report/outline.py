@@ -1,18 +1,24 @@
 """What a plan remembers of its graph: names, kinds, types and edges, and no data."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from regionc.graph.graph import Graph, live_nodes
-from regionc.graph.imported import ImportedOp
 from regionc.graph.node import Node
 from regionc.graph.op import Op
+from regionc.graph.source import Source
+from regionc.ir.steps import Step
 from regionc.ir.types import TensorType
+from regionc.passes.lowered import Held
 from regionc.passes.options import Options
 from regionc.passes.partition import partition
 
+OpResult: TypeAlias = tuple[str, int]
+"""An op's name, and the position of one of its results."""
+
 
 class Sketch(NamedTuple):
-    """A node. `operands` and `twin`, an earlier node that computes the same, are positions in the outline."""
+    """An op. `operands` and `twin`, an earlier op that computes the same, are positions in the outline."""
 
     name: str
     kind: str
@@ -21,26 +27,39 @@ class Sketch(NamedTuple):
     twin: int | None = None
     delegated: tuple[str, ...] = ()
     """The ONNX nodes of a call."""
-    is_folded: bool = False
-    """Whether it is an ONNX node whose results were known without running the model."""
+    reshaped: OpResult | None = None
+    """The operand of a reshape."""
 
 
-Outline: TypeAlias = tuple[Sketch, ...]
+class Outline(NamedTuple):
+    ops: Sequence[Sketch]
+    """Those that the outputs depend on, in topological order."""
+    source: Source | None = None
+    """The model that the graph was imported from."""
+    holds: Mapping[str, OpResult] = {}
+    """With a source: the result that each of the plan's tensors holds, perhaps in part or in another layout."""
 
 
-def outline_of(graph: Graph) -> Outline:
-    """The nodes that the outputs depend on, in topological order, and then a model's nodes that left no op."""
-    absent = graph._importer.partitioned().absent if graph._importer else ()
-    return *_live(partition(graph, Options())), *map(_absent, absent)
+def outline_of(graph: Graph, holds: Mapping[str, Held]) -> Outline:
+    ops = _live(partition(graph, Options()))
+    if graph._importer is None:
+        return Outline(ops)
+    results = {name: (held.result.node.name, held.result.position) for name, held in holds.items()}
+    return Outline(ops, graph._importer.partitioned().source, results)
 
 
-def _absent(node: Node) -> Sketch:
-    assert isinstance(node.op, ImportedOp)
-    kind = "constant" if node.op.kind == "Constant" else node.op.kind
-    return Sketch(node.name, kind, types=node.types, is_folded=node.op.is_folded)
+def outline_named_by(steps: Sequence[Step]) -> Outline:
+    """For a plan that came without its graph."""
+    sketches: list[Sketch] = []
+    for number, step in enumerate(steps):
+        if step.is_delegated and step.ops:
+            sketches.append(Sketch(f"call of step {number}", "call", delegated=step.ops))
+        else:
+            sketches += (Sketch(name, "") for name in step.ops)
+    return Outline(tuple(dict.fromkeys(sketches)))
 
 
-def _live(graph: Graph) -> Outline:
+def _live(graph: Graph) -> tuple[Sketch, ...]:
     position: dict[Node, int] = {}
     first: dict[tuple[Op, tuple[tuple[int, int], ...]], int] = {}
     original: dict[Node, int] = {}
@@ -51,5 +70,7 @@ def _live(graph: Graph) -> Outline:
         original[node] = first.setdefault(key, number)
         operands = tuple(dict.fromkeys(position[source] for source, _ in node.operands))
         twin = None if original[node] == number else original[node]
-        sketches.append(Sketch(node.name, node.op.kind, operands, node.types, twin, getattr(node.op, "nodes", ())))
+        kind = node.op.kind
+        reshaped = (node.operands[0].node.name, node.operands[0].position) if kind == "reshape" else None
+        sketches.append(Sketch(node.name, kind, operands, node.types, twin, getattr(node.op, "nodes", ()), reshaped))
     return tuple(sketches)

@@ -8,7 +8,18 @@ from string import Template
 from regionc.report.account import Account
 from regionc.report.page_data import page_data
 
-_SCRIPTS = ("dom.js", "graph.js", "timeline.js", "picture.js", "detail.js", "main.js")
+_SCRIPTS = (
+    "dom.js",
+    "plan.js",
+    "names.js",
+    "search.js",
+    "graph.js",
+    "timeline.js",
+    "picture.js",
+    "regions.js",
+    "detail.js",
+    "main.js",
+)
 
 
 def _asset(name: str) -> str:

@@ -4,7 +4,8 @@ const [PICTURE_WIDTH, PICTURE_HEIGHT] = [288, 176];
 const [MAX_COLUMNS, MAX_ROWS] = [144, 88];
 const MAX_PLANES = 256;
 const GAP = 2;
-const [SAMPLES_PER_CELL, MIN_SAMPLES] = [12, 50_000];
+const [SAMPLES_PER_CELL, MIN_SAMPLES, MAX_SAMPLES] = [12, 50_000, 300_000];
+const MAX_COUNTED = 2 ** 22; // in a larger picture, which elements are touched is not recorded
 const RAMP = [
   [59, 76, 192],
   [38, 152, 200],
@@ -100,51 +101,81 @@ function seeded() {
   return () => ((state = (Math.imul(state, 1664525) + 1013904223) | 0) >>> 0) / 2 ** 32;
 }
 
-// Visits the points whose address is in [low, high): all, or if there may be more than `limit`, that many at random.
-// `t` is how far through the loops a point lies, apart from the first `repeats`.
-function visit({ loops: [, offset, counts, strides], repeats }, low, high, limit, random, onPoint) {
-  const axes = counts.map((count, axis) => {
+// An access's loops, largest stride first, each with how far those after it reach `down` and `up`.
+// Its `weight` is its share of the way through the loops, apart from the first `repeats`.
+function axesOf({ loops: [, , counts, strides], repeats }) {
+  const all = counts.map((count, axis) => {
     const weight = axis < repeats ? 0 : 1 / product(counts.slice(repeats, axis + 1));
     return { count, stride: strides[axis], weight };
   });
-  axes.sort((a, b) => Math.abs(b.stride) - Math.abs(a.stride));
-  let [down, up] = [0, 0]; // how far the smaller strides reach
+  const axes = all.filter(({ stride }) => stride).sort((a, b) => Math.abs(b.stride) - Math.abs(a.stride));
+  let [down, up] = [0, 0];
   for (const axis of axes.toReversed()) {
     Object.assign(axis, { down, up });
     down += Math.min(0, (axis.count - 1) * axis.stride);
     up += Math.max(0, (axis.count - 1) * axis.stride);
   }
-  const isWhole = product(counts) <= limit;
+  return axes;
+}
+
+// At most how many points have an address in a range of that length.
+const pointsWithin = (axes, length) =>
+  product(axes.map(({ count, stride, down, up }) => Math.min(count, Math.ceil((length + up - down) / Math.abs(stride)))));
+
+const lowestAddress = ([, offset, counts, strides]) =>
+  counts.reduce((low, count, axis) => low + Math.min(0, (count - 1) * strides[axis]), offset);
+
+// Visits the points whose address is in [low, high): all, or if there may be more than `limit`, that many at random.
+// `t` is how far through the loops a point lies. Returns whether it visited all.
+function visit(access, low, high, limit, random, onPoint) {
+  const axes = axesOf(access);
+  const isWhole = pointsWithin(axes, high - low) <= limit;
   const walk = (depth, address, t) => {
     if (depth === axes.length) return low <= address && address < high && onPoint(address - low, t);
     const { count, stride, weight, down, up } = axes[depth];
-    const a = stride ? (low - up - address) / stride : 0;
-    const b = stride ? (high - 1 - down - address) / stride : count;
+    const [a, b] = [(low - up - address) / stride, (high - 1 - down - address) / stride];
     let first = Math.max(0, Math.ceil(Math.min(a, b)));
     let last = Math.min(count - 1, Math.floor(Math.max(a, b)));
     if (!isWhole && first < last) first = last = first + Math.floor(random() * (last - first + 1));
     for (let k = 0; k <= last - first; k++) walk(depth + 1, address + (first + k) * stride, t + (first + k) * weight);
   };
-  for (let round = isWhole ? 1 : limit; round > 0; round--) walk(0, offset, 0);
+  for (let round = isWhole ? 1 : limit; round > 0; round--) walk(0, access.loops[1], 0);
+  return isWhole;
 }
 
-// A cell takes the mean colour of the points that fall in it. `start` is the address of the first plane.
-function canvasOf(planes, start, accesses) {
-  const { across, down, columns, rows, cellOf, wide, tall } = gridOf(planes);
-  const cells = planes.count * rows * columns;
-  const [random, samples] = [seeded(), Math.max(MIN_SAMPLES, SAMPLES_PER_CELL * cells)];
-  const sums = new Float64Array(4 * cells);
-  const volume = accesses.reduce((sum, { loops }) => sum + product(loops[2]), 0);
-  for (const access of accesses) {
-    const limit = Math.ceil(samples * (product(access.loops[2]) / volume + 0.25 / accesses.length));
-    visit(access, start, start + planes.size, limit, random, (address, t) => {
-      const at = 4 * cellOf(address);
-      const shade = access.shades[Math.min(255, Math.floor(t * 256))];
-      for (let channel = 0; channel < 3; channel++) sums[at + channel] += shade[channel];
-      sums[at + 3]++;
+// For each cell: the `sums` of its points' colours and their number. Where all were visited, how many elements of it
+// are `touched`. The planes consist of equal runs of the tensor, which begin at `starts`.
+function tally(planes, grid, starts, accesses) {
+  const cells = planes.count * grid.rows * grid.columns;
+  const samples = accesses.length > 1 ? Math.max(MIN_SAMPLES, SAMPLES_PER_CELL * cells) : MAX_SAMPLES;
+  const [sums, touched] = [new Float64Array(4 * cells), new Uint32Array(cells)];
+  const seen = planes.size <= MAX_COUNTED && new Uint8Array(planes.size);
+  const [random, length] = [seeded(), planes.size / starts.length];
+  const volumes = accesses.map((access) => pointsWithin(axesOf(access), length));
+  const volume = volumes.reduce((a, b) => a + b, 0);
+  let isExact = Boolean(seen);
+  accesses.forEach((access, index) => {
+    const limit = Math.ceil((samples / starts.length) * (volumes[index] / volume + 0.25 / accesses.length));
+    starts.forEach((start, run) => {
+      const isWhole = visit(access, start, start + length, limit, random, (within, t) => {
+        const address = run * length + within;
+        const cell = grid.cellOf(address);
+        const shade = access.shades[Math.min(255, Math.floor(t * 256))];
+        for (let channel = 0; channel < 3; channel++) sums[4 * cell + channel] += shade[channel];
+        sums[4 * cell + 3]++;
+        if (seen && !seen[address]) touched[cell] += seen[address] = 1;
+      });
+      isExact &&= isWhole;
     });
-  }
+  });
+  return { cells, sums, touched: isExact ? touched : undefined };
+}
 
+// A cell takes the mean colour of the points that fall in it, and is paler if they leave gaps.
+function canvasOf(planes, starts, accesses) {
+  const grid = gridOf(planes);
+  const { across, down, columns, rows, cellOf, wide, tall } = grid;
+  const { cells, sums, touched } = tally(planes, grid, starts, accesses);
   const [planeWidth, planeHeight] = [columns * wide + GAP, rows * tall + GAP];
   const canvas = Object.assign(element("canvas"), {
     width: across * planeWidth - GAP,
@@ -154,43 +185,82 @@ function canvasOf(planes, start, accesses) {
   const untouched = colour("untouched")
     .match(/\w\w/g)
     .map((pair) => parseInt(pair, 16));
+  const share = (k, parts, whole) => Math.ceil(((k + 1) * whole) / parts) - Math.ceil((k * whole) / parts);
   const rule = Math.min(wide, tall) >= 8 ? 1 : 0;
   const isRagged = rows === planes.height && planes.size % planes.width;
   const pixels = new Uint32Array(image.data.buffer);
   const pixel = new Uint8ClampedArray([0, 0, 0, 255]);
   const packed = new Uint32Array(pixel.buffer);
   for (let cell = 0; cell < (isRagged ? cellOf(planes.size - 1) + 1 : cells); cell++) {
-    const points = sums[4 * cell + 3];
-    for (let k = 0; k < 3; k++) pixel[k] = points ? sums[4 * cell + k] / points : untouched[k];
-    const plane = Math.floor(cell / (rows * columns));
-    const x = (plane % across) * planeWidth + (cell % columns) * wide;
-    const top = Math.floor(plane / across) * planeHeight + (Math.floor(cell / columns) % rows) * tall;
+    const [plane, row, column] = [Math.floor(cell / (rows * columns)), Math.floor(cell / columns) % rows, cell % columns];
+    const cover = touched ? touched[cell] / (share(row, rows, planes.height) * share(column, columns, planes.width)) : 1;
+    const [points, strength] = [sums[4 * cell + 3], cover < 1 ? 0.15 + 0.6 * cover : 1];
+    for (let k = 0; k < 3; k++)
+      pixel[k] = untouched[k] + (points && strength * (sums[4 * cell + k] / points - untouched[k]));
+    const x = (plane % across) * planeWidth + column * wide;
+    const top = Math.floor(plane / across) * planeHeight + row * tall;
     for (let y = top; y < top + tall - rule; y++)
       pixels.fill(packed[0], y * image.width + x, y * image.width + x + wide - rule);
   }
   canvas.getContext("2d").putImageData(image, 0, 0);
-  canvas.planeAt = ({ offsetX, offsetY }) =>
-    Math.floor((offsetY / canvas.clientHeight) * down) * across + Math.floor((offsetX / canvas.clientWidth) * across);
-  return canvas;
+
+  const addressAt = ({ offsetX, offsetY }) => {
+    const [x, y] = [(offsetX / canvas.clientWidth) * across, (offsetY / canvas.clientHeight) * down];
+    const line = (Math.floor(y) * across + Math.floor(x)) * planes.height + Math.floor((y % 1) * planes.height);
+    return line * planes.width + Math.floor((x % 1) * planes.width);
+  };
+  const isCoarse = rows < planes.height || columns < planes.width;
+  return { canvas, addressAt, isCoarse, touched: touched?.reduce((a, b) => a + b, 0) };
 }
 
-// Each access has `loops`, `repeats` and `shades`. A click on one plane of many enlarges it.
-function pictureOf(tensor, accesses, plane) {
-  const all = planesOf(tensor.shape);
-  const size = all.size / all.count;
-  const isWhole = plane === undefined;
-  const text = `${tensor.type} ${isWhole ? all.text : `plane ${plane} of ${all.count}`}`;
-  const figure = element("figure", "", element("figcaption", "", nameOf(tensor.name), text));
-  if (all.size <= 1) return figure;
-  const canvas = figure.appendChild(
-    isWhole ? canvasOf(all, 0, accesses) : canvasOf({ ...all, count: 1, size }, plane * size, accesses),
-  );
-  if (all.count > 1) {
-    canvas.style.cursor = isWhole ? "zoom-in" : "zoom-out";
-    canvas.onclick = (event) =>
-      figure.replaceWith(
-        pictureOf(tensor, accesses, isWhole ? clamp(canvas.planeAt(event), 0, all.count - 1) : undefined),
-      );
-  }
+// "Region 3 writes 2,016 of the 4,704 elements of plane 7", if they were counted.
+const coverText = (subject, touched, size, place) =>
+  subject && touched !== undefined ? `${subject} ${digits(touched)} of the ${digits(size)} elements of ${place}` : place;
+
+// One cell for each element: of the plane that holds `address`, or of as much as fits around that.
+function closeUpOf(planes, address, accesses, subject) {
+  const line = Math.floor(address / planes.width);
+  const plane = Math.floor(line / planes.height);
+  const [height, width] = [Math.min(planes.height, MAX_ROWS - 1), Math.min(planes.width, MAX_COLUMNS - 1)];
+  const top = clamp((line % planes.height) - 1, 0, planes.height - height);
+  const left = clamp((address % planes.width) - 1, 0, planes.width - width);
+  const starts = Array.from({ length: height }, (_, k) => (plane * planes.height + top + k) * planes.width + left);
+  const { canvas, touched } = canvasOf({ count: 1, height, width, size: height * width }, starts, accesses);
+  const place = [
+    planes.count > 1 && `plane ${plane}`,
+    height < planes.height && `rows ${digits(top)} to ${digits(top + height - 1)}`,
+    width < planes.width && `columns ${digits(left)} to ${digits(left + width - 1)}`,
+  ];
+  const text = coverText(subject, touched, height * width, place.filter(Boolean).join(", "));
+  return element("figure", "close", element("figcaption", "", text), canvas);
+}
+
+// Each access has `loops`, `repeats` and `shades`. A click, or an arrow key, shows a part of the tensor closely.
+// With a `subject`, such as "Region 3 writes", the part where that begins is shown at once.
+function pictureOf(tensor, accesses, subject) {
+  const planes = planesOf(tensor.shape ?? []);
+  const caption = element("figcaption", "", nameOf(tensor.name), element("p", "", `${tensor.type} ${planes.text}`));
+  const figure = element("figure", "", caption);
+  if (planes.size <= 1) return figure;
+  const { canvas, addressAt, isCoarse, touched } = canvasOf(planes, [0], accesses);
+  figure.append(canvas);
+  if (subject && touched !== undefined) caption.append(coverText(subject, touched, planes.size, "the tensor"));
+  if (!isCoarse && planes.count === 1) return figure;
+
+  let shown;
+  const show = (address) => {
+    shown = clamp(address, 0, planes.size - 1);
+    figure.querySelector(".close")?.remove();
+    figure.append(closeUpOf(planes, shown, accesses, subject));
+  };
+  const onkeydown = (event) => {
+    const page = (planes.count > 1 ? planes.height : MAX_ROWS - 1) * planes.width;
+    const move = { ArrowRight: page, ArrowLeft: -page, Enter: 0 }[event.key];
+    if (move !== undefined) show(shown === undefined ? 0 : shown + move);
+  };
+  const ariaLabel = `${tensor.name}: the left and right arrows show its parts closely`;
+  Object.assign(canvas, { className: "zooms", tabIndex: 0, ariaLabel, onkeydown });
+  canvas.onclick = (event) => show(addressAt(event));
+  if (subject && isCoarse) show(lowestAddress(accesses[0].loops));
   return figure;
 }

@@ -1,10 +1,11 @@
-// Each step's cost, and the arena, over one axis of steps. A drag zooms, and a double click zooms out.
+// Each step's cost, and the memory in use, over one axis of steps. A drag zooms, and a double click zooms out.
 
 class Timeline {
-  constructor(onPick) {
-    this.stored = tensors.filter((tensor) => tensor.arena?.bytes);
+  constructor(pick) {
     this.zoom(0, steps.length);
-    byId("arena").hidden = !this.stored.length;
+    byId("chart").hidden = !stored.length;
+    byId("marker").onclick = () => pick.step(memory.peak);
+    if (stored.length) byId("marker").append(element("span", "", `peak ${steps[memory.peak].liveSize}`));
     byId("costs").hidden = byId("costs").previousElementSibling.hidden = steps.length < 2;
     for (const canvas of [byId("costs"), byId("arena")]) {
       let pressed;
@@ -15,7 +16,11 @@ class Timeline {
         if (!pressed) return;
         const [from, to] = [this.stepAt(pressed), this.stepAt(event)].sort((a, b) => a - b);
         if (Math.abs(event.clientX - pressed.clientX) > 6) this.zoom(Math.floor(from), Math.ceil(to));
-        else onPick(this.pointed(event).number);
+        else {
+          const { tensor, number } = this.pointed(event);
+          if (tensor) pick.item(tensor.item);
+          else pick.step(number);
+        }
         pressed = undefined;
       };
       canvas.ondblclick = () => this.zoom(0, steps.length);
@@ -43,21 +48,22 @@ class Timeline {
     let number = Math.floor(this.stepAt(event));
     if (event.target.id === "arena") {
       const { bottom, height } = event.target.getBoundingClientRect();
-      const byte = ((bottom - event.clientY) / height) * plan.arena[0];
+      const byte = ((bottom - event.clientY) / height) * memory.arena;
       const isUnder = ({ writer, arena }) =>
         writer <= number && number <= arena.last && arena.start <= byte && byte < arena.start + arena.bytes;
-      const tensor = this.stored.find(isUnder);
+      const tensor = stored.find(isUnder);
       if (tensor) {
-        const { name, type, writer, arena } = tensor;
-        return { number: writer, text: `steps ${writer} to ${arena.last} · ${arena.size} · ${name} ${type}` };
+        const { name, type, size, writer, arena } = tensor;
+        return { tensor, text: `steps ${writer} to ${arena.last} · ${size} · ${name} ${type}` };
       }
     }
     // Where steps are thinner than the pointer, it means the costliest of them.
     for (let near = Math.floor(this.stepAt(event, -2)); near <= this.stepAt(event, 2); near++) {
       if (steps[near].cost > steps[number].cost) number = near;
     }
-    const { action, figure, name, others } = steps[number];
-    return { number, text: [`step ${number}`, action, figure, `${name} ${others}`].filter(Boolean).join(" · ") };
+    const { action, figure, title, live, liveSize } = steps[number];
+    const words = [`step ${number}`, action, figure, live && `${liveSize} live`, title];
+    return { number, text: words.filter(Boolean).join(" · ") };
   }
 
   // Returns a function that fills the steps from `from` to `to`, between two fractions of the height.
@@ -90,10 +96,28 @@ class Timeline {
     const touched = new Set(
       [...(steps[selected]?.reads ?? []), ...(steps[selected]?.writes ?? [])].map((t) => tensors[t]),
     );
-    for (const tensor of this.stored) {
+    for (const tensor of stored) {
       const { start, bytes, last } = tensor.arena;
-      const [low, high] = [start / plan.arena[0], (start + bytes) / plan.arena[0]];
-      arena(tensor.writer, last + 1, low, high, tones[steps[tensor.writer].action], touched.has(tensor) ? 1 : 0.45);
+      const [low, high] = [start / memory.arena, (start + bytes) / memory.arena];
+      arena(tensor.writer, last + 1, low, high, tones[steps[tensor.writer].action], touched.has(tensor) ? 1 : 0.4);
     }
+    if (stored.length) this.drawLive();
+  }
+
+  // The sum of what is live as a line, and a marker where it peaks.
+  drawLive() {
+    const canvas = byId("arena");
+    const share = (number) => (number - this.first) / (this.end - this.first);
+    const pen = Object.assign(canvas.getContext("2d"), { strokeStyle: colour("ink"), globalAlpha: 0.75 });
+    pen.lineWidth = devicePixelRatio;
+    for (let number = this.first; number < this.end; number++) {
+      const y = 1 + (1 - steps[number].live / memory.arena) * (canvas.height - 2);
+      pen.lineTo(share(number) * canvas.width, y);
+      pen.lineTo(share(number + 1) * canvas.width, y);
+    }
+    pen.stroke();
+    const at = share(memory.peak + 0.5);
+    Object.assign(byId("marker"), { hidden: at < 0 || at > 1, className: at > 0.5 ? "leftwards" : "" });
+    byId("marker").style.left = `${100 * at}%`;
   }
 }

@@ -4,6 +4,7 @@ from collections import Counter
 
 from regionc.ir.buffer import Buffer
 from regionc.report.account import Account, Entry
+from regionc.report.status import FREE
 from regionc.report.summary import format_bytes
 
 NO_GRAPH = "This plan came without its graph, so only the ops that its steps name are known."
@@ -35,18 +36,23 @@ def figures(entry: Entry) -> tuple[str, str, str]:
     return moved, format_seconds(entry.seconds), rate
 
 
+def besides(account: Account) -> str:
+    """The memory that lies outside the arena."""
+    sizes = [f"{label} {format_bytes(nbytes)}" for label, nbytes in account.memory.besides.items() if nbytes]
+    return ", ".join(sizes)
+
+
 def totals(account: Account) -> list[tuple[str, str]]:
     """Figures for the whole plan, each with its label."""
     stats = account.stats
-    verdicts = Counter(status.verdict for status in account.statuses)
-    delegated = sum(len(entry.ops) for entry in account.entries if entry.step.is_delegated)
-    ops = verdicts.total() - verdicts["input"] - verdicts["constant"] - verdicts["call"] + delegated
+    verdicts = Counter(node.status.verdict for node in account.nodes.listed if not node.hosts)
+    ops = verdicts.total() - verdicts["input"] - verdicts["constant"]
     rows = [("ops", f"{ops:,}")]
     if account.has_graph:
-        rows.append(("free", f"{verdicts['free']:,}"))
+        rows.append(("free", f"{sum(verdicts[verdict] for verdict in FREE):,}"))
     rows.append(("fused", f"{verdicts['fused']:,}"))
-    if delegated:
-        rows.append(("in onnxruntime", f"{delegated:,}"))
+    if verdicts["call"]:
+        rows.append(("in onnxruntime", f"{verdicts['call']:,}"))
     rows += [
         ("steps", f"{stats.steps:,}"),
         ("Regions", f"{stats.regions:,}"),

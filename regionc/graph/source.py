@@ -1,0 +1,49 @@
+"""What an import did with each node and tensor of a model. It holds names and types, and no data."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from regionc.ir.types import TensorType
+
+
+class Fate(Enum):
+    LOWERED = auto()
+    """Ops stand for it: none, if it changes nothing."""
+    DELEGATED = auto()
+    """It is in a call."""
+    FOLDED = auto()
+    """Its results were known without running the model."""
+    DEAD = auto()
+    """No output depends on it."""
+    NESTED = auto()
+    """It lies in a subgraph of another node, and shares that one's fate."""
+    INLINED = auto()
+    """It calls one of the model's functions, whose nodes took its place."""
+
+
+class SourceNode(NamedTuple):
+    name: str
+    kind: str
+    fate: Fate
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
+    ops: Sequence[str] = ()
+    """The ops that it was lowered to."""
+    hosts: Sequence[str] = ()
+    """The nodes that it is nested in, or that were inlined for it."""
+    why_not_lowered: str = ""
+
+
+class SourceTensor(NamedTuple):
+    type: TensorType | None = None
+    result: tuple[str, int] | None = None
+    """The op that gives it, and which of that one's results it is."""
+    is_constant: bool = False
+
+
+class Source(NamedTuple):
+    """The nodes are in topological order, apart from those that have hosts."""
+
+    nodes: Sequence[SourceNode]
+    tensors: Mapping[str, SourceTensor]
