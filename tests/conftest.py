@@ -19,6 +19,7 @@ def pytest_addoption(parser):
     help = "also run the tests of every executor on the cuda back end: on a GPU, or emulated on the processor"
     parser.addoption("--cuda", choices=["gpu", "emulated"], help=help)
     parser.addoption("--cases", type=int, metavar="N", help="a quick pass: at most N cases of each parametrised test")
+    parser.addoption("--report-model", metavar="FILE", help="a Swin2SR export, on which to test the report's page")
 
 
 def pytest_configure(config):

@@ -34,7 +34,7 @@ def explain_command(
     shape: tuple[str, ...],
     lower: str | None,
 ) -> int:
-    """Show what each step of SOURCE's plan costs, and which ops it came from.
+    """Show what each step of SOURCE's plan costs, what became of each node, and where memory peaks.
 
     Named axes have the sizes of the inputs that are given, or else typical ones.
     """

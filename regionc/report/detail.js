@@ -6,8 +6,7 @@ const isFree = (node) => ["free", "folded", "dead"].includes(node.verdict);
 function itemChip(item, folder, onclick) {
   const isSaid = item.name.toLowerCase().includes(item.kind?.slice(0, 4).toLowerCase());
   const note = isFree(item) ? tagOf(item.verdict) : muted(item.isTensor ? item.type : !isSaid && item.kind);
-  const name = item.name.startsWith(folder) ? item.name.slice(folder.length) : item.name;
-  return Object.assign(button("chip", onclick, nameOf(name), note), { title: item.name });
+  return Object.assign(button("chip", onclick, nameOf(within(folder, item.name)), note), { title: item.name });
 }
 
 const itemChips = (list, pick, folder = "") =>
@@ -17,9 +16,12 @@ const tensorsAt = (indices) => indices.map((index) => tensors[index]);
 function liveRows(live, most, pick) {
   const folder = folderOf(live.map((tensor) => tensor.name));
   const row = ({ item, name, size, writer, arena }) => {
-    const cells = [element("span", "figure", size), nameOf(name.slice(folder.length)), muted(`${writer}–${arena.last}`)];
+    const cells = [element("span", "figure", size), nameOf(within(folder, name)), muted(`${writer}–${arena.last}`)];
     const title = `${name}, live during steps ${writer} to ${arena.last}`;
-    return Object.assign(button("live", () => pick.item(item), cells), { title });
+    return Object.assign(
+      button("live", () => pick.item(item), cells),
+      { title },
+    );
   };
   return some("", live, most, row);
 }
@@ -37,11 +39,17 @@ function peakDetail(pick) {
 function nodeFacts(node, pick, folder) {
   const partChip = ([name, kind, numbers]) => {
     const where = node.steps.length > 1 && numbers.length === 1 && muted(`step ${numbers[0]}`);
-    return Object.assign(element("span", "chip op", element("span", "", kind), where), { title: `${name} in the plan` });
+    return Object.assign(element("span", "chip op", element("span", "", kind), where), {
+      title: `${name} in the plan`,
+    });
   };
   return {
     ops: node.parts.length && some("chips", node.parts, 24, partChip),
-    nodes: itemChips(node.hosts.map((host) => nodes[host]), pick, folder),
+    nodes: itemChips(
+      node.hosts.map((host) => nodes[host]),
+      pick,
+      folder,
+    ),
     reads: itemChips(tensorsAt(node.reads), pick, folder),
     gives: itemChips(tensorsAt(node.writes), pick, folder),
   };
@@ -65,7 +73,7 @@ function itemDetail(item, pick) {
   const stepChip = (number) => button("chip", () => pick.item(item.item, number), `step ${number}`);
   const facts = {
     steps: item.steps.length && some("chips", item.steps, 12, stepChip),
-    ...(item.isTensor ? tensorFacts : nodeFacts)(item, pick, item.name.replace(/[^/]*$/, "")),
+    ...(item.isTensor ? tensorFacts : nodeFacts)(item, pick, folderOf([item.name])),
   };
   const rows = Object.entries(facts).flatMap(([label, fact]) => (fact ? [muted(label), fact] : []));
   const type = item.isTensor ? ["tensor", item.type, item.size] : [item.kind, item.type];
@@ -96,8 +104,8 @@ function stepDetail(number, pick) {
     own.length &&
       titled(`From ${counted(own.length, "node")}`, folder && nameOf(`${folder}…`), some("chips", own, 24, nodeChip)),
     ...(step.parts.length ? regionsDetail(step, folder) : []),
-    step.reads.length && titled("Operands", itemChips(tensorsAt(step.reads), pick)),
-    titled("Results", itemChips(tensorsAt(step.writes), pick)),
+    step.reads.length && titled("Operands", itemChips(tensorsAt(step.reads), pick, folder)),
+    titled("Results", itemChips(tensorsAt(step.writes), pick, folder)),
     live.length && titled(`Live during this step: ${step.liveSize}`, liveRows(live, 12, pick)),
   ];
 }

@@ -15,7 +15,9 @@ function shape(tag, attributes) {
   return node;
 }
 
-const nameOf = (text) => element("bdi", "name", text);
+// A long name wraps after a slash, where it can.
+const withBreaks = (text) => text.split(/(?<=\/)/).flatMap((segment) => [segment, element("wbr")]);
+const nameOf = (text) => element("bdi", "name", text.length < 1000 ? withBreaks(text) : text);
 const tagOf = (verdict) => element("span", `tag ${verdict}`, verdict);
 const figuresOf = (pairs) =>
   pairs.map(([label, figure]) => element("div", "", element("dt", "", label), element("dd", "", figure)));

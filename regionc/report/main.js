@@ -47,7 +47,11 @@ const isInRun = ({ verdict, hosts }) => !["constant", "folded", "dead"].includes
 const inRun = nodes.filter(isInRun).map((node) => node.item);
 const itemList = new GraphList(byId("ops"), items, inRun, { describe: itemRow, onPick: pick.item, onDraw: drawLinks });
 const allSteps = [...steps.keys()];
-const stepList = new GraphList(byId("steps"), steps, allSteps, { describe: stepRow, onPick: pick.step, onDraw: drawLinks });
+const stepList = new GraphList(byId("steps"), steps, allSteps, {
+  describe: stepRow,
+  onPick: pick.step,
+  onDraw: drawLinks,
+});
 const timeline = new Timeline(pick);
 
 function select(index, number) {
@@ -57,10 +61,11 @@ function select(index, number) {
     index !== undefined && itemDetail(items[index], pick),
     ...(number === undefined ? [] : stepDetail(number, pick)),
   ];
-  const hadFocus = byId("detail").contains(document.activeElement);
+  const isByLink = document.activeElement.closest("#detail, #peak, #marker");
   byId("detail").replaceChildren(...panes.filter(Boolean));
   byId("detail").scrollTop = 0;
-  if (hadFocus) byId("detail").focus();
+  if (isByLink) byId("detail").firstChild?.scrollIntoView({ block: "nearest" }); // in a narrow window it lies below
+  if (isByLink?.id === "detail") byId("detail").focus({ preventScroll: true });
   timeline.selected = number;
   draw();
 }

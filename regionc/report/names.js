@@ -2,25 +2,31 @@
 
 const segmentsOf = (name) => name.split(name.includes("/") ? /(?<=\/)(?=.)/s : /(?<=\.)(?=\D)/);
 
-// What several names have in common, to be said once.
+// The folder that names have in common, to be said once.
 function folderOf(names) {
-  let folder = names.length > 1 ? names[0].replace(/[^/]*$/, "") : "";
+  let folder = (names[0] ?? "").replace(/[^/]*$/, "");
   while (!names.every((name) => name.startsWith(folder))) folder = folder.replace(/[^/]*\/$/, "");
   return folder;
 }
 
-const ruler = element("canvas").getContext("2d");
+const within = (folder, name) => (name.startsWith(folder) ? name.slice(folder.length) : name);
+
+const rulers = {};
 
 // A function that tells whether a text fits in the element.
 function roomIn(cell) {
   const [width, { fontSize, fontFamily }] = [cell.clientWidth, getComputedStyle(cell)];
-  return (text) => Object.assign(ruler, { font: `${fontSize} ${fontFamily}` }).measureText(text).width < width;
+  const font = `${fontSize} ${fontFamily}`;
+  const ruler = (rulers[font] ??= Object.assign(element("canvas").getContext("2d"), { font }));
+  return (text) => ruler.measureText(text).width < width;
 }
 
 // Both ends, as a number at the end says as much as the word at the start.
 function clipped(text, length) {
   const [letters, tail] = [[...text], Math.floor(length / 2)];
-  return letters.length > length ? [...letters.slice(0, length - tail - 1), "…", ...letters.slice(-tail)].join("") : text;
+  return letters.length > length
+    ? [...letters.slice(0, length - tail - 1), "…", ...letters.slice(-tail)].join("")
+    : text;
 }
 
 // `write` gives a text for the greatest length of a segment.
@@ -34,38 +40,42 @@ class Paths {
   constructor(names) {
     this.names = names;
     this.byLeaf = Map.groupBy(new Set(names), (name) => segmentsOf(name).at(-1));
-    this.forks = new Map();
+    this.branches = new Map();
   }
 
-  // The folders at which the names that end in `leaf` part ways.
-  forksOf(leaf) {
-    if (!this.forks.has(leaf)) {
-      const [next, forks] = [new Map(), new Set()];
+  // For each folder of the names that end in `leaf`: how many of them go on with each segment.
+  branchesOf(leaf) {
+    if (!this.branches.has(leaf)) {
+      const branches = new Map();
       for (const name of this.byLeaf.get(leaf)) {
         let folder = "";
         for (const segment of segmentsOf(name)) {
-          if ((next.get(folder) ?? segment) !== segment) forks.add(folder);
-          next.set(folder, segment);
+          const counts = branches.get(folder) ?? branches.set(folder, new Map()).get(folder);
+          counts.set(segment, (counts.get(segment) ?? 0) + 1);
           folder += segment;
         }
       }
-      this.forks.set(leaf, forks);
+      this.branches.set(leaf, branches);
     }
-    return this.forks.get(leaf);
+    return this.branches.get(leaf);
   }
 
-  // The segments that follow a fork always stay. Then come those with numbers, and the last ones, while they fit.
+  // Segments go until the rest fits: first those where no other name parts ways, then those that most names take.
+  // Numbered ones go last among the first, and otherwise stay.
   shortened(folders, leaf, fits) {
-    const forks = this.forksOf(leaf);
-    const kept = folders.map((_, k) => forks.has(folders.slice(0, k).join("")));
+    const branches = this.branchesOf(leaf);
+    const worth = folders.map((segment, k) => {
+      const counts = branches.get(folders.slice(0, k).join(""));
+      const isNumbered = /\d\W$/.test(segment);
+      if (counts.size === 1) return isNumbered ? 1 : 0;
+      const isCommonest = [...counts].every(([other, count]) => other === segment || count < counts.get(segment));
+      return isCommonest && !isNumbered ? 2 : Infinity;
+    });
+    const kept = folders.map(() => true);
     const write = (length = Infinity) =>
       folders.map((segment, k) => (kept[k] ? clipped(segment, length) : kept[k - 1] ? "…/" : "")).join("");
-    const isNumbered = (k) => /\d\W$/.test(folders[k]);
-    const spare = [...folders.keys()].filter((k) => !kept[k]).sort((a, b) => isNumbered(b) - isNumbered(a) || b - a);
-    for (const k of spare) {
-      kept[k] = true;
-      if (!(kept[k] = fits(write()))) break;
-    }
+    const spare = [...folders.keys()].filter((k) => worth[k] < Infinity).sort((a, b) => worth[a] - worth[b]);
+    while (spare.length && !fits(write())) kept[spare.shift()] = false;
     return longestThat(fits, write);
   }
 

@@ -23,7 +23,6 @@ MAX_ROWS = 256
 MAX_ACCESSES = 30_000
 """While the parts of all steps have more reads and writes than this, each step keeps fewer."""
 MAX_VIA = 8
-NOT_FUSED = "not fused"
 
 
 def page_data(account: Account, title: str) -> dict[str, Any]:
@@ -110,8 +109,7 @@ class _Writer:
             return "constant", ""
         if buffer.scratch:
             return "scratch", "only one tile of it exists at a time, within its step"
-        writer = self._account.entries[self._users[name][0]]
-        return "stored", writer.reason if writer.reason.startswith(NOT_FUSED) else f"{NOT_FUSED}: it passes between steps"
+        return "stored", "not fused into its readers"
 
     def tensor(self, tensor: TensorAccount) -> dict[str, Any]:
         return _without_empty(

@@ -16,7 +16,9 @@ def pattern_of(nest: Nest[str], tensors: Tensors) -> str:
         return words or "fill"
     if largest.indices or nest.reduced:
         return words
-    box = Box(nest.counts, (nest.dst, largest.address)).canonical()
+    # Each tile writes the same scratch, so the loop over tiles is no part of the walk.
+    counts = tuple(count if stride else 1 for count, stride in zip(nest.counts, nest.dst.strides, strict=True))
+    box = Box(counts, (nest.dst, largest.address)).canonical()
     walk = _copy_pattern(box, tensors[largest.buffer].type.dtype.itemsize)
     return f"{words}; {walk}" if words and walk.startswith(("transposing", "strided")) else words or walk
 

@@ -4,7 +4,8 @@ const [PICTURE_WIDTH, PICTURE_HEIGHT] = [288, 176];
 const [MAX_COLUMNS, MAX_ROWS] = [144, 88];
 const MAX_PLANES = 256;
 const GAP = 2;
-const [SAMPLES_PER_CELL, MIN_SAMPLES, MAX_SAMPLES] = [12, 50_000, 300_000];
+const [SAMPLES_PER_CELL, MIN_SAMPLES] = [12, 20_000];
+const MAX_POINTS = 1_000_000; // a Region that was picked is not sampled unless it has more
 const MAX_COUNTED = 2 ** 22; // in a larger picture, which elements are touched is not recorded
 const RAMP = [
   [59, 76, 192],
@@ -120,7 +121,9 @@ function axesOf({ loops: [, , counts, strides], repeats }) {
 
 // At most how many points have an address in a range of that length.
 const pointsWithin = (axes, length) =>
-  product(axes.map(({ count, stride, down, up }) => Math.min(count, Math.ceil((length + up - down) / Math.abs(stride)))));
+  product(
+    axes.map(({ count, stride, down, up }) => Math.min(count, Math.ceil((length + up - down) / Math.abs(stride)))),
+  );
 
 const lowestAddress = ([, offset, counts, strides]) =>
   counts.reduce((low, count, axis) => low + Math.min(0, (count - 1) * strides[axis]), offset);
@@ -145,14 +148,15 @@ function visit(access, low, high, limit, random, onPoint) {
 
 // For each cell: the `sums` of its points' colours and their number. Where all were visited, how many elements of it
 // are `touched`. The planes consist of equal runs of the tensor, which begin at `starts`.
-function tally(planes, grid, starts, accesses) {
+function tally(planes, grid, starts, accesses, isPicked) {
   const cells = planes.count * grid.rows * grid.columns;
-  const samples = accesses.length > 1 ? Math.max(MIN_SAMPLES, SAMPLES_PER_CELL * cells) : MAX_SAMPLES;
   const [sums, touched] = [new Float64Array(4 * cells), new Uint32Array(cells)];
   const seen = planes.size <= MAX_COUNTED && new Uint8Array(planes.size);
   const [random, length] = [seeded(), planes.size / starts.length];
   const volumes = accesses.map((access) => pointsWithin(axesOf(access), length));
   const volume = volumes.reduce((a, b) => a + b, 0);
+  const isFew = isPicked && volume * starts.length <= MAX_POINTS;
+  const samples = isFew ? MAX_POINTS : Math.max(MIN_SAMPLES, SAMPLES_PER_CELL * cells);
   let isExact = Boolean(seen);
   accesses.forEach((access, index) => {
     const limit = Math.ceil((samples / starts.length) * (volumes[index] / volume + 0.25 / accesses.length));
@@ -172,10 +176,10 @@ function tally(planes, grid, starts, accesses) {
 }
 
 // A cell takes the mean colour of the points that fall in it, and is paler if they leave gaps.
-function canvasOf(planes, starts, accesses) {
+function canvasOf(planes, starts, accesses, isPicked) {
   const grid = gridOf(planes);
   const { across, down, columns, rows, cellOf, wide, tall } = grid;
-  const { cells, sums, touched } = tally(planes, grid, starts, accesses);
+  const { cells, sums, touched } = tally(planes, grid, starts, accesses, isPicked);
   const [planeWidth, planeHeight] = [columns * wide + GAP, rows * tall + GAP];
   const canvas = Object.assign(element("canvas"), {
     width: across * planeWidth - GAP,
@@ -192,8 +196,14 @@ function canvasOf(planes, starts, accesses) {
   const pixel = new Uint8ClampedArray([0, 0, 0, 255]);
   const packed = new Uint32Array(pixel.buffer);
   for (let cell = 0; cell < (isRagged ? cellOf(planes.size - 1) + 1 : cells); cell++) {
-    const [plane, row, column] = [Math.floor(cell / (rows * columns)), Math.floor(cell / columns) % rows, cell % columns];
-    const cover = touched ? touched[cell] / (share(row, rows, planes.height) * share(column, columns, planes.width)) : 1;
+    const [plane, row, column] = [
+      Math.floor(cell / (rows * columns)),
+      Math.floor(cell / columns) % rows,
+      cell % columns,
+    ];
+    const cover = touched
+      ? touched[cell] / (share(row, rows, planes.height) * share(column, columns, planes.width))
+      : 1;
     const [points, strength] = [sums[4 * cell + 3], cover < 1 ? 0.15 + 0.6 * cover : 1];
     for (let k = 0; k < 3; k++)
       pixel[k] = untouched[k] + (points && strength * (sums[4 * cell + k] / points - untouched[k]));
@@ -215,7 +225,9 @@ function canvasOf(planes, starts, accesses) {
 
 // "Region 3 writes 2,016 of the 4,704 elements of plane 7", if they were counted.
 const coverText = (subject, touched, size, place) =>
-  subject && touched !== undefined ? `${subject} ${digits(touched)} of the ${digits(size)} elements of ${place}` : place;
+  subject && touched !== undefined
+    ? `${subject} ${digits(touched)} of the ${digits(size)} elements of ${place}`
+    : place;
 
 // One cell for each element: of the plane that holds `address`, or of as much as fits around that.
 function closeUpOf(planes, address, accesses, subject) {
@@ -225,7 +237,7 @@ function closeUpOf(planes, address, accesses, subject) {
   const top = clamp((line % planes.height) - 1, 0, planes.height - height);
   const left = clamp((address % planes.width) - 1, 0, planes.width - width);
   const starts = Array.from({ length: height }, (_, k) => (plane * planes.height + top + k) * planes.width + left);
-  const { canvas, touched } = canvasOf({ count: 1, height, width, size: height * width }, starts, accesses);
+  const { canvas, touched } = canvasOf({ count: 1, height, width, size: height * width }, starts, accesses, true);
   const place = [
     planes.count > 1 && `plane ${plane}`,
     height < planes.height && `rows ${digits(top)} to ${digits(top + height - 1)}`,
@@ -237,12 +249,13 @@ function closeUpOf(planes, address, accesses, subject) {
 
 // Each access has `loops`, `repeats` and `shades`. A click, or an arrow key, shows a part of the tensor closely.
 // With a `subject`, such as "Region 3 writes", the part where that begins is shown at once.
-function pictureOf(tensor, accesses, subject) {
+function pictureOf(tensor, folder, accesses, subject) {
   const planes = planesOf(tensor.shape ?? []);
-  const caption = element("figcaption", "", nameOf(tensor.name), element("p", "", `${tensor.type} ${planes.text}`));
+  const name = Object.assign(nameOf(within(folder, tensor.name)), { title: tensor.name });
+  const caption = element("figcaption", "", name, element("p", "", `${tensor.type} ${planes.text}`));
   const figure = element("figure", "", caption);
   if (planes.size <= 1) return figure;
-  const { canvas, addressAt, isCoarse, touched } = canvasOf(planes, [0], accesses);
+  const { canvas, addressAt, isCoarse, touched } = canvasOf(planes, [0], accesses, Boolean(subject));
   figure.append(canvas);
   if (subject && touched !== undefined) caption.append(coverText(subject, touched, planes.size, "the tensor"));
   if (!isCoarse && planes.count === 1) return figure;

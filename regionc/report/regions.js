@@ -2,7 +2,7 @@
 
 const MAX_PICTURES = 2;
 
-function picturesOf(parts, title) {
+function picturesOf(parts, folder, title) {
   const side = (verb, accessesOf) => {
     const accesses = parts.flatMap((part, index) => {
       const shades = parts.length > 1 ? HUE_SHADES[index % HUES.length] : RAMP_SHADES;
@@ -13,7 +13,7 @@ function picturesOf(parts, title) {
     const size = (index) => product(tensors[index].shape ?? []);
     const largest = [...byTensor.keys()].sort((a, b) => isScratch(a) - isScratch(b) || size(b) - size(a));
     const subject = title && `${title} ${verb.toLowerCase()}`;
-    const picture = (index) => pictureOf(tensors[index], byTensor.get(index), subject);
+    const picture = (index) => pictureOf(tensors[index], folder, byTensor.get(index), subject);
     return titled(verb, some("", largest, title ? 1 : MAX_PICTURES, picture));
   };
   const sides = [side("Reads", (part) => part.reads), side("Writes", (part) => [part.write])];
@@ -25,9 +25,10 @@ function regionRow(step, index, folder) {
   const swatch = element("span", "swatch");
   swatch.style.background = step.parts.length > 1 ? `rgb(${HUES[index % HUES.length]})` : "var(--edge)";
   const via =
-    part.via.map((node) => nodes[node].name.slice(folder.length)).join(", ") +
+    part.via.map((node) => within(folder, nodes[node].name)).join(", ") +
     (part.moreVia ? ` and ${digits(part.moreVia)} more` : "");
-  const origin = step.reads.length > 1 && part.reads.length === 1 && `from ${tensors[part.reads[0][0]].name}`;
+  const origin =
+    step.reads.length > 1 && part.reads.length === 1 && `from ${within(folder, tensors[part.reads[0][0]].name)}`;
   const lines = [part.loops, [origin, via && `via ${via}`].filter(Boolean).join("  ")].filter(Boolean);
 
   // Its pictures open below it, so that both stay in view.
@@ -37,7 +38,7 @@ function regionRow(step, index, folder) {
     open?.setAttribute("aria-expanded", false);
     if (open === row) return;
     row.ariaExpanded = true;
-    row.after(picturesOf([part], part.title));
+    row.after(picturesOf([part], folder, part.title));
     row.parentNode.scrollIntoView({ block: "nearest" });
     row.scrollIntoView({ block: "nearest" });
   };
@@ -65,7 +66,7 @@ function regionsDetail(step, folder) {
   const cut = isCut ? `, of which this page holds the ${digits(step.parts.length)} largest` : "";
   const rows = some("", [...step.parts.keys()], 16, (index) => regionRow(step, index, folder));
   return [
-    element("div", "", picturesOf(step.parts), element("p", "key", key)),
+    element("div", "", picturesOf(step.parts, folder), element("p", "key", key)),
     titled(counted(step.partCount, "Region") + cut, rows),
   ];
 }

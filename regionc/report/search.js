@@ -35,7 +35,9 @@ function search(wanted) {
   const hits = ranked.slice(0, NONE).flat();
   const stepsOf = ({ writer, steps }) => (writer === undefined ? steps : [writer]);
   const reached = new Set(hits.flatMap((index) => stepsOf(items[index])));
-  const numbers = [...steps.keys()].filter((number) => reached.has(number) || stepMatches(steps[number], number, lowered));
+  const numbers = [...steps.keys()].filter(
+    (number) => reached.has(number) || stepMatches(steps[number], number, lowered),
+  );
   return {
     items: hits.length ? hits : [...new Set(numbers.flatMap((number) => steps[number].nodes))],
     steps: numbers,

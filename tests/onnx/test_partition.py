@@ -40,7 +40,8 @@ def test_explain_answers_for_every_node(proto):
     text = str(rc.compile(rc.from_onnx(proto, lower="movement")).explain())
     assert all(re.search(rf"ops .*\b{name}\b", text) for name in NAMES)
     assert re.search(r"folded into a constant.*\n +ops +measure, reverse\n", text)
-    assert re.search(r"never read.*\n +ops +same, unread\n", text)
+    assert re.search(r"changes nothing.*\n +ops +same\n", text)
+    assert re.search(r"no output depends on it.*\n +ops +unread\n", text)
 
 
 def test_ops_can_be_added_to_a_model_before_and_after_it_is_compiled(proto):

@@ -27,7 +27,7 @@ def steps_of(explanation):
 def test_a_copy_names_its_ops_and_each_region_those_that_are_its_own():
     text = explained(lambda a, b: np.concatenate([a.T, b]).reshape(2, 21), iota(7, 4), iota(2, 7))
     assert text == (
-        "step 0  copy  336 B  100.0%\n"
+        "step 0  copy  336 B  100.0%  concatenate_0\n"
         "  ops       transpose_0, concatenate_0, reshape_0 (free)\n"
         "  reads     x0 int32[7, 4], x1 int32[2, 7]\n"
         "  writes    y0 int32[2, 21]\n"
@@ -124,8 +124,8 @@ def test_bandwidth_is_bytes_over_time_and_time_decides_the_order(monkeypatch):
     monkeypatch.setattr(measure, "_seconds", lambda *_: next(times))
     plan = rc.compile(graph_of(lambda x: np.tile(x.T, 2), iota(50, 10)), fuse=False)
     text = str(plan.explain(measure=True, inputs={"x0": iota(50, 10)}, backend="numpy"))
-    assert "step 0  copy  4.0 kB  4.00 ms  1.0 MB/s  100.0%\n" in text
-    assert "step 1  copy  8.0 kB  1.0 µs  8.0 GB/s  0.0%\n" in text
+    assert "step 0  copy  4.0 kB  4.00 ms  1.0 MB/s  100.0%  transpose_0\n" in text
+    assert "step 1  copy  8.0 kB  1.0 µs  8.0 GB/s  0.0%  tile_0\n" in text
     assert "by time\n  step 0 " in text
     assert "not given" not in text
 
@@ -202,13 +202,9 @@ def test_a_plan_remembers_its_ops_through_pickling_and_keeps_no_constant_alive()
 
 def test_no_arithmetic_of_a_real_model_is_called_free(exported_models):
     account = rc.compile(rc.from_onnx(exported_models / "swin.onnx")).explain()._account
-    kinds = {
-        sketch.kind
-        for sketch, status in zip(account.outline, account.statuses, strict=True)
-        if status.verdict == "free" and not sketch.is_folded
-    }
-    assert "reshape" in kinds
-    assert kinds <= {"reshape", "Identity", "Cast", "Pad", "Slice"}
+    kinds = {node.kind for node in account.nodes.listed if node.status.verdict == "free"}
+    assert "Reshape" in kinds
+    assert kinds <= {"Reshape", "Flatten", "Identity", "Cast", "Pad", "Slice"}
 
 
 def two_layers():
