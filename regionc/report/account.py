@@ -16,7 +16,7 @@ from regionc.report.outline import Outline, outline_named_by
 from regionc.report.patterns import pattern_of
 from regionc.report.status import action_of
 from regionc.report.tensors import Tensors
-from regionc.report.titles import title_of, told_apart
+from regionc.report.titles import titles_of
 
 
 class Timing(NamedTuple):
@@ -94,12 +94,7 @@ def account_of(program: Program, outline: Outline | None, backend: str, timing: 
     known = outline or outline_named_by(program.steps)
     nodes = Nodes(known, program.steps)
     tensors = Tensors(program, known, nodes)
-    names = told_apart(
-        [
-            title_of(step, own) or ", ".join(tensors.names[name] for name in step.writes[:1])
-            for step, own in zip(program.steps, nodes.of_steps, strict=True)
-        ]
-    )
+    names = titles_of(program.steps, nodes, tensors.names)
     node_names = {part.op.name: node.name for node in nodes.listed for part in node.parts}
     needed_by: dict[str, str] = {}
     for number, step in enumerate(program.steps):

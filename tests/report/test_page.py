@@ -5,6 +5,7 @@ import random
 import re
 import runpy
 from html.parser import HTMLParser
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,9 +72,11 @@ def tab(only_tab):
 
 @pytest.fixture
 def opened(tab, tmp_path):
+    numbers = count()
+
     def open_page(plan, **window):
-        plan.explain().save(tmp_path / "page.html")
-        return tab.open(tmp_path / "page.html", **window)
+        plan.explain().save(path := tmp_path / f"page_{next(numbers)}.html")
+        return tab.open(path, **window)
 
     return open_page
 
@@ -302,7 +305,7 @@ def test_a_loaded_plan_with_a_call_shows_its_nodes_and_its_arena(opened, tmp_pat
     assert tab.names("#steps .row") == ["product"]
     tab.page.hover("#arena", position={"x": 9, "y": 60})
     assert tab.texts("#pointed") == ["steps 0 to 1 · 96 B · turn float32[6, 4]"]
-    assert tab.texts("#peak .live > *") == ["96 B", "turn", "0–1"]
+    assert tab.texts("#peak .live > *") == ["96 B", "turn", "0\N{EN DASH}1"]
     assert "without its graph" in tab.texts("footer")[0]
 
 

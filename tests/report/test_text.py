@@ -220,6 +220,7 @@ def test_a_contraction_has_its_multiply_adds_and_a_changed_layout_is_told(tmp_pa
         assert "layout changed: axis 1 of maximum_0 float32[1, 16, 7, 7] lies innermost" in first
         assert f"a contraction of {7 * 7 * 8 * 16 * 9:,} multiply-adds\n" in last
         assert "layout" not in last
+    assert [block.split("\n")[0].split()[-1] for block in steps_of(plan.explain())] == ["conv_0", "conv_1"]
 
 
 def test_a_sum_is_no_contraction_and_a_crop_no_change_of_layout():
