@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 from regionc.graph.source import Fate, Source, SourceNode, SourceTensor
 from regionc.graph.tensor import Tensor
+from regionc.ir.types import TensorType
 from regionc.onnx.analyse import Analysis
 from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode
@@ -30,9 +31,11 @@ def source_of(
 
     nodes = list(map(described, analysis.nodes))
     inner = [*_nested(analysis), *_inlined(model, analysis)]
-    inner += _not_taken(model, analysis, {node.name for node in (*nodes, *inner)})
+    inner += _not_taken(model, analysis, [*nodes, *inner])
 
-    types = {name: type for node in analysis.nodes for name, type in zip(node.writes, node.types, strict=True)}
+    types: dict[str, TensorType] = {}
+    for node, analysed in zip(nodes, analysis.nodes, strict=True):
+        types.update(zip(node.writes, analysed.types, strict=True))
     described_tensors = {}
     for name in (*analysis.types, *(name for node in inner for name in node.writes)):
         type = types.get(name) or (tensor_type(analysis.types[name]) if name in analysis.types else None)
@@ -68,10 +71,11 @@ def _inlined(model: Model, analysis: Analysis) -> Iterator[SourceNode]:
             yield SourceNode(call.name or call.op_type, call.op_type, Fate.INLINED, hosts=tuple(reversed(body)))
 
 
-def _not_taken(model: Model, analysis: Analysis, listed: Container[str]) -> Iterator[SourceNode]:
+def _not_taken(model: Model, analysis: Analysis, listed: Sequence[SourceNode]) -> Iterator[SourceNode]:
     """The nodes of the branches that an If with a known condition passed over."""
-    if any(node.kind == "If" and node.is_folded for node in analysis.nodes):
+    if any(node.kind == "If" and node.fate is Fate.FOLDED for node in listed):
+        names = {node.name for node in listed}
         for node in nodes_within(model.proto.graph.node):
-            if node.name and node.name not in listed:
+            if node.name and node.name not in names:
                 writes = tuple(name for name in node.output if name and name not in analysis.types)
                 yield SourceNode(node.name, node.op_type, Fate.DEAD, (), writes)

@@ -131,18 +131,37 @@ const lowestAddress = ([, offset, counts, strides]) =>
 // Visits the points whose address is in [low, high): all, or if there may be more than `limit`, that many at random.
 // `t` is how far through the loops a point lies. Returns whether it visited all.
 function visit(access, low, high, limit, random, onPoint) {
-  const axes = axesOf(access);
-  const isWhole = pointsWithin(axes, high - low) <= limit;
+  const [axes, offset] = [axesOf(access), access.loops[1]];
+  // The first and the last turn of a loop from which the range can be reached.
+  const firstOf = ({ stride, down, up }, address) =>
+    Math.max(0, Math.ceil(((stride > 0 ? low - up : high - 1 - down) - address) / stride));
+  const lastOf = ({ count, stride, down, up }, address) =>
+    Math.min(count - 1, Math.floor(((stride > 0 ? high - 1 - down : low - up) - address) / stride));
+  const report = (address, t) => low <= address && address < high && onPoint(address - low, t);
+
   const walk = (depth, address, t) => {
-    if (depth === axes.length) return low <= address && address < high && onPoint(address - low, t);
-    const { count, stride, weight, down, up } = axes[depth];
-    const [a, b] = [(low - up - address) / stride, (high - 1 - down - address) / stride];
-    let first = Math.max(0, Math.ceil(Math.min(a, b)));
-    let last = Math.min(count - 1, Math.floor(Math.max(a, b)));
-    if (!isWhole && first < last) first = last = first + Math.floor(random() * (last - first + 1));
-    for (let k = 0; k <= last - first; k++) walk(depth + 1, address + (first + k) * stride, t + (first + k) * weight);
+    if (depth === axes.length) return report(address, t);
+    const axis = axes[depth];
+    const first = firstOf(axis, address);
+    for (let k = 0, turns = lastOf(axis, address) - first + 1; k < turns; k++)
+      walk(depth + 1, address + (first + k) * axis.stride, t + (first + k) * axis.weight);
   };
-  for (let round = isWhole ? 1 : limit; round > 0; round--) walk(0, access.loops[1], 0);
+  const sample = () => {
+    let address = offset;
+    let t = 0;
+    for (const axis of axes) {
+      const first = firstOf(axis, address);
+      const turns = lastOf(axis, address) - first + 1;
+      if (turns < 1) return;
+      const turn = first + Math.floor(random() * turns);
+      address += turn * axis.stride;
+      t += turn * axis.weight;
+    }
+    report(address, t);
+  };
+  const isWhole = pointsWithin(axes, high - low) <= limit;
+  if (isWhole) walk(0, offset, 0);
+  else for (let round = 0; round < limit; round++) sample();
   return isWhole;
 }
 
