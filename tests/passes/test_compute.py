@@ -81,11 +81,13 @@ def test_a_long_formula_is_cut():
 
 
 def test_a_rounding_that_goes_the_other_way_does_not_fail_verification():
-    graph = graph_of(lambda x: rc.ops.resize(x, (641, 647), mode="linear") * 0.5, noise(1080, 1920, dtype="u1"))
-    report = rc.verify(graph)
+    def resizing(shape, size, mode):
+        return graph_of(lambda x: rc.ops.resize(x, size, mode=mode) * 0.5, noise(*shape, dtype="u1"))
+
+    report = rc.verify(resizing((1080, 1920), (641, 647), "linear"))
     assert (report.ok, report.proved) == (True, False)
-    wrong = graph_of(lambda x: rc.ops.resize(x, (641, 647), mode="cubic") * 0.5, noise(1080, 1920, dtype="u1"))
-    assert not rc.verify(graph, rc.compile(wrong))
+    right, wrong = (resizing((108, 192), (65, 67), mode) for mode in ("linear", "cubic"))
+    assert not rc.verify(right, rc.compile(wrong))
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
