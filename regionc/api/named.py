@@ -2,9 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import attrs
@@ -32,6 +33,7 @@ from regionc.report.outline import Outline, outline_of
 from regionc.runtime.arrays import as_array, is_on_gpu
 from regionc.runtime.cache import Cache
 from regionc.runtime.executable import check_names
+from regionc.runtime.twins import StandIns, twins_of
 
 _SIZED_PLANS, _WHOLE_PLANS = 256, 16
 """How many shapes each kind remembers. The first holds little more than tables of offsets for each."""
@@ -130,17 +132,40 @@ class _Sized(Plan):
         """Its sizer has checked it."""
 
 
+class _Evaluator:
+    """Makes the ordinary programs of one with named axes. `firsts` are as for a `Sizer`."""
+
+    def __init__(self, program: Program, firsts: Sequence[int]) -> None:
+        self._sizer, self._regrouper = CheckedSizer(program, firsts), Regrouper(program, firsts)
+
+    def at(self, sizes: Sizes) -> tuple[Program, Sequence[int]]:
+        return self._regrouper.regrouped(self._sizer.at(sizes))
+
+
+def _spelled_out(evaluator: Callable[[], _Evaluator], sizes: Sizes) -> Program:
+    program, _ = evaluator().at(sizes)
+    return program
+
+
 class NamedPlan(AnySize):
-    """One program, whose numbers are evaluated for each size."""
+    """One program, whose numbers are evaluated for each size. To run it, only the first of any twins is."""
 
     def __init__(self, program: Program, outline: Outline | None = None) -> None:
         validate(program)
         super().__init__(program.axes, _SIZED_PLANS)
-        self._program, self._outline = program, outline
-        self._sizer, self._regrouper = CheckedSizer(program), Regrouper(program)
+        self._written, self._stand_ins, self._outline = program, None, outline
+        self._twins = twins_of(program)
+        self._firsts = _Evaluator(program, [twin.first for twin in self._twins])
+        self._all = cache(partial(_Evaluator, program, range(len(program.steps))))
+        self._has_twins = any(twin.first != number for number, twin in enumerate(self._twins))
 
     def _at(self, sizes: Sizes) -> Plan:
-        return _Sized(self._regrouper.regrouped(self._sizer.at(sizes)), self._outline, varies=True)
+        program, origins = self._firsts.at(sizes)
+        if not self._has_twins:
+            return _Sized(program, self._outline, varies=True)
+        names = [self._twins[number].names for number in origins]
+        spelled_out = cache(partial(_spelled_out, self._all, dict(sizes)))
+        return _Sized(program, self._outline, varies=True, stand_ins=StandIns(names, spelled_out))
 
     @property
     def _kind(self) -> str:

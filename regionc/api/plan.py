@@ -14,13 +14,21 @@ from regionc.regions.limits import Limits
 from regionc.report.explanation import Explanation, explain
 from regionc.report.outline import Outline
 from regionc.runtime.executable import Executable
+from regionc.runtime.twins import StandIns
 
 
 class Plan(Executable):
     """Scheduled steps that have passed the validator. Get one from `compile` or `load_plan`."""
 
-    def __init__(self, program: Program, outline: Outline | None = None, *, varies: bool = False) -> None:
-        super().__init__(program, varies=varies)
+    def __init__(
+        self,
+        program: Program,
+        outline: Outline | None = None,
+        *,
+        varies: bool = False,
+        stand_ins: StandIns | None = None,
+    ) -> None:
+        super().__init__(program, varies=varies, stand_ins=stand_ins)
         self._outline = outline
 
     def explain(

@@ -151,7 +151,9 @@ def _operand(pointer: int, buffer: Buffer) -> Operand:
 def highest_index(buffer: Buffer) -> int | None:
     """As `Operand.highest`."""
     data = buffer.data
-    return int(data.max()) if data is not None and data.dtype.kind in "iu" and data.min() >= 0 else None
+    if data is None or data.dtype.kind not in "iu" or not data.size:
+        return None
+    return int(data.max()) if data.min() >= 0 else None
 
 
 def _in_words(nest: Nest[str], operands: tuple[Operand, ...]) -> Nest[Operand]:

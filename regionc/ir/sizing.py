@@ -4,7 +4,7 @@ A new size should cost little, so whatever is equal is evaluated once: the layer
 types. What comes out as it did at the last sizes is the very same object, by which an executor knows its own work.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
 from math import prod
 from typing import Generic, NamedTuple, TypeVar
@@ -59,20 +59,26 @@ class _Made(NamedTuple, Generic[T]):
 
 
 class Sizer:
-    """In the boxes and the shapes that it holds, each number is a position among the program's distinct numbers."""
+    """In the boxes and the shapes that it holds, each number is a position among the program's distinct numbers.
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    `firsts` has for each step the number of the one that is to stand in for it: its own, or an earlier one.
+    """
+
+    def __init__(self, program: Program, firsts: Sequence[int] | None = None) -> None:
+        self._program, self._firsts = program, firsts or range(len(program.steps))
+        steps = {k: program.steps[k] for k in self._firsts}
+        unused = {name for k, step in enumerate(program.steps) if k not in steps for name in step.scratch}
+        self._named = {name: buffer for name, buffer in program.tensors.items() if name not in unused}
         numbers: _Distinct[int] = _Distinct()
         loops: _Distinct[Loops] = _Distinct()
         types: _Distinct[TensorType] = _Distinct()
         self._type_of = {
             name: types.position(buffer.type)
-            for name, buffer in program.tensors.items()
+            for name, buffer in self._named.items()
             if buffer.type.is_named or buffer.arena is not None or buffer.ramp is not None
         }
-        self._loops_of = [[loops.position(_loops_of(nest)) for nest in step.nests] for step in program.steps]
-        self._in_terms = [[numbers.position(n) for n in _in_terms(step) if is_named(n)] for step in program.steps]
+        self._loops_of = {k: [loops.position(_loops_of(nest)) for nest in step.nests] for k, step in steps.items()}
+        self._in_terms = {k: [numbers.position(n) for n in _in_terms(steps[k]) if is_named(n)] for k in steps}
         self._loops = [each._replace(box=_mapped(each.box, numbers.position)) for each in loops.items]
         self._types = list(types.items)
         self._shapes = [tuple(map(numbers.position, type.shape)) for type in self._types]
@@ -89,19 +95,20 @@ class Sizer:
         loops = [_sized_loops(each, numbers.__getitem__) for each in self._loops]
         shapes = (tuple(map(numbers.__getitem__, shape)) for shape in self._shapes)
         tensors = self._tensors(list(map(_sized_type, self._types, shapes)), sizes)
-        steps = []
-        for k, step in enumerate(self._program.steps):
-            own, in_terms = [loops[each] for each in self._loops_of[k]], [numbers[each] for each in self._in_terms[k]]
+        steps = {}
+        for k, positions in self._loops_of.items():
+            own, in_terms = [loops[each] for each in positions], [numbers[each] for each in self._in_terms[k]]
             values, made = (*own, *in_terms), self._steps.get(k)
             if made is None or made.values != values:
-                made = self._steps[k] = _Made(values, _sized_step(step, iter(own), of, has_named_terms=bool(in_terms)))
-            steps.append(made.item)
-        return Program(self._program.inputs, self._program.outputs, tensors, tuple(steps))
+                step = _sized_step(self._program.steps[k], iter(own), of, has_named_terms=bool(in_terms))
+                made = self._steps[k] = _Made(values, step)
+            steps[k] = made.item
+        return Program(self._program.inputs, self._program.outputs, tensors, tuple([steps[k] for k in self._firsts]))
 
     def _tensors(self, types: list[TensorType], sizes: Sizes) -> dict[str, Buffer]:
         room = self._room(tuple([(name, _rounded_up(size)) for name, size in sizes.items()]))
         offsets = self._layout(tuple([max(type.nbytes, nbytes) for type, nbytes in zip(types, room, strict=True)]))
-        tensors = dict(self._program.tensors)
+        tensors = dict(self._named)
         for name, position in self._type_of.items():
             type, buffer, made = types[position], tensors[name], self._buffers.get(name)
             values = type.shape, offsets.get(name), buffer.ramp and _number(sizes, buffer.ramp)

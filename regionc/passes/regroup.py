@@ -33,36 +33,41 @@ class _Regrouped(NamedTuple):
 
 
 class Regrouper:
-    """For one plan with named axes. Like its `Sizer`, it decides once for steps that are alike, and keeps objects."""
+    """For one plan with named axes. Like its `Sizer`, it takes `firsts`, decides once for steps that are alike, and
+    keeps objects.
+    """
 
-    def __init__(self, named: Program) -> None:
-        first: dict[Hashable, int] = {}
-        self._twins = {
-            number: first.setdefault(_loops_of(step, named.tensors), number)
-            for number, step in enumerate(named.steps)
-            if isinstance(step, LoopStep) and step.tiled
+    def __init__(self, named: Program, firsts: Sequence[int]) -> None:
+        kinds: dict[Hashable, int] = {}
+        self._firsts = firsts
+        self._kinds = {
+            number: kinds.setdefault(_loops_of(step, named.tensors), number)
+            for number in dict.fromkeys(firsts)
+            if isinstance(step := named.steps[number], LoopStep) and step.tiled
         }
         self._last: dict[int, _Regrouped] = {}
 
-    def regrouped(self, program: Program) -> Program:
-        if not self._twins:
-            return program
+    def regrouped(self, program: Program) -> tuple[Program, Sequence[int]]:
+        """With the number of the step that each of its steps came from."""
+        if not self._kinds:
+            return program, range(len(program.steps))
         tensors = {name: buffer for name, buffer in program.tensors.items() if not buffer.scratch}
         top = aligned(program.arena_bytes)
         groupings: dict[int, _Grouping] = {}
-        steps: list[Step] = []
-        for number, step in enumerate(program.steps):
+        parts = [[step] for step in program.steps]
+        for number, kind in self._kinds.items():
+            step, last = program.steps[number], self._last.get(number)
             if not (isinstance(step, LoopStep) and step.tiled):
-                steps.append(step)
                 continue
-            last = self._last.get(number)
             if last is None or last.step is not step or (last.top != top and len(last.steps) > 1):
-                if (twin := self._twins[number]) not in groupings:
-                    groupings[twin] = _grouping(step, program.tensors, REFERENCE)
-                last = self._last[number] = _applied(groupings[twin], step, program.tensors, top)
-            steps += last.steps
+                if kind not in groupings:
+                    groupings[kind] = _grouping(step, program.tensors, REFERENCE)
+                last = self._last[number] = _applied(groupings[kind], step, program.tensors, top)
+            parts[number] = last.steps
             tensors.update(last.scratch)
-        return Program(program.inputs, program.outputs, tensors, tuple(steps))
+        steps = tuple([step for first in self._firsts for step in parts[first]])
+        origins = [number for number, first in enumerate(self._firsts) for _ in parts[first]]
+        return Program(program.inputs, program.outputs, tensors, steps), origins
 
 
 def _loops_of(step: LoopStep, tensors: Tensors) -> Hashable:

@@ -1,32 +1,42 @@
 """The validator's checks of a plan with named axes at each new size, before anything runs at it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from regionc.errors import OutOfMemoryError, PlanError, ShapeError
 from regionc.ir.program import Program
 from regionc.ir.sizing import Sizer
 from regionc.ir.steps import Step, Tensors
 from regionc.ir.terms import CheckedIndex
+from regionc.ir.types import Shape
 from regionc.plan.validate_steps import check_numbers
 from regionc.regions.extent import Sizes, named
 
 
 class CheckedSizer:
-    """For a valid program. Of steps that have the same numbers at every size, as a model's layers do, it checks one."""
+    """A `Sizer` of a valid program.
 
-    def __init__(self, program: Program) -> None:
-        self._sizer = Sizer(program)
-        first = {_numbers(step, program.tensors): number for number, step in reversed(list(enumerate(program.steps)))}
-        self._distinct = sorted(first.values())
+    Of steps that have the same numbers at every size it checks one, and only if those have changed since it last did.
+    """
+
+    def __init__(self, program: Program, firsts: Sequence[int]) -> None:
+        self._sizer = Sizer(program, firsts)
+        steps, tensors = program.steps, program.tensors
+        distinct = {_numbers(steps[number], tensors): number for number in sorted(set(firsts), reverse=True)}
+        self._names = {k: (*steps[k].reads, *steps[k].writes, *steps[k].scratch) for k in sorted(distinct.values())}
+        self._checked: dict[int, tuple[Step, list[Shape]]] = {}
 
     def at(self, sizes: Sizes) -> Program:
-        """A valid program with no named extent."""
+        """A program with no named extent, whose steps are valid."""
         place = ""
         try:
             program = self._sizer.at(sizes)
-            for number in self._distinct:
-                place = f", step {number}"
-                check_numbers(program.steps[number], program.tensors)
+            for number, names in self._names.items():
+                step, shapes = program.steps[number], [program.tensors[name].type.shape for name in names]
+                last_step, last_shapes = self._checked.get(number, (None, None))
+                if step is not last_step or shapes != last_shapes:
+                    place = f", step {number}"
+                    check_numbers(step, program.tensors)
+                    self._checked[number] = step, shapes
         except (PlanError, ShapeError) as error:
             raise PlanError(f"at {sizes_text(sizes)}{place}: {error}") from None
         except MemoryError as error:  # for a ramp

@@ -23,6 +23,7 @@ from regionc.runtime.cuda.replay import Replay, signature
 from regionc.runtime.frame import Executor, copy_of, empty_like
 from regionc.runtime.memory import aligned_empty, release_idle_memory
 from regionc.runtime.numpy.executor import NumpyExecutor
+from regionc.runtime.twins import StandIns
 
 if TYPE_CHECKING:
     from regionc.runtime.cuda.executor import CudaExecutor
@@ -53,11 +54,14 @@ def thread_count(threads: int | None) -> int:
 
 
 class Executable:
-    """If it `varies`, programs like this one will come in other sizes, and its native kernels serve those too."""
+    """If it `varies`, programs like this one will come in other sizes, and its native kernels serve those too.
 
-    def __init__(self, program: Program, *, varies: bool = False) -> None:
+    Only such a program may have `stand_ins`, and only the native executor takes it as it is written.
+    """
+
+    def __init__(self, program: Program, *, varies: bool = False, stand_ins: StandIns | None = None) -> None:
         self._validate(program)
-        self._program, self._varies = program, varies
+        self._written, self._varies, self._stand_ins = program, varies, stand_ins
         self._inputs = {name: program.tensors[name] for name in program.inputs}
         self._passed_on = [name for name in program.outputs if name in program.inputs]
         self._results = {
@@ -71,6 +75,11 @@ class Executable:
 
     def _validate(self, program: Program) -> None:
         validate(program)
+
+    @property
+    def _program(self) -> Program:
+        """With no stand-ins."""
+        return self._stand_ins.spelled_out() if self._stand_ins else self._written
 
     @property
     def stats(self) -> Stats:
@@ -88,7 +97,7 @@ class Executable:
 
         The exception is an input that the plan changes, whose output is that input.
         """
-        program, buffers = self._program, self._inputs
+        program, buffers = self._written, self._inputs
         if out is None:
             out = {}
         elif not isinstance(out, Mapping) or any(name not in program.outputs for name in out):
@@ -134,8 +143,9 @@ class Executable:
             if backend == "cuda":
                 refuse_changes_on_gpu(self._changes)
             with collector_paused():
-                program = (unshared if backend == "cuda" else resolved)(self._program)
-                self._executors.setdefault(backend, _executor_type(backend, self._varies)(program))
+                program = self._written if backend == "native" else self._program
+                program = (unshared if backend == "cuda" else resolved)(program)
+                self._executors.setdefault(backend, _executor_type(backend, self._varies, self._stand_ins)(program))
         return self._executors[backend]
 
     def _replayed(self, key: Hashable, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
@@ -146,7 +156,7 @@ class Executable:
         self, key: Hashable, inputs: Mapping[str, Any], out: Mapping[str, Any], threads: int, lead: Any
     ) -> dict[str, Any]:
         """Run within `stream_of(lead)`, and prepare to replay calls of that signature."""
-        program, execute = self._program, cast("CudaExecutor", self._executor("cuda"))
+        program, execute = self._written, cast("CudaExecutor", self._executor("cuda"))
         results = calls.run(program, execute, inputs, out, threads, lead)
         if key and (launch := execute.bare_launch()) and calls.are_in_place(program, inputs):
             self._replays.get(key, lambda: Replay(program, launch, list(results.values())))
@@ -156,7 +166,7 @@ class Executable:
         for name, array in out.items():
             if name in self._changes.values():
                 raise RegioncError(f"out for {name!r} cannot be used, as that output is the changed input itself")
-            check_out(array, name, self._program.tensors[name].type, others)
+            check_out(array, name, self._written.tensors[name].type, others)
             others.append((name, array))
 
     def _execute(
@@ -185,7 +195,7 @@ def _out_of_memory(error: Exception) -> OutOfMemoryError:
     return OutOfMemoryError(f"not enough memory to run the plan: {error}")
 
 
-def _executor_type(backend: str, varies: bool) -> Callable[[Program], Executor]:
+def _executor_type(backend: str, varies: bool, stand_ins: StandIns | None) -> Callable[[Program], Executor]:
     """Importing either of the last two loads LLVM."""
     if backend == "numpy":
         return NumpyExecutor
@@ -196,7 +206,7 @@ def _executor_type(backend: str, varies: bool) -> Callable[[Program], Executor]:
             return CudaExecutor
         from regionc.runtime.native.executor import NativeExecutor
 
-        return partial(NativeExecutor, varies=varies)
+        return partial(NativeExecutor, varies=varies, stand_ins=stand_ins)
 
 
 def _allocator(buffer: Buffer) -> Callable[[], Array]:

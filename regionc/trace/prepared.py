@@ -42,7 +42,7 @@ class Prepared:
             raise RegioncError("out= cannot be used with a function that changes an argument")
         plan = self.plan
         targets = dict(zip(plan._results, matching(self.ends.result, out), strict=True))
-        plan._check_out(targets, list(zip(plan._program.inputs, arrays, strict=False)))
+        plan._check_out(targets, list(zip(plan._inputs, arrays, strict=False)))
         return self.returned(plan._execute([*arrays, *self._extra], backend, threads, targets))
 
     def returned(self, results: Any) -> Any:

@@ -31,6 +31,7 @@ from regionc.runtime.native.job import ARENA_SLOT, Job, KernelCall, Phase, place
 from regionc.runtime.native.open_steps import OpenSteps
 from regionc.runtime.native.pool import pool
 from regionc.runtime.native.store import KernelStore, kernel_store
+from regionc.runtime.twins import StandIns
 
 _LARGE_ARENA_BYTES = 1 << 20
 """Such an arena does not outlive the plan that needed it."""
@@ -40,18 +41,30 @@ _NO_ARENA = np.empty(0, np.uint8)
 class NativeExecutor:
     """Its arena holds the plan's intermediates, a workspace, a line for the flag, and each thread's scratch.
 
-    If the program `varies`, it runs on kernels that serve programs like it of other sizes too.
+    If the program `varies`, it runs on kernels that serve programs like it of other sizes too, and it may have
+    `stand_ins`.
     """
 
     def __init__(
-        self, program: Program, machine: Machine | None = None, target: Target | None = None, *, varies: bool = False
+        self,
+        program: Program,
+        machine: Machine | None = None,
+        target: Target | None = None,
+        *,
+        varies: bool = False,
+        stand_ins: StandIns | None = None,
     ) -> None:
         machine = machine or host()
         self._target = first_equal(target or host_target(machine))
-        self._program = program
+        self._program, self._stand_ins = program, stand_ins
         self._slots = program.slots
         self._pool = pool()
-        self._steps = (OpenSteps if varies else _FixedSteps)(program, self._target, kernel_store(machine, self._target))
+        store = kernel_store(machine, self._target)
+        self._steps: OpenSteps | _FixedSteps
+        if varies:
+            self._steps = OpenSteps(program, self._target, store, stand_ins)
+        else:
+            self._steps = _FixedSteps(program, self._target, store)
         self._flag, self._scratch_bytes = self._steps.flag, self._steps.scratch_bytes
         parts = [(stretch, segment) for stretch in stretches(program) for segment in self._segments_of(stretch)]
         self._stretches = [stretch for stretch, _ in parts]
@@ -76,7 +89,8 @@ class NativeExecutor:
                 continue
             self._pool.run(segment, [arena, *arrays], threads)
             if arena[self._flag]:
-                raise_failure(self._program, stretch, arrays, threads)
+                program = self._stand_ins.spelled_out() if self._stand_ins else self._program
+                raise_failure(program, stretch, arrays, threads)
         return_arena(arena)
 
     def _segments_of(self, stretch: range) -> Iterator[Job | ExternRunner]:

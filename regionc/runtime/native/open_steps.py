@@ -6,7 +6,6 @@ they were, are prepared once for the process.
 
 from collections.abc import Hashable, Iterator, Sequence
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from regionc.codegen.contractions import Contractions
@@ -16,7 +15,6 @@ from regionc.codegen.cpu.opening import is_slight, open_calls, open_copy
 from regionc.codegen.cpu.scatter import OpenScatter, Scatter, open_scatter, open_scattering
 from regionc.codegen.extern import ExternKernel
 from regionc.codegen.form.kernel import Kernel
-from regionc.codegen.interning import first_equal
 from regionc.codegen.llvm.compiled import CompiledKernel
 from regionc.codegen.llvm.render import SCRATCH_SLOT
 from regionc.codegen.patterns import Pattern
@@ -24,18 +22,17 @@ from regionc.codegen.products.kernel import multiplying
 from regionc.codegen.products.microkernel import Microkernel, Multiplication
 from regionc.codegen.products.packing import Packing
 from regionc.codegen.products.weights import PackedWeights, packed_weights
-from regionc.codegen.routines import FLAG, Pointer, Routine, highest_index
+from regionc.codegen.routines import FLAG, Pointer, Routine
 from regionc.codegen.tasks import Task, generate, is_native
 from regionc.externs.algorithm import Algorithm
-from regionc.ir.formula import Formula
 from regionc.ir.program import Program, aligned
 from regionc.ir.steps import ExternStep, Step
 from regionc.ir.target import Target
-from regionc.ir.terms import CheckedIndex, Read
 from regionc.runtime.cache import Cache
 from regionc.runtime.native.job import ARENA_SLOT, KernelCall, Phase, place_of
 from regionc.runtime.native.pool import pool
 from regionc.runtime.native.store import KernelStore
+from regionc.runtime.twins import StandIns, nameless
 
 _Compilable: TypeAlias = OpenRecipe | Family | Microkernel | OpenScatter | ExternKernel
 
@@ -82,17 +79,19 @@ _prepared: Cache[_Prepared] = Cache(256)
 class OpenSteps:
     """A program's. The flag's line follows the workspace in the arena."""
 
-    def __init__(self, program: Program, target: Target, store: KernelStore) -> None:
+    def __init__(self, program: Program, target: Target, store: KernelStore, stand_ins: StandIns | None) -> None:
         self._program, self._target, self._slots = program, target, program.slots
+        self._stand_ins = stand_ins
         self._weights: list[PackedWeights] = []
         kinds: dict[Hashable, int] = {}
         firsts: list[tuple[Step, list[str]]] = []
         self._steps: dict[int, tuple[int, list[str]]] = {}
-        for number, step in enumerate(program.steps):
+        """By its identity, the kind of each step that has phases, and the names of its tensors."""
+        for identity, step in {id(step): step for step in program.steps}.items():
             if is_native(step) and not _is_light_extern(step, program):
-                key, names = _nameless(step, program)
+                key, names = nameless(step, program)
                 kind = kinds.setdefault((store, key), len(kinds))
-                self._steps[number] = kind, names
+                self._steps[identity] = kind, names
                 if kind == len(firsts):
                     firsts.append((step, names))
         self._kinds = self._prepare(list(kinds), firsts, store)
@@ -101,10 +100,12 @@ class OpenSteps:
         self.scratch_bytes = max((each.scratch_bytes for each in self._kinds), default=0)
 
     def has_phases(self, number: int) -> bool:
-        return number in self._steps
+        return id(self._program.steps[number]) in self._steps
 
     def phases(self, number: int) -> Iterator[Phase]:
-        kind, names = self._steps[number]
+        kind, names = self._steps[id(self._program.steps[number])]
+        if self._stand_ins:
+            names = list(map(self._stand_ins.names[number].get, names, names))
         prepared, tensors = self._kinds[kind], self._program.tensors
         places = [(ARENA_SLOT, self.flag), (ARENA_SLOT, self._workspace)]
         places += [place_of(name, tensors[name], self._slots) for name in names]
@@ -240,38 +241,3 @@ def _finished(draft: _Draft, kernels: list[list[CompiledKernel]]) -> _Prepared:
     packings = [(places[source] - _FIRST_TENSOR, packing) for source, packing in packed.values()]
     scratch_bytes = private_start + workspace.private_bytes
     return _Prepared(phases, links, packings, workspace.arena_bytes - workspace.start, scratch_bytes, (kernels, tables))
-
-
-class _Shape(NamedTuple):
-    """A formula without any name, and whether it has indices to check."""
-
-    formula: Formula[int]
-    checks: bool
-
-
-@lru_cache(maxsize=4096)
-def _shape_of(formula: Formula[str]) -> _Shape:
-    numbers = {name: number for number, name in enumerate(formula.buffers)}
-    nameless = formula.with_reads(lambda read: Read(read.dtype, numbers[read.buffer], read.slot, read.indices))
-    return _Shape(first_equal(nameless.blaming("")), any(isinstance(term, CheckedIndex) for term in formula.terms))
-
-
-def _nameless(step: Step, program: Program) -> tuple[Hashable, list[str]]:
-    """All that decides a step's phases but for where its tensors lie, and the names of those."""
-    numbers: dict[str, int] = {}
-    parts: list[Hashable] = [step.settings]
-    checks = False
-    for output, nests, tiles in step.stages:
-        parts += numbers.setdefault(output, len(numbers)), tiles, len(nests)
-        for box, formula, _, reduced, tiled, update in nests:
-            shape = _shape_of(formula)
-            checks |= shape.checks
-            parts += shape.formula, box, reduced, tiled, update and (update, output in program.inputs)
-            parts += [numbers.setdefault(name, len(numbers)) for name in formula.buffers]
-    for role, name, bound in step.bindings:
-        parts += role, bound, numbers.setdefault(name, len(numbers))
-    for name in numbers:
-        buffer = program.tensors[name]
-        type = buffer.type
-        parts += type.shape, type.dtype, buffer.layout, buffer.data is None, checks and highest_index(buffer)
-    return tuple(parts), list(numbers)
