@@ -1,20 +1,17 @@
-"""Pack an image as NC4HW4, and print the copies as descriptors for a DMA engine with three loops of 8-bit counts."""
+"""Flip, crop and frame an image, with a DMA engine whose counts and run lengths have 8 bits.
 
-import json
+For the table: regionc descriptors examples/dma_descriptors.py:graph --max-size 255 --align 8
+"""
+
+import numpy as np
 
 import regionc as rc
 
 graph = rc.Graph()
-image = graph.input("image", (1, 6, 32, 48), "float16")
-graph.output("packed", rc.ops.pack_channels(image[:, :, ::-1], 4))
+image = graph.input("image", (480, 640, 4), "uint8")
+graph.output("framed", np.pad(image[::-1, 80:560], [(8, 8), (8, 8), (0, 0)], constant_values=128))
 
-plan = rc.compile(graph, limits=rc.Limits(repeats=0, size=255, stride=32767))
-assert rc.verify(graph, plan).proved
-
-for step in json.loads(plan.to_json())["steps"]:
-    for region in step["regions"]:
-        src, dst = region["src"], region["dst"]
-        print(
-            f"{region['size']}: {region['origin']} + {src['offset']} by {src['stride']}"
-            f" -> {step['output']} + {dst['offset']} by {dst['stride']}"
-        )
+if __name__ == "__main__":
+    plan = rc.compile(graph, limits=rc.Limits(repeats=0, size=255, unit="bytes", contiguous=True, align=8))
+    assert rc.verify(graph, plan).proved
+    print(plan.to_json())

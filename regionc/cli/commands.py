@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import click
 
+from regionc.cli.descriptors import descriptors_command
 from regionc.cli.emit_c import emit_c_command
 from regionc.cli.explain import explain_command
 from regionc.cli.plan import plan_command
@@ -16,7 +17,7 @@ from regionc.printable import printable
 
 
 @click.group(
-    commands=[plan_command, run_command, verify_command, explain_command, emit_c_command],
+    commands=[plan_command, run_command, verify_command, explain_command, emit_c_command, descriptors_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="regionc")

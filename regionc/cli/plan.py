@@ -30,10 +30,9 @@ from regionc.report.summary import summary
 @options.lower
 @click.option("--flat", is_flag=True, help="Use plain 3D Regions: the same as --max-repeats 0.")
 @click.option("--max-repeats", "repeats", type=click.IntRange(0), metavar="N", help="The most loops around a Region.")
-@click.option("--max-size", "size", type=click.IntRange(1), metavar="N", help="The largest count of a loop.")
-@click.option("--max-stride", "stride", type=click.IntRange(1), metavar="N", help="The largest stride, in elements.")
-@click.option("--no-negative-strides", "negative_strides", flag_value=False, default=True, help="Never step backwards.")
-@click.option("--no-zero-strides", "zero_strides", flag_value=False, default=True, help="Never step by 0.")
+@click.option("--unit", type=click.Choice(["elements", "bytes"]), default="elements", help="Of sizes and strides.")
+@click.option("--contiguous", is_flag=True, help="Step the innermost loop by one element on both sides.")
+@options.limits
 def plan_command(
     source: str,
     output: Path | None,

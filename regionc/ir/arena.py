@@ -1,9 +1,12 @@
 """Where intermediates lie in one block of memory, which they reuse by lifetime."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from math import lcm
 
-from regionc.ir.program import Program, aligned
+import attrs
+
+from regionc.ir.program import ALIGNMENT, Program, aligned
 
 
 def offsets_in_arena(program: Program, sizes: Mapping[str, int]) -> dict[str, int]:
@@ -20,6 +23,15 @@ def offsets_in_arena(program: Program, sizes: Mapping[str, int]) -> dict[str, in
             if padded.get(name):
                 arena.release(offsets[name], offsets[name] + padded[name])
     return offsets
+
+
+def placed(program: Program, names: Iterable[str], align: int) -> Program:
+    """With these tensors in a new arena, each at a multiple of `align` bytes."""
+    unit = lcm(ALIGNMENT, align)
+    sizes = {name: -(-program.tensors[name].extent_bytes // unit) * unit for name in names}
+    offsets = offsets_in_arena(program, sizes)
+    tensors = {name: attrs.evolve(buffer, arena=offsets.get(name)) for name, buffer in program.tensors.items()}
+    return attrs.evolve(program, tensors=tensors)
 
 
 class _Arena:

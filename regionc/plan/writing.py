@@ -24,6 +24,7 @@ PLAN = Format("a plan is written as JSON", (".json",))
 ARRAYS = Format("outputs are written as one NumPy archive", (".npz", ".zip"))
 PAGE = Format("a report is written as HTML", (".html", ".htm"))
 C_SOURCE = Format("the code is written as C", (".c", ".h", ".cc", ".cpp"))
+TABLE = Format("descriptors are written as CSV or as a C header", (".csv", ".h"))
 
 _MODELS = ".onnx", ".ort", ".mnn", ".pb", ".pt", ".pth", ".safetensors", ".tflite"
 _DATA = ".npy", ".csv", ".h5", ".mat", ".pkl", ".gz", ".tar", ".toml", ".xml"

@@ -7,7 +7,7 @@ serve the other axes, so the cheapest cuts are found by dynamic programming, one
 from collections.abc import Iterator
 from functools import lru_cache
 from math import isqrt, prod
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import attrs
 
@@ -24,7 +24,11 @@ class Limits:
     """Bounds on every raster Region of a plan. `Limits(repeats=0)` gives plain 3D Regions.
 
     `repeats` bounds the number of outer loops. The others apply to every loop, repeats included: `size` to its
-    count, and `stride` to the magnitude of its steps, in elements.
+    count, and `stride` to the magnitude of its steps, in elements. With `unit="bytes"`, `stride` is in bytes, and so
+    is `size` for the innermost loop.
+
+    `contiguous` makes the innermost loop a run, which steps by one element on both sides. Every run starts at a
+    multiple of `align` bytes; an element that is copied alone is a run too.
     """
 
     repeats: int | None = None
@@ -32,15 +36,36 @@ class Limits:
     stride: int | None = None
     negative_strides: bool = True
     zero_strides: bool = True
+    unit: Literal["elements", "bytes"] = "elements"
+    contiguous: bool = False
+    align: int | None = None
 
     def __attrs_post_init__(self) -> None:
-        for name, least in (("repeats", 0), ("size", 1), ("stride", 1)):
+        for name, least in (("repeats", 0), ("size", 1), ("stride", 1), ("align", 1)):
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < least):
                 raise RegioncError(f"Limits: {name} is None or an integer of at least {least}, got {value!r}")
-        for name in ("negative_strides", "zero_strides"):
+        for name in ("negative_strides", "zero_strides", "contiguous"):
             if getattr(self, name) not in (True, False):
                 raise RegioncError(f"Limits: {name} is True or False, got {getattr(self, name)!r}")
+        if self.unit not in ("elements", "bytes"):
+            raise RegioncError(f"Limits: unit is 'elements' or 'bytes', got {self.unit!r}")
+
+    @property
+    def _loops(self) -> int:
+        return _MOST_LOOPS if self.repeats is None else min(3 + self.repeats, _MOST_LOOPS)
+
+    def _allows(self, strides: tuple[int, ...]) -> bool:
+        """Whether a loop may have these strides, which are in the limits' unit."""
+        signs_fit = (self.negative_strides or min(strides) >= 0) and (self.zero_strides or all(strides))
+        return signs_fit and (self.stride is None or max(map(abs, strides)) <= self.stride)
+
+
+class Split(NamedTuple):
+    """Boxes that are counted before they are made."""
+
+    number: int
+    boxes: Iterator[Box]
 
 
 class _Extent(NamedTuple):
@@ -60,12 +85,20 @@ class _Cut(NamedTuple):
 
 
 def boxes_within(box: Box, limits: Limits, budget: Budget) -> list[Box]:
-    """As few boxes within `limits` as the search finds, which together make the copies of `box`."""
-    loops = _MOST_LOOPS if limits.repeats is None else min(3 + limits.repeats, _MOST_LOOPS)
+    """As few boxes within `limits` as the search finds, which together make the copies of `box`.
+
+    The limits are in elements, and say nothing of runs.
+    """
+    number, boxes = split(box, limits, limits._loops)
+    budget.charge(number)
+    return sorted(boxes, key=lambda part: part.offsets)
+
+
+def split(box: Box, limits: Limits, loops: int) -> Split:
+    """Into boxes of at most so many loops."""
     axes = [axis for axis in box.axes if axis.length > 1]
     if len(axes) <= loops and all(axis.length <= _extent(axis, limits).size for axis in axes):
-        budget.charge(1)
-        return [Box.from_axes(box.offsets, axes)]
+        return Split(1, iter([Box.from_axes(box.offsets, axes)]))
     box = box.canonical()
     extents = [_extent(axis, limits) for axis in box.axes]
     # A run of one index frees its loops for the axes after it, so it matters which axis is cut first.
@@ -73,16 +106,13 @@ def boxes_within(box: Box, limits: Limits, budget: Budget) -> list[Box]:
     orders = [order[k:] + order[:k] for order in (rising, rising[::-1]) for k in range(min(len(order), 3))]
     order = min(orders, key=lambda order: _best(tuple(extents[k] for k in order), loops).boxes)
     ordered = tuple(extents[k] for k in order)
-    budget.charge(_best(ordered, loops).boxes)
-    parts = _parts(box.offsets, [], [box.axes[k] for k in order], ordered, loops)
-    return sorted(parts, key=lambda part: part.offsets)
+    return Split(_best(ordered, loops).boxes, _parts(box.offsets, [], [box.axes[k] for k in order], ordered, loops))
 
 
 def _extent(axis: Axis, limits: Limits) -> _Extent:
     longest = max(1, *map(abs, axis.strides))
     reach = axis.length if limits.stride is None else min(axis.length, limits.stride // longest)
-    signs_fit = (limits.negative_strides or min(axis.strides) >= 0) and (limits.zero_strides or all(axis.strides))
-    size = min(axis.length, limits.size or axis.length) if reach and signs_fit else 1
+    size = min(axis.length, limits.size or axis.length) if limits._allows(axis.strides) else 1
     return _Extent(axis.length, size, reach)
 
 

@@ -77,6 +77,8 @@ def test_plan_options(regionc):
         ("--max-stride 20", rc.Limits(stride=20)),
         ("--no-negative-strides", rc.Limits(negative_strides=False)),
         ("--no-zero-strides", rc.Limits(zero_strides=False)),
+        ("--unit bytes --max-size 8", rc.Limits(size=8, unit="bytes")),
+        ("--contiguous --align 4", rc.Limits(contiguous=True, align=4)),
     ],
 )
 def test_a_limit_flag_means_the_same_for_a_graph_a_plan_and_python(regionc, flags, limits):

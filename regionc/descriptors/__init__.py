@@ -1,0 +1,1 @@
+"""A plan that only copies, as a table for a DMA engine."""
