@@ -8,6 +8,7 @@ from regionc.errors import ShapeError
 from regionc.graph.building import with_assumed
 from regionc.graph.byte_orders import ByteOrders
 from regionc.graph.claims import Claim
+from regionc.graph.imported import Inlined
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Op, each
 from regionc.ir.names import Names
@@ -20,6 +21,7 @@ class Dag:
     def __init__(self) -> None:
         self._dag: nx.DiGraph[Node] = nx.DiGraph()
         self._claims: list[Claim] = []
+        self._inlined: list[Inlined] = []
         self._names = Names()
         self._scope = ""
         self._byte_orders = ByteOrders()

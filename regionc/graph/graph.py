@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from regionc.errors import RegioncError, ShapeError, TraceError
-from regionc.graph.arguments import as_array, input_extents
+from regionc.graph.arguments import NUMBERS, as_array, input_extents
+from regionc.graph.calls import deciding
 from regionc.graph.cell import Memory
 from regionc.graph.claims import Expectation, LocalOracle
 from regionc.graph.dag import Dag
 from regionc.graph.dispatch import called_as
 from regionc.graph.einops import register_with_einops
+from regionc.graph.imported import Inlined
+from regionc.graph.inline import inline
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Arange, Constant, Input, Op
 from regionc.graph.snapshots import snapshot
@@ -47,7 +50,7 @@ class Importer(Protocol):
     def partitioned(self) -> Partitioned: ...
 
     def at_sizes(self, sizes: Sizes) -> "Graph":
-        """The model, imported with these sizes for its named axes."""
+        """The model, imported with these sizes for its named axes. They may be named too."""
 
 
 class Graph(Dag):
@@ -116,12 +119,54 @@ class Graph(Dag):
         self._handles[name] = tensor = self._own(tensor)
         self._outputs[name] = Tensor(self, tensor._result)
 
+    def __call__(self, /, **inputs: Tensor | ArrayLike) -> dict[str, Tensor]:
+        """Copy this graph's nodes into the graph or the trace that the Tensors belong to, and give its outputs there.
+
+        Named axes take the operands' extents. An array becomes a constant. The operands are never changed.
+        """
+        if (decider := deciding(list(inputs.values()))) is not None:
+            return decider._takes_call(self.__call__, (), inputs)  # type: ignore[no-any-return]
+        with called_as("calling a graph"):
+            target = self._graph_of_call(inputs)
+            operands = {name: target._operand(inputs[name], x.dtype) for name, x in self._inputs.items()}
+            own = {name: tensor._result for name, tensor in self._inputs.items()}
+            moved = inline(self, self._models, own, target, operands)
+        return {name: Tensor(target, moved[tensor._result]) for name, tensor in self._outputs.items()}
+
     def __repr__(self) -> str:
         inputs, outputs = (
             ", ".join(f"{name}: {tensor._type}" for name, tensor in side.items())
             for side in (self._inputs, self._outputs)
         )
         return f"<Graph ({inputs}) -> ({outputs}), {len(self._dag)} nodes>"
+
+    @property
+    def _models(self) -> list[Inlined]:
+        """The one that it was imported from, and those that were inlined in it."""
+        if self._importer is None:
+            return list(self._inlined)
+        imported = self._importer.imported
+        nodes = {node: node for node in imported._dag if not isinstance(node.op, Input)}
+        ends = {name: tensor._result for name, tensor in (imported._inputs | imported._outputs).items()}
+        return [Inlined(self._importer, nodes, ends), *self._inlined]
+
+    def _graph_of_call(self, inputs: Mapping[str, Any]) -> "Graph":
+        for name in inputs:
+            if name not in self._inputs:
+                raise RegioncError(f"it has no input {name!r}; its inputs are {list(self._inputs)}")
+        if missing := [name for name in self._inputs if name not in inputs]:
+            raise RegioncError(f"nothing is given for {missing}; its inputs are {list(self._inputs)}")
+        if not self._outputs:
+            raise RegioncError("it has no output; name one with graph.output(name, tensor)")
+        if not any(isinstance(value, Tensor) for value in inputs.values()):
+            raise TraceError("no input is a Tensor; to run it on arrays, use regionc.compile(graph).run(inputs)")
+        return graph_of(inputs.values())
+
+    def _operand(self, value: Any, dtype: DTypeLike) -> Result:
+        """A Python number takes the dtype if NumPy would give it that beside an array."""
+        if type(value) in NUMBERS and np.result_type(dtype, value) == dtype:
+            value = np.array(value, dtype)
+        return self._own(value)._result
 
     def _declare(self, op: Input) -> Tensor:
         self._check_name(op.name, "input")
@@ -175,7 +220,7 @@ class Graph(Dag):
         """A graph with the same nodes, to which others can be added without changing this one."""
         other = copy(self)
         other._dag, other._names, other._claims = self._dag.copy(), self._names.copy(), list(self._claims)
-        other._handles, other._changes = {}, dict(self._changes)
+        other._handles, other._changes, other._inlined = {}, dict(self._changes), list(self._inlined)
         other._inputs = {name: Tensor(other, tensor._result) for name, tensor in self._inputs.items()}
         other._outputs = {name: Tensor(other, tensor._result) for name, tensor in self._outputs.items()}
         return other

@@ -12,6 +12,9 @@ class Names:
         self._reserved: frozenset[str] = frozenset()
         self._counts: Counter[str] = Counter()
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._taken
+
     def copy(self) -> "Names":
         other = Names(self._taken)
         other._counts = self._counts.copy()

@@ -20,7 +20,7 @@ from regionc.onnx.policy import Policy
 from regionc.onnx.replace import replace_nodes
 from regionc.onnx.requirements import granted, settled
 from regionc.onnx.types import tensor_type
-from regionc.regions.extent import Sizes, evaluated
+from regionc.regions.extent import Sizes, with_extents
 
 _MAX_SHAPE_ELEMENTS = 128
 
@@ -81,6 +81,8 @@ class _Importer:
     _known: list[Requirement]
     """What the analysis took for granted."""
     imported: Graph
+    _latest: tuple[dict[str, list[int]], Graph] | None = None
+    """A function that calls the graph is traced many times, and finds its plan again only by the same ops."""
 
     def partitioned(self) -> Partitioned:
         if self._analysis.why_numbers:
@@ -88,9 +90,11 @@ class _Importer:
         return self._partitioned
 
     def at_sizes(self, sizes: Sizes) -> Graph:
-        shapes = {name: [evaluated(n, sizes) for n in x.shape] for name, x in self.imported.inputs.items()}
+        shapes = {name: [with_extents(n, sizes) for n in x.shape] for name, x in self.imported.inputs.items()}
         shapes |= {name: list(array.shape) for name, array in self._fixed.items()}
-        return import_model(self._model, shapes, self._fixed, self._analysis.policy)
+        if (latest := self._latest) is None or latest[0] != shapes:
+            self._latest = latest = shapes, import_model(self._model, shapes, self._fixed, self._analysis.policy)
+        return latest[1]
 
     @cached_property
     def _partitioned(self) -> Partitioned:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from regionc.graph.copying import substituted
 from regionc.graph.evaluate import evaluate_node
 from regionc.graph.graph import Graph, input_ops, live_nodes
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant, Input, Op
-from regionc.graph.sized import substituted
 from regionc.passes.options import Options
 
 FOLD_BYTES = 256

@@ -180,6 +180,14 @@ def evaluated(value: int, sizes: Sizes) -> int:
     return value.polynomial.at(sizes) if is_named(value) else value
 
 
+def with_extents(value: int, extents: Mapping[str, int]) -> int:
+    """As `evaluated`, but what stands for an axis may itself be named."""
+    if not is_named(value):
+        return value
+    polynomials = {name: polynomial_of(extents[name]) for name in value.polynomial.axes}
+    return extent_of(value.polynomial.substituted(lambda atom: polynomials.get(atom.name)))
+
+
 def typical(value: int) -> float:
     """For choices that are right either way. That of a named extent is never 0."""
     return value.typical or 0.5 if is_named(value) else value

@@ -40,12 +40,10 @@ class Outline(NamedTuple):
     """With a source: the result that each of the plan's tensors holds, perhaps in part or in another layout."""
 
 
-def outline_of(graph: Graph, holds: Mapping[str, Held]) -> Outline:
-    ops = _live(partition(graph, Options()))
-    if graph._importer is None:
-        return Outline(ops)
-    results = {name: (held.result.node.name, held.result.position) for name, held in holds.items()}
-    return Outline(ops, graph._importer.partitioned().source, results)
+def outline_of(graph: Graph) -> Outline:
+    """The nodes that the outputs depend on, in topological order, and then a model's nodes that left no op."""
+    absent = (model.nodes[node] for model in graph._models for node in model.importer.partitioned().absent)
+    return *_live(partition(graph, Options())), *map(_absent, absent)
 
 
 def outline_named_by(steps: Sequence[Step]) -> Outline:

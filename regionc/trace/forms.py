@@ -17,6 +17,8 @@ from regionc.ops.dynamic import box_at, rolled_from, with_box_at
 from regionc.ops.elementwise import Ufunc
 from regionc.ops.indexing import Slice
 from regionc.ops.join import Roll
+from regionc.passes.options import Options
+from regionc.passes.partition import partition
 from regionc.regions.box import Affine, dense_strides
 
 MAX_LIFTED = 256
@@ -42,7 +44,8 @@ class Form:
     """Graphs with equal `wiring` differ only in their shapes and attributes; with equal `key`, only in `values`."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self._traced = graph
+        self._graph = graph = partition(graph, Options())
         outputs = {name: tensor._result for name, tensor in graph._outputs.items()}
         self._nodes = nodes = live_nodes(graph, outputs.values())
         number = {node: position for position, node in enumerate(nodes)}
@@ -78,7 +81,7 @@ class Form:
     def with_inputs(self, lifted: Sequence[Parameter]) -> Graph:
         """The graph with one more input for each of those parameters."""
         if not lifted:
-            return self._graph
+            return self._traced
         old, graph = self._graph, Graph()
         declared = {op.name: graph._declare(op) for op in input_ops(old)}
         arrays = zip(lifted, self.arrays(lifted), strict=True)

@@ -14,8 +14,8 @@ import numpy as np
 from regionc.api import Plan, plan_of
 from regionc.api.named import NamedPlan
 from regionc.errors import SizeError
+from regionc.graph.copying import substituted
 from regionc.graph.graph import Graph
-from regionc.graph.sized import substituted
 from regionc.ir.types import Array
 from regionc.passes.options import Options
 from regionc.regions.extent import is_named, named

@@ -10,8 +10,9 @@ import attrs
 from regionc.api import Plan, compile
 from regionc.api.named import AnySize, NamedPlan, axes_of, shapes_of
 from regionc.errors import NeedsNumbersError, PlanError, RegioncError, SizeError
+from regionc.graph.copying import substituted
 from regionc.graph.graph import Graph
-from regionc.graph.sized import at_sizes, substituted
+from regionc.graph.sized import at_sizes
 from regionc.ir.axes import Axes
 from regionc.ir.sizing import numbers_in
 from regionc.ir.types import TensorType
