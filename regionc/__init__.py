@@ -6,7 +6,7 @@ from regionc.errors import RegioncError
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.host import sources as _sources  # noqa: F401 (it notes when the source was imported)
-from regionc.onnx import from_onnx
+from regionc.onnx import from_onnx, to_onnx
 from regionc.regions.limits import Limits
 from regionc.regions.region import Region, View
 from regionc.trace.jit import jit
@@ -30,5 +30,6 @@ __all__ = [
     "load_plan",
     "ops",
     "render",
+    "to_onnx",
     "verify",
 ]

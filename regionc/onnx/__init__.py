@@ -1,4 +1,4 @@
-"""ONNX import. The `onnx` extra is loaded only when a model is."""
+"""ONNX import and export. The `onnx` extra is loaded only when a model is."""
 
 import importlib
 import os
@@ -15,7 +15,7 @@ from regionc.onnx.policy import Policy
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-__all__ = ["backend", "from_onnx"]
+__all__ = ["backend", "from_onnx", "to_onnx"]
 
 
 def from_onnx(
@@ -38,6 +38,20 @@ def from_onnx(
 
     with collector_paused():
         return import_model(read_model(model), {} if shapes is None else shapes, {}, policy)
+
+
+def to_onnx(graph: Graph, *, max_rank: int | None = None, opset: int | None = None) -> "ModelProto":
+    """The graph as a standard ONNX model, with each chain of movement in the fewest nodes.
+
+    No tensor but an input or an output has more than `max_rank` axes. `opset` is by default that of the model which
+    the graph was imported from, or else 18. A node that cannot meet either is an error.
+    """
+    import_extra("onnx", "onnx")
+    with fork_deferred():
+        from regionc.onnx.export.rewrite import rewritten
+
+    with collector_paused():
+        return rewritten(graph, max_rank, opset)
 
 
 def __getattr__(name: str) -> ModuleType:
