@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -48,10 +49,14 @@ def to_onnx(graph: Graph, *, max_rank: int | None = None, opset: int | None = No
     """
     import_extra("onnx", "onnx")
     with fork_deferred():
+        from regionc.onnx.export.models import with_data
         from regionc.onnx.export.rewrite import rewritten
 
     with collector_paused():
-        return rewritten(graph, max_rank, opset)
+        result = rewritten(graph, max_rank, opset)
+    if result.caveat:
+        warnings.warn(result.caveat, stacklevel=2)
+    return with_data(result.model)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -176,7 +176,7 @@ class Analysis:
     def _walk(self, graph: GraphProto, follow: Follow = iter) -> None:
         for tensor in {tensor.name: tensor for tensor in graph.initializer}.values():
             self._define_stored(tensor.name, partial(self._model.array, tensor))
-        for original in follow(_in_order(graph.node)):
+        for original in follow(in_order(graph.node)):
             proto = NodeProto()
             proto.CopyFrom(original)
             proto.name = self._node_names.fresh(proto.name) if proto.name else self._node_names.numbered(proto.op_type)
@@ -434,7 +434,7 @@ def _loops(proto: NodeProto) -> bool:
     return any(node.op_type == "Loop" for node in nodes_within([proto]))
 
 
-def _in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+def in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
     """ONNX asks for topological order, but tools that edit models often break it."""
     writer = {name: k for k, node in enumerate(nodes) for name in node.output if name}
     dag: nx.DiGraph[int] = nx.DiGraph()

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import attrs
 
 from regionc.errors import NeedsNumbersError, RegioncError
-from regionc.graph.graph import Graph, Partitioned
+from regionc.graph.graph import Graph, Importer, Partitioned
 from regionc.graph.node import Node
 from regionc.graph.op import Constant, Op, each
 from regionc.graph.tensor import Tensor
@@ -59,7 +60,7 @@ def import_model(
         graph.output(name, tensor(name))
     graph._oracles["onnxruntime"] = partial(run_whole, model, fixed, outputs)
     graph._unoptimised = partial(run_whole, model, fixed, outputs, optimise=False)
-    graph._importer = _Importer(model, fixed, analysis, known, graph._copy())
+    graph._importer = _Importer(model, fixed, analysis, known, graph._copy(), inputs)
     return graph
 
 
@@ -81,8 +82,7 @@ class _Importer:
     _known: list[Requirement]
     """What the analysis took for granted."""
     imported: Graph
-    _latest: tuple[dict[str, list[int]], Graph] | None = None
-    """A function that calls the graph is traced many times, and finds its plan again only by the same ops."""
+    _declared: Mapping[str, TensorType]
 
     def partitioned(self) -> Partitioned:
         if self._analysis.why_numbers:
@@ -101,6 +101,22 @@ class _Importer:
         with granted(self._known):
             requirements = [*self._known, *self._analysis.requirements]
             return replace_nodes(self.imported, self._model, self._analysis, requirements)
+
+
+class Source(NamedTuple):
+    """A model, and what is known of it."""
+
+    model: Model
+    inputs: Mapping[str, TensorType]
+    """As they were declared. The analysis may have found that one axis is a sum of others."""
+    analysis: Analysis
+    known: list[Requirement]
+    """What the analysis took for granted."""
+
+
+def source_of(importer: Importer) -> Source:
+    assert isinstance(importer, _Importer)
+    return Source(importer._model, importer._declared, importer._analysis, importer._known)
 
 
 def shape_inputs(model: Model, arrays: Mapping[str, Array], policy: Policy) -> set[str]:

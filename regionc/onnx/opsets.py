@@ -34,6 +34,11 @@ def set_version(node: NodeProto, version: int) -> None:
     node.metadata_props.add(key=_OWN_OPSET, value=str(version))
 
 
+def unset_version(node: NodeProto) -> None:
+    for entry in [entry for entry in node.metadata_props if entry.key == _OWN_OPSET]:
+        node.metadata_props.remove(entry)
+
+
 def version_of(node: NodeProto, imports: Mapping[str, int]) -> int:
     """The version of the node's domain, or 0 if that is not imported."""
     for entry in reversed(node.metadata_props):

@@ -1,6 +1,6 @@
 """An ONNX graph while it is written: nodes in order, and what is known of their tensors."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,6 +40,8 @@ class Draft:
     formulas: dict[str, Array] = attrs.field(factory=dict)
     """Arrays of named extents. They get their nodes last."""
     _scope: str = "node"
+    _made: set[str] = attrs.field(factory=set)
+    """The results that have a name only because they need one."""
     _shared: dict[Hashable, str] = attrs.field(factory=dict)
 
     @property
@@ -57,8 +59,21 @@ class Draft:
         finally:
             self._scope = outer
 
+    @contextmanager
+    def apart(self) -> Iterator[list[NodeProto]]:
+        """The nodes that are added meanwhile go to this list, and not to the draft."""
+        outer, self.nodes = self.nodes, []
+        try:
+            yield self.nodes
+        finally:
+            self.nodes = outer
+
     def shape(self, x: str) -> Shape:
         return self.types[x].shape
+
+    def is_static(self, x: str) -> bool:
+        """Whether each extent is a number or a formula."""
+        return x in self.types and self.types[x].is_static
 
     def value(self, x: str) -> Array | None:
         """A constant or a formula."""
@@ -103,14 +118,39 @@ class Draft:
             if key in positions:
                 operands[positions[key]] = self._operand(value)
             elif key in schema.attributes:
-                attributes.append(self._attribute(key, value, schema.attributes[key].type))
+                attributes.append(self.attribute(key, value, schema.attributes[key].type))
             else:
                 raise NotWrittenError(f"{op_type} has no {key!r} in opset {self.opset}")
         name = self.node_names.fresh(f"{self._scope}/{op_type}")
-        outputs = [self.names.fresh(f"{name}_output") for _ in range(results)]
+        outputs = [self.temporary(name) for _ in range(results)]
         given = [operands.get(position, "") for position in range(max(operands, default=-1) + 1)]
         self.nodes.append(NodeProto(op_type=op_type, name=name, input=given, output=outputs, attribute=attributes))
         return outputs
+
+    def like(self, node: NodeProto, inputs: Iterable[str], **attributes: Any) -> list[str]:
+        """Add a copy of a node, under its name, with these inputs and with some attributes changed."""
+        copy = NodeProto()
+        copy.CopyFrom(node)
+        copy.input[:] = inputs
+        copy.output[:] = [name and self.temporary(node.name) for name in node.output]
+        del copy.attribute[:]
+        copy.attribute.extend(attribute for attribute in node.attribute if attribute.name not in attributes)
+        copy.attribute.extend(helper.make_attribute(*item) for item in attributes.items() if item[1] is not None)
+        self.nodes.append(copy)
+        return list(copy.output)
+
+    def temporary(self, node: str) -> str:
+        """A name for a result of that node."""
+        name = self.names.fresh(f"{node}_output")
+        self._made.add(name)
+        return name
+
+    def call(self, x: str, name: str) -> None:
+        """Give a tensor the name that later nodes read it by. It is not used under its old name afterwards."""
+        if not (x in self._made and self.nodes and x in self.nodes[-1].output):
+            x = self.node("Identity", x)
+        outputs = self.nodes[-1].output
+        outputs[list(outputs).index(x)] = name
 
     def has(self, op_type: str) -> bool:
         """Whether the opset has this op."""
@@ -129,7 +169,7 @@ class Draft:
             return value
         return self.constant(value) if isinstance(value, np.ndarray | np.generic) else self.extents(value)
 
-    def _attribute(self, key: str, value: Any, type: Any) -> onnx.AttributeProto:
+    def attribute(self, key: str, value: Any, type: Any) -> onnx.AttributeProto:
         if isinstance(value, np.ndarray | np.generic):
             value = value.tolist()
         if any_named(value if isinstance(value, list | tuple) else [value]):
@@ -153,5 +193,9 @@ def element_type(dtype: DType) -> int:
     raise NotWrittenError(f"ONNX has no type {dtype}")
 
 
-def attributes_of(node: NodeProto) -> Mapping[str, Any]:
+def attributes_of(node: NodeProto) -> dict[str, Any]:
     return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+
+
+def is_standard(node: NodeProto, op_types: Container[str]) -> bool:
+    return not node.domain and node.op_type in op_types

@@ -1,26 +1,162 @@
-"""The steps from a graph to a model."""
+"""The steps from a graph to a model.
 
-from onnx import ModelProto, helper, numpy_helper
+A graph that is more than an imported model is first written op by op, and that is imported. So all later steps work on
+standard nodes with known types, whoever wrote them.
+"""
 
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import onnx
+from onnx import NodeProto
+
+from regionc.errors import RegioncError
+from regionc.graph.arguments import integer
 from regionc.graph.graph import Graph
-from regionc.onnx.export.draft import element_type
-from regionc.onnx.export.graphs import draft_of
-from regionc.onnx.export.sizes import write_formulas
-from regionc.regions.extent import is_named
+from regionc.ir.axes import Requirement
+from regionc.ir.types import TensorType
+from regionc.onnx.analyse import Analysis
+from regionc.onnx.export.chains import compose_chains
+from regionc.onnx.export.checks import check_subgraph_ranks, check_types
+from regionc.onnx.export.draft import Draft, is_standard
+from regionc.onnx.export.folding import folded, restore_calls
+from regionc.onnx.export.graphs import draft_of, models_of
+from regionc.onnx.export.kinds import MOVEMENT
+from regionc.onnx.export.models import frame_for, frame_of, model_of
+from regionc.onnx.export.ranks import limit_rank, tensors_above
+from regionc.onnx.export.tidy import drop_expansions, tidy
+from regionc.onnx.export.versions import convert, differs, expand_functions
+from regionc.onnx.importer import Source, source_of
+from regionc.onnx.legacy import OLDEST_OPSET
+from regionc.onnx.model import Model
+from regionc.onnx.opsets import imports_of
+from regionc.onnx.policy import Policy
+from regionc.onnx.requirements import granted, settled
 
 DEFAULT_OPSET = 18
 
 
-def rewritten(graph: Graph, max_rank: int | None, opset: int | None) -> ModelProto:
-    draft = draft_of(graph, {"": opset or DEFAULT_OPSET})
-    write_formulas(draft)
+class Census(NamedTuple):
+    nodes: int
+    movement: int
+    rank: int
+    """The highest that is known, of a tensor that is no input or output."""
 
-    def info(name):
-        dims = [str(n) if is_named(n) else n for n in draft.shape(name)]
-        return helper.make_tensor_value_info(name, element_type(draft.types[name].dtype), dims)
+    @staticmethod
+    def of(nodes: Iterable[NodeProto], draft: Draft) -> "Census":
+        nodes = list(nodes)
+        inner = {name for node in nodes for name in (*node.input, *node.output)} - {*draft.inputs, *draft.outputs}
+        rank = max((draft.types[name].rank for name in inner if name in draft.types), default=0)
+        return Census(len(nodes), sum(is_standard(node, MOVEMENT) for node in nodes), rank)
 
-    constants = [numpy_helper.from_array(array, name) for name, array in draft.constants.items()]
-    proto = helper.make_graph(
-        draft.nodes, "g", list(map(info, draft.inputs)), list(map(info, draft.outputs)), constants
-    )
-    return helper.make_model(proto, ir_version=10, opset_imports=[helper.make_opsetid("", draft.opset)])
+
+class Rewritten(NamedTuple):
+    model: Model
+    before: Census
+    """Of the imported model, or of the graph written op by op."""
+    after: Census
+    assumed: list[Requirement]
+    """Where the original may broadcast a named axis of size 1, and the model does not."""
+
+    @property
+    def caveat(self) -> str:
+        conditions = {each.condition: each.node for each in reversed(self.assumed)}
+        listed = ", ".join(f"{condition} (node {node!r})" for condition, node in conditions.items())
+        return (
+            listed and f"to meet max_rank, the model takes for granted that {listed}; neither side is broadcast from 1"
+        )
+
+
+def rewritten(graph: Graph, max_rank: int | None = None, opset: int | None = None) -> Rewritten:
+    _check_arguments(graph, max_rank, opset)
+    source = _imported(graph)
+    is_model = source is not None
+    source = source or _written(graph, opset)
+    requirements = [*source.known, *source.analysis.requirements]
+    assumed = [each for each in dict.fromkeys(requirements) if is_model and _may_broadcast(each)]
+    with_formulas = True
+    if assumed:
+        cautious = source._replace(analysis=Analysis(source.model, source.inputs, {}, Policy()), known=[])
+        if _fits(folded(cautious, with_formulas=False), max_rank):
+            source, requirements, assumed, with_formulas = cautious, [], [], False
+
+    draft = folded(source, with_formulas=with_formulas)
+    before = Census.of((node.proto for node in source.analysis.nodes), draft)
+    frame = frame_of(source.model, source.inputs, draft)
+    opset = opset or draft.opset
+    if opset == draft.opset and _fits(draft, max_rank) and restore_calls(draft, source.model):
+        frame.functions.extend(source.model.original.functions)
+
+    def reread(draft: Draft) -> Draft:
+        inputs = {name: draft.types[name] for name in draft.inputs} if with_formulas else source.inputs
+        model = model_of(draft, frame)
+        return folded(Source(model, inputs, Analysis(model, inputs, {}, Policy()), []), with_formulas=with_formulas)
+
+    with granted(requirements):
+        tidy(draft)
+        while expand_functions(draft, opset):
+            draft = reread(draft)
+        is_converted = any(differs(node, draft.opsets, opset) for node in draft.nodes)
+        convert(draft, opset)
+        if is_converted:
+            draft = reread(draft)
+        _simplify(draft)
+        if max_rank is not None:
+            limit_rank(draft, max_rank, source.analysis.why_numbers)
+        model = model_of(draft, frame)
+    check_types(draft)
+    if max_rank is not None:
+        check_subgraph_ranks(model, max_rank)
+    return Rewritten(model, before, Census.of(draft.nodes, draft), assumed)
+
+
+def _check_arguments(graph: Graph, max_rank: int | None, opset: int | None) -> None:
+    if not isinstance(graph, Graph):
+        raise RegioncError(f"expected a Graph, got {type(graph).__name__}; rc.from_onnx gives that of a model")
+    if not graph._outputs:
+        raise RegioncError("the graph has no outputs; name one with g.output(name, tensor)")
+    if max_rank is not None and integer(max_rank, "max_rank") < 1:
+        raise RegioncError(f"max_rank must be at least 1, got {max_rank}")
+    newest = onnx.defs.onnx_opset_version()
+    if opset is not None and not OLDEST_OPSET <= integer(opset, "opset") <= newest:
+        raise RegioncError(f"opset must be from {OLDEST_OPSET} to {newest}, got {opset}")
+
+
+def _imported(graph: Graph) -> Source | None:
+    """The model, if the graph is just that."""
+    if graph._importer is None:
+        return None
+    model = graph._importer.imported
+    if graph._inputs.keys() != model._inputs.keys() or graph._outputs.keys() != model._outputs.keys():
+        return None
+    source = source_of(graph._importer)
+    return source if source.analysis.policy == Policy() else _analysed(source.model, source.inputs)
+
+
+def _written(graph: Graph, opset: int | None) -> Source:
+    models = list(dict.fromkeys(models_of(graph).values()))
+    imports = sorted((entry for model in models for entry in imports_of(model.proto).items()), key=lambda e: e[1])
+    opsets = {"": DEFAULT_OPSET, **dict(imports)}
+    draft = draft_of(graph, {**opsets, "": opset or opsets[""]})
+    check_types(draft)
+    frame = frame_for(draft, models[0].original if models else None)
+    return _analysed(model_of(draft, frame), {name: draft.types[name] for name in draft.inputs})
+
+
+def _analysed(model: Model, inputs: Mapping[str, TensorType]) -> Source:
+    return Source(model, inputs, *settled(lambda types: Analysis(model, types, {}, Policy()), inputs))
+
+
+def _may_broadcast(requirement: Requirement) -> bool:
+    return requirement.condition.relation == "==" and requirement.kind not in MOVEMENT - {"Expand"}
+
+
+def _fits(draft: Draft, max_rank: int | None) -> bool:
+    return max_rank is None or not any(tensors_above(draft, max_rank))
+
+
+def _simplify(draft: Draft) -> None:
+    tidy(draft)
+    drop_expansions(draft)
+    compose_chains(draft)
+    tidy(draft)

@@ -12,13 +12,13 @@ from regionc.regions.polynomial import Atom, Monomial, Polynomial
 def write_formulas(draft: Draft) -> None:
     """Give nodes to the formulas that are read. They come before all others."""
     read = dict.fromkeys([*(name for node in draft.nodes for name in reads_of(node)), *draft.outputs])
-    others, draft.nodes = draft.nodes, []
     sizes = _Sizes(draft)
-    for name in filter(draft.formulas.__contains__, read):
-        with draft.writing(name, "a size"):
-            sizes.write(draft.formulas.pop(name), draft.types[name].dtype)
-            draft.nodes[-1].output[0] = name
-    draft.nodes += others
+    with draft.apart() as nodes:
+        for name in filter(draft.formulas.__contains__, read):
+            with draft.writing(name, "a size"):
+                sizes.write(draft.formulas.pop(name), draft.types[name].dtype)
+                nodes[-1].output[0] = name
+    draft.nodes = nodes + draft.nodes
 
 
 class _Sizes:

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
 from regionc.graph.op import Op, each
 from regionc.onnx.export.draft import Draft, NotWrittenError
+from regionc.regions.conditions import Assumptions
 
 Writer: TypeAlias = Callable[..., str | Sequence[str]]
 WRITERS: dict[type[Op], Writer] = {}
@@ -28,7 +31,11 @@ def write(draft: Draft, op: Op, *operands: str) -> list[str]:
     writer = next((WRITERS[base] for base in type(op).__mro__ if base in WRITERS), None)
     if writer is None:
         raise NotWrittenError("ONNX has no nodes that do the same")
-    written = writer(draft, op, *operands)
+    with Assumptions():  # they are the graph's conditions already
+        types = each(op.shape(*(draft.types[x] for x in operands)))
+        if op.moves_only and all(0 in type.shape and not type.is_named for type in types):
+            return [draft.constant(np.zeros(type.shape, type.dtype)) for type in types]
+        written = writer(draft, op, *operands)
     results = [written] if isinstance(written, str) else list(written)
-    draft.types.update(zip(results, each(op.shape(*(draft.types[x] for x in operands))), strict=True))
+    draft.types.update(zip(results, types, strict=True))
     return results

@@ -1,0 +1,102 @@
+"""A model that has been analysed, as a draft in which constants and shape arithmetic are folded."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from onnx import NodeProto, TensorProto, TypeProto, helper
+
+from regionc.ir.names import Names
+from regionc.ir.types import UNKNOWN, TensorType
+from regionc.onnx.analyse import Analysis, in_order
+from regionc.onnx.export.draft import Draft
+from regionc.onnx.importer import Source
+from regionc.onnx.model import Model
+from regionc.onnx.opsets import imports_of
+from regionc.onnx.types import tensor_type
+from regionc.regions.extent import is_named
+
+MAX_GROWTH = 1 << 20
+"""A constant of more bytes is folded only if it is no larger than the weights that it replaces."""
+
+
+def folded(source: Source, *, with_formulas: bool = True) -> Draft:
+    """Without formulas, a named extent is unknown, and the nodes that compute with such stay."""
+    model, inputs, analysis, _ = source
+    outputs = list(dict.fromkeys(info.name for info in model.proto.graph.output))
+    draft = Draft(dict(analysis.opsets), analysis.names.copy(), Names(node.name for node in analysis.nodes))
+    draft.inputs, draft.outputs = list(inputs), outputs
+    for name, proto in analysis.types.items():
+        if type := _ranked_type(proto):
+            draft.types[name] = (
+                type if with_formulas else type.with_shape(UNKNOWN if is_named(n) else n for n in type.shape)
+            )
+    kept = _too_large(analysis, outputs)
+    draft.constants = {name: array for name, array in analysis.constants.items() if name not in kept}
+    draft.formulas = dict(analysis.from_sizes.formulas) if with_formulas else {}
+    for node in analysis.nodes:
+        if node.kind == "Identity" and node.reads[0] in draft.constants:  # as exporters share equal weights
+            draft.constants.pop(node.writes[0], None)
+    for node in analysis.nodes:
+        if any(draft.value(name) is None for name in node.writes):
+            for name in node.writes:
+                draft.constants.pop(name, None)
+                draft.formulas.pop(name, None)
+            draft.nodes.append(_copy(node.proto))
+    return draft
+
+
+def _copy(node: NodeProto) -> NodeProto:
+    copy = NodeProto()
+    copy.CopyFrom(node)
+    return copy
+
+
+def _ranked_type(proto: TypeProto) -> TensorType | None:
+    """Of strings and packed elements too. For a sequence or an optional, that of the tensors in it."""
+    while (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        proto = getattr(proto, kind).elem_type
+        if type := _ranked_type(proto):
+            return TensorType((UNKNOWN,) * max(type.rank, 1), np.dtype(object))
+    tensor = proto.tensor_type
+    if not (tensor.elem_type and tensor.HasField("shape")):
+        return None
+    floats = tensor_type(TypeProto(tensor_type=TypeProto.Tensor(elem_type=TensorProto.FLOAT, shape=tensor.shape)))
+    assert floats is not None
+    return TensorType(floats.shape, np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type)))
+
+
+def _too_large(analysis: Analysis, outputs: Iterable[str]) -> set[str]:
+    """The constants whose nodes stay. A weight that several nodes read counts for each by its share."""
+    readers = Counter([*outputs, *(name for node in analysis.nodes if node.kind != "Shape" for name in node.reads)])
+    replaced: dict[str, float] = {name: array.nbytes for name, array in analysis.constants.items()}
+    large = set()
+    for node in analysis.nodes:
+        if node.reads and node.writes and all(name in analysis.constants for name in node.writes):
+            weights = sum(replaced.get(name, 0) / readers[name] for name in node.reads if readers[name])
+            size = sum(analysis.constants[name].nbytes for name in node.writes)
+            replaced.update(dict.fromkeys(node.writes, weights / len(node.writes)))
+            if size > max(MAX_GROWTH, weights):
+                large.update(node.writes)
+    return large
+
+
+def restore_calls(draft: Draft, model: Model) -> bool:
+    """Put the calls of the model's functions in place of their bodies, if all are in the model's opsets."""
+    original = model.original
+    imports = imports_of(original)
+    if model.proto.opset_import != original.opset_import and imports_of(model.proto) != imports:
+        return False
+    if any(imports.get(domain) != version for f in original.functions for domain, version in imports_of(f).items()):
+        return False
+    functions = {(function.domain, function.name) for function in original.functions}
+    calls = [_copy(node) for node in original.graph.node if (node.domain, node.op_type) in functions]
+    results = {name for node in calls for name in node.output} - {""}
+    inlined = [node for node in draft.nodes if not results.isdisjoint(node.output)]
+    if not calls or any(not results.issuperset(filter(None, node.output)) for node in inlined):
+        return False
+    for name in results:
+        draft.constants.pop(name, None)
+        draft.formulas.pop(name, None)
+    draft.nodes = in_order([*(node for node in draft.nodes if results.isdisjoint(node.output)), *calls])
+    return True
