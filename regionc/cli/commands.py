@@ -10,6 +10,7 @@ from regionc.cli.descriptors import descriptors_command
 from regionc.cli.emit_c import emit_c_command
 from regionc.cli.explain import explain_command
 from regionc.cli.plan import plan_command
+from regionc.cli.rewrite import rewrite_command
 from regionc.cli.run import run_command
 from regionc.cli.verify import verify_command
 from regionc.errors import RegioncError
@@ -17,7 +18,7 @@ from regionc.printable import printable
 
 
 @click.group(
-    commands=[plan_command, run_command, verify_command, explain_command, emit_c_command, descriptors_command],
+    commands=[plan_command, run_command, verify_command, explain_command, emit_c_command, rewrite_command],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="regionc")

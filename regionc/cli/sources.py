@@ -133,6 +133,10 @@ def protect(flag: str, output: Path | None, source: str, inputs: Iterable[str] =
         raise RegioncError(f"{flag} would overwrite {output}, which the command reads; choose another name")
 
 
+def has_external_data(source: str) -> bool:
+    return is_model(source) and any(_data_files(Path(source)))
+
+
 def _data_files(source: Path) -> Iterator[Path]:
     """Those that hold a plan's constants or a model's weights."""
     with suppress(Exception):  # reading the source says what is wrong with it

@@ -74,7 +74,7 @@ def _share_an_arena() -> None:
         ort.create_and_register_allocator(memory, None)
 
 
-def _start(model: bytes, options: Any) -> Any:
+def _start(model: bytes | os.PathLike[str], options: Any) -> Any:
     """A session with threads of its own, unless the program has given onnxruntime a global pool.
 
     regionc never makes that pool: onnxruntime then refuses every session that does not ask for it, the program's
@@ -94,7 +94,7 @@ def _start(model: bytes, options: Any) -> Any:
 class Session:
     """An onnxruntime session that reads and writes NumPy's memory in place."""
 
-    def __init__(self, model: bytes, what: str, threads: int = 0, *, optimise: bool = True) -> None:
+    def __init__(self, model: bytes | os.PathLike[str], what: str, threads: int = 0, *, optimise: bool = True) -> None:
         ort = import_extra("onnxruntime", "onnx")
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads or processors()

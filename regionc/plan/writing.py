@@ -23,6 +23,7 @@ class Format(NamedTuple):
 PLAN = Format("a plan is written as JSON", (".json",))
 ARRAYS = Format("outputs are written as one NumPy archive", (".npz", ".zip"))
 PAGE = Format("a report is written as HTML", (".html", ".htm"))
+MODEL = Format("a model is written as ONNX", (".onnx", ".pb"))
 C_SOURCE = Format("the code is written as C", (".c", ".h", ".cc", ".cpp"))
 TABLE = Format("descriptors are written as CSV or as a C header", (".csv", ".h"))
 

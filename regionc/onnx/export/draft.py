@@ -41,7 +41,7 @@ class Draft:
     """Arrays of named extents. They get their nodes last."""
     _scope: str = "node"
     _made: set[str] = attrs.field(factory=set)
-    """The results that have a name only because they need one."""
+    """The results of the node that is being written. No other node knows their names yet."""
     _shared: dict[Hashable, str] = attrs.field(factory=dict)
 
     @property
@@ -52,6 +52,7 @@ class Draft:
     def writing(self, name: str, kind: str) -> Iterator[None]:
         """What is added meanwhile is named after a node, and so is an error."""
         outer, self._scope = self._scope, name
+        self._made.clear()
         try:
             yield
         except (NotWrittenError, NeedsNumbersError) as error:

@@ -8,7 +8,7 @@ from onnx import NodeProto, TensorProto, TypeProto, helper
 
 from regionc.ir.names import Names
 from regionc.ir.types import UNKNOWN, TensorType
-from regionc.onnx.analyse import Analysis, in_order
+from regionc.onnx.analyse import FOLD_BYTES, Analysis, in_order
 from regionc.onnx.export.draft import Draft
 from regionc.onnx.importer import Source
 from regionc.onnx.model import Model
@@ -16,8 +16,8 @@ from regionc.onnx.opsets import imports_of
 from regionc.onnx.types import tensor_type
 from regionc.regions.extent import is_named
 
-MAX_GROWTH = 1 << 20
-"""A constant of more bytes is folded only if it is no larger than the weights that it replaces."""
+_SMALL_SHARE = 0.01
+"""A constant is folded if it is no larger than `FOLD_BYTES`, the weights that it replaces, or this share of all."""
 
 
 def folded(source: Source, *, with_formulas: bool = True) -> Draft:
@@ -70,13 +70,15 @@ def _too_large(analysis: Analysis, outputs: Iterable[str]) -> set[str]:
     """The constants whose nodes stay. A weight that several nodes read counts for each by its share."""
     readers = Counter([*outputs, *(name for node in analysis.nodes if node.kind != "Shape" for name in node.reads)])
     replaced: dict[str, float] = {name: array.nbytes for name, array in analysis.constants.items()}
+    computed = {name for node in analysis.nodes if node.reads for name in node.writes}
+    small = max(FOLD_BYTES, _SMALL_SHARE * sum(size for name, size in replaced.items() if name not in computed))
     large = set()
     for node in analysis.nodes:
         if node.reads and node.writes and all(name in analysis.constants for name in node.writes):
             weights = sum(replaced.get(name, 0) / readers[name] for name in node.reads if readers[name])
             size = sum(analysis.constants[name].nbytes for name in node.writes)
             replaced.update(dict.fromkeys(node.writes, weights / len(node.writes)))
-            if size > max(MAX_GROWTH, weights):
+            if size > max(small, weights):
                 large.update(node.writes)
     return large
 

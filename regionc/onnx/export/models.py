@@ -166,8 +166,8 @@ def is_too_large(model: Model) -> bool:
     return model.proto.ByteSize() + sum(array.nbytes for array in model.weights.values()) > MAX_MODEL_BYTES
 
 
-def save(model: Model, path: Path, *, external: bool) -> None:
-    """Whole or not at all. With `external`, the weights go to the file at `data_path`."""
+def save(model: Model, path: Path, *, external: bool) -> list[Path]:
+    """Whole or not at all. With `external`, the weights go to the file at `data_path`. Gives the files' paths."""
     proto = with_data(model, _EXTERNAL_BYTES if external else inf)
 
     def write_data(file: BinaryIO) -> None:
@@ -182,5 +182,7 @@ def save(model: Model, path: Path, *, external: bool) -> None:
             offset += length
 
     lacking = [t for t in proto.graph.initializer if t.data_type != TensorProto.STRING and not t.HasField("raw_data")]
-    data = [File(data_path(path), write_data)] if lacking else []
-    write_whole(*data, File(path, lambda file: file.write(proto.SerializeToString(deterministic=True))))
+    files = [File(data_path(path), write_data)] if lacking else []
+    files.append(File(path, lambda file: file.write(proto.SerializeToString(deterministic=True))))
+    write_whole(*files)
+    return [file.path for file in files]

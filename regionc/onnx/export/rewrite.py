@@ -52,6 +52,10 @@ class Census(NamedTuple):
 
 class Rewritten(NamedTuple):
     model: Model
+    is_model: bool
+    """Whether the graph was an imported model and no more."""
+    float_bytes: int | None
+    """Of the narrowest float that the model computes with; None if it only moves floats, or has none."""
     before: Census
     """Of the imported model, or of the graph written op by op."""
     after: Census
@@ -107,7 +111,7 @@ def rewritten(graph: Graph, max_rank: int | None = None, opset: int | None = Non
     check_types(draft)
     if max_rank is not None:
         check_subgraph_ranks(model, max_rank)
-    return Rewritten(model, before, Census.of(draft.nodes, draft), assumed)
+    return Rewritten(model, is_model, _float_bytes(draft), before, Census.of(draft.nodes, draft), assumed)
 
 
 def _check_arguments(graph: Graph, max_rank: int | None, opset: int | None) -> None:
@@ -153,6 +157,12 @@ def _may_broadcast(requirement: Requirement) -> bool:
 
 def _fits(draft: Draft, max_rank: int | None) -> bool:
     return max_rank is None or not any(tensors_above(draft, max_rank))
+
+
+def _float_bytes(draft: Draft) -> int | None:
+    used = (x for node in draft.nodes if not is_standard(node, MOVEMENT) for x in (*node.input, *node.output))
+    dtypes = {draft.types[x].dtype for x in used if x in draft.types}
+    return min((dtype.itemsize for dtype in dtypes if "float" in dtype.name), default=None)
 
 
 def _simplify(draft: Draft) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 
 from onnx import NodeProto
 
+from regionc.ir.types import INT64, MAX_RANK
 from regionc.onnx.export.draft import Draft, is_standard
 from regionc.onnx.export.kinds import BROADCASTING, MOVEMENT, RESHAPES
 from regionc.onnx.export.standard import reshape
@@ -11,6 +12,7 @@ from regionc.onnx.protos import reads_of, subgraphs
 
 
 def tidy(draft: Draft) -> None:
+    _share(draft)
     _merge_reshapes(draft)
     _share(draft)
     prune(draft)
@@ -38,7 +40,7 @@ def _merge_reshapes(draft: Draft) -> None:
         if is_reshape(draft, node):
             x, result = node.input[0], node.output[0]
             firsts[result] = firsts.get(x, x)
-            if x in firsts or x in draft.constants or draft.shape(x) == draft.shape(result):
+            if node.op_type != "Identity" and (x in firsts or draft.shape(x) == draft.shape(result)):
                 with draft.writing(node.name.removesuffix("/Reshape"), node.op_type):
                     draft.call(reshape(draft, firsts[result], draft.shape(result)), result)
                 continue
@@ -47,7 +49,7 @@ def _merge_reshapes(draft: Draft) -> None:
 
 def _share(draft: Draft) -> None:
     """Equal tensors are read under the first one's name. Where the other name is needed too, an Identity gives it."""
-    equal: dict[str, str] = {}
+    equal = _equal_extents(draft)
     seen: dict[Hashable, str] = {}
     for node in draft.nodes:
         _rename_inputs(node, equal)
@@ -59,6 +61,17 @@ def _share(draft: Draft) -> None:
             if first != node.output[0]:
                 equal[node.output[0]] = first
                 node.CopyFrom(NodeProto(op_type="Identity", name=node.name, input=[first], output=node.output))
+
+
+def _equal_extents(draft: Draft) -> dict[str, str]:
+    """Exporters give every node its own shapes and axes."""
+    firsts: dict[Hashable, str] = {}
+    equal = {}
+    for name in dict.fromkeys(name for node in draft.nodes if is_standard(node, MOVEMENT) for name in node.input):
+        value = draft.value(name)
+        if value is not None and value.size <= MAX_RANK and draft.types[name].dtype == INT64:
+            equal[name] = firsts.setdefault((value.shape, *value.ravel().tolist()), name)
+    return equal
 
 
 def _casts_to_itself(draft: Draft, node: NodeProto) -> bool:

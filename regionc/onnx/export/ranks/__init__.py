@@ -10,7 +10,8 @@ from onnx import NodeProto
 
 from regionc.errors import RegioncError
 from regionc.onnx.export.draft import Draft, NotWrittenError, is_standard
-from regionc.onnx.export.merging import RULES, Narrowing
+from regionc.onnx.export.ranks import merging, splitting  # noqa: F401
+from regionc.onnx.export.ranks.narrowing import RULES, Narrowing
 from regionc.onnx.export.standard import reshape
 from regionc.onnx.export.tidy import is_reshape, tidy
 
@@ -57,6 +58,10 @@ def _narrow(site: Narrowing) -> None:
     draft, node, limit = site.draft, site.node, site.limit
     tensors = [name for name in (*node.input, *node.output) if name]
     high = [name for name in tensors if name in draft.types and draft.types[name].rank > limit]
+    if is_reshape(draft, node) and site.x in high and site.x in draft.constants:
+        draft.call(reshape(draft, reshape(draft, site.x, [draft.types[site.x].size]), site.result), node.output[0])
+        site.writers[node.output[0]] = draft.nodes[-1]
+        return
     if not high or is_reshape(draft, node):
         draft.nodes.append(node)
         site.writers.update(dict.fromkeys(node.output, node))
