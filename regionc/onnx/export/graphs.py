@@ -8,7 +8,7 @@ from regionc.graph.graph import Graph, live_nodes
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Constant
 from regionc.ir.names import Names
-from regionc.onnx.export import moves  # noqa: F401
+from regionc.onnx.export import moves, ops  # noqa: F401
 from regionc.onnx.export.draft import Draft, element_type
 from regionc.onnx.export.writers import write
 from regionc.onnx.importer import source_of
@@ -20,9 +20,7 @@ from regionc.onnx.protos import all_names, nodes_within, renamed
 
 def models_of(graph: Graph) -> dict[Node, Model]:
     """The model that each imported node comes from."""
-    if graph._importer is None:
-        return {}
-    return dict.fromkeys(graph._importer.imported._dag, source_of(graph._importer).model)
+    return {node: source_of(each.importer).model for each in graph._models for node in each.nodes.values()}
 
 
 def draft_of(graph: Graph, opsets: dict[str, int]) -> Draft:

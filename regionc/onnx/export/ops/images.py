@@ -1,0 +1,83 @@
+"""Resizing and colour conversion."""
+
+from fractions import Fraction
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from regionc.ir.loops import float_range
+from regionc.ir.types import FLOAT32, DType
+from regionc.onnx.export.ops.spelling import cast, node, spells
+from regionc.ops import taps
+from regionc.ops.image.colour import Mix
+from regionc.ops.resample import Resize
+
+_COORDINATES = "half_pixel", "align_corners", "asymmetric"
+_WHOLE = Fraction(0), Fraction(1)
+
+
+@spells(Resize)
+def resize(op: Resize, x: Any) -> Any:
+    """An engine's Resize computes its weights in float32. Integers would then round otherwise, so they take taps."""
+    shape, dtype = op.shape(x._type).shape, x.dtype
+    wide = np.promote_types(dtype, FLOAT32)
+    if 0 in shape:
+        return np.zeros_like(x, shape=shape)
+    if dtype in (np.float16, FLOAT32) and (coordinates := _coordinates(op, x)):
+        return cast(_resized_planes(op, cast(x, wide), shape, coordinates), dtype)
+    for (axis, grid), filter in zip(op.grids, op.filters, strict=True):
+        indices, weights = taps.taps(grid, x.shape[axis], filter)
+        weights = weights.astype(wide).reshape(*weights.shape, *[1] * (x.ndim - 1 - axis))
+        first, *others = (cast(np.take(x, row, axis), wide) * w for row, w in zip(indices, weights, strict=True))
+        x = sum(others, first)
+    return _rounded(x, dtype)
+
+
+def _coordinates(op: Resize, x: Any) -> str | None:
+    """Those with which ONNX's Resize does the same, on at most two axes and without antialiasing."""
+    if len(op.grids) > 2 or x.ndim < 2 or len(set(op.filters)) > 1 or op.filters[0].stretch != 1:
+        return None
+    for name in _COORDINATES:
+        sides = ((x.shape[axis], grid) for axis, grid in op.grids)
+        if all(grid == taps.grid(name, n, grid.size, Fraction(grid.size, n), _WHOLE) for n, grid in sides):
+            return name
+    return None
+
+
+def _resized_planes(op: Resize, x: Any, shape: tuple[int, ...], coordinates: str) -> Any:
+    """Engines resize the last two of four axes."""
+    axes, filter = [axis for axis, _ in op.grids], op.filters[0]
+    order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
+    planes, result = x.transpose(order), [shape[axis] for axis in order]
+    outer = prod(result[:-3]), prod(result[-3:-2])
+    sizes = (*outer, *result[-2:])
+    parameters: dict[str, Any] = {"mode": filter.mode, "coordinate_transformation_mode": coordinates}
+    if filter.mode == "cubic":
+        parameters |= {"cubic_coeff_a": filter.cubic_a, "exclude_outside": int(filter.exclude_outside)}
+    y = node("Resize", planes.reshape(*outer, *planes.shape[-2:]), shape=sizes, sizes=sizes, **parameters)
+    return y.reshape(result).transpose(np.argsort(order).tolist())
+
+
+@spells(Mix)
+def mix(op: Mix, first: Any, *others: Any) -> Any:
+    """The sums are in the order of its geometry, so that they round alike."""
+    terms = []
+    for k, (plane, zero) in enumerate(zip((first, *others), op.zeros, strict=True)):
+        level = cast(plane, FLOAT32) - zero if zero else cast(plane, FLOAT32)
+        level = np.maximum(level, 0) if k == 0 and zero else level
+        terms.append(level[..., None] * np.array([row[k] for row in op.rows], FLOAT32))
+    if not others:
+        return _rounded(terms[0], first.dtype)
+    chroma = sum(terms[-2:0:-1], terms[-1])
+    if op.subsampled:
+        chroma = chroma.repeat(2, -3).repeat(2, -2)[..., : first.shape[-2], : first.shape[-1], :]
+    return _rounded(chroma + terms[0], first.dtype)
+
+
+def _rounded(x: Any, dtype: DType) -> Any:
+    """An integer dtype takes the nearest value that it has."""
+    if dtype.kind == "f":
+        return cast(x, dtype)
+    low, high = float_range(dtype, x.dtype)
+    return cast(np.rint(node("Clip", x, min=low, max=high)), dtype)
