@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from regionc.externs.extremes import ArgExtreme
 from regionc.externs.interpolate import Interpolate
 from regionc.externs.scan import SCANNED, Scan
 from regionc.externs.search import Search
+from regionc.graph.arguments import axes_of
 from regionc.graph.graph import graph_of
 from regionc.ir.types import INT64, TensorType
 from regionc.onnx.export.draft import NotWrittenError
@@ -93,21 +95,39 @@ _ALGORITHMS: dict[type, Callable[..., Any]] = {
 def in_numpy(op: InNumpy, *operands: Any) -> Any:
     function, arguments = op.call.function, json.loads(op.call.arguments)
     is_plain = arguments.get("a") == {"input": 0} and operands[0].dtype.kind in "biuf"
-    if function not in ("sort", "argsort") or not is_plain:
+    if function not in _FUNCTIONS or not is_plain:
         raise NotWrittenError(f"it runs numpy.{function}, and ONNX has no nodes that do the same")
-    x, axis = operands[0], arguments.get("axis", -1)
-    x, axis = (x.ravel(), 0) if axis is None else (x, axis % x.ndim)
+    (result,), x = op.types, operands[0]
     if x.size == 0:
-        return cast(x, op.types[0].dtype)
-    if x.dtype.kind == "f":  # a second sort moves NaN behind the infinities
-        order = _stable_order(np.where(np.isnan(x), np.inf, x), axis)
-        order = np.take_along_axis(order, _stable_order(np.take_along_axis(np.isnan(x), order, axis), axis), axis)
-    else:
-        order = _stable_order(x, axis)
-    return order if function == "argsort" else np.take_along_axis(x, order, axis)
+        return np.full_like(x, np.nan if result.dtype.kind == "f" else 0, result.dtype, shape=result.shape)
+    axis = arguments.get("axis", None if function == "median" else -1)
+    return _FUNCTIONS[function](*((x.ravel(), 0) if axis is None else (x, axis))).reshape(result.shape)
+
+
+def _argsort(x: Any, axis: int) -> Any:
+    if x.dtype.kind != "f":
+        return _stable_order(x, axis)
+    order = _stable_order(np.where(np.isnan(x), np.inf, x), axis)
+    # A second sort moves NaN behind the infinities.
+    return np.take_along_axis(order, _stable_order(np.take_along_axis(np.isnan(x), order, axis), axis), axis)
+
+
+def _sort(x: Any, axis: int) -> Any:
+    return np.take_along_axis(x, _argsort(x, axis), axis)
+
+
+def _median(x: Any, axis: int | list[int]) -> Any:
+    axes = axes_of(axis, x.ndim)
+    count = prod(x.shape[k] for k in axes)
+    rows = _sort(np.moveaxis(x, axes, range(-len(axes), 0)).reshape(-1, count), 1)
+    middle = rows[:, (count - 1) // 2 : count // 2 + 1].mean(1)
+    return np.where(np.isnan(rows[:, -1]), np.nan, middle) if x.dtype.kind == "f" else middle
 
 
 def _stable_order(x: Any, axis: int) -> Any:
     keys = ordered(x)
     top = Standard("TopK", {"K": [x.shape[axis]], "axis": axis, "largest": 0}, (keys._type, TensorType(x.shape, INT64)))
     return graph_of([x])._add(top, [keys])[1]
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {"sort": _sort, "argsort": _argsort, "median": _median}
