@@ -10,6 +10,7 @@ import onnx
 from onnx import NodeProto, helper
 
 from regionc.errors import NeedsNumbersError, RegioncError
+from regionc.ir.axes import Requirement
 from regionc.ir.names import Names
 from regionc.ir.types import INT64, Array, DType, Shape, TensorType
 from regionc.onnx.formulas import formula, is_constant
@@ -39,6 +40,8 @@ class Draft:
     constants: dict[str, Array] = attrs.field(factory=dict)
     formulas: dict[str, Array] = attrs.field(factory=dict)
     """Arrays of named extents. They get their nodes last."""
+    known: list[Requirement] = attrs.field(factory=list)
+    """What was taken for granted of named axes when the types were found."""
     _scope: str = "node"
     _made: set[str] = attrs.field(factory=set)
     """The results of the node that is being written. No other node knows their names yet."""

@@ -22,10 +22,10 @@ _SMALL_SHARE = 0.01
 
 def folded(source: Source, *, with_formulas: bool = True) -> Draft:
     """Without formulas, a named extent is unknown, and the nodes that compute with such stay."""
-    model, inputs, analysis, _ = source
+    model, inputs, analysis, known = source
     outputs = list(dict.fromkeys(info.name for info in model.proto.graph.output))
     draft = Draft(dict(analysis.opsets), analysis.names.copy(), Names(node.name for node in analysis.nodes))
-    draft.inputs, draft.outputs = list(inputs), outputs
+    draft.inputs, draft.outputs, draft.known = list(inputs), outputs, known
     for name, proto in analysis.types.items():
         if type := _ranked_type(proto):
             draft.types[name] = (

@@ -15,6 +15,7 @@ from regionc.ir.value import Argument, Value
 from regionc.onnx.export.draft import Draft, NotWrittenError, is_standard
 from regionc.onnx.export.kinds import MOVEMENT, RESHAPES
 from regionc.onnx.lowering import NotLoweredError, Site, lower_node
+from regionc.onnx.requirements import granted
 from regionc.regions.conditions import Assumptions
 
 
@@ -31,7 +32,7 @@ def ops_of(draft: Draft, node: NodeProto) -> list[Node]:
         return graph.input(name, draft.shape(name), draft.types[name].dtype)
 
     try:
-        with Assumptions(), unrecorded():
+        with granted(draft.known), Assumptions(), unrecorded():
             (result,) = lower_node(node, Site(node, draft.opset, graph, tensor, draft.value, {}, {})).values()
     except (NotLoweredError, RegioncError) as error:
         raise NotWrittenError(str(error)) from None

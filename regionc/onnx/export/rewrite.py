@@ -4,7 +4,7 @@ A graph that is more than an imported model is first written op by op, and that 
 standard nodes with known types, whoever wrote them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import onnx
@@ -43,8 +43,7 @@ class Census(NamedTuple):
     """The highest that is known, of a tensor that is no input or output."""
 
     @staticmethod
-    def of(nodes: Iterable[NodeProto], draft: Draft) -> "Census":
-        nodes = list(nodes)
+    def of(nodes: Sequence[NodeProto], draft: Draft) -> "Census":
         inner = {name for node in nodes for name in (*node.input, *node.output)} - {*draft.inputs, *draft.outputs}
         rank = max((draft.types[name].rank for name in inner if name in draft.types), default=0)
         return Census(len(nodes), sum(is_standard(node, MOVEMENT) for node in nodes), rank)
@@ -73,19 +72,16 @@ class Rewritten(NamedTuple):
 
 def rewritten(graph: Graph, max_rank: int | None = None, opset: int | None = None) -> Rewritten:
     _check_arguments(graph, max_rank, opset)
-    source = _imported(graph)
-    is_model = source is not None
-    source = source or _written(graph, opset)
-    requirements = [*source.known, *source.analysis.requirements]
-    assumed = [each for each in dict.fromkeys(requirements) if is_model and _may_broadcast(each)]
-    with_formulas = True
-    if assumed:
-        cautious = source._replace(analysis=Analysis(source.model, source.inputs, {}, Policy()), known=[])
-        if _fits(folded(cautious, with_formulas=False), max_rank):
-            source, requirements, assumed, with_formulas = cautious, [], [], False
+    imported = _imported(graph)
+    source = imported or _written(graph, opset)
+    assumed = _broadcasts(source) if imported else []
+    if assumed and _fits(folded(cautious := _taking_nothing_for_granted(source), with_formulas=False), max_rank):
+        source, assumed, with_formulas = cautious, [], False
+    else:
+        with_formulas = True
 
     draft = folded(source, with_formulas=with_formulas)
-    before = Census.of((node.proto for node in source.analysis.nodes), draft)
+    before = Census.of([node.proto for node in source.analysis.nodes], draft)
     frame = frame_of(source.model, source.inputs, draft)
     opset = opset or draft.opset
     if opset == draft.opset and _fits(draft, max_rank) and restore_calls(draft, source.model):
@@ -94,24 +90,19 @@ def rewritten(graph: Graph, max_rank: int | None = None, opset: int | None = Non
     def reread(draft: Draft) -> Draft:
         inputs = {name: draft.types[name] for name in draft.inputs} if with_formulas else source.inputs
         model = model_of(draft, frame)
-        return folded(Source(model, inputs, Analysis(model, inputs, {}, Policy()), []), with_formulas=with_formulas)
+        with granted(source.known):
+            analysis = Analysis(model, inputs, {}, Policy())
+        return folded(Source(model, inputs, analysis, source.known), with_formulas=with_formulas)
 
-    with granted(requirements):
-        tidy(draft)
-        while expand_functions(draft, opset):
-            draft = reread(draft)
-        is_converted = any(differs(node, draft.opsets, opset) for node in draft.nodes)
-        convert(draft, opset)
-        if is_converted:
-            draft = reread(draft)
-        _simplify(draft)
-        if max_rank is not None:
-            limit_rank(draft, max_rank, source.analysis.why_numbers)
-        model = model_of(draft, frame)
+    draft = _in_opset(draft, opset, reread)
+    _simplify(draft)
+    if max_rank is not None:
+        limit_rank(draft, max_rank, source.analysis.why_numbers)
+    model = model_of(draft, frame)
     check_types(draft)
     if max_rank is not None:
         check_subgraph_ranks(model, max_rank)
-    return Rewritten(model, is_model, _float_bytes(draft), before, Census.of(draft.nodes, draft), assumed)
+    return Rewritten(model, bool(imported), _float_bytes(draft), before, Census.of(draft.nodes, draft), assumed)
 
 
 def _check_arguments(graph: Graph, max_rank: int | None, opset: int | None) -> None:
@@ -151,8 +142,26 @@ def _analysed(model: Model, inputs: Mapping[str, TensorType]) -> Source:
     return Source(model, inputs, *settled(lambda types: Analysis(model, types, {}, Policy()), inputs))
 
 
-def _may_broadcast(requirement: Requirement) -> bool:
-    return requirement.condition.relation == "==" and requirement.kind not in MOVEMENT - {"Expand"}
+def _broadcasts(source: Source) -> list[Requirement]:
+    """The equations between axes that the model itself may not need, as it would broadcast one side from 1."""
+    requirements = dict.fromkeys([*source.known, *source.analysis.requirements])
+    return [each for each in requirements if each.condition.relation == "==" and each.kind not in MOVEMENT - {"Expand"}]
+
+
+def _taking_nothing_for_granted(source: Source) -> Source:
+    """Its numbers hold at every size. Its formulas after such a node do not."""
+    return Source(source.model, source.inputs, Analysis(source.model, source.inputs, {}, Policy()), [])
+
+
+def _in_opset(draft: Draft, opset: int, reread: Callable[[Draft], Draft]) -> Draft:
+    """`reread` finds the types of new nodes, and folds their constants."""
+    tidy(draft)
+    while expand_functions(draft, opset):
+        draft = reread(draft)
+        tidy(draft)
+    changes = any(differs(node, draft.opsets, opset) for node in draft.nodes)
+    convert(draft, opset)
+    return reread(draft) if changes else draft
 
 
 def _fits(draft: Draft, max_rank: int | None) -> bool:
