@@ -106,7 +106,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(zoo.RECIPES)}; by default all")
     parser.add_argument("--models", type=Path, default=zoo.FOLDER, metavar="DIR", help="where they are kept")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - zoo.RECIPES.keys():
         parser.error(f"there is no model {min(unknown)!r}")

@@ -35,6 +35,38 @@ def checked(graph, max_rank=None, opset=None):
     return model
 
 
+def op_types(model):
+    return " ".join(node.op_type for node in model.graph.node)
+
+
+def with_weights(model, **arrays):
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
+    return model
+
+
+def random_inputs(model, sizes, rng):
+    """Integers are 0 or 1, so that they can be indices."""
+    inputs = {}
+    for info in model.graph.input:
+        tensor = info.type.tensor_type
+        shape = [sizes[d.dim_param] if d.dim_param else d.dim_value for d in tensor.shape.dim]
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        inputs[info.name] = np.asarray(
+            rng.normal(size=shape) if dtype.kind == "f" else rng.integers(2, size=shape), dtype
+        )
+    return inputs
+
+
+def rewrite(original, sizes=({},), **options):
+    """The rewritten model, which agrees with the original at each of these sizes of its named axes."""
+    written, rng = checked(rc.from_onnx(original), **options), np.random.default_rng(0)
+    for each in sizes:
+        inputs = random_inputs(original, each, rng)
+        for actual, expected in zip(run(written, **inputs), run(original, **inputs), strict=True):
+            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
+    return written
+
+
 def check_chain(seed, ranks=(4, 5)):
     rng = random.Random(seed)
     chain = Chain(rng, length=rng.randint(2, 7), side=rng.choice([4, 6, 12]), dtype=rng.choice(DTYPES[:2] * 2 + DTYPES))

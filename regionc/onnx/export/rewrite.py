@@ -32,6 +32,7 @@ from regionc.onnx.model import Model
 from regionc.onnx.opsets import imports_of
 from regionc.onnx.policy import Policy
 from regionc.onnx.requirements import granted, settled
+from regionc.regions.extent import always, is_named, knowing
 
 DEFAULT_OPSET = 18
 
@@ -144,8 +145,21 @@ def _analysed(model: Model, inputs: Mapping[str, TensorType]) -> Source:
 
 def _broadcasts(source: Source) -> list[Requirement]:
     """The equations between axes that the model itself may not need, as it would broadcast one side from 1."""
-    requirements = dict.fromkeys([*source.known, *source.analysis.requirements])
-    return [each for each in requirements if each.condition.relation == "==" and each.kind not in MOVEMENT - {"Expand"}]
+    found = []
+    for each in dict.fromkeys([*source.known, *source.analysis.requirements]):
+        left, relation, right = each.condition
+        may_broadcast = relation == "==" and each.kind not in MOVEMENT - {"Expand"}
+        if may_broadcast and not (_is_one_with(left, right) and _is_one_with(right, left)):
+            found.append(each)
+    return found
+
+
+def _is_one_with(extent: int, other: int) -> bool:
+    """Whether the other is 1 wherever the extent is, as n is with min(n, 512)."""
+    if not is_named(extent):
+        return extent != 1
+    with knowing([extent - 1, 1 - extent]):
+        return always(other - 1) and always(1 - other)
 
 
 def _taking_nothing_for_granted(source: Source) -> Source:

@@ -10,6 +10,8 @@ from regionc.onnx.export.kinds import BROADCASTING, MOVEMENT, RESHAPES
 from regionc.onnx.export.standard import reshape
 from regionc.onnx.protos import reads_of, subgraphs
 
+_SHARED = MOVEMENT | {"Shape"}
+
 
 def tidy(draft: Draft) -> None:
     _share(draft)
@@ -55,7 +57,7 @@ def _share(draft: Draft) -> None:
         _rename_inputs(node, equal)
         if is_standard(node, ["Identity"]) or _casts_to_itself(draft, node):
             equal[node.output[0]] = node.input[0]
-        elif is_standard(node, MOVEMENT) and len(node.output) == 1:
+        elif is_standard(node, _SHARED) and len(node.output) == 1:
             attributes = (attribute.SerializeToString() for attribute in node.attribute)
             first = seen.setdefault((node.op_type, *node.input, *attributes), node.output[0])
             if first != node.output[0]:
