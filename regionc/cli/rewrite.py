@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +12,10 @@ from regionc.cli.sources import has_external_data, protect, read_inputs, read_sh
 from regionc.cli.terminal import printable, say, showing_progress
 from regionc.errors import RegioncError, import_extra
 from regionc.plan.writing import MODEL, check_suffix
+
+if TYPE_CHECKING:
+    from regionc.onnx.export.comparison import Agreement
+    from regionc.onnx.export.rewrite import Rewritten
 
 
 @click.command("rewrite")
@@ -52,16 +57,18 @@ def rewrite_command(
                 return 1
         paths = save(result.model, output, external=external)
 
-    say(f"{'':16}{'before':>8}{'after':>8}")
-    for title, before, after in zip(
-        ["nodes", "movement nodes", "highest rank"], result.before, result.after, strict=True
-    ):
-        say(f"{title:16}{before:8,}{after:8,}")
-    closeness = f"to {agreement.difference:.1e} of each output's range" if agreement.difference else "exactly"
-    say(
-        f"passes ONNX's full check; agrees with {agreement.reference} {closeness} in {agreement.trials} run(s) of onnxruntime"
-    )
-    if result.caveat:
-        say(printable(f"note: {result.caveat}"))
+    _report(result, agreement)
     say(printable(f"wrote {' and '.join(map(str, reversed(paths)))}"))
     return 0
+
+
+def _report(result: "Rewritten", agreement: "Agreement") -> None:
+    say(f"{'':16}{'before':>8}{'after':>8}")
+    titles = "nodes", "movement nodes", "highest rank"
+    for title, before, after in zip(titles, result.before, result.after, strict=True):
+        say(f"{title:16}{before:8,}{after:8,}")
+    closeness = f"to {agreement.difference:.1e} of the largest value" if agreement.difference else "exactly"
+    runs = "1 run" if agreement.trials == 1 else f"{agreement.trials} runs"
+    say(f"passes ONNX's full check, and agrees with {agreement.reference} {closeness} in {runs} of onnxruntime")
+    if result.caveat:
+        say(printable(f"note: {result.caveat}"))

@@ -7,10 +7,13 @@ import pytest
 
 from regionc.onnx.export import models, ranks
 from regionc.onnx.export.ranks.permutations import Step
-from tests.cli.test_commands import X, regionc  # noqa: F401
+from tests.cli import test_commands
+from tests.cli.test_commands import X
 from tests.onnx.models import model
 from tests.onnx.rewritten import with_weights
 from tests.plan.disk import files_limited_to
+
+regionc = test_commands.regionc
 
 SHUFFLE = """
     g (float[n, 64] x) => (float[n, 64] y) <int64[5] high = {-1, 2, 4, 2, 4}, int64[2] low = {-1, 64}> {
@@ -34,7 +37,7 @@ def test_a_model_is_rewritten_with_its_external_data(shuffle):
     status, out, _ = shuffle("rewrite s.onnx -o out.onnx --max-rank 4")
     assert status == 0
     assert [line.split()[-2:] for line in out.splitlines()[1:4]] == [["5", "6"], ["4", "5"], ["5", "4"]]
-    assert "agrees with the original exactly in 3 run(s)" in out
+    assert "agrees with the original exactly in 3 runs" in out
     assert Path("out.onnx.data").read_bytes() == W.tobytes()
     np.testing.assert_array_equal(run("out.onnx", W[:3]), run("s.onnx", W[:3]))
 

@@ -25,7 +25,7 @@ def inner_rank(model):
     graph = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True, data_prop=True).graph
     ends = {info.name for info in (*graph.input, *graph.output)}
     ranks = [len(info.type.tensor_type.shape.dim) for info in graph.value_info if info.name not in ends]
-    return max([0, *ranks, *(len(tensor.dims) for tensor in graph.initializer)])
+    return max([0, *ranks, *(len(tensor.dims) for tensor in graph.initializer if tensor.name not in ends)])
 
 
 def checked(graph, max_rank=None, opset=None):

@@ -3,10 +3,9 @@
 from collections import Counter
 
 import numpy as np
-import onnx
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx import helper, numpy_helper
+from onnx import helper
 
 import regionc as rc
 from tests.onnx.models import model
@@ -252,7 +251,7 @@ def test_ops_that_are_built_on_a_model_follow_its_nodes():
 def test_outputs_that_are_inputs_constants_or_each_other_survive():
     text = """
         g (float[2] x) => (float[2] x, float[2] a, float[2] b, float[2] c, int64[1] n, float[2] w) <float[2] w = {1, 2}>
-        { a = Neg(x)  b = Identity(a)  c = Identity(x)  n = Shape(x) }"""
+        { a = Sub(x, w)  b = Identity(a)  c = Identity(x)  n = Shape(x) }"""
     rewrite(model(text))
 
 

@@ -15,8 +15,9 @@ X = "float[n, 3, 2, 4, 2, 3] x"
 CONSTANTS = """<
     int64[1] one = {1}, int64[1] zero = {0}, int64[2] odd = {1, 3}, int64[3] apart = {1, 3, -1}, int64 axis = {3},
     int64[3] firsts = {1, 0, 1}, int64[3] ends = {9, 3, 9}, int64[3] steps = {1, 2, 1}, int64[1] two = {2},
-    int64[12] pads = {0, 1, 0, 2, 0, 1, 0, 2, 1, 0, 0, 1}, int64[6] repeats = {1, 2, 1, 2, 1, 2}, int64[2, 2] picks = {1, 0, 3, -1},
-    int64[6] whole = {1, 3, 2, 4, 2, 3}, float low = {-0.5}, float[3] three = {1, 2, 3}, float[2, 3] six = {1, 2, 3, 4, 5, 6},
+    int64[12] pads = {0, 1, 0, 2, 0, 1, 0, 2, 1, 0, 0, 1}, int64[6] repeats = {1, 2, 1, 2, 1, 2},
+    int64[2, 2] picks = {1, 0, 3, -1}, int64[6] whole = {1, 3, 2, 4, 2, 3},
+    float low = {-0.5}, float[3] three = {1, 2, 3}, float[2, 3] six = {1, 2, 3, 4, 5, 6},
     float[4] scales = {1, 1, 2, 3}, float[4] four = {0.1, 0.2, 0.3, 0.4}, int64[4] edges = {0, 1, 2, 0}
 >"""
 
@@ -159,6 +160,7 @@ def test_a_node_keeps_its_meaning_in_another_opset(own, opset, node, rank):
         (IMAGE, "r = ArgMax<select_last_index = 1>(x)", 13, 11, "no 'select_last_index' in opset 11"),
         ("float[3, 3] x", 'r = Pad<mode = "wrap">(x, edges)', 19, 18, "mode cannot be 'wrap' in opset 18"),
         (f"{IMAGE}, float least", "r = Clip(x, least)", 13, 9, "'least' is not constant"),
+        (IMAGE, "r = Cast<to = 16>(x)", 13, 12, "in opset 12, Cast does not give bfloat16"),
         ("int8[3] x", "r = Add(x, x)", 14, 13, "in opset 13, Add does not take int8"),
     ],
 )

@@ -4,6 +4,7 @@ import onnx
 from onnx import TensorProto, shape_inference
 
 from regionc.errors import RegioncError
+from regionc.ir.types import DType
 from regionc.onnx.export.draft import Draft, NotWrittenError, element_type
 from regionc.onnx.export.models import with_data
 from regionc.onnx.model import Model
@@ -15,18 +16,23 @@ _SHAPE_BYTES = 1 << 10
 
 
 def check_types(draft: Draft) -> None:
-    """Each op must take its operands' dtypes in its opset."""
+    """Each op must have the dtypes of its tensors in its opset."""
     for node in draft.nodes:
         version = version_of(node, draft.opsets)
         if node.domain or not onnx.defs.has(node.op_type, version):
             continue
-        formals = onnx.defs.get_schema(node.op_type, version).inputs
-        for position, x in enumerate(node.input):
-            if x in draft.types and not (dtype := draft.types[x].dtype).hasobject:
-                with draft.writing(node.name, node.op_type):
-                    name = TensorProto.DataType.Name(element_type(dtype)).lower()
-                    if f"tensor({name})" not in formals[min(position, len(formals) - 1)].types:
-                        raise NotWrittenError(f"in opset {version}, {node.op_type} does not take {dtype}")
+        schema = onnx.defs.get_schema(node.op_type, version)
+        with draft.writing(node.name, node.op_type):
+            for verb, formals, tensors in ("take", schema.inputs, node.input), ("give", schema.outputs, node.output):
+                for position, x in enumerate(tensors):
+                    formal = formals[min(position, len(formals) - 1)]
+                    if x in draft.types and not _allows(formal, dtype := draft.types[x].dtype):
+                        raise NotWrittenError(f"in opset {version}, {node.op_type} does not {verb} {dtype}")
+
+
+def _allows(formal: onnx.defs.OpSchema.FormalParameter, dtype: DType) -> bool:
+    """Strings and sequences are not told apart, and so pass."""
+    return dtype.hasobject or f"tensor({TensorProto.DataType.Name(element_type(dtype)).lower()})" in formal.types
 
 
 def check_subgraph_ranks(model: Model, limit: int) -> None:

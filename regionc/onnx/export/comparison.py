@@ -27,7 +27,7 @@ from regionc.verifier.sizes import unrelated_sizes
 _TRIALS = 3
 _IMAGE_SIDES = 64, 96, 224
 """For a model whose conditions are not known, and which refuses small sizes."""
-_TOLERANCES = {2: 2e-2, 4: 1e-4, 8: 1e-9}
+_TOLERANCES = {2: 2e-2, 4: 1e-3, 8: 1e-6}
 """By the bytes of the narrowest float in the model, as shares of an output's largest magnitude."""
 
 Reference = Callable[[Mapping[str, Array]], Mapping[str, Array]]

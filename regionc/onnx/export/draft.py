@@ -93,6 +93,12 @@ class Draft:
             self._shared[key] = self._define(self.constants, array, array.dtype)
         return self._shared[key]
 
+    def constant_as(self, x: str, shape: Shape) -> str:
+        """A constant in another shape."""
+        if (x, shape) not in self._shared:
+            self._shared[x, shape] = self.constant(self.constants[x].reshape(shape), name=f"{x}/reshaped")
+        return self._shared[x, shape]
+
     def extents(self, values: Any) -> str:
         """An int64 tensor of one extent or of a sequence of them. They may be named."""
         array = formula(values)

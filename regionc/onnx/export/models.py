@@ -17,7 +17,7 @@ from regionc.onnx.export.draft import Draft, element_type
 from regionc.onnx.export.sizes import write_formulas
 from regionc.onnx.export.tidy import prune
 from regionc.onnx.model import UNNAMED, Model, declared_shape
-from regionc.onnx.opsets import imports_of
+from regionc.onnx.opsets import IR_VERSION, imports_of
 from regionc.onnx.protos import nodes_within, reads_of
 from regionc.onnx.types import dtype_of
 from regionc.plan.writing import File, write_whole
@@ -32,17 +32,13 @@ _PAGE_BYTES = 1 << 12
 def model_of(draft: Draft, frame: ModelProto) -> Model:
     """`frame` has all but the nodes and the initializers. These get no data: that is in the model's `weights`."""
     prune(draft)
-    for name in draft.outputs:
-        if name in draft.constants:
-            with draft.writing(name, "output"):
-                draft.call(draft.node("Identity", draft.constant(draft.constants.pop(name))), name)
     write_formulas(draft)
     proto = ModelProto()
     proto.CopyFrom(frame)
     graph = proto.graph
     graph.node.extend(draft.nodes)
     _name_apart(graph)
-    read = dict.fromkeys(name for node in draft.nodes for name in reads_of(node))
+    read = dict.fromkeys([*(name for node in draft.nodes for name in reads_of(node)), *draft.outputs])
     weights = {name: draft.constants[name] for name in read if name in draft.constants}
     for name, array in weights.items():
         graph.initializer.add(name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
@@ -54,7 +50,7 @@ def model_of(draft: Draft, frame: ModelProto) -> Model:
     del proto.opset_import[:]
     proto.opset_import.extend(helper.make_opsetid(*entry) for entry in draft.opsets.items() if entry[0] in used)
     needed = helper.find_min_ir_version_for(list(proto.opset_import), ignore_unknown=True)
-    proto.ir_version = max(proto.ir_version, needed, 4)  # before 4, every initializer is an input
+    proto.ir_version = max(min(proto.ir_version, IR_VERSION), needed, 4)  # before 4, every initializer is an input
     return Model(proto, proto, weights)
 
 
@@ -62,7 +58,7 @@ def _name_apart(graph: GraphProto) -> None:
     """A node that had to be repeated has its name once."""
     names, seen = Names(node.name for node in graph.node), set()
     for node in graph.node:
-        if node.name in seen:
+        if node.name and node.name in seen:
             node.name = names.numbered(node.name)
         seen.add(node.name)
 
@@ -163,7 +159,7 @@ def data_path(path: Path) -> Path:
 
 def is_too_large(model: Model) -> bool:
     """For one file."""
-    return model.proto.ByteSize() + sum(array.nbytes for array in model.weights.values()) > MAX_MODEL_BYTES
+    return int(model.proto.ByteSize()) + sum(array.nbytes for array in model.weights.values()) > MAX_MODEL_BYTES
 
 
 def save(model: Model, path: Path, *, external: bool) -> list[Path]:

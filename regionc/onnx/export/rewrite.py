@@ -31,6 +31,7 @@ from regionc.onnx.legacy import OLDEST_OPSET
 from regionc.onnx.model import Model
 from regionc.onnx.opsets import imports_of
 from regionc.onnx.policy import Policy
+from regionc.onnx.protos import subgraphs
 from regionc.onnx.requirements import granted, settled
 from regionc.regions.extent import always, is_named, knowing
 
@@ -85,7 +86,8 @@ def rewritten(graph: Graph, max_rank: int | None = None, opset: int | None = Non
     before = Census.of([node.proto for node in source.analysis.nodes], draft)
     frame = frame_of(source.model, source.inputs, draft)
     opset = opset or draft.opset
-    if opset == draft.opset and _fits(draft, max_rank) and restore_calls(draft, source.model):
+    hides_ranks = max_rank is not None and any(any(subgraphs(node)) for node in draft.nodes)
+    if opset == draft.opset and _fits(draft, max_rank) and not hides_ranks and restore_calls(draft, source.model):
         frame.functions.extend(source.model.original.functions)
 
     def reread(draft: Draft) -> Draft:
@@ -179,7 +181,10 @@ def _in_opset(draft: Draft, opset: int, reread: Callable[[Draft], Draft]) -> Dra
 
 
 def _fits(draft: Draft, max_rank: int | None) -> bool:
-    return max_rank is None or not any(tensors_above(draft, max_rank))
+    """Whether no node has to change."""
+    if max_rank is None:
+        return True
+    return all(type.rank <= max_rank for type in draft.types.values()) and not any(tensors_above(draft, max_rank))
 
 
 def _float_bytes(draft: Draft) -> int | None:

@@ -22,8 +22,6 @@ def reshape(draft: Draft, x: str, shape: Sequence[int]) -> str:
     shape, old = tuple(shape), draft.shape(x)
     if shape == old:
         return x
-    if x in draft.constants and not any_named(shape):
-        return draft.constant(draft.constants[x].reshape(shape))
     # Numbers alone need no node that reads a shape: 0 copies an extent, and -1 is what the others leave.
     short = [0 if is_named(n) and old[axis : axis + 1] == (n,) else n for axis, n in enumerate(shape)]
     if sum(map(is_named, shape)) == 1 and any_named(short) and 0 not in shape:

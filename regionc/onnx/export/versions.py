@@ -99,9 +99,13 @@ def _convert(draft: Draft, node: NodeProto, old: OpSchema) -> None:
         return (old.since_version < opset) != (draft.opset < opset)
 
     if node.op_type in SOFTMAXES and crosses(13):
-        return draft.call(_softmax(draft, node), node.output[0])
+        draft.call(_softmax(draft, node), node.output[0])
+        return
     if node.op_type in ("Upsample", "Resize") and old.since_version < 11 <= draft.opset:
-        return _resize(draft, node)
+        draft.call(_resize(draft, node), node.output[0])
+        return
+    if node.op_type == "Mod" and draft.opset < 28 <= old.since_version and not attributes_of(node).get("fmod"):
+        _require_integers(draft, node)
     if node.op_type == "Scatter" and draft.opset >= 11:
         node.op_type = "ScatterElements"
     if not draft.has(node.op_type):
@@ -206,6 +210,11 @@ def _type(draft: Draft, x: str) -> TensorType:
     return draft.types[x]
 
 
+def _require_integers(draft: Draft, node: NodeProto) -> None:
+    if _type(draft, node.input[0]).dtype.kind not in "iu":
+        raise NotWrittenError(f"in opset {draft.opset}, a remainder of floats has the sign of the dividend")
+
+
 def _softmax(draft: Draft, node: NodeProto) -> str:
     """The two meanings agree on the last axis."""
     x = node.input[0]
@@ -223,7 +232,7 @@ def _softmax(draft: Draft, node: NodeProto) -> str:
     return draft.node("Transpose", *draft.like(node, [draft.node("Transpose", x, perm=swap)], axis=last), perm=swap)
 
 
-def _resize(draft: Draft, node: NodeProto) -> None:
+def _resize(draft: Draft, node: NodeProto) -> str:
     """Before opset 11, position i lies at i / scale, and `nearest` rounds that down on an axis that grows."""
     given = attributes_of(node)
     scales = node.input[1] if len(node.input) > 1 else draft.constant(given["scales"], np.float32)
@@ -233,5 +242,4 @@ def _resize(draft: Draft, node: NodeProto) -> None:
         raise NotWrittenError(f"where it shrinks an axis, it has another meaning in opset {draft.opset}")
     node.op_type = "Resize"
     rules = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor", "scales": None}
-    (result,) = draft.like(node, [node.input[0], draft.constant([], np.float32), scales], **rules)
-    draft.call(result, node.output[0])
+    return draft.like(node, [node.input[0], draft.constant([], np.float32), scales], **rules)[0]

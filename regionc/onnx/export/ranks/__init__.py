@@ -59,7 +59,8 @@ def _narrow(site: Narrowing) -> None:
     tensors = [name for name in (*node.input, *node.output) if name]
     high = [name for name in tensors if name in draft.types and draft.types[name].rank > limit]
     if is_reshape(draft, node) and site.x in high and site.x in draft.constants:
-        draft.call(reshape(draft, reshape(draft, site.x, [draft.types[site.x].size]), site.result), node.output[0])
+        flat = draft.constant_as(site.x, (draft.types[site.x].size,))
+        draft.call(reshape(draft, flat, site.result), node.output[0])
         site.writers[node.output[0]] = draft.nodes[-1]
         return
     if not high or is_reshape(draft, node):

@@ -1,25 +1,24 @@
 """The rules for nodes that stay themselves, and run once at merged axes."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import prod
 
-from regionc.ir.types import Shape
+from regionc.ir.types import Shape, stretches
 from regionc.onnx.export.draft import NotWrittenError
 from regionc.onnx.export.kinds import BROADCASTING, QUANTISERS, REDUCTIONS, SOFTMAXES, UNARY
 from regionc.onnx.export.ranks.narrowing import Groups, Narrowing, aligned, grouped, is_per_tensor, merges, product_by
 from regionc.onnx.export.standard import expand, reshape, transpose
-from regionc.regions.extent import typical
+from regionc.regions.extent import is_named, typical
 
 
 def _convenient(site: Narrowing, x: str) -> Shape:
     """For a node that takes any shape: the one that the elements are stored in."""
-    stored = site.draft.shape(site.first(x))
-    return (
-        stored
-        if len(stored) <= site.limit
-        else product_by(stored, grouped([n != 1 or None for n in stored], site.limit))
-    )
+    return _within(site.draft.shape(site.first(x)), site.limit)
+
+
+def _within(shape: Shape, rank: int) -> Shape:
+    return product_by(shape, grouped([None if n == 1 else "any" for n in shape], rank))
 
 
 @merges(*UNARY)
@@ -51,20 +50,22 @@ def _elementwise(site: Narrowing) -> list[str]:
 def _broadcast(site: Narrowing, operands: Sequence[str], batch: Shape, kept: int) -> tuple[list[str], Shape]:
     """The operands, with all but their last `kept` axes merged, and what those broadcast to.
 
-    Axes merge where the same operands are broadcast. If too many are left, the smallest operands are expanded.
+    Axes merge where the same operands are broadcast. If too many are left, operands are expanded
+    until two neighbours can merge, which are those that take the fewest elements.
     """
     draft, operands, limit = site.draft, list(operands), site.limit - kept
     if limit < 1 and any(n != 1 for n in batch):
         raise NotWrittenError(f"it needs a rank of {kept + 1}")
+    if any(is_named(n) and stretches(n) for x in operands for n in draft.shape(x)):
+        raise NotWrittenError("it broadcasts a named axis")
     while True:
         shapes = [aligned(draft.shape(x), len(batch) + kept) for x in operands]
         roles = [None if n == 1 else tuple(shape[axis] == 1 for shape in shapes) for axis, n in enumerate(batch)]
         groups = grouped(roles, limit)
         if len(groups) <= limit:
             break
-        # Expanding an axis gives it the role of its neighbour, as far as one operand goes.
         left, right = min(
-            ((a, b) for a, b in zip(groups, groups[1:], strict=False)),
+            pairwise(groups),
             key=lambda pair: sum(typical(prod(_widened(shape, batch, [*pair[0], *pair[1]]))) for shape in shapes),
         )
         for position, shape in enumerate(shapes):
@@ -201,7 +202,7 @@ def _by_tuples(site: Narrowing) -> list[str]:
 def _layer_normalisation(site: Narrowing) -> list[str]:
     draft, axis = site.draft, site.axis(-1)
     inner = site.shape[axis:]
-    outer = product_by(site.shape, grouped([n != 1 or None for n in site.shape[:axis]], max(site.limit - 1, 1)))
+    outer = _within(site.shape[:axis], max(site.limit - 1, 1))
     shape = (*outer, prod(inner))
     parameters = [x for x in site.node.input[1:] if x]
     if any(draft.types[x].size != prod(draft.shape(x)[-len(inner) :]) for x in parameters):

@@ -10,6 +10,7 @@ from regionc.ir.types import Shape
 from regionc.onnx.export.draft import Draft, NotWrittenError, attributes_of, is_standard
 from regionc.onnx.export.standard import reshape
 from regionc.onnx.export.tidy import is_reshape
+from regionc.regions.extent import any_named
 
 Groups: TypeAlias = list[list[int]]
 """Neighbouring axes that become one. An axis in no group has the extent 1."""
@@ -62,9 +63,11 @@ class Narrowing(NamedTuple):
         writer = self.writers.get(first)
         if draft.shape(first) == tuple(shape):
             return first
+        if first in draft.constants and not any_named(shape):
+            return draft.constant_as(first, tuple(shape))
         if writer is None or not (is_standard(writer, ["DequantizeLinear"]) and is_per_tensor(draft, writer)):
-            return reshape(draft, x, shape) if draft.shape(x) != tuple(shape) else x
-        (result,) = draft.like(writer, [reshape(draft, writer.input[0], shape), *writer.input[1:]])
+            return reshape(draft, x, shape)
+        (result,) = draft.like(writer, [self.reshaped(writer.input[0], shape), *writer.input[1:]])
         draft.types[result] = draft.types[x].with_shape(shape)
         return result
 

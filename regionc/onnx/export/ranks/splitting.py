@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from regionc.ir.spans import Span
-from regionc.ir.types import Shape
+from regionc.ir.types import Shape, stretches
 from regionc.onnx.export.draft import NotWrittenError
 from regionc.onnx.export.geometry import ops_of
 from regionc.onnx.export.ranks.narrowing import Narrowing, aligned, grouped, merges, product_by
@@ -71,7 +71,9 @@ def _slice(site: Narrowing) -> list[str]:
 @merges("Expand")
 def _expand(site: Narrowing) -> list[str]:
     draft, whole = site.draft, aligned(site.shape, len(site.result))
-    groups = grouped([None if n == 1 else n == own for n, own in zip(site.result, whole, strict=True)], site.limit)
+    groups = grouped(
+        [None if n == 1 else stretches(own) for n, own in zip(site.result, whole, strict=True)], site.limit
+    )
     shape, result = product_by(whole, groups), product_by(site.result, groups)
 
     def change(x: str, axes: list[int | None]) -> str:
