@@ -103,7 +103,8 @@ def _numbers(table: Table, prefix: str, identifiers: dict[str, str]) -> Code:
 
 def _tensors(table: Table, name: str) -> Code:
     """Constants are whole words, so that integers and floats are right in either byte order."""
-    code, arrays = Code(), {}
+    code = Code()
+    arrays: dict[str, str] = {}
     for tensor, data in table.constants.items():
         if data.nbytes:
             arrays[tensor] = f"{name}_constant{len(arrays)}"

@@ -42,7 +42,9 @@ def check_export(function, *arrays, same=assert_close, **options):
     with np.errstate(all="ignore"):
         expected = function(*arrays)
     results = exported(graph_of(function, *arrays), {f"x{k}": x for k, x in enumerate(arrays)}, **options)
-    for result, wanted in zip(results.values(), expected if isinstance(expected, tuple | list) else [expected], strict=True):
+    for result, wanted in zip(
+        results.values(), expected if isinstance(expected, tuple | list) else [expected], strict=True
+    ):
         same(result, np.asarray(wanted))
 
 
@@ -56,7 +58,9 @@ def check_graph(graph, inputs, same=assert_close, **options):
 def few_places(actual, expected):
     """The engine's own functions have an absolute error near their zeros, and lose subnormal numbers."""
     info = np.finfo(expected.dtype) if expected.dtype.kind == "f" else None
-    np.testing.assert_allclose(actual, expected, *((16 * float(info.eps), float(info.tiny)) if info else (0, 0)), strict=True)
+    np.testing.assert_allclose(
+        actual, expected, *((16 * float(info.eps), float(info.tiny)) if info else (0, 0)), strict=True
+    )
 
 
 def has_loop(ufunc, dtype):
@@ -86,7 +90,9 @@ def check_windows(seed):
     """A convolution, a pool or a resize with random settings, against regionc's own plan."""
     rng = random.Random(seed)
     space, layout = [rng.randint(3, 9) for _ in range(rng.randint(1, 3))], rng.choice(["NCHW", "NHWC"])
-    x = noise(*((2, 4, *space) if layout == "NCHW" else (2, *space, 4)), dtype=rng.choice(["f4", "f4", "f2", "f8", "u1"]))
+    x = noise(
+        *((2, 4, *space) if layout == "NCHW" else (2, *space, 4)), dtype=rng.choice(["f4", "f4", "f2", "f8", "u1"])
+    )
     kernel, strides = ([rng.randint(1, 3) for _ in space] for _ in range(2))
     padding = rng.choice(["same", "same_lower", [(rng.randint(1, 3), rng.randint(1, 3)) for _ in space]])
     window = {"strides": strides, "dilations": rng.choice([1, 1, 2]), "padding": padding, "layout": layout}

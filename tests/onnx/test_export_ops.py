@@ -8,7 +8,17 @@ import pytest
 
 import regionc as rc
 from regionc.ir.operators import TRANSCENDENTALS
-from tests.onnx.exports import ALL_UFUNCS, check_export, check_graph, check_mixture, check_products, check_ufunc, check_windows, exported, has_loop
+from tests.onnx.exports import (
+    ALL_UFUNCS,
+    check_export,
+    check_graph,
+    check_mixture,
+    check_products,
+    check_ufunc,
+    check_windows,
+    exported,
+    has_loop,
+)
 from tests.onnx.models import CONTRIB, model
 from tests.op_samples import SAMPLES, sample
 from tests.ops.test_arithmetic import DTYPES, edge_values
@@ -130,7 +140,9 @@ def test_a_camera_frame_is_preprocessed_and_joined_to_a_model():
         opset=13,
         extra=CONTRIB,
     )
-    stages = rc.image.Preprocess("nv12", "rgb", (10, 14), rotate=90, mean=(120, 110, 100), scale=1 / 60, backend="numpy")
+    stages = rc.image.Preprocess(
+        "nv12", "rgb", (10, 14), rotate=90, mean=(120, 110, 100), scale=1 / 60, backend="numpy"
+    )
     frame, network = noise(36, 32, dtype="uint8"), rc.from_onnx(network)
 
     def joined(frame):
@@ -147,7 +159,11 @@ def test_a_camera_frame_is_preprocessed_and_joined_to_a_model():
     ("function", "options", "message"),
     [
         (lambda x: np.linalg.solve(x, x), {}, r"node 'solve_0' .* runs numpy.linalg.solve"),
-        (lambda x: x.astype("i4") & 3, {"opset": 13}, r"node 'bitwise_and_0' .* needs BitwiseAnd, which opset 13 lacks"),
+        (
+            lambda x: x.astype("i4") & 3,
+            {"opset": 13},
+            r"node 'bitwise_and_0' .* needs BitwiseAnd, which opset 13 lacks",
+        ),
         (lambda x: x.astype("i4") + 3 > 0, {"opset": 8}, r"node 'greater_0.* does not take int32"),
     ],
 )

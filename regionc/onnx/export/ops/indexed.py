@@ -37,7 +37,8 @@ def _rows(op: Gather | Scatter, x: Any, indices: Sequence[Any]) -> _Rows:
     }
     joined = [axis for axis in range(x.ndim) if axis not in whole]
     along = [axis for axis in range(rank) if axis not in whole.values()]
-    given, rows = dict(zip(op.picked, indices, strict=True)), None
+    given = dict(zip(op.picked, indices, strict=True))
+    rows: Any = None
     for axis in joined:
         if (source := op.sources[axis]) is not None:
             n = op.extents[source]

@@ -24,7 +24,7 @@ from regionc.ops.special import Erf
 from regionc.regions.box import Affine, dense_strides
 
 
-@spells(Op)
+@spells(Op)  # type: ignore[type-abstract]
 def by_geometry(op: Op, *operands: Any) -> tuple[Any, ...]:
     graph, values = graph_of(operands), [_value(x, x.shape) for x in operands]
     given = dict(zip(values, operands, strict=True))
@@ -68,7 +68,7 @@ def _value(x: Any, shape: Shape) -> Value:
 
 
 def _filled(graph: Graph, value: Virtual, tensor: Callable[[Value], Any]) -> Any:
-    result = np.broadcast_to(graph.constant(np.zeros((), value.type.dtype)), value.shape)
+    result: Any = np.broadcast_to(graph.constant(np.zeros((), value.type.dtype)), value.shape)
     for nest in value.nests:
         written = nest.written
         part = _evaluated(graph, nest, lambda read, terms, nest=nest: _read(tensor(read.buffer), nest, read, terms))

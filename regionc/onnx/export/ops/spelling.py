@@ -80,7 +80,7 @@ def standard(draft: Draft, op: Standard, *operands: str) -> list[str]:
 
 
 def node(op_type: str, *operands: Any, shape: Shape | None = None, dtype: Any = None, **parameters: Any) -> Any:
-    """A standard node's result. Unless they are given, it has the operands' broadcast shape and the last one's dtype."""
+    """A standard node's result. By default it has the operands' broadcast shape and the last one's dtype."""
     shape = broadcast_shape(*(x.shape for x in operands)) if shape is None else shape
     type = TensorType(tuple(shape), operands[-1].dtype if dtype is None else np.dtype(dtype))
     return apply(Standard(op_type, parameters, (type,)), *operands)
