@@ -68,7 +68,7 @@ def _python_graph(path: Path, name: str) -> Graph:
         with redirect_stdout(sys.stderr):  # standard output is for the plan
             namespace = runpy.run_path(str(path), run_name=path.stem)
             value = namespace.get(name)
-            graph = value() if callable(value) else value
+            graph = value() if callable(value) and not isinstance(value, Graph) else value
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f"{path}, line {lines[-1]}" if lines else f"{path}:{name}"

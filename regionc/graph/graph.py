@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Never, Protocol, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -119,11 +119,13 @@ class Graph(Dag):
         self._handles[name] = tensor = self._own(tensor)
         self._outputs[name] = Tensor(self, tensor._result)
 
-    def __call__(self, /, **inputs: Tensor | ArrayLike) -> dict[str, Tensor]:
+    def __call__(self, /, *unnamed: Never, **inputs: Tensor | ArrayLike) -> dict[str, Tensor]:
         """Copy this graph's nodes into the graph or the trace that the Tensors belong to, and give its outputs there.
 
         Named axes take the operands' extents. An array becomes a constant. The operands are never changed.
         """
+        if unnamed:
+            raise TraceError(f"a graph takes its inputs by name, and they are {list(self._inputs)}")
         if (decider := deciding(list(inputs.values()))) is not None:
             return decider._takes_call(self.__call__, (), inputs)  # type: ignore[no-any-return]
         with called_as("calling a graph"):

@@ -75,8 +75,6 @@ class Runs:
 
     def padded(self, box: Box) -> Box:
         """The axes that a plan file adds, to make three, must obey the limits too."""
-        if self.is_contiguous and not box.counts:
-            box = Box.from_axes(box.offsets, [Axis(1, (1, 1))])
         return padded(box, self.least_stride) if self.least_stride else box
 
     def split(self, box: Box, budget: Budget) -> list[Box]:

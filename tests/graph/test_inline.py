@@ -122,6 +122,7 @@ def test_a_jitted_function_calls_a_model_with_numbers_and_shapes_that_change():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda g, x: g(x, x), "takes its inputs by name"),
         (lambda g, x: g(x0=x), r"nothing is given for \['x1'\]"),
         (lambda g, x: g(x0=x, x1=x, z=x), "no input 'z'; its inputs are"),
         (lambda g, x: g(x0=x, x1=x.astype("f8")), r"input 'x1' takes float32\[n, 3\], got float64\[4, 3\]"),
