@@ -134,6 +134,20 @@ def test_shape_arithmetic_folds_and_the_rest_survives():
     assert written == original
 
 
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("a = Unsqueeze(x, one)  y = Unsqueeze(a, one)", "Unsqueeze"),
+        ("a = Flatten<axis = 2>(x)  y = Reshape(a, rows)", "Reshape"),
+        ("a = Unsqueeze(x, one)  y = Reshape(a, keep)", "Unsqueeze Reshape"),
+    ],
+)
+def test_reshapes_of_named_axes_gain_no_shape_arithmetic(nodes, expected):
+    constants = "<int64[1] one = {1}, int64[2] rows = {-1, 3}, int64[3] keep = {0, 0, -1}>"
+    original = model(f"g (float[n, m, 6] x) => (y) {constants} {{ {nodes} }}")
+    assert op_types(rewrite(original, [{"n": 2, "m": 5}])) == expected
+
+
 def test_axes_that_are_bound_or_renamed_show_at_both_ends():
     written = checked(rc.from_onnx(model(HEADS), {"x": (4, "n", 6)}))
     ends = *written.graph.input, *written.graph.output

@@ -140,6 +140,7 @@ CONVERTED = [
     (10, 19, 'r = Resize<mode = "linear">(x, scales)', 4),
     (18, 11, "r = Resize(x, , scales)", 4),
     (17, 13, "r = LayerNormalization(x, three, three)", 4),
+    (18, 13, "r = Reshape<allowzero = 1>(x, apart)", 3),
     (20, 11, "r = Gelu(x)", 4),
     (14, 11, "r = HardSwish(x)", 4),
 ]

@@ -28,9 +28,7 @@ def folded(source: Source, *, with_formulas: bool = True) -> Draft:
     draft.inputs, draft.outputs, draft.known = list(inputs), outputs, known
     for name, proto in analysis.types.items():
         if type := _ranked_type(proto):
-            draft.types[name] = (
-                type if with_formulas else type.with_shape(UNKNOWN if is_named(n) else n for n in type.shape)
-            )
+            draft.types[name] = type.with_shape(n if with_formulas or not is_named(n) else UNKNOWN for n in type.shape)
     kept = _too_large(analysis, outputs)
     draft.constants = {name: array for name, array in analysis.constants.items() if name not in kept}
     draft.formulas = dict(analysis.from_sizes.formulas) if with_formulas else {}
@@ -54,10 +52,9 @@ def _copy(node: NodeProto) -> NodeProto:
 
 def _ranked_type(proto: TypeProto) -> TensorType | None:
     """Of strings and packed elements too. For a sequence or an optional, that of the tensors in it."""
-    while (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
-        proto = getattr(proto, kind).elem_type
-        if type := _ranked_type(proto):
-            return TensorType((UNKNOWN,) * max(type.rank, 1), np.dtype(object))
+    if (kind := proto.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        element = _ranked_type(getattr(proto, kind).elem_type)
+        return element and TensorType((UNKNOWN,) * max(element.rank, 1), np.dtype(object))
     tensor = proto.tensor_type
     if not (tensor.elem_type and tensor.HasField("shape")):
         return None
@@ -87,9 +84,7 @@ def restore_calls(draft: Draft, model: Model) -> bool:
     """Put the calls of the model's functions in place of their bodies, if all are in the model's opsets."""
     original = model.original
     imports = imports_of(original)
-    if model.proto.opset_import != original.opset_import and imports_of(model.proto) != imports:
-        return False
-    if any(imports.get(domain) != version for f in original.functions for domain, version in imports_of(f).items()):
+    if not all(imports_of(proto).items() <= imports.items() for proto in (model.proto, *original.functions)):
         return False
     functions = {(function.domain, function.name) for function in original.functions}
     calls = [_copy(node) for node in original.graph.node if (node.domain, node.op_type) in functions]

@@ -66,10 +66,10 @@ class Rewritten(NamedTuple):
     @property
     def caveat(self) -> str:
         conditions = {each.condition: each.node for each in reversed(self.assumed)}
+        if not conditions:
+            return ""
         listed = ", ".join(f"{condition} (node {node!r})" for condition, node in conditions.items())
-        return (
-            listed and f"to meet max_rank, the model takes for granted that {listed}; neither side is broadcast from 1"
-        )
+        return f"to meet max_rank, the model takes for granted that {listed}; neither side is broadcast from 1"
 
 
 def rewritten(graph: Graph, max_rank: int | None = None, opset: int | None = None) -> Rewritten:
@@ -177,6 +177,7 @@ def _in_opset(draft: Draft, opset: int, reread: Callable[[Draft], Draft]) -> Dra
         tidy(draft)
     changes = any(differs(node, draft.opsets, opset) for node in draft.nodes)
     convert(draft, opset)
+    check_types(draft)
     return reread(draft) if changes else draft
 
 

@@ -28,8 +28,22 @@ def reshape(draft: Draft, x: str, shape: Sequence[int]) -> str:
         short = [-1 if is_named(n) else n for n in short]
     if not (any_named(short) or 0 in shape):
         return typed(draft, draft.node("Reshape", x, shape=short), x, shape)
+    if added := _added_axes(old, shape):
+        return typed(draft, draft.node("Unsqueeze", x, axes=added), x, shape)
+    if removed := _added_axes(shape, old):
+        return typed(draft, draft.node("Squeeze", x, axes=removed), x, shape)
     allow_zero = 1 if draft.opset >= 14 or 0 in shape else None
     return typed(draft, draft.node("Reshape", x, shape=shape, allowzero=allow_zero), x, shape)
+
+
+def _added_axes(shorter: Shape, longer: Shape) -> list[int]:
+    """Those of extent 1 that make one shape the other. There are none if more has to change."""
+    added: list[int] = []
+    for axis, extent in enumerate(longer):
+        if shorter[axis - len(added) :][:1] != (extent,):
+            added.append(axis)
+    is_all = len(shorter) + len(added) == len(longer) and all(longer[axis] == 1 for axis in added)
+    return added if is_all else []
 
 
 def transpose(draft: Draft, x: str, axes: Sequence[int]) -> str:

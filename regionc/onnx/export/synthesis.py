@@ -32,15 +32,14 @@ class Cost(NamedTuple):
     """Of some nodes, by order of importance."""
 
     nodes: int = 0
+    """With one more for each operand that has to be computed from the sizes of named axes."""
     copies: int = 0
     """The nodes that do more than reshape."""
-    formulas: int = 0
-    """The operands that are computed from the sizes of named axes."""
 
     @staticmethod
     def of(draft: Draft, nodes: Sequence[NodeProto]) -> "Cost":
         copies = sum(node.op_type not in RESHAPES for node in nodes)
-        return Cost(len(nodes), copies, sum(name in draft.formulas for node in nodes for name in node.input))
+        return Cost(len(nodes) + sum(name in draft.formulas for node in nodes for name in node.input), copies)
 
 
 class Synthesis(NamedTuple):
@@ -48,7 +47,7 @@ class Synthesis(NamedTuple):
     write: Recipe
 
 
-@lru_cache(4096)
+@lru_cache(1024)
 def synthesis(source: TensorType, boxes: tuple[Box, ...], result: Shape, opset: int) -> Synthesis | None:
     """The canonical boxes fill the result, which is not empty. A Gather serves only where no slices do."""
     families = [_strided(source, boxes[0], result)] if len(boxes) == 1 else []

@@ -8,14 +8,16 @@ from regionc.ir.types import INT64, MAX_RANK
 from regionc.onnx.export.draft import Draft, is_standard
 from regionc.onnx.export.kinds import BROADCASTING, MOVEMENT, RESHAPES
 from regionc.onnx.export.standard import reshape
+from regionc.onnx.export.synthesis import Cost
 from regionc.onnx.protos import reads_of, subgraphs
 
 _SHARED = MOVEMENT | {"Shape"}
 
 
-def tidy(draft: Draft) -> None:
+def tidy(draft: Draft, max_rank: int = MAX_RANK) -> None:
+    """A tensor between two Reshapes goes at any price if it is above `max_rank`."""
     _share(draft)
-    _merge_reshapes(draft)
+    _merge_reshapes(draft, max_rank)
     _share(draft)
     prune(draft)
     _name_outputs(draft)
@@ -34,19 +36,21 @@ def is_reshape(draft: Draft, node: NodeProto) -> bool:
     return is_standard(node, RESHAPES) and draft.is_static(node.input[0]) and draft.is_static(node.output[0])
 
 
-def _merge_reshapes(draft: Draft) -> None:
-    """Each reads the first tensor that has its elements in their order."""
+def _merge_reshapes(draft: Draft, max_rank: int) -> None:
+    """Each reads the first tensor that has its elements in their order, unless that takes more nodes."""
     firsts: dict[str, str] = {}
     nodes, draft.nodes = draft.nodes, []
     for node in nodes:
+        written = [node]
         if is_reshape(draft, node):
             x, result = node.input[0], node.output[0]
             firsts[result] = firsts.get(x, x)
             if node.op_type != "Identity" and (x in firsts or draft.shape(x) == draft.shape(result)):
-                with draft.writing(node.name.removesuffix("/Reshape"), node.op_type):
+                with draft.writing(node.name.removesuffix("/Reshape"), node.op_type), draft.apart() as merged:
                     draft.call(reshape(draft, firsts[result], draft.shape(result)), result)
-                continue
-        draft.nodes.append(node)
+                if draft.types[x].rank > max_rank or Cost.of(draft, merged) <= Cost.of(draft, written):
+                    written = merged
+        draft.nodes += written
 
 
 def _share(draft: Draft) -> None:

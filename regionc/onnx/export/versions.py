@@ -17,6 +17,8 @@ from regionc.errors import RegioncError
 from regionc.ir.types import TensorType
 from regionc.onnx.export.draft import Draft, NotWrittenError, attributes_of
 from regionc.onnx.export.kinds import SOFTMAXES
+from regionc.onnx.export.standard import reshape
+from regionc.onnx.export.tidy import is_reshape
 from regionc.onnx.functions import body_of, is_function
 from regionc.onnx.lowering import NotLoweredError
 from regionc.onnx.opsets import checked_schema, imports_of, set_version, unset_version, version_of
@@ -103,6 +105,9 @@ def _convert(draft: Draft, node: NodeProto, old: OpSchema) -> None:
         return
     if node.op_type in ("Upsample", "Resize") and old.since_version < 11 <= draft.opset:
         draft.call(_resize(draft, node), node.output[0])
+        return
+    if draft.opset < 14 and attributes_of(node).get("allowzero") and is_reshape(draft, node):
+        draft.call(reshape(draft, node.input[0], draft.shape(node.output[0])), node.output[0])
         return
     if node.op_type == "Mod" and draft.opset < 28 <= old.since_version and not attributes_of(node).get("fmod"):
         _require_integers(draft, node)

@@ -32,7 +32,7 @@ def _limit(draft: Draft, limit: int) -> None:
     for node in nodes:
         with draft.writing(node.name, node.op_type):
             _narrow(Narrowing(draft, node, limit, writers))
-    tidy(draft)
+    tidy(draft, limit)
     for node, name in tensors_above(draft, limit):
         with draft.writing(node.name, node.op_type):
             raise NotWrittenError(_excess(draft, name, limit))
