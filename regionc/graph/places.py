@@ -74,7 +74,7 @@ def dense(type: TensorType) -> Placed:
     return Placed(type, dense_layout(type.shape))
 
 
-def _addresses(shape: Shape, place: Affine) -> Array:
+def addresses(shape: Shape, place: Affine) -> Array:
     steps = (index * stride for index, stride in zip(np.indices(shape, sparse=True), place.strides, strict=True))
     return np.asarray(sum(steps, start=np.full(shape, place.offset)))
 
@@ -102,7 +102,7 @@ class View(Movement):
         return base.view(self.extents, self.place.strides, self.place.offset)
 
     def reference(self, base: Array) -> Array:
-        return np.asarray(base.reshape(-1)[_addresses(self.extents, self.place)])
+        return np.asarray(base.reshape(-1)[addresses(self.extents, self.place)])
 
 
 @attrs.frozen
@@ -144,5 +144,5 @@ class Assign(Movement):
 
     def reference(self, base: Array, part: Array) -> Array:
         result = base.flatten()
-        result[_addresses(part.shape, self.place)] = part
+        result[addresses(part.shape, self.place)] = part
         return result.reshape(base.shape)

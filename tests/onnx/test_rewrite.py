@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 
 import regionc as rc
+from regionc.onnx.export import chains, synthesis
 from tests.onnx.models import model
 from tests.onnx.rewritten import check_chain, checked, op_types, rewrite, run, with_weights
 from tests.support import iota
@@ -16,6 +17,13 @@ from tests.support import iota
 @pytest.mark.parametrize("seed", range(20))
 def test_a_random_chain_survives(seed):
     check_chain(seed, ranks=[3 + seed % 3])
+
+
+@pytest.mark.parametrize("seed", range(20, 30))
+def test_a_random_chain_survives_as_a_gather(seed, monkeypatch):
+    monkeypatch.setattr(synthesis, "MIN_ROW_BYTES", 1)
+    monkeypatch.setattr(chains, "synthesis", synthesis.synthesis.__wrapped__)
+    check_chain(seed, ranks=[4])
 
 
 def exported(function, x, named=(), **options):
@@ -89,6 +97,7 @@ def test_each_movement_op_is_written(name):
 NAMED_MOVES = {
     "blocks": lambda x: x.reshape(-1, 2, 3, x.shape[1], 1).transpose(3, 1, 0, 4, 2).reshape(x.shape[1], -1),
     "backwards": lambda x: x[-3::-1, ::-2].T,
+    "stack": lambda x: np.stack([x, np.flip(x, 1)], 1).transpose(1, 0, 3, 2)[1],
     "inner": lambda x: x[1:-1, :2],
     "repeat": lambda x: np.tile(np.repeat(x, 2, 0), (2, 1, 1)),
     "windows": lambda x: sliding_window_view(np.pad(x, 1), 2, 1),

@@ -125,8 +125,9 @@ def _regions(value: Value, origin: str, known: Mapping[str, Mapping[str, Boxes]]
             boxes += _composed(nest.box, source, writers, budget)
     except (OverBudgetError, NeedsNumbersError):
         return None
-    joined = rejoin(Nest.copying(box, origin, value.type.dtype) for box in boxes)
-    return tuple(nest.box for nest in joined) if len(joined) <= _MAX_BOXES else None
+    if not any(box.is_named for box in boxes):
+        boxes = [nest.box for nest in rejoin(Nest.copying(box, origin, value.type.dtype) for box in boxes)]
+    return tuple(box.canonical() for box in boxes) if len(boxes) <= _MAX_BOXES else None
 
 
 def _composed(consumer: Box, source: Value, producers: Boxes, budget: Budget) -> list[Box]:

@@ -5,9 +5,11 @@ from math import prod
 
 import numpy as np
 
+from regionc.graph.places import addresses
 from regionc.ir.spans import Span
 from regionc.ir.types import INT64, Shape, TensorType
 from regionc.onnx.export.draft import Draft, NotWrittenError
+from regionc.regions.box import Affine
 from regionc.regions.extent import always, any_named, is_named
 
 _END = int(np.iinfo(np.int64).max)
@@ -128,8 +130,7 @@ def progression(draft: Draft, counts: Shape, strides: Sequence[int], offset: int
     if not draft.has("Range"):
         if any_named((*counts, *strides, offset)):
             raise NotWrittenError(f"it needs Range, which opset {draft.opset} lacks")
-        steps = (index * stride for index, stride in zip(np.indices(counts, sparse=True), strides, strict=True))
-        return draft.constant(sum(steps, np.full(counts, offset)), INT64)
+        return draft.constant(addresses(counts, Affine(offset, tuple(strides))), INT64)
     total = draft.extents(offset)
     for axis, (count, stride) in enumerate(zip(counts, strides, strict=True)):
         column = draft.node("Range", start=0, limit=count, delta=1)

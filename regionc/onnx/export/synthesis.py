@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from onnx import NodeProto
 
+from regionc.graph.places import addresses
 from regionc.ir.spans import Span
 from regionc.ir.types import FLOAT32, INT32, Array, Shape, TensorType, dense_layout
 from regionc.onnx.export.draft import Draft, NotWrittenError
@@ -179,12 +180,8 @@ def _rows(boxes: Sequence[Box], size: int, width: int) -> Array:
     """For each row of the result, the row of the source."""
     rows = np.empty(size // width, np.int64)
     for box in boxes:
-        *outer, last = np.indices((*box.counts[:-1], box.counts[-1] // width), sparse=True)
-        dst, src = (
-            sum((index * (stride // width) for index, stride in zip(outer, strides, strict=False)), last)
-            + offset // width
-            for offset, strides in box.affines
-        )
+        starts = box.tile(len(box.counts) - 1, width)[0].only_axes(range(len(box.counts))) if width > 1 else box
+        dst, src = (addresses(starts.counts, affine) // width for affine in starts.affines)
         rows[dst] = src
     return rows
 
