@@ -17,7 +17,6 @@ from regionc.externs.numpy_functions import FUNCTIONS
 from regionc.externs.numpy_parts import LEAST_ELEMENTS
 from regionc.graph.arguments import are_numbers, as_array, axis_of, integers
 from regionc.graph.calls import positional_names
-from regionc.graph.copying import substituted
 from regionc.graph.dispatch import implements, is_traced, name_of
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.op import Op
