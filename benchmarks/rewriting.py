@@ -44,7 +44,7 @@ def movement(model):
 
 
 def highest_rank(model):
-    """By ONNX's own inference, which finds those of the original only once its constants are folded."""
+    """By ONNX's own inference."""
     graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     ranks = [len(info.type.tensor_type.shape.dim) for info in (*graph.value_info, *graph.input, *graph.output)]
     return max(*ranks, *(len(tensor.dims) for tensor in graph.initializer))
