@@ -94,7 +94,7 @@ def measure(model, tools, rounds, folder):
         sys.exit(f"{model.title} has a tensor of rank {ranks[-1]}")
     sessions = {name: engines.onnxruntime(each) for name, each in variants.items()}
     error = check_agreement(model, variants, sessions)
-    times = race(sessions, rounds, pause=0.05)
+    times = race(sessions, rounds)
     speeds = {name: times["original"] / times[name] for name in ("regionc", "limited")}
     cells = ["fails" if count is None else f"{count:,}" for count in counts.values()]
     ratios = map("{:.2f}×".format, speeds.values())
