@@ -18,7 +18,15 @@ from regionc.printable import printable
 
 
 @click.group(
-    commands=[plan_command, run_command, verify_command, explain_command, emit_c_command, rewrite_command],
+    commands=[
+        plan_command,
+        run_command,
+        verify_command,
+        explain_command,
+        emit_c_command,
+        descriptors_command,
+        rewrite_command,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="regionc")

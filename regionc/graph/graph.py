@@ -38,8 +38,6 @@ class Partitioned(NamedTuple):
     """All that the import made."""
     results: Mapping[Result, Result]
     """What became of the model's inputs and outputs."""
-    source: Source
-    """What became of every node and tensor."""
 
 
 class Importer(Protocol):
@@ -66,6 +64,8 @@ class Graph(Dag):
         # For each input that a run overwrites, the output that holds its new value.
         self._changes: dict[str, str] = {}
         self._importer: Importer | None = None
+        # Once imported models are partitioned: what became of each of their nodes and tensors.
+        self._source: Source | None = None
         # For an imported model: gives what compares each of its nodes with another implementation.
         self._local_oracles: Callable[[], Iterable[LocalOracle]] = tuple
         # And what compares the nodes within any call with the model's, given its extern and its operands.

@@ -1,9 +1,11 @@
 """What an import did with each node and tensor of a model. It holds names and types, and no data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from regionc.graph.inline import unique
+from regionc.ir.names import Names
 from regionc.ir.types import TensorType
 
 
@@ -47,3 +49,29 @@ class Source(NamedTuple):
 
     nodes: Sequence[SourceNode]
     tensors: Mapping[str, SourceTensor]
+
+    def joined(
+        self,
+        other: "Source",
+        nodes: Mapping[str, str],
+        ops: Mapping[str, str],
+        results: Mapping[tuple[str, int], tuple[str, int]],
+        taken: Iterable[str],
+    ) -> "Source":
+        """With an inlined model, given the new names of its parts. Its tensors keep theirs, unless those are taken."""
+        node_names = Names([*(node.name for node in self.nodes), *nodes.values()])
+        tensor_names = Names([*self.tensors, *taken])
+        mentioned = [*other.tensors, *(name for node in other.nodes for name in (*node.reads, *node.writes))]
+        tensors = {name: unique(tensor_names, name) for name in dict.fromkeys(mentioned)}
+
+        def renamed(node: SourceNode) -> SourceNode:
+            return node._replace(
+                name=nodes.get(node.name) or unique(node_names, node.name),
+                reads=[tensors[name] for name in node.reads],
+                writes=[tensors[name] for name in node.writes],
+                ops=[ops[name] for name in node.ops],
+                hosts=[nodes[name] for name in node.hosts],
+            )
+
+        added = {tensors[name]: x._replace(result=x.result and results[x.result]) for name, x in other.tensors.items()}
+        return Source([*self.nodes, *map(renamed, other.nodes)], {**self.tensors, **added})

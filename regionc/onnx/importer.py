@@ -83,6 +83,8 @@ class _Importer:
     """What the analysis took for granted."""
     imported: Graph
     _declared: Mapping[str, TensorType]
+    _latest: tuple[dict[str, list[int]], Graph] | None = None
+    """A function that calls the graph is traced many times, and finds its plan again only by the same ops."""
 
     def partitioned(self) -> Partitioned:
         if self._analysis.why_numbers:

@@ -48,8 +48,8 @@ def replace_nodes(imported: Graph, model: Model, analysis: Analysis, requirement
     results = {tensor._result: replacements[name]._result for name, tensor in interface.items()}
     ops = [node.name for node in graph._dag]
     ops_of = {name: ops[span] for name, span in builder.lowered.items()}
-    source = source_of(model, analysis, ops_of, builder.delegated, builder.tensors)
-    return Partitioned(graph, frozenset(imported._dag), results, source)
+    graph._source = source_of(model, analysis, ops_of, builder.delegated, builder.tensors)
+    return Partitioned(graph, frozenset(imported._dag), results)
 
 
 class _Builder:

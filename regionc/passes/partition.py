@@ -12,6 +12,7 @@ from regionc.graph.graph import Graph, Partitioned
 from regionc.graph.imported import Assumption, Inlined
 from regionc.graph.node import Node, Result
 from regionc.graph.op import Op
+from regionc.graph.source import Source
 from regionc.graph.tensor import Tensor
 from regionc.ir.names import Names
 from regionc.ir.types import Array
@@ -22,7 +23,7 @@ def partition(graph: Graph, options: Options) -> Graph:
     """A graph with no imported node. The graph is left as it is."""
     if graph._importer is None and not graph._inlined:
         return graph
-    model = graph._importer.partitioned() if graph._importer else Partitioned(Graph(), (), {}, ())
+    model = graph._importer.partitioned() if graph._importer else Partitioned(Graph(), (), {})
     added = [
         part for part in parts_of(graph, graph._inlined) if isinstance(part, Inlined) or part not in model.replaced
     ]
@@ -31,13 +32,13 @@ def partition(graph: Graph, options: Options) -> Graph:
 
     # The user has built on the model, or has called others. Those nodes follow its own.
     extended = model.graph._copy()
-    copier = Copier(extended, model.results, {})
+    copier, interface = Copier(extended, model.results, {}), [*graph._inputs, *graph._outputs]
     # Nodes that the user can see keep their names before those that a model is lowered to get theirs.
     names = {part: extended._names.fresh(part.name) for part in added if isinstance(part, Node)}
     lowered_names = Names([*(node.name for node in chain(extended._dag, graph._dag)), *names.values()])
     for part in added:
         if isinstance(part, Inlined):
-            copier.moved |= _splice(part, extended, copier.moved, lowered_names)
+            copier.moved |= _splice(part, extended, copier.moved, lowered_names, interface)
         else:
             copier.copy_node(part, names[part])
     moved = copier.moved
@@ -51,8 +52,10 @@ def partition(graph: Graph, options: Options) -> Graph:
     return extended
 
 
-def _splice(model: Inlined, target: Graph, moved: Mapping[Result, Result], names: Names) -> dict[Result, Result]:
-    """Add what stands for an inlined model, and give what became of its ends."""
+def _splice(
+    model: Inlined, target: Graph, moved: Mapping[Result, Result], names: Names, interface: Iterable[str]
+) -> dict[Result, Result]:
+    """Add what stands for an inlined model, and give what became of its ends. `interface` has the graph's own ends."""
     lowered: Graph = model.importer.partitioned().graph
     operands = {x._result: moved[model.ends[name]] for name, x in lowered._inputs.items()}
     copier, inputs = Copier(target, operands, {}), {result.node for result in operands}
@@ -64,6 +67,10 @@ def _splice(model: Inlined, target: Graph, moved: Mapping[Result, Result], names
             if not isinstance(node.op, Assumption):
                 name = target._names.fresh(name)
             copies[node] = copier.copy_node(node, name, _with_nodes(node, renamed))
+    assert lowered._source is not None
+    results = {(old.node.name, old.position): (new.node.name, new.position) for old, new in copier.moved.items()}
+    ops = {node.name: copy.name for node, copy in copies.items() if node.types}
+    target._source = (target._source or Source((), {})).joined(lowered._source, renamed, ops, results, interface)
     target._rounded |= {copies[node] for node in lowered._rounded}
     target._local_oracles = _joined(target._local_oracles, lowered._local_oracles, copier.moved)
     return {model.ends[name]: copier.moved[x._result] for name, x in lowered._outputs.items()}

@@ -35,15 +35,17 @@ class Outline(NamedTuple):
     ops: Sequence[Sketch]
     """Those that the outputs depend on, in topological order."""
     source: Source | None = None
-    """The model that the graph was imported from."""
+    """The model that the graph was imported from, and those that it has inlined."""
     holds: Mapping[str, OpResult] = {}
     """With a source: the result that each of the plan's tensors holds, perhaps in part or in another layout."""
 
 
-def outline_of(graph: Graph) -> Outline:
-    """The nodes that the outputs depend on, in topological order, and then a model's nodes that left no op."""
-    absent = (model.nodes[node] for model in graph._models for node in model.importer.partitioned().absent)
-    return *_live(partition(graph, Options())), *map(_absent, absent)
+def outline_of(graph: Graph, holds: Mapping[str, Held]) -> Outline:
+    graph = partition(graph, Options())
+    if graph._source is None:
+        return Outline(_live(graph))
+    results = {name: (held.result.node.name, held.result.position) for name, held in holds.items()}
+    return Outline(_live(graph), graph._source, results)
 
 
 def outline_named_by(steps: Sequence[Step]) -> Outline:

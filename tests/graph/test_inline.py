@@ -85,6 +85,11 @@ def test_a_model_is_inlined_twice_and_explained_verified_and_saved(shape, tmp_pa
     assert kinds(plan).count("call") == 2
     assert all(name in str(plan.explain()) for name in ("gelu#2", "softmax#2"))
     if shape == X.shape:
+        source = plan._outline.source
+        assert [node.name for node in source.nodes] == names
+        assert source.tensors["p#2"].result[0].startswith("product#2")
+        plan.explain().save(tmp_path / "report.html")
+        assert "measure#2" in (tmp_path / "report.html").read_text(encoding="utf-8")
         report = rc.verify(outer, plan, backend="numpy")
         assert report.ok
         assert "node by node" in str(report)
