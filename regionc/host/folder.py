@@ -66,7 +66,7 @@ def cache_folder() -> CacheFolder | None:
         path = platformdirs.user_cache_dir("regionc", appauthor=False)
         if not os.path.isabs(path):  # the user has no home
             return None
-    return CacheFolder(Path(path)) if path else None
+    return CacheFolder(Path(os.path.expanduser(path))) if path else None
 
 
 def _checksum(key: str, data: bytes) -> bytes:

@@ -59,6 +59,8 @@ class _Store:
         self.is_new = is_new and isinstance(owner, np.ndarray)
         """Whether the traced function made it. Nobody else can see a write to it then."""
         self.arrays: list[weakref.ref[Known]] = []
+        self.tables: weakref.WeakSet[_Table] = weakref.WeakSet()
+        """The bases of the Tensors that are views of it. They see only the writes that are traced."""
 
     def promote(self) -> None:
         order = np.argsort([-stride for stride in self.owner.strides], kind="stable")
@@ -111,10 +113,9 @@ def is_traced(value: Any) -> bool:
 
 def call_with_known(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call it on plain arrays and Tensors, and make the arrays that it returns Known."""
-    if is_traced([args, *kwargs.values()]):
-        for target in _written_by(function, args, kwargs):
-            if isinstance(target, Known):
-                target._promote()
+    operands = [args, *kwargs.values()]
+    if is_traced(operands) or any(map(_has_traced_views, instances_in(operands, Known))):
+        _before_writes(_written_by(function, args, kwargs), operands)
     given = known([args, *kwargs.values()])  # memory that an argument brings in is not new
     originals: dict[int, Any] = {}
 
@@ -129,14 +130,27 @@ def call_with_known(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     return mapped(lambda leaf: originals[id(leaf)] if id(leaf) in originals else known(leaf, is_new=True), returned)
 
 
+def _has_traced_views(array: "Known") -> bool:
+    return bool(array._store and array._store.tables)
+
+
+def _before_writes(targets: Sequence[Any], operands: Sequence[Any]) -> None:
+    """Promote the targets, if what is written is traced or a Tensor has to see it."""
+    for target in targets:
+        if isinstance(target, Known) and (_has_traced_views(target) or is_traced(operands)):
+            target._promote()
+
+
 class _Table(Cell):
     """The base of the row of a Known at an index that is data. A write to that row promotes the Known."""
 
-    __slots__ = ("_array",)
+    __slots__ = ("__weakref__", "_array")
 
     def __init__(self, constant: Tensor, array: "Known") -> None:
         super().__init__(constant._graph, constant._result)
         self._array = array
+        if array._store:
+            array._store.tables.add(self)
 
     @property
     def _result(self) -> Result:
@@ -213,8 +227,7 @@ class Known(np.ndarray[Any, Any], StandIn):
         if name not in ("real", "imag", "flat") and not (name == "shape" and isinstance(self, Promoted)):
             super().__setattr__(name, value)
             return
-        if is_traced(value):
-            self._promote()
+        _before_writes([self], [value])
         setattr(self._resolved(), name, resolved(value))
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:
@@ -261,8 +274,7 @@ class _Flat:
         return self._array.flatten()[key] if is_traced(key) else known(self._present()[resolved(key)], is_new=True)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if is_traced([key, value]):
-            self._array._promote()
+        _before_writes([self._array], [key, value])
         self._present()[resolved(key)] = resolved(value)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
@@ -286,8 +298,8 @@ def _call_method(name: str, array: Known, /, *args: Any, **kwargs: Any) -> Any:
             receiver = _graph().constant(receiver)
         return getattr(receiver, name)(*args, **kwargs)
 
-    if name in ("fill", "put") and is_traced([args, *kwargs.values()]):
-        array._promote()
+    if name in ("fill", "put", "sort", "partition"):
+        _before_writes([array], [args, *kwargs.values()])
     return call_with_known(method, array, *args, **kwargs)
 
 

@@ -28,15 +28,18 @@ _IDLE_SECONDS = 0.5
 _ENTROPY = "a generator that has no seed"
 
 
-def without_draws(trace: Callable[[], T], same: Callable[[T, T], bool], roots: Sequence[Any]) -> T:
-    """What `trace` gives, unless that is random. `roots` are the function that it runs, and its arguments."""
+def without_draws(trace: Callable[[], T], same: Callable[[T, T], bool], roots: Sequence[Any]) -> tuple[T, Reach]:
+    """What `trace` gives, unless that is random, and what was within reach after it.
+
+    `roots` are the function that it runs, and its arguments.
+    """
     watch = _Watch(Reach(roots))
     first, suspects = watch.run(trace)
-    suspects |= watch.add(Reach(roots), "that it keeps between calls")  # one may be made on first use
+    suspects |= watch.add(reach := Reach(roots), "that it keeps between calls")  # one may be made on first use
     deadline = time.monotonic() + _MAX_SECONDS
     for _ in range(_MAX_TRIALS):
         if not suspects:
-            return first
+            return first, reach
         is_alone = threading.active_count() == 1  # before the run, as a thread may draw and end during it
         again, moved = watch.run(trace)
         if not same(first, again):
@@ -49,7 +52,7 @@ def without_draws(trace: Callable[[], T], same: Callable[[T, T], bool], roots: S
     # A seeded RandomState takes entropy too, and discards it. So only a trace that differs convicts of that.
     if guilty := watch.still_while_idle(suspects - {_ENTROPY}):
         _refuse(guilty)
-    return first
+    return first, reach
 
 
 def _refuse(sources: set[str]) -> NoReturn:

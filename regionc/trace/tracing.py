@@ -76,7 +76,12 @@ class Tracer:
 
     def __call__(self, arguments: Arguments) -> Traced:
         trace = partial(self._plain_or_copied, arguments, arguments.shapes)
-        return without_draws(trace, Traced.is_like, self._roots(arguments)) if self.is_users else trace()
+        if not self.is_users:
+            return trace()
+        traced, reach = without_draws(trace, Traced.is_like, self._roots(arguments))
+        if any(type(value) is Tensor and value._graph is traced.graph for value in reach.objects.values()):
+            _refuse_state(traced, trace)
+        return traced
 
     def reach(self, arguments: Arguments) -> Reach:
         return Reach(self._roots(arguments))
@@ -124,6 +129,20 @@ class Tracer:
 
     def _roots(self, arguments: Arguments) -> list[Any]:
         return [self._function, arguments.rebuilt(repeat(None))]
+
+
+def _refuse_state(first: Traced, trace: Callable[[], Traced]) -> None:
+    """The function has kept a Tensor. That is harmless unless its next call uses it, which one more trace shows."""
+    cause = None
+    try:
+        if trace().is_like(first):
+            return
+    except Exception as error:  # a Tensor of the first trace is foreign to the second
+        cause = error
+    raise TraceError(
+        "the function keeps a traced value for its next call, but a repeated call runs none of its code; "
+        "pass that state in as an array, and change it in place or return the new one"
+    ) from cause
 
 
 @contextmanager

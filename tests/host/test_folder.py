@@ -152,6 +152,14 @@ def test_the_variable_moves_the_cache_or_turns_it_off(tmp_path, monkeypatch):
     assert sorted(path.parents[1].name for path in files(tmp_path)) == ["moved", "regionc"]
 
 
+def test_a_tilde_in_the_variable_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("REGIONC_CACHE_DIR", "~/kernels")
+    cache_folder().write(key(0), DATA)
+    assert [path.parents[1] for path in files(tmp_path)] == [tmp_path / "home" / "kernels"]
+
+
 def test_the_digest_of_the_source_follows_its_text_and_distrusts_a_late_edit(tmp_path, monkeypatch):
     def digest_with(text, time=0):
         path.write_text(text)

@@ -23,6 +23,10 @@ calls = 0
         "np.ascontiguousarray(x)[0] = 1; np.ascontiguousarray(y.T)[0] = 1; np.asfortranarray(y.T)[1] = 2",
         "return np.array([x[0], y[0]]), np.array([[x[0, 0], 1], [2, y[0, 0]]]), np.array([x[0, 0], 1], 'i2', ndmin=2)",
         "z = np.zeros((6, 8)); p = y[:, 0].argmax(); r = z[p]; z[p][1] = 1; z += x; return z, r",
+        "z = np.zeros((6, 8)); r = z[y[:, 0].argmax()]; z[:] = 1; z *= 3; return r + x",
+        "z = np.zeros((6, 8)); r = z[y[:, 0].argmax()][2:]; z.fill(2); return r",
+        "z = np.arange(48.0).reshape(6, 8); r = z[y[:, 0].argmax()]; z[:, ::-1].sort(); return r",
+        "z = np.ones((6, 8)); r = z[y[:, 0].argmax()] * x; z[0] = 2; return r * (3 if z[0, 0] == 2 else 4)",
         "z = np.zeros(48); z.shape = 6, 8; z[0] = x[0]; return z",
         "return np.asarray(x) * np.vectorize(lambda n: n + 1)(np.arange(8))",
         "import copy; z = np.ones(8); w = copy.deepcopy(z); w += x[0]; return z, w, copy.deepcopy(w)",
@@ -214,3 +218,36 @@ def test_an_array_made_in_the_trace_goes_to_another_jitted_function():
         return z
 
     assert_same_bits(rc.jit(function)(X), X + 1)
+
+
+class Recurrent:
+    def __init__(self):
+        self.total, self.mean, self.history = np.zeros(8), None, []
+
+    def add(self, x):
+        self.total = self.total + x
+        return self.total
+
+    def smooth(self, x):
+        self.mean = x if self.mean is None else (self.mean + x) / 2
+        return self.mean
+
+    def attend(self, x):
+        self.history.append(x)
+        return np.stack(self.history).sum(0)
+
+    def remember(self, x):
+        self.total = x
+        return x + 1
+
+
+@pytest.mark.parametrize("method", ["add", "smooth", "attend"])
+def test_a_tensor_that_is_carried_to_the_next_call_is_refused(method):
+    with pytest.raises(rc.RegioncError, match="keeps a traced value for its next call"):
+        rc.jit(getattr(Recurrent(), method))(X)
+
+
+def test_a_tensor_that_is_kept_and_not_used_again_is_harmless():
+    remember = rc.jit(Recurrent().remember)
+    for x in X, Y, X[0]:
+        assert_same_bits(remember(x), x + 1)
