@@ -17,7 +17,7 @@ import numpy as np
 from regionc.graph.graph import Graph
 from regionc.ops.python_numbers import MATHS
 from regionc.trace import undispatched
-from regionc.trace.known import known, known_arrays, resolved
+from regionc.trace.known import guarded, known, known_arrays, resolved
 from regionc.trace.numpy_stand_in import BUILTIN_TYPES, TYPE_NAMES, is_numpys, numpy_member
 from regionc.trace.reach import CLOSED_PACKAGES, is_closed, package_of
 from regionc.trace.varying import computed
@@ -105,6 +105,8 @@ class _Copier:
             return None if is_left else self._function
         if kind is BuiltinFunctionType and value.__self__ is math:
             return lambda real: partial(computed, MATHS.get(id(real), real))
+        if kind is BuiltinFunctionType and value.__module__ and package_of(value) not in CLOSED_PACKAGES:
+            return guarded
         if kind is MethodType:
             return lambda method: MethodType(stand_in(method.__func__), stand_in(method.__self__))
         if kind is partial:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -303,11 +303,24 @@ def _call_method(name: str, array: Known, /, *args: Any, **kwargs: Any) -> Any:
     return call_with_known(method, array, *args, **kwargs)
 
 
+def _refuse(*args: Any) -> Any:
+    raise TraceError("an array that holds traced values was given to a function that cannot be traced")
+
+
+def guarded(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiled code may trust what Python has checked of a shape, which a promoted array's own memory does not have."""
+
+    @wraps(compiled)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if list(instances_in([args, *kwargs.values()], Promoted)):
+            _refuse()
+        return compiled(*args, **kwargs)
+
+    return call
+
+
 class _Stale:
     """What code finds that reads a promoted array's own memory."""
-
-    def _refuse(self, *args: Any) -> Any:
-        raise TraceError("an array that holds traced values was given to a function that cannot be traced")
 
     __float__ = __int__ = __complex__ = __bool__ = __eq__ = __ne__ = _refuse
     __hash__ = object.__hash__
@@ -356,5 +369,9 @@ class Promoted(Known):
     def _promote(self) -> None:
         pass
 
+    def __array_finalize__(self, original: Any) -> None:
+        _refuse()  # only NumPy's own code makes a view of it, and that is one of the stale memory
+
+    __reduce_ex__ = __reduce__ = __bytes__ = _refuse
     __len__, __bool__, __index__ = _forwarded(len), _forwarded(bool), _forwarded(operator.index)
     __int__, __float__, __complex__ = _forwarded(int), _forwarded(float), _forwarded(complex)

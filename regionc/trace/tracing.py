@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import repeat
+from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,12 +152,18 @@ def _blaming_the_line() -> Iterator[None]:
     try:
         yield
     except TraceError as error:
-        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        innermost_first = reversed(list(traceback.walk_tb(error.__traceback__)))
+        for frame, line in sorted(innermost_first, key=lambda entry: _is_installed(entry[0])):
             if str(frame.f_globals.get("__name__")).partition(".")[0] not in CLOSED_PACKAGES:
                 source = traceback.FrameSummary(frame.f_code.co_filename, line, "").line
                 error.args = (f"{error}\nat {frame.f_code.co_filename}, line {line}{source and ': '}{source}",)
                 break
         raise
+
+
+def _is_installed(frame: FrameType) -> bool:
+    """A line of a library, such as SciPy, says less than the user's own line that called it."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
 
 
 def call_traced(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -15,6 +15,9 @@ from regionc.ops.repeat import fill_array
 from regionc.ops.reshape import is_weak, with_rank
 from regionc.ops.selection import Selection
 
+_COPY_MODES: dict[Any, bool | None] = {np._CopyMode.IF_NEEDED: None}
+"""SciPy spells `copy=None` so. NumPy's other two modes have a truth value."""
+
 
 def _leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple | list | range):
@@ -41,6 +44,7 @@ def _stacked(items: Any, dtype: Any) -> Any:
 def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", subok: bool = False, ndmin: int = 0
 ) -> Any:
+    copy = _COPY_MODES.get(copy, copy)
     if isinstance(object, Selection):
         return object.astype(dtype or object.dtype, copy=bool(copy))
     result = object if isinstance(object, Tensor) else _stacked(object, dtype)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import scipy.ndimage
+import scipy.special
 from numpy import float32, zeros
 
 import regionc as rc
@@ -197,6 +198,9 @@ def test_a_numpy_function_finds_itself_in_a_dict():
     [
         ("return round(x.max())", "np.round"),
         ("x.shape = 48; return x", "reshape"),
+        ("import pickle; z = np.zeros(8); z += x[0]; return pickle.loads(pickle.dumps(z))", "cannot be traced"),
+        ("z = np.zeros(8); z += x[0]; return x * len(bytes(z))", "cannot be traced"),
+        ("z = np.zeros(8); z += x[0]; return np.ma.masked_array(z).sum()", "cannot be traced"),
         ("z = np.zeros(8); z += x[0]; z.shape = 2, 4; return z", "reshape"),
         ("return x[x > 0].var(dtype='f8')", "takes only axis and, by name, ddof"),
     ],
@@ -251,3 +255,23 @@ def test_a_tensor_that_is_kept_and_not_used_again_is_harmless():
     remember = rc.jit(Recurrent().remember)
     for x in X, Y, X[0]:
         assert_same_bits(remember(x), x + 1)
+
+
+@pytest.mark.parametrize("name", ["uniform_filter", "gaussian_filter", "median_filter", "sobel"])
+def test_compiled_code_never_gets_an_array_that_holds_traced_values(name):
+    def function(x):
+        z = np.zeros((6, 8))
+        z[0] = x[0]
+        return getattr(scipy.ndimage, name)(z, 3 if name.endswith("filter") else 0)
+
+    with pytest.raises(rc.RegioncError):
+        rc.jit(function)(X)
+
+
+def test_a_library_that_is_written_in_numpy_is_traced():
+    assert_close(rc.jit(lambda x: scipy.special.softmax(x, axis=1))(X), scipy.special.softmax(X, axis=1))
+
+
+def test_an_error_within_a_library_gives_the_users_line():
+    with pytest.raises(rc.RegioncError, match=r"test_stand_ins.py, line \d+: .*uniform_filter"):
+        rc.jit(lambda x: scipy.ndimage.uniform_filter(x))(X)
