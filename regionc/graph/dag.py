@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import networkx as nx
 
-from regionc.errors import ShapeError
+from regionc.errors import NoDataError, ShapeError
 from regionc.graph.building import with_assumed
 from regionc.graph.byte_orders import ByteOrders
 from regionc.graph.claims import Claim
@@ -26,6 +26,8 @@ class Dag:
         self._scope = ""
         self._byte_orders = ByteOrders()
         self._has_writes = False
+        self._refusals: list[NoDataError] = []
+        """Raised where NumPy would have given a number, so code that catches one goes another way than with NumPy."""
 
     def _node_for(self, op: Op, sources: tuple[Result, ...], name: str | None = None) -> Node:
         """Run the op's shape computer."""

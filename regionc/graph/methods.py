@@ -160,6 +160,10 @@ class ArrayMethods(NDArrayOperatorsMixin):
     def _warn_if_from_torch(self, method: str) -> None:
         """For a method to call, when torch's method of that name would give another result."""
 
+    def _refusal(self, message: str) -> NoDataError:
+        """The error for code that wants it as a Python number or truth value."""
+        return NoDataError(message)
+
     def _lies_in(self, order: Any) -> bool:
         """Whether NumPy would have it contiguous in that order."""
         return False
@@ -177,12 +181,12 @@ class ArrayMethods(NDArrayOperatorsMixin):
         return call(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 
     def __bool__(self) -> NoReturn:
-        raise NoDataError(
+        raise self._refusal(
             f"{self!r} has no data, so it cannot be a condition; compute both branches and choose with np.where"
         )
 
     def __index__(self) -> NoReturn:
-        raise NoDataError(
+        raise self._refusal(
             f"{self!r} has no data, so it cannot be used as a Python number, a length or the bound of a slice; "
             "keep it an array, with .astype(int) for int() and np.sqrt for math.sqrt"
         )

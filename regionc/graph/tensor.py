@@ -107,6 +107,12 @@ class Tensor(ArrayMethods, Cell):
     def __deepcopy__(self, memo: Any) -> "Tensor":
         return self.copy("K")
 
+    def _refusal(self, message: str) -> NoDataError:
+        error = NoDataError(message)
+        if self.size == 1:
+            self._graph._refusals.append(error)
+        return error
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise NoDataError(
             f"{self!r} has no data, so it cannot become an ndarray or be written into one. Use the Tensor as it is, "

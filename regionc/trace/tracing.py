@@ -1,6 +1,7 @@
 """Running a function on Tensors, to get its graph."""
 
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -123,6 +124,7 @@ class Tracer:
                 returned = call_traced(self._function, args, kwargs)
         finally:
             from_torch.reset(token)
+        _warn_of_caught_refusals(graph)
         containers.refuse_stores()
         for k, value in values.items():
             if not seen[k]._holds(value):
@@ -154,11 +156,24 @@ def _blaming_the_line() -> Iterator[None]:
     except TraceError as error:
         innermost_first = reversed(list(traceback.walk_tb(error.__traceback__)))
         for frame, line in sorted(innermost_first, key=lambda entry: _is_installed(entry[0])):
-            if str(frame.f_globals.get("__name__")).partition(".")[0] not in CLOSED_PACKAGES:
+            if _is_open(frame):
                 source = traceback.FrameSummary(frame.f_code.co_filename, line, "").line
                 error.args = (f"{error}\nat {frame.f_code.co_filename}, line {line}{source and ': '}{source}",)
                 break
         raise
+
+
+def _warn_of_caught_refusals(graph: Graph) -> None:
+    """An error's traceback starts in the frame that caught it."""
+    while graph._refusals:
+        error = graph._refusals.pop()
+        if (caught := error.__traceback__) and _is_open(caught.tb_frame):
+            message = f"the function caught an error that NumPy would not raise, so every call goes that way: {error}"
+            warnings.warn_explicit(message, UserWarning, caught.tb_frame.f_code.co_filename, caught.tb_lineno)
+
+
+def _is_open(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in CLOSED_PACKAGES
 
 
 def _is_installed(frame: FrameType) -> bool:

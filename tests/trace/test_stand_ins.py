@@ -1,6 +1,7 @@
 """What NumPy does not dispatch: making arrays, converting to them, and indexing a table."""
 
 import functools
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -275,3 +276,18 @@ def test_a_library_that_is_written_in_numpy_is_traced():
 def test_an_error_within_a_library_gives_the_users_line():
     with pytest.raises(rc.RegioncError, match=r"test_stand_ins.py, line \d+: .*uniform_filter"):
         rc.jit(lambda x: scipy.ndimage.uniform_filter(x))(X)
+
+
+@pytest.mark.parametrize("ask", [float, int, bool])
+def test_catching_a_refusal_warns_unless_numpy_would_refuse_too(ask):
+    def function(x):
+        try:
+            return x * ask(x)
+        except (TypeError, ValueError):
+            return x + 1
+
+    with pytest.warns(UserWarning, match="caught an error that NumPy would not raise") as caught:
+        rc.jit(function)(X[0, 0, ...])
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        assert_same_bits(rc.jit(function)(X), function(X))
