@@ -11,7 +11,7 @@ from regionc.cli import options
 from regionc.cli.sources import has_external_data, protect, read_inputs, read_shapes, read_source
 from regionc.cli.terminal import printable, say, showing_progress
 from regionc.errors import RegioncError, import_extra
-from regionc.plan.writing import MODEL, check_suffix
+from regionc.plan.writing import MODEL, check_suffix, is_stream
 
 if TYPE_CHECKING:
     from regionc.onnx.export.comparison import Agreement
@@ -46,7 +46,10 @@ def rewrite_command(
         if isinstance(graph, Plan):
             raise RegioncError(f"a plan has no nodes to write; give the model or the graph that {source} was made from")
         result = rewritten(graph, max_rank, opset)
-        if external := has_external_data(source) or is_too_large(result.model):
+        external = is_too_large(result.model) or (has_external_data(source) and not is_stream(output))
+        if external and is_stream(output):
+            raise RegioncError(f"cannot write {output}: a model above 2 GB needs a second file for its weights")
+        if external:
             protect("-o", data_path(output), source, input_)
         with tempfile.TemporaryDirectory() as folder:
             save(result.model, Path(folder) / "model.onnx", external=external)

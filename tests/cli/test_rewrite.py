@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,20 @@ def test_a_model_too_large_for_one_file_gets_external_data(regionc, monkeypatch)
     status, out, _ = regionc("rewrite s.onnx -o out.onnx --shape x=2,64")
     assert (status, Path("out.onnx.data").stat().st_size) == (0, W.nbytes)
     assert "agrees with the graph" in out
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a link to the null device")
+def test_a_stream_gets_no_file_beside_it(shuffle):
+    Path("out.onnx").symlink_to(os.devnull)
+    assert shuffle("rewrite s.onnx -o out.onnx")[0] == 0
+    assert not Path("out.onnx.data").exists()
+
+
+def test_inputs_that_the_original_refuses_are_blamed(shuffle):
+    np.save("doubles.npy", np.zeros((2, 64)))
+    status, _, error = shuffle("rewrite s.onnx -o out.onnx --input x=doubles.npy")
+    assert status == 2
+    assert "the original refuses what --input gives" in error
 
 
 def test_a_python_graph_is_written(regionc):

@@ -236,6 +236,13 @@ def test_quantised_pairs_stay_beside_their_node(delegate):
     np.testing.assert_array_equal(run(written, q=q), run(original, q=q))
 
 
+def test_an_initializer_keeps_its_notes():
+    original = with_weights(model("g (float[2] x) => (float[2] y) { y = Add(x, bias) }"), bias=np.ones(2, np.float32))
+    original.graph.initializer[0].doc_string = "learnt"
+    original.graph.initializer[0].metadata_props.add(key="layer", value="head")
+    assert rewrite(original).graph.initializer == original.graph.initializer
+
+
 def test_a_subgraph_keeps_what_it_reads():
     text = """
         g (float[2, 3] x, bool c) => (float[3, 2] y) {

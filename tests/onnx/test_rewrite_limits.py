@@ -17,6 +17,7 @@ CONSTANTS = """<
     int64[3] firsts = {1, 0, 1}, int64[3] ends = {9, 3, 9}, int64[3] steps = {1, 2, 1}, int64[1] two = {2},
     int64[12] pads = {0, 1, 0, 2, 0, 1, 0, 2, 1, 0, 0, 1}, int64[6] repeats = {1, 2, 1, 2, 1, 2},
     int64[2, 2] picks = {1, 0, 3, -1}, int64[6] whole = {1, 3, 2, 4, 2, 3},
+    int64[1] last = {-1}, int64[2, 5] places = {0, 2, -1, 3, 0, -1, 1, 0, -3, 1},
     float low = {-0.5}, float[3] three = {1, 2, 3}, float[2, 3] six = {1, 2, 3, 4, 5, 6},
     float[4] scales = {1, 1, 2, 3}, float[4] four = {0.1, 0.2, 0.3, 0.4}, int64[4] edges = {0, 1, 2, 0}
 >"""
@@ -47,8 +48,13 @@ HIGH = [
     (f"{X}, int64[n, 3, 5, 4, 2, 3] i", "r = GatherElements<axis = 2>(x, i)", 6),
     (f"{X}, int64[n, 2, 1, 2, 1, 1] i", "r = GatherND<batch_dims = 1>(x, i)", 9),
     ("float[2, 3, 2, 4, 2] x, int64[1, 1, 2] i, float[1, 1, 2, 4, 2] u", "r = ScatterND(x, i, u)", 5),
+    ("float[2, 3, 2, 4, 2] x, float[2] u", "r = ScatterND(x, places, u)", 5),
+    ("float[n, 3, 2, 4, 2] x", "r = GatherND(x, places)", 1),
+    (f"{X}, int64[n, 7, 4] i", "r = GatherND<batch_dims = 1>(x, i)", 3),
     (f"{X}, float[3, 1, 4, 3, 5] b", "r = MatMul(x, b)", 6),
     (X, "r = MatMul(x, three)", 5),
+    (f"{X}, float[n, 5, 3, 2] b", 'r = Einsum<equation = "bmchwd,bnmc->bmhwdn">(x, b)', 6),
+    (X, 'r = Einsum<equation = "abcdcb->da">(x)', 2),
     (X, "r = LayerNormalization<axis = -2>(x, six, three)", 6),
     (X, "r = InstanceNormalization(x, three, three)", 6),
     (X, "r = BatchNormalization(x, three, three, three, three)", 6),
@@ -69,7 +75,7 @@ HIGH = [
 def test_a_node_runs_at_merged_axes(inputs, node, rank):
     for limit in 3, 4:
         written = rewrite(one_node(inputs, node, rank), [{"n": 1}, {"n": 2}], max_rank=limit)
-    if not any(kind in node for kind in ("Transpose", "Slice", "Tile", "Expand")):
+    if not any(kind in node for kind in ("Transpose", "Slice", "Tile", "Expand", "Einsum")):
         assert "it" in [each.name for each in written.graph.node]
 
 
@@ -114,10 +120,19 @@ def test_steps_make_their_permutation(limit):
             4,
             "'a' in its subgraph has rank 5",
         ),
+        (
+            "bool c",
+            "r = If(c) <then_branch = t () => (float[1, 1] p) { p = Flatten(k) },"
+            " else_branch = e () => (float[1, 1] q) { q = Flatten(k) }>",
+            4,
+            r"'k' is float32\[1, 1, 1, 1, 1\]",
+        ),
     ],
 )
 def test_a_node_that_cannot_meet_the_rank_is_named(inputs, node, limit, reason):
-    text = f"g ({inputs}) => (float y) {{ [it] {node}  y = ReduceSum<keepdims = 0>(r) }}"
+    text = (
+        f"g ({inputs}) => (float y) <float[1, 1, 1, 1, 1] k = {{2}}> {{ [it] {node}  y = ReduceSum<keepdims = 0>(r) }}"
+    )
     with pytest.raises(rc.RegioncError, match=rf"node 'it' \(\w+\): .*{reason}"):
         rc.to_onnx(rc.from_onnx(model(text)), max_rank=limit)
 
@@ -143,6 +158,10 @@ CONVERTED = [
     (18, 13, "r = Reshape<allowzero = 1>(x, apart)", 3),
     (20, 11, "r = Gelu(x)", 4),
     (14, 11, "r = HardSwish(x)", 4),
+    (21, 18, "r = GroupNormalization<num_groups = 3>(x, three, three)", 4),
+    (15, 13, "s = NonZero(x)  r = Shape<start = -1>(s)", 1),
+    (16, 20, 'g = Slice(x, zero, two, last)  r = GridSample<mode = "bilinear">(x, g)', 4),
+    (20, 17, 'g = Slice(x, zero, two, last)  r = GridSample<mode = "cubic">(x, g)', 4),
 ]
 
 
@@ -162,6 +181,16 @@ def test_a_node_keeps_its_meaning_in_another_opset(own, opset, node, rank):
         ("float[3, 3] x", 'r = Pad<mode = "wrap">(x, edges)', 19, 18, "mode cannot be 'wrap' in opset 18"),
         (f"{IMAGE}, float least", "r = Clip(x, least)", 13, 9, "'least' is not constant"),
         (IMAGE, "r = Cast<to = 16>(x)", 13, 12, "in opset 12, Cast does not give bfloat16"),
+        (IMAGE, "r = QuantizeLinear(x, three)", 13, 12, "only one scale"),
+        ("float[1, 3, 3, 3, 3] x", "r = GridSample(x, x)", 20, 19, "only two axes"),
+        (
+            "float[3, 3] x, bool c",
+            "r = If(c) <then_branch = t () => (float[3, 3] p) { p = Trilu(x) },"
+            " else_branch = e () => (float[3, 3] q) { q = Neg(x) }>",
+            14,
+            13,
+            "no such op",
+        ),
         ("int8[3] x", "r = Add(x, x)", 14, 13, "in opset 13, Add does not take int8"),
     ],
 )

@@ -52,7 +52,8 @@ def compare(graph: Graph, rewritten: Rewritten, path: Path, given: Mapping[str, 
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RegioncError) as error:
         raise MismatchError(one_line(error)) from None
     name, reference = _reference(graph, rewritten)
-    is_drawn = any(map(is_random, rewritten.model.proto.graph.node))
+    proto = rewritten.model.proto
+    is_drawn = any(is_random(node) for body in (proto.graph, *proto.functions) for node in body.node)
     refusals: list[RegioncError] = []
     differences = []
     for inputs, expected in islice(_answered(reference, _samples(axes_of(graph), given), refusals), _TRIALS):
@@ -64,6 +65,8 @@ def compare(graph: Graph, rewritten: Rewritten, path: Path, given: Mapping[str, 
         differences.append(max(_difference(*pair, result, rewritten, is_drawn=is_drawn) for pair, result in pairs))
     if not differences:
         cause = f" ({refusals[0]})" if refusals else ""
+        if given:
+            raise RegioncError(f"the model cannot be verified, as {name} refuses what --input gives{cause}")
         raise RegioncError(
             f"the model cannot be verified, as {name} takes no random inputs{cause}; give some with --input"
         )

@@ -164,7 +164,7 @@ class Draft:
 
     def has(self, op_type: str) -> bool:
         """Whether the opset has this op."""
-        return bool(onnx.defs.has(op_type, self.opset)) and not onnx.defs.get_schema(op_type, self.opset).deprecated
+        return has_op(op_type, self.opset)
 
     def cast(self, x: str, dtype: Any) -> str:
         return self.node("Cast", x, to=element_type(np.dtype(dtype)))
@@ -192,6 +192,10 @@ class Draft:
         name = self.names.fresh(name or f"{self._scope}/constant")
         values[name], self.types[name] = array, TensorType(array.shape, dtype)
         return name
+
+
+def has_op(op_type: str, opset: int) -> bool:
+    return bool(onnx.defs.has(op_type, opset)) and not onnx.defs.get_schema(op_type, opset).deprecated
 
 
 def element_type(dtype: DType) -> int:

@@ -20,7 +20,7 @@ from regionc.regions.conditions import Assumptions
 
 
 def ops_of(draft: Draft, node: NodeProto) -> list[Node]:
-    """The ops of a movement node with one result, which is the last one's. Its inputs have the tensors' names."""
+    """The ops of a node with one result, which is the last one's. Its inputs have the tensors' names."""
     graph = Graph()
 
     @cache

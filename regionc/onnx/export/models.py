@@ -30,7 +30,7 @@ _PAGE_BYTES = 1 << 12
 
 
 def model_of(draft: Draft, frame: ModelProto) -> Model:
-    """`frame` has all but the nodes and the initializers. These get no data: that is in the model's `weights`."""
+    """`frame` has no nodes, and only the notes of initializers. Their data goes to the model's `weights`."""
     prune(draft)
     write_formulas(draft)
     proto = ModelProto()
@@ -40,8 +40,11 @@ def model_of(draft: Draft, frame: ModelProto) -> Model:
     _name_apart(graph)
     read = dict.fromkeys([*(name for node in draft.nodes for name in reads_of(node)), *draft.outputs])
     weights = {name: draft.constants[name] for name in read if name in draft.constants}
+    notes = {tensor.name: tensor for tensor in frame.graph.initializer}
+    del graph.initializer[:]
     for name, array in weights.items():
-        graph.initializer.add(name=name, dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
+        tensor = graph.initializer.add(dims=array.shape, data_type=helper.np_dtype_to_tensor_dtype(array.dtype))
+        tensor.MergeFrom(notes.get(name, TensorProto(name=name)))
     written = {name for node in draft.nodes for name in node.output}
     for position in reversed(range(len(graph.value_info))):
         if graph.value_info[position].name not in written:
@@ -129,6 +132,11 @@ def _emptied(original: ModelProto, *fields: Any) -> ModelProto:
     frame.ClearField("training_info")
     for field in "node", "initializer", "sparse_initializer", *fields:
         frame.graph.ClearField(field)
+    for tensor in original.graph.initializer:
+        if tensor.doc_string or tensor.metadata_props:
+            frame.graph.initializer.add(
+                name=tensor.name, doc_string=tensor.doc_string, metadata_props=tensor.metadata_props
+            )
     return frame
 
 
@@ -141,7 +149,7 @@ def with_data(model: Model, max_bytes: float = inf) -> ModelProto:
         if array.nbytes > max_bytes and not array.dtype.hasobject:
             continue
         if array.dtype.hasobject:
-            tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
+            tensor.string_data.extend(numpy_helper.from_array(array).string_data)
         else:
             tensor.raw_data = bytes(_raw(array))
     return proto

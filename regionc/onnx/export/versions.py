@@ -14,9 +14,9 @@ from onnx import GraphProto, NodeProto, TypeProto, helper
 from onnx.defs import OpSchema
 
 from regionc.errors import RegioncError
-from regionc.ir.types import TensorType
-from regionc.onnx.export.draft import Draft, NotWrittenError, attributes_of
-from regionc.onnx.export.kinds import SOFTMAXES
+from regionc.ir.types import MAX_RANK, TensorType
+from regionc.onnx.export.draft import Draft, NotWrittenError, attributes_of, has_op
+from regionc.onnx.export.kinds import QUANTISERS, SOFTMAXES
 from regionc.onnx.export.standard import reshape
 from regionc.onnx.export.tidy import is_reshape
 from regionc.onnx.functions import body_of, is_function
@@ -54,7 +54,7 @@ def expand_functions(draft: Draft, opset: int) -> bool:
     nodes, draft.nodes = draft.nodes, []
     for node in nodes:
         version = version_of(node, draft.opsets)
-        schema = None if node.domain or onnx.defs.has(node.op_type, opset) else _schema(node.op_type, version, opset)
+        schema = None if node.domain or has_op(node.op_type, opset) else _schema(node.op_type, version, opset)
         draft.nodes += _body(draft, node, schema, version) if schema and is_function(schema) else [node]
     return any(a is not b for a, b in zip(nodes, draft.nodes, strict=False))
 
@@ -77,16 +77,20 @@ def convert(draft: Draft, opset: int) -> None:
     draft.nodes = _converted(draft, draft.nodes, imports)
 
 
-def _converted(draft: Draft, nodes: Iterable[NodeProto], imports: Mapping[str, int]) -> list[NodeProto]:
+def _converted(
+    draft: Draft, nodes: Iterable[NodeProto], imports: Mapping[str, int], outer: str = ""
+) -> list[NodeProto]:
+    """A node of a subgraph that has no name goes by that of the `outer` node."""
     with draft.apart() as converted:
         for node in list(nodes):
+            name = node.name or outer
             for graph in subgraphs(node):
-                inner = GraphProto(node=_converted(draft, graph.node, imports))
+                inner = GraphProto(node=_converted(draft, graph.node, imports, name))
                 del graph.node[:]
                 graph.node.extend(inner.node)
             version = version_of(node, imports)
             unset_version(node)
-            with draft.writing(node.name, node.op_type):
+            with draft.writing(name, node.op_type):
                 if node.domain and version != draft.opsets.get(node.domain, version):
                     raise NotWrittenError(f"it is of version {version} of {node.domain!r}, unlike the model")
                 if not node.domain and (schema := _schema(node.op_type, version, draft.opset)):
@@ -109,6 +113,13 @@ def _convert(draft: Draft, node: NodeProto, old: OpSchema) -> None:
     if draft.opset < 14 and attributes_of(node).get("allowzero") and is_reshape(draft, node):
         draft.call(reshape(draft, node.input[0], draft.shape(node.output[0])), node.output[0])
         return
+    if node.op_type == "Shape" and draft.opset < 15 and node.attribute:
+        draft.call(_part_of_shape(draft, node), node.output[0])
+        return
+    if node.op_type == "GridSample" and crosses(20):
+        _rename_sampling_mode(draft, node)
+    if node.op_type in QUANTISERS and draft.opset < 13 and _type(draft, node.input[1]).size != 1:
+        raise NotWrittenError(f"opset {draft.opset} has only one scale for a whole tensor")
     if node.op_type == "Mod" and draft.opset < 28 <= old.since_version and not attributes_of(node).get("fmod"):
         _require_integers(draft, node)
     if node.op_type == "Scatter" and draft.opset >= 11:
@@ -218,6 +229,21 @@ def _type(draft: Draft, x: str) -> TensorType:
 def _require_integers(draft: Draft, node: NodeProto) -> None:
     if _type(draft, node.input[0]).dtype.kind not in "iu":
         raise NotWrittenError(f"in opset {draft.opset}, a remainder of floats has the sign of the dividend")
+
+
+def _part_of_shape(draft: Draft, node: NodeProto) -> str:
+    given = attributes_of(node)
+    (whole,) = draft.like(node, node.input, start=None, end=None)
+    return draft.node("Slice", whole, starts=[given.get("start", 0)], ends=[given.get("end", MAX_RANK)])
+
+
+def _rename_sampling_mode(draft: Draft, node: NodeProto) -> None:
+    """Before opset 20 there are only images, and the modes are "bilinear" and "bicubic"."""
+    if draft.opset < 20 and _type(draft, node.input[0]).rank != 4:
+        raise NotWrittenError(f"in opset {draft.opset} it samples only two axes")
+    for attribute in node.attribute:
+        if attribute.name == "mode" and attribute.s != b"nearest":
+            attribute.s = b"bi" + attribute.s if draft.opset < 20 else attribute.s.removeprefix(b"bi")
 
 
 def _softmax(draft: Draft, node: NodeProto) -> str:

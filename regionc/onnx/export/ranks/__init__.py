@@ -14,6 +14,7 @@ from regionc.onnx.export.ranks import merging, splitting  # noqa: F401
 from regionc.onnx.export.ranks.narrowing import RULES, Narrowing
 from regionc.onnx.export.standard import reshape
 from regionc.onnx.export.tidy import is_reshape, tidy
+from regionc.onnx.protos import reads_of
 
 
 def limit_rank(draft: Draft, limit: int, why_unknown: str = "") -> None:
@@ -42,7 +43,7 @@ def tensors_above(draft: Draft, limit: int) -> Iterator[tuple[NodeProto, str]]:
     """With the nodes that use them. An unknown rank may be above any limit. Inputs and outputs are the user's own."""
     ends = {"", *draft.inputs, *draft.outputs}
     for node in draft.nodes:
-        for name in (*node.input, *node.output):
+        for name in (*reads_of(node), *node.output):
             if name not in ends and (name not in draft.types or draft.types[name].rank > limit):
                 yield node, name
 

@@ -5,11 +5,12 @@ from itertools import groupby, pairwise
 from math import prod
 
 from regionc.ir.types import Shape, stretches
-from regionc.onnx.export.draft import NotWrittenError
+from regionc.onnx.export.draft import Draft, NotWrittenError
 from regionc.onnx.export.kinds import BROADCASTING, QUANTISERS, REDUCTIONS, SOFTMAXES, UNARY
 from regionc.onnx.export.ranks.narrowing import Groups, Narrowing, aligned, grouped, is_per_tensor, merges, product_by
-from regionc.onnx.export.standard import expand, reshape, transpose
-from regionc.regions.extent import is_named, typical
+from regionc.onnx.export.standard import expand, reshape, transpose, typed
+from regionc.regions.box import dense_strides
+from regionc.regions.extent import any_named, is_named, typical
 
 
 def _convenient(site: Narrowing, x: str) -> Shape:
@@ -191,11 +192,24 @@ def _by_tuples(site: Narrowing) -> list[str]:
     batch = [prod(places[:batch_axes])] if batch_axes else []
     rows, end = prod(places[batch_axes:]), batch_axes + depth
     rest = [prod(site.shape[end:])] if site.shape[end:] else []
-    data = (*batch, *site.shape[batch_axes:end], *rest)
-    operands = [site.reshaped(site.x, data), site.reshaped(indices, (*batch, rows, depth))]
+    indexed, tuples = site.shape[batch_axes:end], site.reshaped(indices, (*batch, rows, depth))
+    if len(batch) + depth + len(rest) > site.limit:
+        indexed, tuples = (prod(indexed),), _ravelled(site.draft, tuples, indexed)
+    data = (*batch, *indexed, *rest)
+    operands = [site.reshaped(site.x, data), tuples]
     if site.node.op_type == "GatherND":
         return site.run(operands, (*batch, rows, *rest), batch_dims=1 if batch else None)
     return site.run([*operands, site.reshaped(site.node.input[2], (rows, *rest))], data)
+
+
+def _ravelled(draft: Draft, tuples: str, shape: Shape) -> str:
+    """Each tuple of indices into `shape`, which may be negative, as one index into its merged axes."""
+    strides, own = dense_strides(shape), draft.shape(tuples)
+    if tuples in draft.constants and not any_named(shape):
+        return draft.constant((draft.constants[tuples] % shape * strides).sum(-1, keepdims=True))
+    positive = typed(draft, draft.node("Mod", tuples, draft.extents(shape)), tuples, own)
+    terms = typed(draft, draft.node("Mul", positive, draft.extents(strides)), tuples, own)
+    return typed(draft, draft.node("ReduceSum", terms, axes=[-1]), tuples, (*own[:-1], 1))
 
 
 @merges("LayerNormalization", "RMSNormalization")

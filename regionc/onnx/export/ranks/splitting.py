@@ -1,8 +1,10 @@
-"""The rules for movement that may have to be done in several steps."""
+"""The rules for nodes that may have to be done in several steps."""
 
 from collections.abc import Callable
 from typing import TypeAlias
 
+from regionc.graph.node import Result
+from regionc.graph.op import Input
 from regionc.ir.spans import Span
 from regionc.ir.types import Shape, stretches
 from regionc.onnx.export.draft import NotWrittenError
@@ -10,6 +12,7 @@ from regionc.onnx.export.geometry import ops_of
 from regionc.onnx.export.ranks.narrowing import Narrowing, aligned, grouped, merges, product_by
 from regionc.onnx.export.ranks.permutations import steps_of
 from regionc.onnx.export.standard import expand, reshape, select, tile, transpose, typed
+from regionc.onnx.export.writers import write
 from regionc.ops.blocks import Regroup
 from regionc.ops.indexing import Slice
 
@@ -27,6 +30,17 @@ def _blocks(site: Narrowing) -> list[str]:
     op = ops_of(site.draft, site.node)[-1].op
     assert isinstance(op, Regroup)
     return [transpose(site.draft, reshape(site.draft, site.x, op.split), op.axes)]
+
+
+@merges("Einsum")
+def _einsum(site: Narrowing) -> list[str]:
+    """As a graph's products are written: with MatMuls, whose axes merge."""
+    tensors: dict[Result, str] = {}
+    for node in ops_of(site.draft, site.node):
+        operands = [tensors[operand] for operand in node.operands]
+        (result,) = [node.name] if isinstance(node.op, Input) else write(site.draft, node.op, *operands)
+        tensors[Result(node, 0)] = result
+    return [result]
 
 
 def _axis_by_axis(site: Narrowing, shape: Shape, changes: dict[int, int], change: "_Change") -> list[str]:
