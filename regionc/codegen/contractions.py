@@ -1,7 +1,7 @@
 """A program's contractions as tasks for a processor, with the tables and packed operands that they need."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, permutations
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -23,11 +23,13 @@ from regionc.ir.steps import LoopStep, Stage, Step
 from regionc.ir.target import Target
 from regionc.ir.terms import Read
 from regionc.ir.types import DType, TensorType
-from regionc.regions.box import Axis, Box
+from regionc.regions.box import Affine, Axis, Box
 
 _BYTES_A_CYCLE = 8
 """What a copy moves."""
 _MANY_SHAPES = 24
+_LEAST_DOT_PRODUCTS = 32
+"""So many, and so long, repay a copy of their vector."""
 
 _Work: TypeAlias = Task | Stage
 """A contraction's task, or nests for the usual kernels."""
@@ -119,6 +121,11 @@ class Contractions:
         if not (contraction and nest.reduced and _has_vector_products(contraction.left.dtype)):
             return False
         dtype, operands = contraction.left.dtype, [contraction.left, contraction.right]
+        if not stage.tiles and (vector := _strided_vector(nest, operands)):
+            dense = self._reading_dense(nest, vector, parts)
+            if not self._take(dense, stage, parts):
+                parts.main.append(stage._replace(nests=(dense,)))
+            return True
         epilogue = epilogue_of(nest.formula, contraction)
         box = nest.box.with_affines([nest.dst, *map(nest.address, [*epilogue.reads, *operands])])
         left, right = (self._tensors[read.buffer].data is not None for read in operands)
@@ -147,13 +154,22 @@ class Contractions:
 
     def _reading_joined(self, nest: Nest[str], panel: Read[str], joining: Packing, parts: _Parts) -> Nest[str]:
         """The same nest on a copy of its panel operand."""
-        copy = self.workspace.temporary(TensorType((joining.size,), panel.dtype), is_private=False)
         (region,) = joining.regions
-        parts.joining.append(Stage(copy, (Nest.copying(region.canonical(), panel.buffer, panel.dtype),)))
-        moved = Read(panel.dtype, copy, len(nest.box.affines))
-        formula = nest.formula.with_reads(lambda read: moved if read == panel else read)
-        addresses = [*nest.box.affines, joining.roles.product.box.affines[PANEL]]
-        return canonical_nest(nest.box.with_affines(addresses), formula)
+        return self._reading_copy(nest, panel, region, joining.roles.product.box.affines[PANEL], parts)
+
+    def _reading_dense(self, nest: Nest[str], vector: Read[str], parts: _Parts) -> Nest[str]:
+        """The same nest on a contiguous copy of a vector."""
+        offset, (*still, stride) = nest.address(vector)
+        region = Box.from_axes([0, offset], [Axis(nest.counts[-1], (1, stride))])
+        return self._reading_copy(nest, vector, region, Affine(0, (*still, 1)), parts)
+
+    def _reading_copy(self, nest: Nest[str], old: Read[str], region: Box, address: Affine, parts: _Parts) -> Nest[str]:
+        """`region` fills the copy, and the nest reads that at `address`."""
+        copy = self.workspace.temporary(TensorType((region.volume,), old.dtype), is_private=False)
+        parts.joining.append(Stage(copy, (Nest.copying(region.canonical(), old.buffer, old.dtype),)))
+        moved = Read(old.dtype, copy, len(nest.box.affines))
+        formula = nest.formula.with_reads(lambda read: moved if read == old else read)
+        return canonical_nest(nest.box.with_affines([*nest.box.affines, address]), formula)
 
     def _multiplying(self, roles: Roles, epilogue: Formula[str], names: list[str], parts: _Parts) -> Task:
         """`names` has the tensor of each address."""
@@ -196,6 +212,18 @@ class Contractions:
         else:
             parts.packing.append(Stage(packed, tuple(regions)))
         return packed
+
+
+def _strided_vector(nest: Nest[str], operands: Sequence[Read[str]]) -> Read[str] | None:
+    """The operand, such as a column, that keeps a matrix's long and contiguous rows from being plain dot products."""
+    *rows, length = nest.counts
+    if nest.reduced != 1 or min(prod(rows), length) < _LEAST_DOT_PRODUCTS:
+        return None
+    for vector, matrix in permutations(operands):
+        *still, stride = nest.address(vector).strides
+        if stride not in (0, 1) and not any(still) and nest.address(matrix).strides[-1] == 1:
+            return vector
+    return None
 
 
 def _loops_over_shapes(program: Program) -> bool:

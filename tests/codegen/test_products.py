@@ -162,3 +162,23 @@ def test_a_large_matrix_that_meets_few_rows_is_read_in_the_order_of_memory(rows)
     assert product.microkernel.along_rows[-1]
     assert product.settings.runs == 76
     check(layer, *operands, same=assert_equal)
+
+
+@pytest.mark.parametrize("shape", [(16, 64), (37, 131), (50, 1100), (17, 40000)])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_rows_that_share_a_vector_have_the_bits_of_each_alone(shape, dtype):
+    matrix, vector = noise(*shape, dtype=dtype), noise(shape[1], dtype=dtype)
+    fast = rc.jit(lambda a, v: a @ v + 1)
+    alone = [fast(matrix[k : k + 2], vector)[0] for k in range(len(matrix) - 1)]
+    assert_same_bits(fast(matrix, vector)[:-1], np.array(alone))
+    check(lambda a, v: a @ v + 1, whole_numbers(*shape, dtype=dtype), whole_numbers(shape[1], dtype=dtype))
+
+
+def test_a_strided_vector_is_copied_and_the_matrix_is_not():
+    def product(a, q):
+        return a @ q[::-1, 3] - q[:, 1]
+
+    a, q = whole_numbers(70, 70), whole_numbers(70, 9)
+    (copy,), (dots,) = phases(product, a, q)
+    assert (copy.counts, type(dots).__name__) == ((70,), "Routine")
+    check(product, a, q)

@@ -25,6 +25,8 @@ _SHUFFLED_BYTES = 32
 """Lanes that lie this close together are picked out of whole vectors."""
 _SHUFFLED_PER_TERM = 16
 """A copy's elements that take as long to compile as a term."""
+_LEAST_ROWS, _MOST_TOGETHER = 16, 4
+"""A matrix with fewer rows is multiplied row by row, and at most so many are taken together."""
 _UNROLLED_VECTORS = 4
 """A contiguous row of up to this many is copied without a loop."""
 
@@ -180,6 +182,7 @@ class _Scheduler:
 
     def __init__(self, bundle: Bundle, target: Target, *, has_tiles: bool = True) -> None:
         self._nests, self._target, self._has_tiles = bundle.nests, target, has_tiles
+        self._bundle = bundle
         self._first = first = bundle.nests[0]
         self._parallel = first.parallel_axes
         self._extents = [first.counts[axis] for axis in self._parallel]
@@ -200,7 +203,7 @@ class _Scheduler:
         first, itemsize = self._first, self._lane_bytes()
         axis = self.axis() if axis is None else axis
         lanes = self._lanes(axis, itemsize)
-        tile, rolled = self._tile(axis, lanes) if axis in self._parallel else ([1] * len(self._parallel), None)
+        tile, rolled = self._tile(axis, lanes) if axis in self._parallel else (self._rows_together(axis, lanes), None)
 
         early = early_terms(first.formula, [axis in axes for axes in self._varying[0]])
         # Work that waits for gathers does not fill the memory bus, and would only pay for the copy out of scratch.
@@ -300,6 +303,18 @@ class _Scheduler:
             vectors = max(1, min(self._target.vectors.accumulators // prod(tile), self._first.counts[axis] // lanes))
         tile[axis - self._parallel.start] = lanes * vectors
         return tile, rolled
+
+    def _rows_together(self, axis: int, lanes: int) -> list[int]:
+        """A tile for lanes along a reduced axis. A matrix's rows share the loads of the vector that multiplies them."""
+        tile, first, vectors = [1] * len(self._parallel), self._first, self._target.vectors
+        product, is_long = first.formula.contraction, first.counts[axis] >= vectors.accumulators * lanes
+        if not (product and is_long and len(self._nests) == 1) or self._bundle.is_in_place:
+            return tile
+        left, right = (first.address(read).strides for read in (product.left, product.right))
+        rows = [k for k in self._parallel if first.counts[k] >= _LEAST_ROWS and not (left[k] and right[k])]
+        if rows:  # their totals leave some registers for the operands
+            tile[rows[-1] - self._parallel.start] = min(_MOST_TOGETHER, vectors.registers // vectors.accumulators - 1)
+        return tile
 
     def _tile_for_reads(self, axis: int, lanes: int) -> list[int]:
         """Extents along the other axes that use all of what is loaded."""

@@ -33,7 +33,7 @@ from regionc.ir.target import Target
 from regionc.ir.terms import Apply, CheckedIndex, Read, Reduction, Scalar
 
 _Vectors: TypeAlias = Callable[[Var, Sequence[int]], list[Number]]
-"""A term's vectors at these distances from an index of the reduced axis."""
+"""A term's vectors at these distances from an index of the reduced axis, and at each for every row of a tile."""
 
 
 def given_scalars(b: Builder, formula: Formula[Operand], positions: Sequence[int], first: int) -> dict[int, Number]:
@@ -81,7 +81,7 @@ class Evaluator:
             elif lane_axis < self._written:
                 values[position] = TileValue(self._reduce(term, points))
             else:
-                values[position] = TileValue([self._reduce_across_lanes(term, points, lane_axis, lanes)])
+                values[position] = TileValue(self._reduce_across_lanes(term, points, lane_axis, lanes))
         self.reader.forget()
         return values[root].in_order(points.lanes)
 
@@ -119,30 +119,30 @@ class Evaluator:
             inner.add(self.evaluate(term.arg, moved, points.axis, points.lanes))
         return list(map(fold.result, totals.states()))
 
-    def _reduce_across_lanes(self, term: Reduction, point: Points, axis: int, lanes: int) -> Number:
+    def _reduce_across_lanes(self, term: Reduction, rows: Points, axis: int, lanes: int) -> list[Number]:
         b, counts, accumulators = self._b, self._nest.reduced_counts, self._target.vectors.accumulators
         runs = self._runs if self._is_open else runs_across(counts, axis - self._written, lanes, accumulators)
-        fold, points = fold_for(term, runs, is_in_order=False), point._replace(axis=axis, lanes=lanes)
+        fold, points = fold_for(term, runs, is_in_order=False), rows._replace(axis=axis, lanes=lanes)
         if not isinstance(fold, ScaledProduct):
-            return fold.result(self._fold_across_lanes(fold, term, points, runs))
+            return list(map(fold.result, self._fold_across_lanes(fold, term, points, runs)))
         # Scaling takes several times as long, so it is done only for a product that has left the range without it.
         watched = WatchedProduct(term.op, term.dtype)
-        state = self._fold_across_lanes(watched, term, points, runs)
+        (state,) = self._fold_across_lanes(watched, term, points, runs)
         held = Address(b.scratch(term.dtype.itemsize), b.index(0))
         b.store(held, watched.result(state).var)
         with b.when((~watched.has_stayed_in_range(state)).var):
             pinned = points._replace(corner=list(map(b.pinned, points.corner)))
-            b.store(held, fold.result(self._fold_across_lanes(fold, term, pinned, runs)).var)
+            b.store(held, fold.result(*self._fold_across_lanes(fold, term, pinned, runs)).var)
         b.fence(held.pointer)
-        return Number(b, b.load(held, term.dtype))
+        return [Number(b, b.load(held, term.dtype))]
 
-    def _fold_across_lanes(self, fold: Fold, term: Reduction, point: Points, runs: Runs | None) -> State:
-        """The reduced axis that the lanes run along is taken in rounds of a few vectors."""
+    def _fold_across_lanes(self, fold: Fold, term: Reduction, point: Points, runs: Runs | None) -> list[State]:
+        """The reduced axis that the lanes run along is taken in rounds of a few vectors, for each of a tile's rows."""
         b, counts, axis, lanes = self._b, self._nest.box.counts, point.axis, point.lanes
         count, others = counts[axis], [*counts[self._written : axis], *counts[axis + 1 :]]
-        vectors = min(self._target.vectors.accumulators, count // lanes)
+        vectors, rows = min(self._target.vectors.accumulators, count // lanes), len(point.starts)
         # A scaled product has work enough between its multiplications, and shares that among a round's vectors.
-        totals = Totals(b, fold, lanes, 1 if isinstance(fold, ScaledProduct) else vectors)
+        totals = Totals(b, fold, lanes, 1 if isinstance(fold, ScaledProduct) else vectors * rows)
 
         def corner_at(counters: list[Var], along: Var) -> list[Var]:
             corner = [*point.corner[: self._written], *counters]
@@ -151,35 +151,39 @@ class Evaluator:
 
         def values(counters: list[Var], along: Var, firsts: Sequence[int]) -> list[Number]:
             corner = corner_at(counters, along)
-            starts = [[first * (k == axis) for k in range(len(corner))] for first in firsts]
+            starts = [[*row[:axis], first, *row[axis + 1 :]] for first in firsts for row in point.starts]
             return self.evaluate(term.arg, Points(corner, starts, axis, lanes), axis, lanes)
 
         def whole_rounds(counters: list[Var], row: Totals, rounds: Var | int) -> None:
             with row.loop(rounds, runs if runs and runs.loop == len(others) else None) as (turn, run):
                 along = b.linear([(turn, lanes * vectors)])
                 run.add(values(counters, along, range(0, lanes * vectors, lanes)))
-                self.reader.prefetch_along(term.arg, corner_at(counters, along), axis, lanes * vectors)
+                if rows == 1:  # several are streams enough
+                    self.reader.prefetch_along(term.arg, corner_at(counters, along), axis, lanes * vectors)
 
-        def leftover(counters: list[Var], first: int) -> Number:
+        def leftover(counters: list[Var], first: int) -> list[Number]:
             # The last vector is moved back to end with the axis, and what it sees twice is masked.
             seen = max(0, first + lanes - count)
-            (value,) = values(counters, b.index(0), [first - seen])
+            last = values(counters, b.index(0), [first - seen])
             fresh = Number(b, b.constant(np.arange(lanes) >= seen))
-            return value.where(fresh, identity_of(term.op, term.dtype)) if seen else value
+            return [value.where(fresh, identity_of(term.op, term.dtype)) for value in last] if seen else last
 
         with totals.loops(others, runs) as (counters, row):
             if is_open(count):
                 any_rounds = Number(b, b.arithmetic("quotient", count, lanes * vectors))
                 with b.when((any_rounds > 0).var):
                     whole_rounds(counters, row, any_rounds.var)
-                self._fold_open_rest(row, partial(values, counters), term, count, lanes)
+                self._fold_open_rest(row, partial(values, counters), term, count, lanes, rows)
             else:
                 rounds, rest = divmod(count, lanes * vectors)
                 whole_rounds(counters, row, rounds)
-                row.add([leftover(counters, first) for first in range(count - rest, count, lanes)])
-        return self._merged_lanes(fold, reduce(fold.merge, totals.states()))
+                row.add([value for first in range(count - rest, count, lanes) for value in leftover(counters, first)])
+        states = totals.states()
+        return [self._merged_lanes(fold, reduce(fold.merge, states[k::rows])) for k in range(rows)]
 
-    def _fold_open_rest(self, totals: Totals, values: _Vectors, term: Reduction, count: int, lanes: int) -> None:
+    def _fold_open_rest(
+        self, totals: Totals, values: _Vectors, term: Reduction, count: int, lanes: int, rows: int
+    ) -> None:
         """What follows the whole rounds. Each vector goes to the same total as it would if the count were fixed."""
         b, vectors = self._b, self._target.vectors.accumulators
         length = Number(b, b.index(count))
@@ -187,21 +191,21 @@ class Evaluator:
         left = whole.op("modulo", vectors)
         for k in range(vectors - 1):
             with b.when((left > k).var):
-                totals.add(values(b.pinned(((whole - left + k) * lanes).var), [0]), k)
+                totals.add(values(b.pinned(((whole - left + k) * lanes).var), [0]), k * rows)
         with b.when((ragged > 0).var):
-            (value,) = values(b.pinned((length - lanes).var), [0])
+            last = values(b.pinned((length - lanes).var), [0])
             numbers, identity = (
                 Number(b, b.constant(np.arange(lanes, dtype=np.int32))),
                 identity_of(term.op, term.dtype),
             )
             seen = length.like(lanes) - ragged
             if not order_shows(term):
-                totals.add([value.where(numbers >= seen.to(np.int32), identity)])
+                totals.add([value.where(numbers >= seen.to(np.int32), identity) for value in last])
                 return
             # A row that is shorter than a round is one round of fewer vectors.
             total = left.where(whole >= vectors, 0)
             masks = (numbers >= seen.where(total.eq(k), lanes).to(np.int32) for k in range(vectors))
-            totals.add([value.where(mask, identity) for mask in masks])
+            totals.add([value.where(mask, identity) for mask in masks for value in last])
 
     def _merged_lanes(self, fold: Fold, state: State) -> State:
         def lanes(start: int, stop: int) -> State:
