@@ -17,8 +17,8 @@ class ExternRunner:
         self._inputs, self._outputs = _static(step.inputs), _static(step.outputs)
 
     def __call__(self, frame: Frame, threads: int) -> None:
-        operands = {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in self._inputs}
-        results = {name: frame.flat(tensor).reshape(shape) for name, tensor, shape in self._outputs}
+        operands = {name: frame.shaped(tensor, shape) for name, tensor, shape in self._inputs}
+        results = {name: frame.shaped(tensor, shape) for name, tensor, shape in self._outputs}
         returned = self._run(ExternArguments(operands, results, [*self._dynamic], threads))
         if not self._dynamic:
             return

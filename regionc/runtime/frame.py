@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from regionc.ir.buffer import Buffer
 from regionc.ir.program import Program
-from regionc.ir.types import Array, DType
+from regionc.ir.types import Array, DType, Shape
 
 Executor: TypeAlias = Callable[[list[Array], int], None]
 """Runs a program on its inputs and then its outputs, in the program's order, with a number of threads.
@@ -65,6 +65,12 @@ class Frame:
         if buffer.arena is not None:
             return np.ndarray(buffer.extent, buffer.type.dtype, self._arena, buffer.arena)
         return flattened(self._arrays[self._slots[name]] if buffer.data is None else buffer.data, buffer)
+
+    def shaped(self, name: str, shape: Shape) -> Array:
+        buffer = self._program.tensors[name]
+        if buffer.arena is not None:
+            return np.ndarray(shape, buffer.type.dtype, self._arena, buffer.arena)
+        return self.flat(name).reshape(shape)
 
     def replace(self, name: str, array: Array) -> None:
         """Hand over an output whose shape depends on data."""

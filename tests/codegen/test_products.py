@@ -182,3 +182,12 @@ def test_a_strided_vector_is_copied_and_the_matrix_is_not():
     (copy,), (dots,) = phases(product, a, q)
     assert (copy.counts, type(dots).__name__) == ((70,), "Routine")
     check(product, a, q)
+
+
+def test_rows_that_share_a_vector_have_the_same_bits_with_named_axes():
+    graph = rc.Graph()
+    graph.output("y", graph.input("a", ("n", "m")) @ graph.input("q", ("m", 3))[:, 1])
+    plan, fixed = rc.compile(graph), rc.jit(lambda a, q: a @ q[:, 1])
+    for n, m in (16, 64), (37, 131), (50, 1100), (17, 40000):
+        a, q = noise(n, m), noise(m, 3)
+        assert_same_bits(plan.run({"a": a, "q": q})["y"], fixed(a, q))
