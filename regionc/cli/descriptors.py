@@ -14,7 +14,7 @@ from regionc.descriptors.header import as_header
 from regionc.descriptors.spreadsheet import as_csv, labels_of
 from regionc.descriptors.table import Table, table_of
 from regionc.plan.files import write_npz
-from regionc.plan.writing import ARRAYS, TABLE, File, check_suffix, write_whole
+from regionc.plan.writing import ARRAYS, HEADER_SUFFIXES, TABLE, File, check_suffix, write_whole
 from regionc.regions.limits import Limits
 
 
@@ -36,7 +36,7 @@ def descriptors_command(
         protect(flag, path, source)
         if path:
             check_suffix(path, format)
-    is_header = output is not None and output.suffix.lower() == ".h"
+    is_header = output is not None and output.suffix.lower() in HEADER_SUFFIXES
     with showing_progress():
         read = read_source(source, read_shapes(shape), {}, None)
         require_numbers(read, "a table of descriptors")

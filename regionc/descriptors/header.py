@@ -4,13 +4,12 @@ import re
 from itertools import groupby
 from math import gcd
 
-import numpy as np
-
-from regionc.codegen.c.code import Code
+from regionc.codegen.c.code import Code, check_prefix
 from regionc.descriptors.table import NUMBERS, Table
-from regionc.errors import RegioncError
 from regionc.ir.names import Names
 
+_MOST_ALIGNED = 1 << 28
+"""The largest alignment that GCC takes."""
 _TYPES = """\
 #include <stddef.h>
 #include <stdint.h>
@@ -49,8 +48,7 @@ static inline void {name}_run(void *const arguments[], void *arena) {{
 
 def as_header(table: Table, name: str) -> str:
     """Every identifier starts with `name`, in lower or upper case."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise RegioncError(f"a C name is a letter followed by letters, digits and underscores, got {name!r}")
+    check_prefix(name)
     words = {"name": name, "NAME": name.upper(), "integer": _integer_type(table), "numbers": ", ".join(NUMBERS)}
     numbers = _identifiers(table, name.upper())
     parts = [
@@ -58,6 +56,7 @@ def as_header(table: Table, name: str) -> str:
         f"#define {name.upper()}_DESCRIPTORS_H\n",
         _TYPES.format(**words),
         _numbers(table, name.upper(), numbers),
+        _attributes(table, name.upper()),
         _tensors(table, name),
         _descriptors(table, name, numbers),
         _RUN.format(**words),
@@ -101,15 +100,22 @@ def _numbers(table: Table, prefix: str, identifiers: dict[str, str]) -> Code:
     return code
 
 
+def _attributes(table: Table, prefix: str) -> Code:
+    """Only a power of two can be asked of a compiler."""
+    code, align = Code(), gcd(table.align, _MOST_ALIGNED)
+    default = f" __attribute__((aligned({align})))" if align > 1 else ""
+    code.comment("Of every constant. Define it to give them a section, or to align them as your compiler spells it.")
+    code.line(f"#ifndef {prefix}_ATTRIBUTES\n#define {prefix}_ATTRIBUTES{default}\n#endif")
+    return code
+
+
 def _tensors(table: Table, name: str) -> Code:
-    """Constants are whole words, so that integers and floats are right in either byte order."""
     code = Code()
     arrays: dict[str, str] = {}
     for tensor, data in table.constants.items():
         if data.nbytes:
             arrays[tensor] = f"{name}_constant{len(arrays)}"
-            words = np.frombuffer(data.tobytes(), f"u{gcd(data.itemsize, 8)}")
-            code.words(f"static const {words.dtype}_t {arrays[tensor]}[]", words)
+            code.constant(arrays[tensor], data, f"{name.upper()}_ATTRIBUTES")
     with code.block(f"static const struct {name}_tensor {name}_tensors[] =", "};"):
         for tensor, buffer in table.tensors.items():
             offset = -1 if buffer.arena is None else buffer.arena

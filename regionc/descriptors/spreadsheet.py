@@ -10,6 +10,8 @@ from regionc.printable import printable
 
 _STAYS_TEXT = re.compile(r"[^\W\d]|/|(0|[1-9][0-9]{0,10})?$")
 """How a cell starts that no spreadsheet takes for a formula, or for a number that it would show otherwise."""
+_BEFORE_A_FORMULA = re.compile(r';(?=[ "]*[=+@-])')
+"""Where the comma is the decimal sign, a spreadsheet starts a cell at each semicolon."""
 
 
 def as_csv(table: Table) -> str:
@@ -28,5 +30,5 @@ def labels_of(table: Table) -> dict[str, str]:
 
 
 def _cell(text: str) -> str:
-    text = printable(text)
+    text = _BEFORE_A_FORMULA.sub(";'", printable(text))
     return text if _STAYS_TEXT.match(text) else f"'{text}"

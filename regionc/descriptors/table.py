@@ -47,6 +47,8 @@ class Table(NamedTuple):
 
     program: Program
     rows: list[Descriptor]
+    align: int
+    """Runs are aligned to so many bytes, if their tensors are."""
 
     @property
     def tensors(self) -> Mapping[str, Buffer]:
@@ -65,7 +67,8 @@ def table_of(program: Program, limits: Limits) -> Table:
         if not step.only_copies:
             raise RegioncError(f"descriptors only copy, and {_work_of(step)}; give the copies a graph of their own")
     program = fit(_without_reuse(program), Options(limits=attrs.evolve(limits, repeats=0, contiguous=True)))
-    return Table(program, [_descriptor(nest, step.writes[0]) for step in program.steps for nest in step.nests])
+    rows = [_descriptor(nest, step.writes[0]) for step in program.steps for nest in step.nests]
+    return Table(program, rows, limits.align or 1)
 
 
 def _work_of(step: Step) -> str:

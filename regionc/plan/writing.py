@@ -24,11 +24,12 @@ PLAN = Format("a plan is written as JSON", (".json",))
 ARRAYS = Format("outputs are written as one NumPy archive", (".npz", ".zip"))
 PAGE = Format("a report is written as HTML", (".html", ".htm"))
 MODEL = Format("a model is written as ONNX", (".onnx", ".pb"))
-C_SOURCE = Format("the code is written as C", (".c", ".h", ".cc", ".cpp"))
-TABLE = Format("descriptors are written as CSV or as a C header", (".csv", ".h"))
+HEADER_SUFFIXES = ".h", ".hh", ".hpp"
+C_SOURCE = Format("the code is written as C", (".c", ".cc", ".cpp", *HEADER_SUFFIXES))
+TABLE = Format("descriptors are written as CSV or as a C header", (".csv", *HEADER_SUFFIXES))
 
 _MODELS = ".onnx", ".ort", ".mnn", ".pb", ".pt", ".pth", ".safetensors", ".tflite"
-_DATA = ".npy", ".csv", ".h5", ".mat", ".pkl", ".gz", ".tar", ".toml", ".xml"
+_DATA = ".npy", ".csv", ".h5", ".mat", ".pkl", ".gz", ".tar", ".toml", ".xml", ".xls", ".xlsx", ".ods", ".tsv"
 _PICTURES = ".png", ".jpg", ".jpeg", ".svg", ".pdf"
 _CODE = ".py", ".cu", ".o", ".so", ".dll", ".dylib", ".exe"
 _WRITTEN = *PLAN.suffixes, *ARRAYS.suffixes, *PAGE.suffixes, *C_SOURCE.suffixes

@@ -90,6 +90,33 @@ def test_a_plan_that_works_in_place_gets_tensors_that_do_not_overlap(descriptors
     assert_same_bits(result, expected)
 
 
+@pytest.mark.parametrize("suffix", [".h", ".hpp"])
+def test_the_constants_of_a_header_are_aligned_as_its_runs_are(descriptors, suffix):
+    def function(x):
+        return [np.pad(x, [(1, 0), (0, 0)], constant_values=value) for value in (1, 2, 3)]
+
+    assert descriptors(graph_of(function, iota(2, 256, dtype="uint8")), f"--align 256 -o table{suffix}")[0] == 0
+    source = f"""#include "table{suffix}"
+    int stray(int k) {{ return (int)((size_t)plan_tensors[PLAN_ARGUMENTS + k].data % 256); }}
+    """
+    assert list(map(library_of(source, Path.cwd(), "user").stray, range(3))) == [0, 0, 0]
+
+
+def test_a_constant_has_a_word_for_each_part_so_that_byte_order_does_not_matter(descriptors):
+    graph = rc.Graph()
+    graph.output("number", np.array([1 + 2j], "complex64"))
+    graph.output("text", np.array([b"ab"]))
+    descriptors(graph, "-o table.h")
+    assert "0x3f800000, 0x40000000," in Path("table.h").read_text()
+    assert "0x61, 0x62," in Path("table.h").read_text()
+
+
+def test_no_formula_follows_a_semicolon(descriptors):
+    graph = rc.Graph()
+    graph.output("Relu;Add", graph.input("x;=1+1", (1,), "uint8"))
+    assert descriptors(graph)[1].splitlines()[1].startswith("x;'=1+1,Relu;Add,")
+
+
 def test_a_table_with_no_rows_is_still_c(descriptors):
     assert descriptors(graph_of(np.transpose, iota(0, 3)))[1] == f"{HEADER}\n"
     descriptors(graph_of(np.transpose, iota(0, 3)), "-o table.h")
@@ -122,6 +149,7 @@ def test_names_stay_text(descriptors, replayer):
         (lambda x: x[:, 1:], "--align 8", "node 'slice_0', in the copy from 'x0' to 'y0', cannot obey"),
         (np.transpose, "--max-size 3", "one element has 4 bytes, and the largest size is 3"),
         (np.transpose, "--name 1x", "a C name is a letter"),
+        (np.transpose, "-o table.xlsx", "name it table.csv"),
         (np.transpose, "--constants c.npy", "name it c.npz"),
     ],
 )

@@ -1,9 +1,14 @@
 """Lines of C, with their blocks."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from math import gcd
 from textwrap import wrap
 
+import numpy as np
+
+from regionc.errors import RegioncError
 from regionc.ir.types import Array
 
 
@@ -36,11 +41,17 @@ class Code:
                 text += f"{value}, "
             self.line(text.rstrip())
 
-    def words(self, declaration: str, words: Array) -> None:
-        """A table of unsigned integers. There may be millions, so they are spelled a line at a time."""
-        digits, size = words.astype(words.dtype.newbyteorder(">")).tobytes(), words.itemsize
+    def constant(self, name: str, data: Array, attributes: str = "") -> None:
+        """A word for each number, or part of one, which keeps the bits of floats and is right in either byte order.
+
+        There may be millions, so they are spelled a line at a time.
+        """
+        size = gcd(data.dtype.alignment, 8)
+        words = np.frombuffer(data.tobytes() or bytes(size), f"u{size}")  # C has no empty arrays
+        digits = words.astype(f">u{size}").tobytes()
         row = 112 // (2 * size + len("0x, ")) * size
-        with self.block(f"{declaration} =", "};"):
+        declaration = filter(None, ("static const", attributes, f"uint{8 * size}_t {name}[] ="))
+        with self.block(" ".join(declaration), "};"):
             for start in range(0, len(digits), row):
                 self.line(f"0x{digits[start : start + row].hex(' ', size).replace(' ', ', 0x')},")
 
@@ -60,3 +71,8 @@ class Code:
 
 def _harmless(char: str) -> str:
     return char if char.isprintable() and char not in "*?\\" else f"<U+{ord(char):04X}>"
+
+
+def check_prefix(prefix: str) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
+        raise RegioncError(f"a C name is a letter followed by letters, digits and underscores, got {prefix!r}")

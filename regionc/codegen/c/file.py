@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from regionc.codegen.c import driver
-from regionc.codegen.c.code import Code
+from regionc.codegen.c.code import Code, check_prefix
 from regionc.codegen.c.dialects import DIALECTS, Dialect, selection
 from regionc.codegen.c.expressions import type_name
 from regionc.codegen.c.memory import Memory
@@ -34,8 +34,7 @@ def emit_c(program: Program, prefix: str, dialects: Sequence[Dialect] = DIALECTS
 
     The first dialect is the widest.
     """
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", prefix):
-        raise RegioncError(f"a C name is a letter followed by letters, digits and underscores, got {prefix!r}")
+    check_prefix(prefix)
     return _File(resolved(program), dialects).source(f"{prefix}_run")
 
 

@@ -1,12 +1,8 @@
 """Where a file's tensors lie: in its arguments, its arena, its constants, or a thread's scratch."""
 
 from collections.abc import Sequence
-from math import gcd
-
-import numpy as np
 
 from regionc.codegen.c.code import Code
-from regionc.codegen.c.expressions import type_name
 from regionc.codegen.routines import Pointer
 from regionc.codegen.workspace import Workspace
 
@@ -45,15 +41,12 @@ class Memory:
         return f"{{0, {self._arguments[name]}, {offset}}}"
 
     def definitions(self, origins: dict[str, str]) -> Code:
-        """Constants are whole words, which keeps the bits of floats, and is right in either byte order."""
         code = Code()
         if self.arena_bytes:
             code.line(f"static REGIONC_ALIGNED uint64_t arena[{-(-self.arena_bytes // 8)}];")
         for name, array in self._constants.items():
             buffer = self._workspace.tensors[name]
             assert buffer.data is not None
-            words = np.frombuffer(buffer.data.tobytes() or bytes(8), f"u{gcd(buffer.data.itemsize, 8)}")
-            aligned = "REGIONC_ALIGNED " if words.nbytes >= _ALIGNED_FROM else ""
             code.comment(f"{origins.get(name, name)}: {buffer.type}")
-            code.words(f"static const {aligned}{type_name(words.dtype)} {array}[]", words)
+            code.constant(array, buffer.data, "REGIONC_ALIGNED" if buffer.data.nbytes >= _ALIGNED_FROM else "")
         return code
