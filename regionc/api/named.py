@@ -155,16 +155,16 @@ class NamedPlan(AnySize):
         super().__init__(program.axes, _SIZED_PLANS)
         self._written, self._stand_ins, self._outline = program, None, outline
         self._twins = twins_of(program)
-        self._firsts = _Evaluator(program, [twin.first for twin in self._twins])
-        self._all = cache(partial(_Evaluator, program, range(len(program.steps))))
+        self._of_firsts = _Evaluator(program, [twin.first for twin in self._twins])
+        self._of_all = cache(partial(_Evaluator, program, range(len(program.steps))))
         self._has_twins = any(twin.first != number for number, twin in enumerate(self._twins))
 
     def _at(self, sizes: Sizes) -> Plan:
-        program, origins = self._firsts.at(sizes)
+        program, origins = self._of_firsts.at(sizes)
         if not self._has_twins:
             return _Sized(program, self._outline, varies=True)
         names = [self._twins[number].names for number in origins]
-        spelled_out = cache(partial(_spelled_out, self._all, dict(sizes)))
+        spelled_out = cache(partial(_spelled_out, self._of_all, dict(sizes)))
         return _Sized(program, self._outline, varies=True, stand_ins=StandIns(names, spelled_out))
 
     @property

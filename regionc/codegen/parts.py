@@ -13,7 +13,7 @@ from regionc.regions.box import Affine
 def in_parts(nests: Sequence[Nest[str]]) -> list[Nest[str]]:
     """The same work with no complex term. Parts that are treated alike, as in a sum, are read as one run of floats."""
     parted = [part for nest in nests if nest.formula.takes_parts for part in _in_floats(nest)]
-    if not any(nest.tiled for nest in parted):
+    if parted and not any(nest.tiled for nest in parted):
         parted = rejoin([canonical_nest(nest.box, nest.formula) for nest in parted])
     return [*(nest for nest in nests if not nest.formula.takes_parts), *parted]
 

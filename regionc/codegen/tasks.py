@@ -1,6 +1,6 @@
 """A program's steps as phases of tasks: what to run, on which bytes, before any code exists."""
 
-from math import gcd
+from math import gcd, prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -69,7 +69,7 @@ def updating(step: LoopStep, program: Program) -> list[list[Task]]:
 def filling(step: LoopStep, tensors: Tensors, target: Target, *, varies: bool = False) -> list[Task]:
     output = tensors[step.output]
     itemsize = output.type.dtype.itemsize
-    written = itemsize * sum(nest.written.volume for nest in step.filling)
+    written = itemsize * sum(prod(nest.counts[: nest.reduced_axes.start]) for nest in step.filling)
     read = sum(min(tensors[name].type.nbytes, written) for name in step.reads)
     # The lines that a step reads are in the cache already.
     streamed = target.vectors.streams and written + read >= target.stream_from and step.output not in step.reads

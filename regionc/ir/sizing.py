@@ -80,6 +80,7 @@ class Sizer:
         self._loops_of = {k: [loops.position(_loops_of(nest)) for nest in step.nests] for k, step in steps.items()}
         self._in_terms = {k: [numbers.position(n) for n in _in_terms(steps[k]) if is_named(n)] for k in steps}
         self._loops = [each._replace(box=_mapped(each.box, numbers.position)) for each in loops.items]
+        self._fixed = {k: _sized_loops(each, int) for k, each in enumerate(loops.items) if not each.box.is_named}
         self._types = list(types.items)
         self._shapes = [tuple(map(numbers.position, type.shape)) for type in self._types]
         self._numbers = list(numbers.items)
@@ -92,7 +93,7 @@ class Sizer:
         """Steps keep their positions. It has yet to be checked that their accesses are in bounds."""
         of = partial(_number, sizes)
         numbers = list(map(of, self._numbers))
-        loops = [_sized_loops(each, numbers.__getitem__) for each in self._loops]
+        loops = [self._fixed.get(k) or _sized_loops(each, numbers.__getitem__) for k, each in enumerate(self._loops)]
         shapes = (tuple(map(numbers.__getitem__, shape)) for shape in self._shapes)
         tensors = self._tensors(list(map(_sized_type, self._types, shapes)), sizes)
         steps = {}

@@ -36,7 +36,7 @@ class TensorType:
     dtype: DType
 
     def __attrs_post_init__(self) -> None:
-        if self.rank > MAX_RANK:
+        if len(self.shape) > MAX_RANK:
             raise ShapeError(f"rank {self.rank} is above the limit of {MAX_RANK}")
         if prod([n for n in self.shape if not is_named(n) and n > 1]) * self.dtype.itemsize > MAX_BYTES:
             raise ShapeError(f"{self} is above the limit of 2**60 bytes")
@@ -55,7 +55,7 @@ class TensorType:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return prod(self.shape) * self.dtype.itemsize
 
     @property
     def is_static(self) -> bool:

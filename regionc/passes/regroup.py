@@ -13,7 +13,7 @@ from regionc.ir.steps import LoopStep, Stage, Step, Tensors
 from regionc.ir.target import REFERENCE, Target
 from regionc.passes.contractions import fewest_rows, rows_of
 from regionc.passes.lockstep import suits, tile_counts
-from regionc.regions.box import Axis, Box
+from regionc.regions.box import Axis, Box, canonical_axes
 
 
 class _Grouping(NamedTuple):
@@ -87,11 +87,11 @@ class _Fine(NamedTuple):
 
     nest: Nest[str]
     tile_sizes: dict[int, int]
+    axes: list[Axis]
 
     def grouped(self, group: int) -> Nest[str] | None:
         """With so many consecutive tiles as one, if its loops over them divide so."""
-        nest, slots = self.nest, range(len(self.nest.box.affines))
-        axes = nest.box.axes
+        nest, tile_sizes, axes = self
         outer, within, joined = axes[: nest.tiled], axes[nest.tiled :], 1
         while joined < group:
             length, strides = outer.pop()
@@ -100,19 +100,21 @@ class _Fine(NamedTuple):
                 return None
             if part < length:
                 outer.append(Axis(length // part, tuple([part * stride for stride in strides])))
-            steps = [joined * self.tile_sizes[slot] if slot in self.tile_sizes else strides[slot] for slot in slots]
+            steps = list(strides)
+            for slot, size in tile_sizes.items():
+                steps[slot] = joined * size
             within.append(Axis(part, tuple(steps)))
             joined *= part
         outer = [axis for axis in outer if axis.length > 1]
-        inner = Box.from_axes(nest.box.offsets, within).canonical()
-        box = Box.from_axes(inner.offsets, outer + inner.axes) if outer else inner
-        return Nest(box, nest.formula, nest.ops, inner.dst.strides.count(0), len(outer))
+        offsets, inner = canonical_axes(nest.box.offsets, within)
+        reduced = [strides[0] for _, strides in inner].count(0)
+        return Nest(Box.from_axes(offsets, outer + inner), nest.formula, nest.ops, reduced, len(outer))
 
 
 def _fine(stage: Stage, sizes: Mapping[str, int]) -> Iterator[_Fine]:
     for nest in stage.nests:
         buffers = [(0, stage.output), *((read.slot, read.buffer) for read in nest.formula.reads)]
-        yield _Fine(nest, {slot: sizes[name] for slot, name in buffers if name in sizes})
+        yield _Fine(nest, {slot: sizes[name] for slot, name in buffers if name in sizes}, nest.box.axes)
 
 
 def _grouped(nests: Sequence[_Fine], group: int) -> list[Nest[str]]:
@@ -129,9 +131,10 @@ def _grouping(step: LoopStep, tensors: Tensors, target: Target) -> _Grouping:
     products = [each for each in fine if each.nest.formula.contraction]
     if not products or nbytes > target.max_contraction_tile_bytes:
         whole = _grouped(products, finest)
+        least = [(rows_of(each.nest), fewest_rows(full)) for each, full in zip(products, whole, strict=True)]
         for tiles in tile_counts(finest, nbytes, [each.nest for each in fine], target):
             group = finest // tiles
-            if any(rows_of(each.nest) * group < fewest_rows(full) for each, full in zip(products, whole, strict=True)):
+            if any(rows * group < fewest for rows, fewest in least):
                 continue
             nests = _grouped(fine, group)
             if nests and suits(whole, nests, nests[-len(step.tiled[-1].nests) :], nbytes, target):

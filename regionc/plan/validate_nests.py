@@ -10,7 +10,7 @@ from regionc.ir.operators import RECASTS, REDUCTIONS, can_recast, is_arithmetic,
 from regionc.ir.steps import Stage, Tensors
 from regionc.ir.terms import Apply, CheckedIndex, Read, Reduction, Scalar, Term
 from regionc.ir.types import BOOL, INT64, MAX_BYTES, MAX_RANK, DType
-from regionc.regions.box import Box
+from regionc.regions.box import Affine, Box
 
 
 def check_nest_form(nest: Nest[str], stage: Stage, tensors: Tensors) -> None:
@@ -46,13 +46,16 @@ def check_nest_numbers(nest: Nest[str], stage: Stage, tensors: Tensors) -> None:
         elif isinstance(term, CheckedIndex) and term.extent < 1:
             raise PlanError(f"term {number} (index): expected an extent of at least 1, got {term.extent}")
     _check_bounds(nest, nest.write(stage.output), "writes", output)
-    if not (nest.update or box_filled(nest, output).is_nested()):
+
+
+def checked_filling(nest: Nest[str], output: Buffer) -> Box:
+    """The points that write an element each, and just their addresses. For scratch, those of one tile."""
+    counts, ((offset, strides), *_) = nest.box
+    axes = slice(nest.tiled if output.scratch else 0, len(counts) - nest.reduced)
+    box = Box(counts[axes], (Affine(offset, strides[axes]),))
+    if not box.is_nested():
         raise PlanError("each destination stride must exceed the reach of the smaller ones")
-
-
-def box_filled(nest: Nest[str], output: Buffer) -> Box:
-    """The points that write an element each. For scratch, those of one tile."""
-    return nest.box.only_axes(nest.parallel_axes) if output.scratch else nest.written
+    return box
 
 
 def _check_loops(nest: Nest[str], tiles: int | None) -> None:
@@ -126,7 +129,7 @@ def _check_address(nest: Nest[str], access: Access[str], buffer: Buffer) -> None
 
 
 def _check_bounds(nest: Nest[str], access: Access[str], verb: str, buffer: Buffer) -> None:
-    if any(min(index.divisor, index.extent) < 1 for index in access.indices):
+    if access.indices and any(min(index.divisor, index.extent) < 1 for index in access.indices):
         raise PlanError(f"{verb} by a digit; expected a divisor and an extent of at least 1")
     low, high = access.footprint(nest.counts).bounds(0) if access.indices else access.address.bounds(nest.counts)
     if (low < 0 or high >= buffer.extent) and nest.box.volume:

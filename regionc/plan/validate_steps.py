@@ -7,7 +7,7 @@ from regionc.errors import PlanError, within
 from regionc.ir.buffer import Buffer
 from regionc.ir.steps import Binding, Step, Tensors, nest_titles
 from regionc.ir.types import MAX_RANK
-from regionc.plan.validate_nests import box_filled, check_nest_form, check_nest_numbers
+from regionc.plan.validate_nests import check_nest_form, check_nest_numbers, checked_filling
 from regionc.regions.box import Box
 from regionc.regions.cover import covers_once
 
@@ -33,11 +33,16 @@ def check_numbers(step: Step, tensors: Tensors) -> None:
         _check_binding(binding, tensors[binding.tensor])
     step.check(tensors)
     filled: dict[str, list[Box]] = defaultdict(list)
-    for stage, titles in zip(step.stages, nest_titles(step), strict=True):
-        for nest, title in zip(stage.nests, titles, strict=True):
-            with within(title):
+    for number, stage in enumerate(step.stages):
+        boxes = filled[stage.output]
+        for position, nest in enumerate(stage.nests):
+            try:
                 check_nest_numbers(nest, stage, tensors)
-        filled[stage.output] += (box_filled(nest, tensors[stage.output]) for nest in stage.nests if not nest.update)
+                if not nest.update:
+                    boxes.append(checked_filling(nest, tensors[stage.output]))
+            except PlanError:
+                with within(list(nest_titles(step))[number][position]):
+                    raise
     for name, boxes in filled.items():
         _check_cover(boxes, name, tensors[name])
 

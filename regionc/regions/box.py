@@ -147,25 +147,31 @@ class Box(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def _canonical(box: Box) -> Box:
-    offsets = list(box.offsets)
+    return Box.from_axes(*canonical_axes(box.offsets, box.axes))
+
+
+def canonical_axes(offsets: Sequence[int], given: Iterable[Axis]) -> tuple[Sequence[int], list[Axis]]:
+    """As `Box.canonical`, for a box that has been taken apart."""
     axes = []
-    for length, strides in box.axes:
+    for axis in given:
+        length, strides = axis
         if length == 1:
             continue
         if typical(strides[0]) < 0:
             offsets = [o + (length - 1) * s for o, s in zip(offsets, strides, strict=True)]
-            strides = tuple([-s for s in strides])
-        axes.append(Axis(length, strides))
+            axis = Axis(length, tuple([-s for s in strides]))
+        axes.append(axis)
     if all(abs(typical(strides[0])) >= 1 or not strides[0] for _, strides in axes):
         axes.sort(key=lambda axis: -typical(axis.strides[0]))
     else:  # typical sizes leave it empty, and so say nothing of its order
         axes.sort(key=lambda axis: not axis.strides[0])
     joined: list[Axis] = []
-    for length, strides in axes:
+    for axis in axes:
+        length, strides = axis
         if joined and joined[-1].strides == tuple([length * s for s in strides]):
-            length *= joined.pop().length
-        joined.append(Axis(length, strides))
-    return Box.from_axes(offsets, joined)
+            axis = Axis(length * joined.pop().length, strides)
+        joined.append(axis)
+    return offsets, joined
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:

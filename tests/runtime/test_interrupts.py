@@ -16,7 +16,7 @@ from regionc.codegen.llvm.render import render
 from regionc.codegen.tasks import generate, phases_of
 from regionc.externs.session import Session
 from regionc.ir.target import REFERENCE, Target
-from regionc.runtime.native.job import LONGEST_CHUNK_BYTES, Job, KernelCall, Phase
+from regionc.runtime.native.job import LONGEST_CHUNK_BYTES, Job, KernelCall, Phase, Table
 from tests.onnx.models import model
 from tests.support import assert_close, assert_same_bits, check, graph_of, iota, noise
 
@@ -166,5 +166,5 @@ def test_a_kernel_of_short_units_has_no_poll():
 
 
 def test_the_chunks_of_a_huge_phase_stay_short():
-    job = Job([Phase([KernelCall(0, [0], 10**6)], 5000 * LONGEST_CHUNK_BYTES)], 0, 0, REFERENCE)
+    job = Job(Table.of([Phase([KernelCall(0, [0], 10**6)], 5000 * LONGEST_CHUNK_BYTES)], REFERENCE), 0, 0)
     assert len(job._chunks) == 5000

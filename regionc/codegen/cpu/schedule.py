@@ -4,6 +4,7 @@ A schedule is data, made from nests and a Target. `copies` and `compute` build t
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from regionc.codegen.form.tiling import Walk, choose_tile, grow
 from regionc.codegen.patterns import Pattern
 from regionc.codegen.powers import floor_power_of_two
 from regionc.codegen.routines import Bundle, Operand
+from regionc.ir.formula import Formula
 from regionc.ir.nest import Nest
 from regionc.ir.target import Target
 from regionc.ir.terms import Read, Reduction
@@ -158,13 +160,20 @@ class _Traffic(NamedTuple):
 
 def _varying_axes(nest: Nest[Operand]) -> list[frozenset[int]]:
     """For each term, the axes along which it changes."""
+    moves = tuple([tuple(map(bool, strides)) for _, strides in nest.box.affines])
+    return _varying(nest.formula, moves, nest.reduced_axes)
+
+
+@lru_cache(maxsize=1024)
+def _varying(formula: Formula[Operand], moves: Sequence[Sequence[bool]], reduced: range) -> list[frozenset[int]]:
+    """`moves` tells for each slot whether its address does along each axis."""
     varying: list[frozenset[int]] = []
-    for term in nest.formula.terms:
+    for term in formula.terms:
         axes = frozenset[int]().union(*(varying[arg] for arg in term.args))
         if isinstance(term, Read):
-            axes |= {axis for axis, stride in enumerate(nest.address(term).strides) if stride}
+            axes |= {axis for axis, does in enumerate(moves[term.slot]) if does}
         elif isinstance(term, Reduction):
-            axes = axes.difference(nest.reduced_axes)
+            axes = axes.difference(reduced)
         varying.append(axes)
     return varying
 

@@ -27,7 +27,7 @@ from regionc.runtime.externs import ExternRunner
 from regionc.runtime.frame import Frame
 from regionc.runtime.memory import borrow_arena, release_arenas, return_arena
 from regionc.runtime.native.failures import raise_failure, stretches
-from regionc.runtime.native.job import ARENA_SLOT, Job, KernelCall, Phase, place_of
+from regionc.runtime.native.job import ARENA_SLOT, Job, KernelCall, Phase, Table, place_of
 from regionc.runtime.native.open_steps import OpenSteps
 from regionc.runtime.native.pool import pool
 from regionc.runtime.native.store import KernelStore, kernel_store
@@ -99,8 +99,8 @@ class NativeExecutor:
         for are_native, numbers in groupby(stretch, self._steps.has_phases):
             if not are_native:
                 yield from (ExternRunner(cast(ExternStep, steps[number])) for number in numbers)
-            elif phases := [phase for number in numbers for phase in self._steps.phases(number)]:
-                yield Job(phases, self._flag + ALIGNMENT, self._scratch_bytes, self._target)
+            elif (table := self._steps.table(numbers)).cuts:
+                yield Job(table, self._flag + ALIGNMENT, self._scratch_bytes)
 
 
 class _FixedSteps:
@@ -118,9 +118,11 @@ class _FixedSteps:
     def has_phases(self, number: int) -> bool:
         return is_native(self._steps[number])
 
-    def phases(self, number: int) -> Iterator[Phase]:
-        for tasks in self._phases[number]:
-            yield Phase.of([call for task in tasks for call in self._calls(task)], tasks)
+    def table(self, numbers: Iterable[int]) -> Table:
+        return Table.of([self._phase(tasks) for number in numbers for tasks in self._phases[number]], self._target)
+
+    def _phase(self, tasks: list[Task]) -> Phase:
+        return Phase.of([call for task in tasks for call in self._calls(task)], tasks)
 
     def _compile(self, tasks: list[Task], store: KernelStore) -> None:
         uses = Counter(task.recipe for task in tasks if not isinstance(task.recipe, Multiplication))

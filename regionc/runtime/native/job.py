@@ -9,7 +9,8 @@ is in its cache if it did that part last time. It then takes from the others, so
     task:   kernel, address of its record, first unit, end of its units
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ MAX_CHUNKS = 512
 LONGEST_CHUNK_BYTES = 16 << 20
 """Ctrl-C is seen between chunks."""
 _MOST_CHUNKS = 1 << 18
+_POSITIONS = [1, 4, 6]
+"""The columns of a table's calls that count from its first record, its first cut and its first phase."""
 ARENA_SLOT = 1
 """Slot 0 is address 0, and the arrays follow the arena."""
 
@@ -66,12 +69,45 @@ def _chunk_count(nbytes: int, target: Target) -> int:
     return max(1, usual, min(nbytes // LONGEST_CHUNK_BYTES, _MOST_CHUNKS))
 
 
-def _tasks(calls: Array) -> tuple[Array, Array, Array]:
-    """The tasks in order; where those of each chunk start, and the last end; and the number of each chunk's phase.
+class Table(NamedTuple):
+    """Phases that run one after another, as arrays."""
 
-    A call is its kernel, its record, its units, their number of parts, the first and the number of the cuts that those
-    are spread over, and its phase. A cut that gets a part is a chunk.
-    """
+    records: Array
+    calls: Array
+    """A row for each: its kernel, where its record starts, its units, their number of parts, the first and the number
+    of the cuts that those are spread over, and its phase. A cut that gets a part is a chunk."""
+    cuts: list[int]
+    """How many each phase has."""
+
+    @staticmethod
+    def of(phases: Iterable[Phase], target: Target) -> "Table":
+        records: list[int] = []
+        calls: list[int] = []
+        cuts: list[int] = []
+        before = 0
+        for phase in phases:
+            count = phase.tiles or _chunk_count(phase.nbytes, target)
+            for kernel, record, units, start, end in phase.calls:
+                first = min(count - 1, int(start * count))
+                spanned = max(1, round(end * count) - first)
+                calls += kernel, len(records), units, min(units, spanned), before + first, spanned, len(cuts)
+                records += record
+            cuts.append(count)
+            before += count
+        return Table(np.array(records, np.int64), np.array(calls, np.int64).reshape(-1, 7), cuts)
+
+    @staticmethod
+    def joined(tables: Sequence["Table"]) -> "Table":
+        """One after another, in new arrays. There must be at least one."""
+        records, calls, cuts = zip(*tables, strict=True)
+        lengths = np.array([list(map(len, records)), list(map(sum, cuts)), list(map(len, cuts))], np.int64).T
+        joined = np.concatenate(calls)
+        joined[:, _POSITIONS] += (lengths.cumsum(0) - lengths).repeat(list(map(len, calls)), axis=0)
+        return Table(np.concatenate(records), joined, list(chain.from_iterable(cuts)))
+
+
+def _tasks(calls: Array) -> tuple[Array, Array, Array]:
+    """The tasks in order; where those of each chunk start, and the last end; and the number of each chunk's phase."""
     parts = calls[:, 3]
     part = np.arange(parts.sum()) - (parts.cumsum() - parts).repeat(parts)
     kernel, record, units, parts, first, spanned, phase = calls.T.repeat(parts, axis=1)
@@ -88,26 +124,13 @@ def _table(*columns: Array) -> Array:
 
 
 class Job:
-    """Phases that run one after another."""
+    """A table, as the workers read it."""
 
-    def __init__(self, phases: Sequence[Phase], scratch_start: int, scratch_bytes: int, target: Target) -> None:
-        records: list[int] = []
-        calls: list[int] = []
-        counts: list[int] = []
-        cuts = 0
-        for phase in phases:
-            count = phase.tiles or _chunk_count(phase.nbytes, target)
-            for kernel, record, units, start, end in phase.calls:
-                first = min(count - 1, int(start * count))
-                spanned = max(1, round(end * count) - first)
-                calls += kernel, len(records), units, min(units, spanned), cuts + first, spanned, len(counts)
-                records += record
-            counts.append(count)
-            cuts += count
-        self._records = np.array(records, np.int64)
-        self._tasks, firsts, numbers = _tasks(np.array(calls, np.int64).reshape(-1, 7))
-        sizes = np.bincount(numbers, minlength=len(counts))
-        widest = int(np.minimum(counts, 2 * sizes).max(initial=0))
+    def __init__(self, table: Table, scratch_start: int, scratch_bytes: int) -> None:
+        self._records = table.records
+        self._tasks, firsts, numbers = _tasks(table.calls)
+        sizes = np.bincount(numbers, minlength=len(table.cuts))
+        widest = int(np.minimum(table.cuts, 2 * sizes).max(initial=0))
 
         # The tables point into each other, so positions become addresses.
         self._tasks[:, 1] = self._records.ctypes.data + 8 * self._tasks[:, 1]

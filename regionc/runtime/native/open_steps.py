@@ -4,9 +4,11 @@ A step is prepared without the names and places of its tensors. So alike layers,
 they were, are prepared once for the process.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from regionc.codegen.contractions import Contractions
 from regionc.codegen.cpu.families import Family, general_members, shared_settings
@@ -20,7 +22,6 @@ from regionc.codegen.llvm.render import SCRATCH_SLOT
 from regionc.codegen.patterns import Pattern
 from regionc.codegen.products.kernel import multiplying
 from regionc.codegen.products.microkernel import Microkernel, Multiplication
-from regionc.codegen.products.packing import Packing
 from regionc.codegen.products.weights import PackedWeights, packed_weights
 from regionc.codegen.routines import FLAG, Pointer, Routine
 from regionc.codegen.tasks import Task, generate, is_native
@@ -28,8 +29,10 @@ from regionc.externs.algorithm import Algorithm
 from regionc.ir.program import Program, aligned
 from regionc.ir.steps import ExternStep, Step
 from regionc.ir.target import Target
+from regionc.ir.types import Array
+from regionc.regions.box import Box
 from regionc.runtime.cache import Cache
-from regionc.runtime.native.job import ARENA_SLOT, KernelCall, Phase, place_of
+from regionc.runtime.native.job import ARENA_SLOT, KernelCall, Phase, Table, place_of
 from regionc.runtime.native.pool import pool
 from regionc.runtime.native.store import KernelStore
 from regionc.runtime.twins import StandIns, nameless
@@ -59,14 +62,21 @@ class _Draft(NamedTuple):
     phases: list[tuple[list[Task], list[_Call]]]
 
 
-class _Prepared(NamedTuple):
-    """A step's phases. In their records, a slot that is a `link` still holds the number of a place."""
+class _Packed(NamedTuple):
+    """A constant, by its number among a step's tensors, and how it is packed."""
 
-    phases: list[Phase]
-    links: list[list[list[int]]]
-    """For each call of each phase, their positions in its record."""
-    packings: list[tuple[int, Packing]]
-    """With the number of the constant among the step's tensors."""
+    tensor: int
+    regions: tuple[Box, ...]
+    size: int
+
+
+class _Prepared(NamedTuple):
+    """A step's phases. In their records, a slot that is a link still holds the number of a place."""
+
+    table: Table
+    is_link: Array
+    """For each word of the records."""
+    packings: list[_Packed]
     workspace_bytes: int
     scratch_bytes: int
     held: object
@@ -102,25 +112,35 @@ class OpenSteps:
     def has_phases(self, number: int) -> bool:
         return id(self._program.steps[number]) in self._steps
 
-    def phases(self, number: int) -> Iterator[Phase]:
-        kind, names = self._steps[id(self._program.steps[number])]
-        if self._stand_ins:
-            names = list(map(self._stand_ins.names[number].get, names, names))
-        prepared, tensors = self._kinds[kind], self._program.tensors
-        places = [(ARENA_SLOT, self.flag), (ARENA_SLOT, self._workspace)]
-        places += [place_of(name, tensors[name], self._slots) for name in names]
-        for tensor, packing in prepared.packings:
-            self._weights.append(weights := packed_weights(tensors[names[tensor]], packing.regions, packing.size))
-            places.append((0, weights.address))
-        for phase, links in zip(prepared.phases, prepared.links, strict=True):
-            calls = []
-            for (kernel, unlinked, units, start, end), positions in zip(phase.calls, links, strict=True):
-                record = list(unlinked)
-                for position in positions:
-                    record[position], offset = places[record[position]]
-                    record[position + 1] += offset
-                calls.append(KernelCall(kernel, record, units, start, end))
-            yield Phase(calls, phase.nbytes, phase.tiles)
+    def table(self, numbers: Iterable[int]) -> Table:
+        """The phases of some steps, with their links resolved."""
+        kinds, starts = [], []
+        places: list[int] = []
+        for number in numbers:
+            kind, names = self._steps[id(self._program.steps[number])]
+            if self._stand_ins:
+                names = list(map(self._stand_ins.names[number].get, names, names))
+            kinds.append(self._kinds[kind])
+            starts.append(len(places) // 2)
+            places += self._places(names, kinds[-1])
+        table = Table.joined([prepared.table for prepared in kinds])
+        (links,) = np.concatenate([prepared.is_link for prepared in kinds]).nonzero()
+        start = np.repeat(starts, [len(prepared.is_link) for prepared in kinds])
+        slots, offsets = np.array(places, np.int64).reshape(-1, 2)[start[links] + table.records[links]].T
+        table.records[links] = slots
+        table.records[links + 1] += offsets
+        return table
+
+    def _places(self, names: list[str], prepared: _Prepared) -> list[int]:
+        """The slot and the offset of each of a step's places."""
+        tensors = self._program.tensors
+        places = [ARENA_SLOT, self.flag, ARENA_SLOT, self._workspace]
+        for name in names:
+            places += place_of(name, tensors[name], self._slots)
+        for tensor, regions, size in prepared.packings:
+            self._weights.append(weights := packed_weights(tensors[names[tensor]], regions, size))
+            places += 0, weights.address
+        return places
 
     def _prepare(
         self, keys: list[Hashable], steps: list[tuple[Step, list[str]]], store: KernelStore
@@ -138,7 +158,7 @@ class OpenSteps:
                 [general[call.recipe] if isinstance(call.recipe, Family) else next(found) for call in calls]
                 for _, calls in drafts[kind].phases
             ]
-            prepared = _finished(drafts[kind], kernels)
+            prepared = _finished(drafts[kind], kernels, self._target)
             self._weights += drafts[kind].contractions.weights
             return _prepared.get(keys[kind], lambda: prepared)
 
@@ -204,7 +224,7 @@ def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
     return generate(recipe, target)
 
 
-def _finished(draft: _Draft, kernels: list[list[CompiledKernel]]) -> _Prepared:
+def _finished(draft: _Draft, kernels: list[list[CompiledKernel]], target: Target) -> _Prepared:
     workspace, packed = draft.contractions.workspace, draft.contractions.packed
     places = {name: place for place, name in enumerate([*draft.names, *packed], _FIRST_TENSOR)}
     private_start = max((kernel.scratch_bytes for each in kernels for kernel in each), default=0)
@@ -223,21 +243,23 @@ def _finished(draft: _Draft, kernels: list[list[CompiledKernel]]) -> _Prepared:
                 links.append(len(record))
                 record += _WORKSPACE, buffer.arena - workspace.start + offset
             else:
-                tables.append(buffer)
+                tables.append(buffer.data)
                 record += place_of(name, buffer, {})
         return record, links
 
-    phases, links = [], []
+    phases, links, words = [], [], 0
     for (tasks, drafted), compiled in zip(draft.phases, kernels, strict=True):
-        calls, positions = [], []
+        calls = []
         for call, kernel in zip(drafted, compiled, strict=True):
-            record, own = unlinked(call.pointers)
+            record, positions = unlinked(call.pointers)
             record += call.settings
             units = call.units if isinstance(call.units, int) else int(call.units * kernel.units)
             calls.append(KernelCall(kernel.address, record, units, call.task.start, call.task.end))
-            positions.append(own)
+            links += [words + position for position in positions]
+            words += len(record)
         phases.append(Phase.of(calls, tasks))
-        links.append(positions)
-    packings = [(places[source] - _FIRST_TENSOR, packing) for source, packing in packed.values()]
-    scratch_bytes = private_start + workspace.private_bytes
-    return _Prepared(phases, links, packings, workspace.arena_bytes - workspace.start, scratch_bytes, (kernels, tables))
+    is_link = np.zeros(words, bool)
+    is_link[links] = True
+    packings = [_Packed(places[source] - _FIRST_TENSOR, how.regions, how.size) for source, how in packed.values()]
+    workspace_bytes, scratch_bytes = workspace.arena_bytes - workspace.start, private_start + workspace.private_bytes
+    return _Prepared(Table.of(phases, target), is_link, packings, workspace_bytes, scratch_bytes, (kernels, tables))
