@@ -55,10 +55,17 @@ def scanned(x, y):
     return np.concatenate([x, y]).T + 1
 
 
+def layered(x, y):
+    """Its first and its third step are twins."""
+    z = np.sort(x - x.sum(1, keepdims=True))
+    return z - z.sum(1, keepdims=True), y + 1
+
+
 @cache
 def subjects():
     graphs = [named_graph(function, ("n", 4), ("m", 4)) for function in (moved, attending, indexed, scanned)]
     graphs.append(rc.from_onnx(model(MODEL), lower="movement"))
+    graphs.append(named_graph(layered, ("n", 4), ("m", 4)))
     plans = [(graph, rc.compile(graph)) for graph in graphs] + [(graphs[1], rc.compile(graphs[1], fuse=False))]
     return [(graph, plan.to_json(), [outcome(plan, inputs, "numpy") for inputs in cases()]) for graph, plan in plans]
 

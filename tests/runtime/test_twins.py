@@ -48,14 +48,25 @@ def test_steps_that_differ_in_more_than_names_are_no_twins(function):
     assert check(function, [3, 4]) == [0, 1]
 
 
+def without_conditions(graph, folder):
+    (folder / "p.json").write_text(json.dumps(json.loads(rc.compile(graph).to_json()) | {"conditions": []}))
+    return rc.load_plan(folder / "p.json")
+
+
+def test_a_step_that_stays_the_same_is_checked_again_when_its_tensor_shrinks(tmp_path):
+    plan = without_conditions(named_graph(lambda x: x[5], ("n", 3)), tmp_path)
+    plan.run({"x0": whole_numbers(6, 3)})
+    with pytest.raises(rc.RegioncError, match="at n = 5, step 0"):
+        plan.run({"x0": whole_numbers(5, 3)})
+
+
 def test_constant_indices_are_checked_in_each_step_of_a_plan_that_lost_its_conditions(tmp_path):
     g = rc.Graph()
     x = g.input("x", ("n", 3))
     for name, rows in ("near", [2, 0, 1, 0, 2]), ("far", [2, 0, 9, 0, 2]):
         g.output(name, x[np.array(rows)])
-    (path := tmp_path / "p.json").write_text(json.dumps(json.loads(rc.compile(g).to_json()) | {"conditions": []}))
     with pytest.raises(IndexError, match="9"):
-        rc.load_plan(path).run({"x": whole_numbers(5, 3)})
+        without_conditions(g, tmp_path).run({"x": whole_numbers(5, 3)})
 
 
 def test_a_bad_index_names_the_node_of_the_twin_that_met_it():
