@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from heapq import merge
 from typing import NamedTuple
 
 import attrs
@@ -43,7 +44,7 @@ class NodeAccount:
 
 
 class Nodes:
-    """`listed` has inputs first, then a model's nodes, and then the ops that belong to none of those."""
+    """`listed` has inputs first, and then a model's nodes among the ops that belong to none of those."""
 
     def __init__(self, outline: Outline, steps: Sequence[Step]) -> None:
         parts = list(map(Part, outline.ops, statuses_of(outline.ops, steps)))
@@ -55,13 +56,13 @@ class Nodes:
         self._called = {node.name: node for node in model if node.status.verdict == "call"}
         others = list(self._of_graph(parts))
         inputs = [node for node in others if node.status.verdict == "input"]
-        self.listed = inputs + model + [node for node in others if node.status.verdict != "input"]
+        self.listed = inputs + _interleaved(model, [node for node in others if node.status.verdict != "input"], outline)
 
         self._order = {node: number for number, node in enumerate(self.listed)}
         self.of_steps = list(map(self._of_step, steps))
         """For each step, the nodes that have a share in it."""
         self._settle_shares(steps)
-        self._link(outline.ops, inputs, model, others)
+        self._link(outline, inputs, model, others)
         self._settle_guests(originals, model)
 
     def owners(self, ops: Iterable[str]) -> list[NodeAccount]:
@@ -104,16 +105,29 @@ class Nodes:
                 yield self._owners[op.name]
 
     def _settle_shares(self, steps: Sequence[Step]) -> None:
-        """A node whose ops are fused only with each other has that step to itself."""
+        """A node whose ops are fused only with each other has that step to itself.
+
+        One that computes is not judged by the copies that pad its operand or lay out its result.
+        """
+        alone: dict[NodeAccount, list[Step]] = defaultdict(list)
         for step, nodes in zip(steps, self.of_steps, strict=True):
             working = [node for node in nodes if not node.is_free]
-            if len(working) == 1 and working[0].status.verdict == "fused":
-                working[0].status = Status(action_of(step), "", working[0].status.steps)
+            if len(working) == 1 and working[0].status.verdict in ("fused", "copy"):
+                alone[working[0]].append(step)
+        for node, own in alone.items():
+            places = node.status.steps
+            if any(part.op.computes for part in node.parts) and not all(steps[k].only_copies for k in places):
+                own = [step for step in own if not step.only_copies]
+            node.status = Status(action_of(own[0]), "", places) if own else Status("fused", FUSED, places)
 
     def _link(
-        self, ops: Sequence[Sketch], inputs: list[NodeAccount], model: list[NodeAccount], others: list[NodeAccount]
+        self, outline: Outline, inputs: list[NodeAccount], model: list[NodeAccount], others: list[NodeAccount]
     ) -> None:
-        writers = {node.name: node for node in inputs} | {name: node for node in model for name in node.writes}
+        ops, tensors = outline.ops, outline.source.tensors if outline.source else {}
+        # An inlined model's input is the result of an op.
+        givers = {name: tensor.result[0] for name, tensor in tensors.items() if tensor.result}
+        writers = {name: self._owners[op] for name, op in givers.items() if op in self._owners}
+        writers |= {node.name: node for node in inputs} | {name: node for node in model for name in node.writes}
         for node in model:
             node.sources = list(dict.fromkeys(writers[name] for name in node.reads if name in writers))
         for node in others:
@@ -130,6 +144,17 @@ class Nodes:
                 is_nested = original.fate is Fate.NESTED
                 why = "lies in a subgraph of another node" if is_nested else "calls a function, which was inlined"
                 node.status = status._replace(why=why)
+
+
+def _interleaved(model: list[NodeAccount], others: list[NodeAccount], outline: Outline) -> list[NodeAccount]:
+    """Both keep their order, and an op that prepares an inlined model's input comes before that model."""
+    positions = {op.name: number for number, op in enumerate(outline.ops)}
+    calls = {name: number for number, op in enumerate(outline.ops) for name in op.delegated}
+
+    def position(node: NodeAccount) -> int:
+        return positions[node.parts[0].op.name] if node.parts else calls.get(node.name, -1)
+
+    return list(merge(model, others, key=position))
 
 
 def _together(statuses: Sequence[Status]) -> Status:

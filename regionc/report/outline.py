@@ -29,6 +29,7 @@ class Sketch(NamedTuple):
     """The ONNX nodes of a call."""
     reshaped: OpResult | None = None
     """The operand of a reshape."""
+    computes: bool = False
 
 
 class Outline(NamedTuple):
@@ -72,5 +73,6 @@ def _live(graph: Graph) -> tuple[Sketch, ...]:
         twin = None if original[node] == number else original[node]
         kind = node.op.kind
         reshaped = (node.operands[0].node.name, node.operands[0].position) if kind == "reshape" else None
-        sketches.append(Sketch(node.name, kind, operands, node.types, twin, getattr(node.op, "nodes", ()), reshaped))
+        delegated, computes = getattr(node.op, "nodes", ()), not node.op.moves_only
+        sketches.append(Sketch(node.name, kind, operands, node.types, twin, delegated, reshaped, computes))
     return tuple(sketches)

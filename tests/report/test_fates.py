@@ -120,3 +120,18 @@ def test_the_loop_over_tiles_is_no_part_of_a_pattern():
     plan = rc.compile(graph_of(lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True), phantom(4096, 64)))
     assert "scratch" in (text := str(plan.explain()))
     assert "strided" not in text
+
+
+def test_a_convolution_is_not_tagged_by_the_copy_that_pads_its_operand():
+    weight = noise(8, 8, 3, 3)
+    plan = rc.compile(graph_of(lambda x: np.tanh(rc.ops.conv(x, weight, padding="same")), noise(1, 8, 30, 30)))
+    assert str(plan.explain()).startswith("step 0  copy")
+    assert verdicts(facts(plan)[0])["conv_0"] == "fused"
+
+
+def test_an_inlined_model_is_listed_after_what_feeds_it_and_joined_to_that():
+    inner = rc.from_onnx(model("g (float[6, 9] x) => (float[6, 9] y) { [gate] y = Relu(x) }"))
+    plan = rc.compile(graph_of(lambda x: -inner(x=np.tanh(x).T)["y"], noise(9, 6)))
+    nodes = facts(plan)[0]
+    assert list(nodes) == ["x0", "tanh_0", "transpose_0", "gate", "negative_0"]
+    assert [list(node.get("sources", ())) for node in nodes.values()] == [[], [0], [1], [2], [3]]
