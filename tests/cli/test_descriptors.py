@@ -93,9 +93,9 @@ def test_a_plan_that_works_in_place_gets_tensors_that_do_not_overlap(descriptors
 @pytest.mark.parametrize("suffix", [".h", ".hpp"])
 def test_the_constants_of_a_header_are_aligned_as_its_runs_are(descriptors, suffix):
     def function(x):
-        return [np.pad(x, [(1, 0), (0, 0)], constant_values=value) for value in (1, 2, 3)]
+        return [np.pad(x, (0, 3), constant_values=value) for value in (1, 2, 3)]
 
-    assert descriptors(graph_of(function, iota(2, 256, dtype="uint8")), f"--align 256 -o table{suffix}")[0] == 0
+    assert descriptors(graph_of(function, iota(256, dtype="uint8")), f"--align 256 -o table{suffix}")[0] == 0
     source = f"""#include "table{suffix}"
     int stray(int k) {{ return (int)((size_t)plan_tensors[PLAN_ARGUMENTS + k].data % 256); }}
     """
