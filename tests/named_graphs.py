@@ -146,8 +146,10 @@ class Program:
         spare, kept, key = dict(enumerate(self.extents(y))), [], []
         for extent in self.extents(x):
             same = [axis for axis in spare if spare[axis] == extent]
-            if same or (spare and self.rng.random() < 0.2):
-                kept.append(self.rng.choice(same or list(spare)))
+            # NumPy would broadcast x from 1 to an empty slice, which a named axis never is.
+            others = [axis for axis in spare if (1, 0) not in zip(extent, spare[axis], strict=True)]
+            if same or (others and self.rng.random() < 0.2):
+                kept.append(self.rng.choice(same or others))
                 key.append(":" if same else self.rng.choice([":1", "-1:"]))
                 del spare[kept[-1]]
             else:
