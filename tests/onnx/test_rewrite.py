@@ -157,6 +157,19 @@ def test_reshapes_of_named_axes_gain_no_shape_arithmetic(nodes, expected):
     assert op_types(rewrite(original, [{"n": 2, "m": 5}])) == expected
 
 
+@pytest.mark.parametrize("options", [{}, {"max_rank": 4, "opset": 13}])
+def test_a_whole_shape_is_still_read_by_one_node(options):
+    original = model("""
+        g (float[n, 4, h, w] x) => (float[n, 4, ?, ?] y, int64[4] size)
+            <int64[3] groups = {0, 2, -1}, float[2] two = {1, 2}>
+        {
+            p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)  a = Reshape(p, groups)
+            b = InstanceNormalization(a, two, two)  s = Shape<start = 0>(p)  y = Reshape(b, s)  size = Shape(x)
+        }""")
+    written = rewrite(original, [{"n": 2, "h": 4, "w": 7}, {"n": 1, "h": 2, "w": 2}], **options)
+    assert op_types(written) == "MaxPool Reshape InstanceNormalization Shape Reshape Shape"
+
+
 def test_axes_that_are_bound_or_renamed_show_at_both_ends():
     written = checked(rc.from_onnx(model(HEADS), {"x": (4, "n", 6)}))
     ends = *written.graph.input, *written.graph.output

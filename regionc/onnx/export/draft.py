@@ -40,6 +40,8 @@ class Draft:
     constants: dict[str, Array] = attrs.field(factory=dict)
     formulas: dict[str, Array] = attrs.field(factory=dict)
     """Arrays of named extents. They get their nodes last."""
+    shape_nodes: dict[str, NodeProto] = attrs.field(factory=dict)
+    """For the formulas that are the whole shape of a tensor, the model's own node that gave them."""
     known: list[Requirement] = attrs.field(factory=list)
     """What was taken for granted of named axes when the types were found."""
     _scope: str = "node"

@@ -9,7 +9,7 @@ from onnx import NodeProto, TensorProto, TypeProto, helper
 from regionc.ir.names import Names
 from regionc.ir.types import UNKNOWN, TensorType
 from regionc.onnx.analyse import FOLD_BYTES, Analysis, in_order
-from regionc.onnx.export.draft import Draft
+from regionc.onnx.export.draft import Draft, attributes_of, is_standard
 from regionc.onnx.importer import Source
 from regionc.onnx.model import Model
 from regionc.onnx.opsets import imports_of
@@ -41,6 +41,8 @@ def folded(source: Source, *, with_formulas: bool = True) -> Draft:
                 draft.constants.pop(name, None)
                 draft.formulas.pop(name, None)
             draft.nodes.append(_copy(node.proto))
+        elif is_standard(node.proto, ["Shape"]) and attributes_of(node.proto) in ({}, {"start": 0}):
+            draft.shape_nodes[node.writes[0]] = helper.make_node("Shape", node.reads, node.writes, node.name)
     return draft
 
 

@@ -1,5 +1,6 @@
 """Nodes that compute named extents from the shapes of a model's inputs."""
 
+from collections.abc import Iterable
 from functools import reduce
 
 from regionc.ir.types import INT64, Array, DType
@@ -10,7 +11,8 @@ from regionc.regions.polynomial import Atom, Monomial, Polynomial
 
 
 def write_formulas(draft: Draft) -> None:
-    """Give nodes to the formulas that are read. They come before all others."""
+    """Give nodes to the formulas that are read. New ones come before all others."""
+    _restore_shapes(draft)
     read = dict.fromkeys([*(name for node in draft.nodes for name in reads_of(node)), *draft.outputs])
     sizes = _Sizes(draft)
     with draft.apart() as nodes:
@@ -19,6 +21,25 @@ def write_formulas(draft: Draft) -> None:
                 sizes.write(draft.formulas.pop(name), draft.types[name].dtype)
                 nodes[-1].output[0] = name
     draft.nodes = nodes + draft.nodes
+
+
+def _restore_shapes(draft: Draft) -> None:
+    """The model's own Shape is one node, where a formula takes several. It serves if its tensor is still there."""
+    written, unread = set(draft.inputs), dict(draft.shape_nodes)
+
+    def restore(names: Iterable[str]) -> None:
+        for name in names:
+            node = unread.pop(name, None)
+            if node and name in draft.formulas and node.input[0] in written:
+                del draft.formulas[name]
+                draft.nodes.append(node)
+
+    nodes, draft.nodes = draft.nodes, []
+    for node in nodes:
+        restore(reads_of(node))
+        draft.nodes.append(node)
+        written.update(node.output)
+    restore(draft.outputs)
 
 
 class _Sizes:
