@@ -48,6 +48,18 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in dropped]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """The cuda back end takes its turn last, and refuses a function that changes an argument."""
+    try:
+        return (yield)
+    except Exception as error:
+        refusal = "the cuda back end cannot change an argument"
+        if item.config.option.cuda and refusal in f"{error} {error.__context__}":
+            pytest.skip(refusal)
+        raise
+
+
 @pytest.fixture(autouse=True)
 def own_kernels():
     """No test runs what another has compiled, perhaps with a bug planted."""

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import regionc as rc
+from regionc.codegen.cpu.families import Family
 from regionc.codegen.llvm.machine import host, host_target
+from regionc.codegen.products.microkernel import Microkernel
+from regionc.codegen.tasks import generate
 from regionc.ir.reuse import resolved
 from regionc.ir.target import REFERENCE
 from regionc.runtime.native import executor
@@ -92,14 +95,17 @@ def count_kernels(monkeypatch):
     """A function that gives how many kernels of their own and how many shared ones a plan compiles."""
 
     def count(function, *arrays, **options):
-        calls = []
+        are_shared = []
+
+        def counted(recipe, target):
+            are_shared.append(isinstance(recipe, Family | Microkernel))
+            return generate(recipe, target)
+
         forget_kernels()
-        for name in "generate", "shared":
-            real = getattr(executor, name)
-            monkeypatch.setattr(executor, name, lambda *args, name=name, real=real: calls.append(name) or real(*args))
+        monkeypatch.setattr(executor, "generate", counted)
         program = resolved(rc.compile(graph_of(function, *arrays), **options)._program)
         executor.NativeExecutor(program, host(), REFERENCE)
-        return calls.count("generate"), calls.count("shared")
+        return are_shared.count(False), are_shared.count(True)
 
     return count
 

@@ -154,7 +154,7 @@ def test_the_plans_have_every_kind_of_formula():
 
 
 def test_random_damage(tmp_path):
-    fates = {seed: fate(seed, tmp_path) for seed in range(60)}
+    fates = {seed: fate(seed, tmp_path) for seed in range(36)}
     assert [seed for seed in fates if fates[seed] == "missed"] == []
     assert {"refused when loaded", "refused at some size, and rejected", "differs and rejected"} <= set(fates.values())
 

@@ -20,7 +20,6 @@ from regionc.codegen.form.kernel import Kernel
 from regionc.codegen.llvm.compiled import CompiledKernel
 from regionc.codegen.llvm.render import SCRATCH_SLOT
 from regionc.codegen.patterns import Pattern
-from regionc.codegen.products.kernel import multiplying
 from regionc.codegen.products.microkernel import Microkernel, Multiplication
 from regionc.codegen.products.weights import PackedWeights, packed_weights
 from regionc.codegen.routines import FLAG, Pointer, Routine
@@ -216,11 +215,8 @@ def _generate(recipe: _Compilable, target: Target) -> tuple[Kernel, int]:
     match recipe:
         case OpenRecipe():
             return open_kernel(recipe, target), 0
-        case Microkernel():
-            return multiplying(recipe, target), 0
         case OpenScatter():
             return open_scattering(recipe), 0
-    assert isinstance(recipe, ExternKernel)
     return generate(recipe, target)
 
 
