@@ -109,6 +109,11 @@ class Target:
         return self.caches.l2 // 8
 
     @property
+    def max_streamed_bytes(self) -> int:
+        """Of a block that is put together in scratch. A transpose needs 128 KiB, even if that is more than a tile."""
+        return max(self.tile_bytes, min(self.caches.l2 // 4, 128 << 10))
+
+    @property
     def max_tile_bytes(self) -> int:
         return self.caches.l3 // 4
 

@@ -51,3 +51,9 @@ def test_a_result_at_any_alignment_is_written_exactly(function, start, streams):
     outside = np.delete(block, slice(start, start + out.nbytes))
     assert_same_bits(outside, np.full(256, 0xA5, np.uint8))
     assert streams or not host().vectors.streams
+
+
+def test_a_transpose_streams_with_a_small_second_level_cache(monkeypatch, streams):
+    monkeypatch.setattr("regionc.codegen.llvm.machine.cache_sizes", lambda: {"l2": 512 << 10, "l3": 0})
+    check(np.transpose, noise(1021, 1031))
+    assert streams

@@ -200,7 +200,7 @@ def _open_streaming(streaming: Streaming, body: Body, settings: list[int], targe
     pairs = enumerate(zip(streaming.strides, body.write.strides, strict=True), len(settings))
     strides = tuple(stride if stride == written else open_number(place) for place, (stride, written) in pairs)
     settings += streaming.strides
-    return Streaming(strides, target.tile_bytes // body.write.itemsize, streaming.run_axes, open_number(0))
+    return Streaming(strides, target.max_streamed_bytes // body.write.itemsize, streaming.run_axes, open_number(0))
 
 
 def _open_runs(nest: Nest[Operand] | Nest[int], body: Body, settings: list[int], target: Target) -> Runs | None:

@@ -66,7 +66,7 @@ def choose_traversal(
         tiling = Tiling(counts, tile, block, order)
         streaming = _dense_block(tiling, write)
         is_long = streaming.run * write.itemsize >= _SHORTEST_STREAM_LINES * line
-        if is_long and streaming.size * write.itemsize <= target.tile_bytes:
+        if is_long and streaming.size * write.itemsize <= target.max_streamed_bytes:
             return Traversal(tiling, write, line, prefetches, streaming)
     if reduced_points >= _LONG_REDUCTION:
         run = 0
