@@ -159,11 +159,17 @@ def test_a_call_takes_named_operands_and_formulas():
     one_plan(of("y = NonZero(x)"), [(1, 1), (3, 5)])
 
 
-ATTENTION = """g (float[1, new, 4] x, float[1, past, 4] cache, float[1, "past + new"] mask) => (y)
+ATTENTION = """g (float[1, new, 4] x, float[1, past, 4] cache, float[1, total_length] mask) => (y)
     <float[8, 4] table = {TABLE}, int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}> {
     k = Concat<axis = 1>(cache, x)  s = Shape(k)  total = Gather(s, one)  p = Slice(table, zero, total)  v = Add(k, p)
     t = Transpose<perm = [0, 2, 1]>(v)  scores = MatMul(x, t)  u = Unsqueeze(mask, one)  masked = Add(scores, u)
     w = Softmax(masked)  y = MatMul(w, v) }""".replace("TABLE", ", ".join(map(str, range(32))))
+
+
+def attention():
+    proto = model(ATTENTION)
+    proto.graph.input[2].type.tensor_type.shape.dim[1].dim_param = "past + new"  # older parsers take no such name
+    return proto
 
 
 def step(past, new=1):
@@ -171,7 +177,7 @@ def step(past, new=1):
 
 
 def test_extents_that_must_be_equal_are_written_alike():
-    proto = model(ATTENTION)
+    proto = attention()
     graph = rc.from_onnx(proto)
     lengths = {n for node in graph._importer.partitioned().graph._dag if node.operands for n in node.types[0].shape}
     assert {str(n) for n in lengths} == {"1", "4", "new", "new + past"}
@@ -250,9 +256,9 @@ def compiled_by(proto, calls):
 
 
 def test_the_backend_compiles_once_more_for_each_axis_that_changes():
-    assert compiled_by(model(ATTENTION), [step(3), step(3)]) == 1
-    assert compiled_by(model(ATTENTION), map(step, [0, 1, 2, 3, 0, 7])) == 2
-    assert compiled_by(model(ATTENTION), [step(1), step(2), step(3, 2), step(1), step(0, 5)]) == 3
+    assert compiled_by(attention(), [step(3), step(3)]) == 1
+    assert compiled_by(attention(), map(step, [0, 1, 2, 3, 0, 7])) == 2
+    assert compiled_by(attention(), [step(1), step(2), step(3, 2), step(1), step(0, 5)]) == 3
 
 
 def test_the_backend_parts_axes_that_only_share_a_name():
