@@ -1,6 +1,7 @@
 """Camera frames and pictures: uint8, [H, W, C] or [H, W] for grey, with an optional batch axis in front.
 
-A YUV frame is one [3H/2, W] array or a tuple of planes. Every function takes Tensors, or arrays to run at once.
+A planar YUV frame is one [3H/2, W] array or a tuple of planes, in uint16 for P010. YUYV and UYVY are [H, W, 2].
+Every function takes Tensors, or arrays to run at once.
 """
 
 from regionc.ops.image.colour import convert

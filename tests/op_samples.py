@@ -89,6 +89,8 @@ SAMPLES = {
     "resize": (lambda x: rc.ops.resize(x, (8, 3), mode="cubic", antialias=True), X),
     "interp3d": (lambda x: rc.ops.interp3d(x, (3, 7, 5), mode="linear", offset=0.25), IMAGE[None]),
     "convert": (lambda x: rc.image.convert(x, "nv21", "bgra"), PIXELS[..., 0]),
+    "convert yuyv": (lambda x: rc.image.convert(x, "yuyv", "rgb"), PIXELS[..., :2]),
+    "convert p010": (lambda x: rc.image.convert(x, "p010", "rgb"), PIXELS[..., 0].astype("u2") * 257),
     "image resize": (lambda x: rc.image.resize(x, (6, 4), format="i420"), PIXELS[..., 0]),
     "rotate": (lambda x: rc.image.rotate(x, 90), PIXELS),
     "flip": (lambda x: rc.image.flip(x, "horizontal", format="nv12"), PIXELS[..., 0]),

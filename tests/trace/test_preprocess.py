@@ -10,23 +10,30 @@ from regionc.image import Preprocess
 from tests.support import BACKENDS, assert_same_bits, noise, phantom, poisoned
 
 MEAN, SCALE = (123.7, 116.3, 103.5), (1 / 58.4, 1 / 57.1, 1 / 57.4)
+FORMATS = ["nv12", "nv21", "i420", "yv12", "p010", "yuyv", "uyvy", "gray", "bgr", "rgba"]
 
 
 def random_frame(rng, format, height, width):
     batch = rng.choice([(), (), (2,)])
-    if format not in ("nv12", "nv21", "i420"):
+    if format in ("gray", "bgr", "rgba"):
         return noise(*batch, height, width, *{"gray": [], "bgr": [3], "rgba": [4]}[format], dtype="u1")
+    if format in ("yuyv", "uyvy"):
+        return noise(*batch, height, width + 4, 2, dtype="u1")[..., : width + width % 2, :]
+    if format == "p010":
+        frame = random_frame(rng, "nv12", height, width)
+        return tuple(plane * np.uint16(257) for plane in frame) if isinstance(frame, tuple) else frame * np.uint16(257)
     if height % 2 == width % 2 == 0:
         return noise(*batch, height * 3 // 2, width, dtype="u1")
     half = (*batch, -(-height // 2), -(-width // 2))
-    chroma = [noise(*half, dtype="u1", seed=k) for k in (1, 2)] if format == "i420" else [noise(*half, 2, dtype="u1")]
+    is_planar = format in ("i420", "yv12")
+    chroma = [noise(*half, dtype="u1", seed=k) for k in (1, 2)] if is_planar else [noise(*half, 2, dtype="u1")]
     return noise(*batch, height, width + 5, dtype="u1")[..., :width], *chroma
 
 
 @pytest.mark.parametrize("seed", range(50))
 def test_fused_and_unfused_agree_exactly(seed):
     rng = random.Random(seed)
-    src, dst = rng.choice(["nv12", "nv21", "i420", "gray", "bgr", "rgba"]), rng.choice(["rgb", "bgr", "gray", "bgra"])
+    src, dst = rng.choice(FORMATS), rng.choice(["rgb", "bgr", "gray", "bgra"])
     frame = random_frame(rng, src, *(rng.choice([1, 2]) * rng.randint(5, 150) for _ in "hw"))
     options = {"rotate": rng.choice([0, 90, 180, 270]), "flip": rng.choice([None, "vertical", "horizontal"])}
     options.update(size=rng.choice([None, *[(rng.randint(1, 200), rng.randint(1, 200))] * 4]))
@@ -57,13 +64,16 @@ def test_the_stages_come_in_opencvs_order(backend):
     [
         ("nv12", [(1620, 1920)]),
         ("i420", [(1620, 1920)]),
+        ("p010", [(1620, 1920)]),
+        ("yuyv", [(1080, 1920, 2)]),
         ("bgr", [(1080, 1920, 3)]),
         ("nv21", [(1079, 1917), (540, 1918)]),
     ],
 )
 def test_a_frame_takes_one_step_and_no_intermediate(src, shapes, rotate, size):
     graph = rc.Graph()
-    planes = tuple(graph.input(f"plane{k}", shape, "uint8") for k, shape in enumerate(shapes))
+    dtype = "uint16" if src == "p010" else "uint8"
+    planes = tuple(graph.input(f"plane{k}", shape, dtype) for k, shape in enumerate(shapes))
     graph.output(
         "y", Preprocess(src, "rgb", size, rotate, mean=MEAN, scale=SCALE)(planes if len(planes) > 1 else planes[0])
     )

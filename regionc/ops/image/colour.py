@@ -13,13 +13,14 @@ from regionc.ir.loops import Expr, Loops
 from regionc.ir.rounding import Bounds, around, last_place, rounded
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value, concatenate, literal
-from regionc.ops.image.formats import PACKED, Frame, format_of, frame_of
+from regionc.ops.image.formats import PACKED, Yuv, format_of, frame_of
 from regionc.ops.meanings import image as meaning
 from regionc.regions.extent import always
 
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 """The shares of red and of blue in luma."""
 _GRAY = (0.299, 0.587, 0.114)
+_BYTE = np.dtype(np.uint8)
 
 Rows = tuple[tuple[float, ...], ...]
 
@@ -28,35 +29,36 @@ Rows = tuple[tuple[float, ...], ...]
 class Mix(Op):
     """Channel `k` is `rows[k] · (operands − zeros)`, rounded and saturated. Operands are planes [..., H, W].
 
-    Those after the first are `subsampled`: each of their elements serves a block of 2 × 2. The first
-    counts as no less than its zero, as luma below black does in OpenCV.
+    Each element of those after the first serves a `block` of rows and columns. The operands' lowest `unused_bits` are
+    shifted out. If it `clamps`, the first counts as no less than its zero, as luma below black does in OpenCV.
     """
 
     is_approximate: ClassVar[bool] = True
 
     rows: Rows
     zeros: tuple[int, ...]
-    subsampled: bool = False
+    block: tuple[int, int] = (1, 1)
+    unused_bits: int = 0
+    clamps: bool = False
 
     @property
     def kind(self) -> str:
         return "convert"
 
     def shape(self, first: TensorType, *others: TensorType) -> TensorType:
-        return first.with_shape((*first.shape, len(self.rows)))
+        return TensorType((*first.shape, len(self.rows)), _BYTE)
 
     def geometry(self, *planes: Value) -> Value:
-        sides = planes[0].shape[-2:]
         halves = [
-            None if always(-(n % 2)) or not self.subsampled else literal(np.arange(n, dtype=np.int32) // 2)
-            for n in sides
+            None if always(-(n % side)) else literal(np.arange(n, dtype=np.int32) // side)
+            for n, side in zip(planes[0].shape[-2:], self.block, strict=True)
         ]
         return concatenate([self._channel(row, planes, halves) for row in self.rows], planes[0].type.rank)
 
     def _channel(self, row: tuple[float, ...], planes: tuple[Value, ...], halves: list[Value | None]) -> Value:
         """An even axis is pairs, within which chroma has stride 0. An odd one looks its chroma up in `halves`."""
         *batch, height, width = planes[0].shape
-        pairs = [2 if self.subsampled and table is None else 1 for table in halves]
+        pairs = [side if table is None else 1 for side, table in zip(self.block, halves, strict=True)]
         loops = Loops((*batch, height // pairs[0], pairs[0], width // pairs[1], pairs[1]))
 
         def sample(plane: Value, is_chroma: bool) -> Expr:
@@ -69,45 +71,52 @@ class Mix(Op):
                 else:
                     at.append((loops.along(table, [len(strides)]).index(extent), stride))
                     strides += [0, 0]
-            return loops.read(plane, strides, at=at).astype(np.float32)
+            stored = loops.read(plane, strides, at=at)
+            return (stored >> self.unused_bits if self.unused_bits else stored).astype(np.float32)
 
         terms = []
         for k, (plane, zero, weight) in enumerate(zip(planes, self.zeros, row, strict=True)):
             if weight:
-                level = sample(plane, self.subsampled and k > 0)
+                level = sample(plane, k > 0)
                 level = level - zero if zero else level
-                terms.append((level.apply("maximum", 0) if k == 0 and zero else level) * weight)
+                terms.append((level.apply("maximum", 0) if k == 0 and self.clamps else level) * weight)
         # Chroma is summed first, so that the pixels of a block share that sum.
         total = sum(terms[-2::-1], terms[-1])
-        return loops.result(total.rounded(np.uint8)).reshape((*planes[0].shape, 1))
+        return loops.result(total.rounded(_BYTE)).reshape((*planes[0].shape, 1))
 
     def reference(self, *planes: Array) -> Array:
-        return rounded(self._levels(*planes) @ np.transpose(self.rows), planes[0].dtype)
+        return rounded(self._levels(*planes) @ np.transpose(self.rows), _BYTE)
 
     def bounds(self, *planes: Array) -> Bounds:
         levels, weights = self._levels(*planes), np.transpose(self.rows)
         error = 4 * last_place(np.dtype(np.float32)) * (np.abs(levels) @ np.abs(weights))
-        return around(levels @ weights, error, planes[0].dtype)
+        return around(levels @ weights, error, _BYTE)
 
     def _levels(self, first: Array, *others: Array) -> Array:
-        if self.subsampled:
-            others = tuple(
-                plane.repeat(2, -1).repeat(2, -2)[..., : first.shape[-2], : first.shape[-1]] for plane in others
-            )
-        return np.asarray(np.stack([np.maximum(first, self.zeros[0]), *others], -1) - np.array(self.zeros, np.float64))
+        rows, columns = (np.arange(n) // side for n, side in zip(first.shape[-2:], self.block, strict=True))
+        samples = np.stack([first, *(plane.take(rows, -2).take(columns, -1) for plane in others)], -1)
+        levels = np.asarray(samples // 2**self.unused_bits - np.array(self.zeros, np.float64))
+        if self.clamps:
+            levels[..., 0] = levels[..., 0].clip(0)
+        return levels
 
 
-def _from_yuv(frame: Frame, channels: str, matrix: str, full_range: bool) -> Any:
-    luma, *chroma = (plane[..., k] for plane in frame.planes for k in range(plane.shape[-1]))
-    if channels == "y":
+def _from_yuv(planes: tuple[Any, ...], yuv: Yuv, channels: str, matrix: str, full_range: bool) -> Any:
+    luma, *chroma = (plane[..., k] for plane in planes for k in range(plane.shape[-1]))
+    level, peak = 2 ** (yuv.bits - 8), 2**yuv.bits - 1
+    if channels == "y" and yuv.bits == 8:
         return luma[..., None]
+    if channels == "y":
+        return apply(Mix(((255 / peak if full_range else 1 / level,),), (0,), unused_bits=yuv.unused_bits), luma)
     red, blue = MATRICES[matrix]
     green = 1 - red - blue
-    y, c = (1.0, 1.0) if full_range else (255 / 219, 255 / 224)
+    y, c = (255 / peak, 255 / peak) if full_range else (255 / (219 * level), 255 / (224 * level))
     u, v = 2 * (1 - blue) * c, 2 * (1 - red) * c
     rows = {"r": (y, 0.0, v), "g": (y, -u * blue / green, -v * red / green), "b": (y, u, 0.0)}
-    mix = Mix(tuple(rows[name] for name in channels), (0 if full_range else 16, 128, 128), subsampled=True)
-    return apply(mix, luma, *(chroma[::-1] if frame.format == "nv21" else chroma))
+    zeros = 0 if full_range else 16 * level, 128 * level, 128 * level
+    clamps = yuv.bits == 8 and not full_range
+    mix = Mix(tuple(rows[name] for name in channels), zeros, yuv.block, yuv.unused_bits, clamps)
+    return apply(mix, luma, *(chroma[::-1] if yuv.chroma[0].startswith("V") else chroma))
 
 
 def _from_packed(x: Any, have: str, channels: str) -> Any:
@@ -127,8 +136,8 @@ def convert(x: Any, src: str, dst: str, *, matrix: str = "bt601", full_range: bo
     source, target = format_of(src, "src"), format_of(dst, "dst", PACKED)
     matrix = one_of(matrix.lower() if isinstance(matrix, str) else matrix, "matrix", MATRICES)
     frame, channels = frame_of(x, source), PACKED[target]
-    if frame.is_yuv:
-        pixels = _from_yuv(frame, channels.removesuffix("a"), matrix, bool(full_range))
+    if frame.yuv:
+        pixels = _from_yuv(frame.planes, frame.yuv, channels.removesuffix("a"), matrix, bool(full_range))
     else:
         have = PACKED[source]
         pixels = _from_packed(frame.planes[0], have, channels if "a" in have else channels.removesuffix("a"))

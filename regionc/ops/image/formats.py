@@ -1,5 +1,6 @@
 """Pixel formats, and reading a buffer as the planes of one."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -8,12 +9,48 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.arguments import one_of
 from regionc.graph.shapes import assume_multiple, assume_same_shape, require_numbers
-from regionc.regions.conditions import assume_at_most
+from regionc.ir.types import DType
+from regionc.regions.conditions import assume_at_most, assume_equal
 from regionc.regions.extent import is_named
 
 PACKED = {"gray": "y", "rgb": "rgb", "bgr": "bgr", "rgba": "rgba", "bgra": "bgra"}
 """Each packed format's channels, in order."""
-YUV = ("nv12", "nv21", "i420")
+
+
+class Yuv(NamedTuple):
+    """How a YUV format holds its samples."""
+
+    chroma: tuple[str, ...]
+    """The channels of each plane after Y, in order."""
+    block: tuple[int, int] = (2, 2)
+    """The rows and columns of pixels that share one U and one V."""
+    luma_byte: int | None = None
+    """Where a pixel is two bytes, of which the other is U and V in turn: which of them is Y."""
+    bits: int = 8
+    """Of a sample. More than 8 are the high bits of a uint16."""
+
+    @property
+    def dtype(self) -> DType:
+        return np.dtype(np.uint8 if self.bits == 8 else np.uint16)
+
+    @property
+    def unused_bits(self) -> int:
+        return 8 * self.dtype.itemsize - self.bits
+
+    def chroma_size(self, size: Sequence[int]) -> tuple[int, int]:
+        return -(-size[0] // self.block[0]), -(-size[1] // self.block[1])
+
+
+YUV = {
+    "nv12": Yuv(("UV",)),
+    "nv21": Yuv(("VU",)),
+    "i420": Yuv(("U", "V")),
+    "yv12": Yuv(("V", "U")),
+    "p010": Yuv(("UV",), bits=10),
+    "yuyv": Yuv(("UV",), block=(1, 2), luma_byte=0),
+    "uyvy": Yuv(("UV",), block=(1, 2), luma_byte=1),
+}
+_PLANAR = [name for name, yuv in YUV.items() if yuv.luma_byte is None]
 
 
 def format_of(name: Any, what: str, choices: Any = (*PACKED, *YUV)) -> str:
@@ -21,7 +58,7 @@ def format_of(name: Any, what: str, choices: Any = (*PACKED, *YUV)) -> str:
 
 
 class Frame(NamedTuple):
-    """An image as planes of shape [..., H, W, C]: one if it is packed, else luma and then chroma at half the size."""
+    """An image as planes of shape [..., H, W, C]: one if it is packed, else luma and then subsampled chroma."""
 
     format: str | None
     planes: tuple[Any, ...]
@@ -34,16 +71,21 @@ class Frame(NamedTuple):
         return height, width
 
     @property
-    def is_yuv(self) -> bool:
-        return self.format in YUV
+    def yuv(self) -> Yuv | None:
+        return YUV.get(self.format or "")
 
     def with_planes(self, planes: list[Any]) -> Any:
         """Other planes, in the form of the given buffer."""
-        if not self.is_yuv:
+        if self.yuv is None:
             return planes[0] if planes[0].ndim == self.given.ndim else planes[0][..., 0]
         if isinstance(self.given, tuple):
             return tuple(p if p.ndim == old.ndim else _merged(p) for p, old in zip(planes, self.given, strict=True))
         *batch, height, width, _ = planes[0].shape
+        if self.yuv.luma_byte is not None:
+            if not assume_multiple(width, 2):
+                raise ShapeError(f"a {self.format} frame cannot be {height}×{width}, as its width must be even")
+            luma, chroma = planes[0], planes[1].reshape(planes[0].shape)
+            return np.concatenate([chroma, luma] if self.yuv.luma_byte else [luma, chroma], -1)
         if not (assume_multiple(height, 2) and assume_multiple(width, 2)):
             raise ShapeError(f"a one-piece {self.format} frame cannot be {height}×{width}; pass a tuple of planes")
         whole = np.concatenate([plane.reshape(*batch, prod(plane.shape[-3:])) for plane in planes], -1)
@@ -57,15 +99,18 @@ def _merged(plane: Any) -> Any:
 def frame_of(x: Any, format: str | None) -> Frame:
     """Without a format, an array of rank 3 is one image of up to 4 channels, or else a batch of grey ones."""
     format = None if format is None else format_of(format, "format")
+    dtype = YUV[format].dtype if format in YUV else np.dtype(np.uint8)
     for part in x if isinstance(x, tuple) else (x,):
-        if part.dtype != np.uint8:
-            raise ShapeError(f"expected uint8 pixels, got {part.dtype}")
+        if part.dtype != dtype:
+            raise ShapeError(f"expected {format or 'an image'} as {dtype} pixels, got {part.dtype}")
         if not all(assume_at_most(1, n) for n in part.shape):
             raise ShapeError(f"expected at least one pixel, got shape {part.shape}")
-    if format in YUV:
+    if format in _PLANAR:
         return Frame(format, _planes(x, format) if isinstance(x, tuple) else _split(x, format), x)
     if isinstance(x, tuple):
-        raise ShapeError(f"a tuple of planes needs one of the formats {', '.join(YUV)}, got {format!r}")
+        raise ShapeError(f"a tuple of planes needs one of the formats {', '.join(_PLANAR)}, got {format!r}")
+    if format in YUV:
+        return Frame(format, _deinterleaved(x, format), x)
     channels = {len(PACKED[format])} if format else {1, 2, 3, 4}
     if x.ndim in (3, 4) and _has_channels(x, channels):
         return Frame(format, (x,), x)
@@ -84,6 +129,14 @@ def _has_channels(x: Any, counts: set[int]) -> bool:
     return assume_at_most(min(counts), last) and assume_at_most(last, max(counts))
 
 
+def _deinterleaved(x: Any, format: str) -> tuple[Any, ...]:
+    if x.ndim not in (3, 4) or not (assume_equal(x.shape[-1], 2) and assume_multiple(x.shape[-2], 2)):
+        raise ShapeError(f"expected {format} as [H, W, 2] with W even, and an optional batch axis; got shape {x.shape}")
+    *outer, width, _ = x.shape
+    luma, chroma = (x[..., 1], x[..., 0]) if YUV[format].luma_byte else (x[..., 0], x[..., 1])
+    return luma[..., None], chroma.reshape(*outer, width // 2, 2)
+
+
 def _split(x: Any, format: str) -> tuple[Any, ...]:
     if x.ndim not in (2, 3) or not (assume_multiple(x.shape[-2], 3) and assume_multiple(x.shape[-1], 2)):
         raise ShapeError(
@@ -93,24 +146,25 @@ def _split(x: Any, format: str) -> tuple[Any, ...]:
     *batch, rows, width = x.shape
     height = rows // 3 * 2
     luma, chroma = x[..., :height, :, None], x[..., height:, :]
-    if format != "i420":
+    if len(YUV[format].chroma) == 1:
         return luma, chroma.reshape(*batch, height // 2, width // 2, 2)
     return luma, *np.unstack(chroma.reshape(*batch, 2, height // 2, width // 2, 1), axis=len(batch))
 
 
 def _planes(x: tuple[Any, ...], format: str) -> tuple[Any, ...]:
-    names = {"nv12": ["Y", "UV"], "nv21": ["Y", "VU"], "i420": ["Y", "U", "V"]}[format]
+    names = ["Y", *YUV[format].chroma]
     if len(x) != len(names) or x[0].ndim not in (2, 3):
         shapes = [plane.shape for plane in x]
         raise ShapeError(f"expected {format} as the planes {', '.join(names)}, with Y as [H, W]; got shapes {shapes}")
     *batch, height, width = x[0].shape
     planes = [x[0][..., None]]
     for name, plane in zip(names[1:], x[1:], strict=True):
-        shape = (*batch, -(-height // 2), -(-width // 2), len(name))
+        shape = (*batch, *YUV[format].chroma_size((height, width)), len(name))
         flat = (*shape[:-2], shape[-2] * shape[-1])
         if not assume_same_shape(plane.shape, shape if plane.ndim == len(shape) else flat):
             raise ShapeError(
-                f"expected the {name} plane of a {height}×{width} frame as {flat} or {shape}, got {plane.shape}"
+                f"expected the {name} plane of a {height}×{width} frame as {flat} or {shape} for {format}, "
+                f"got {plane.shape}"
             )
         planes.append(plane.reshape(shape))
     return tuple(planes)

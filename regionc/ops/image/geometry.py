@@ -44,15 +44,25 @@ def resize(x: Any, size: Sequence[int], *, format: str | None = None, mode: str 
 
     With a YUV `format`, luma and chroma are resized apart.
     """
-    frame, (height, width) = frame_of(x, format), size_of(size)
-    sizes = [(height, width), *[(-(-height // 2), -(-width // 2))] * (len(frame.planes) - 1)]
-    return frame.with_planes([_resized(plane, each, mode) for plane, each in zip(frame.planes, sizes, strict=True)])
+    frame, box = frame_of(x, format), size_of(size)
+    if frame.yuv is None:
+        return frame.with_planes([_resized(frame.planes[0], box, mode)])
+    unused, planes = frame.yuv.unused_bits, []
+    for k, plane in enumerate(frame.planes):
+        resized = _resized(plane >> unused if unused else plane, frame.yuv.chroma_size(box) if k else box, mode)
+        planes.append(resized << unused if unused else resized)
+    return frame.with_planes(planes)
 
 
 @operation("x", several="x", meaning=meaning.rotate)
 def rotate(x: Any, degrees: int, *, format: str | None = None) -> Any:
     """Turn clockwise by a multiple of 90 degrees."""
     frame, turns = frame_of(x, format), turns_of(degrees)
+    if turns % 2 and frame.yuv and frame.yuv.block[0] != frame.yuv.block[1]:
+        raise ShapeError(
+            f"a {frame.format} frame cannot be turned by {degrees} degrees, as its chroma is shared along rows alone; "
+            "convert it first"
+        )
     return frame.with_planes([np.rot90(plane, -turns, (-3, -2)) for plane in frame.planes])
 
 
@@ -65,7 +75,7 @@ def flip(x: Any, direction: str, *, format: str | None = None) -> Any:
 
 @operation("x", several="x", meaning=meaning.crop)
 def crop(x: Any, top: int, left: int, height: int, width: int, *, format: str | None = None) -> Any:
-    """A box inside the image. In a YUV frame it starts at an even row and column."""
+    """A box inside the image. In a YUV frame it starts where a block of shared chroma does."""
     frame = frame_of(x, format)
     top, left = integer(top, "top"), integer(left, "left")
     height, width = size_of((height, width))
@@ -74,10 +84,12 @@ def crop(x: Any, top: int, left: int, height: int, width: int, *, format: str | 
             f"expected a box inside the {frame.size[0]}×{frame.size[1]} image, "
             f"got {height}×{width} at row {top} and column {left}"
         )
-    if frame.is_yuv and (top % 2 or left % 2):
-        raise ShapeError(f"expected a {frame.format} box to start at an even row and column, got {top} and {left}")
+    down, across = frame.yuv.block if frame.yuv else (1, 1)
+    if top % down or left % across:
+        where = "row and column" if down > 1 else "column"
+        raise ShapeError(f"expected a {frame.format} box to start at an even {where}, got row {top} and column {left}")
     luma, *chroma = frame.planes
-    rows, columns = (slice(start // 2, -(-(start + n) // 2)) for start, n in ((top, height), (left, width)))
+    rows, columns = slice(top // down, -(-(top + height) // down)), slice(left // across, -(-(left + width) // across))
     whole = luma[..., top : top + height, left : left + width, :]
     return frame.with_planes([whole, *(plane[..., rows, columns, :] for plane in chroma)])
 

@@ -7,7 +7,8 @@ from regionc import image
 from tests.support import assert_same_bits, assert_within_a_level, check, noise
 
 PACKED = {"gray": (), "rgb": (3,), "bgr": (3,), "rgba": (4,), "bgra": (4,)}
-YUV = ["nv12", "nv21", "i420"]
+YUV = ["nv12", "nv21", "i420", "yv12"]
+PAIRED = ["yuyv", "uyvy"]
 
 
 def pixels(*shape, seed=0):
@@ -17,7 +18,7 @@ def pixels(*shape, seed=0):
 def opencv_convert(x, src, dst):
     if src == dst:
         return x
-    name = f"COLOR_YUV2{dst}_{src}" if src in YUV else f"COLOR_{src}2{dst}"
+    name = f"COLOR_YUV2{dst}_{src}" if src in YUV + PAIRED else f"COLOR_{src}2{dst}"
     return cv2.cvtColor(x, getattr(cv2, name.upper()))
 
 
@@ -37,7 +38,31 @@ def test_every_pair_of_formats(src, dst):
     assert not moves or {step.kind for step in plan._program.steps} == {"raster"}
 
 
+@pytest.mark.parametrize("dst", PACKED)
+@pytest.mark.parametrize("src", PAIRED)
+def test_packed_yuv(src, dst):
+    frames = [pixels(1, 2, 2), pixels(7, 18, 2), pixels(33, 130, 2)]
+    plan = check(
+        lambda *xs: [image.convert(x, src.upper(), dst) for x in xs],
+        *frames,
+        expected=[opencv_convert(x, src, dst) for x in frames],
+        same=assert_same_bits if dst == "gray" else assert_within_a_level,
+    )
+    assert (plan.stats.steps, plan.stats.arena_bytes) == (len(frames), 0)
+
+
+@pytest.mark.parametrize("format", PAIRED)
+def test_batches_of_packed_yuv_with_padded_rows(format):
+    frames = pixels(2, 9, 79)[..., :68].reshape(2, 9, 34, 2)
+    assert not frames.flags.c_contiguous
+    expected = np.stack([opencv_convert(frame.copy(), format, "bgr") for frame in frames])
+    assert_within_a_level(image.convert(frames, format, "bgr"), expected)
+    assert rc.verify(rc.jit(image.convert).graph(frames, format, "bgr", matrix="bt709", full_range=True))
+
+
 def test_4k():
+    frame = pixels(2160, 3840, 2)
+    assert_within_a_level(image.convert(frame, "yuyv", "rgb"), opencv_convert(frame, "yuyv", "rgb"))
     frame = pixels(3240, 3840)
     rgb = image.convert(frame, "nv12", "rgb")
     assert_within_a_level(rgb, opencv_convert(frame, "nv12", "rgb"))
@@ -57,12 +82,48 @@ def test_4k():
 def test_matrices_and_ranges(matrix, full_range, rgb):
     frame = np.array([[120, 120], [120, 120], [100, 170]], "u1")
     assert image.convert(frame, "nv12", "rgb", matrix=matrix, full_range=full_range).tolist() == [[rgb] * 2] * 2
+    for format, x in (
+        ("yv12", frame[:, ::-1]),
+        ("yuyv", [[[120, 100], [120, 170]]]),
+        ("uyvy", [[[100, 120], [170, 120]]]),
+    ):
+        assert image.convert(np.uint8(x), format, "rgb", matrix=matrix, full_range=full_range)[0].tolist() == [rgb] * 2
+
+
+def words(*shape, seed=0):
+    """The low six bits are noise too, and must not count."""
+    return np.random.default_rng(seed).integers(0, 1 << 16, shape, np.uint16)
+
+
+@pytest.mark.parametrize(("matrix", "kr", "kb"), [("bt601", 0.299, 0.114), ("bt709", 0.2126, 0.0722)])
+@pytest.mark.parametrize("full_range", [False, True])
+def test_p010_follows_the_standards(matrix, kr, kb, full_range):
+    def convert(x, dst="rgb"):
+        return image.convert(x, "p010", dst, matrix=matrix, full_range=full_range)
+
+    frames = words(2, 51, 66)
+    luma, chroma = planes_of(frames, "p010")
+    y, c = (luma >> 6).astype(float), (chroma >> 6).repeat(2, 1).repeat(2, 2) - 512.0
+    y, (u, v) = (y / 1023 if full_range else (y - 64) / 876), np.moveaxis(c / (1023 if full_range else 896), -1, 0)
+    r, b = y + 2 * (1 - kr) * v, y + 2 * (1 - kb) * u
+    exact = 255 * np.stack([r, (y - kr * r - kb * b) / (1 - kr - kb), b], -1).clip(0, 1)
+
+    def rounds(actual, _):
+        assert np.abs(actual - exact).max() < 0.501
+
+    check(convert, frames, expected=exact.astype("u1"), same=rounds)
+    odd = luma[:, :33, :17], chroma[:, :17, :9]
+    assert_same_bits(convert(odd), convert(frames)[:, :33, :17])
+    assert_same_bits(
+        convert(frames, "gray"), ((luma >> 6) * (255 / 1023 if full_range else 0.25)).round().clip(0, 255).astype("u1")
+    )
+    assert rc.verify(rc.jit(lambda x: (convert(x), convert(x, "gray"))).graph(odd))
 
 
 def planes_of(frame, format):
     height = frame.shape[-2] // 3 * 2
     luma, chroma = frame[..., :height, :], frame[..., height:, :]
-    if format != "i420":
+    if format not in ("i420", "yv12"):
         return luma, chroma.reshape(*chroma.shape[:-1], -1, 2)
     return luma, *np.moveaxis(chroma.reshape(*frame.shape[:-2], 2, height // 2, -1), -3, 0)
 
@@ -118,6 +179,39 @@ def test_movement_is_exact(ours, theirs):
         assert_same_bits(opencv_convert(ours(frame, format=format), format, "rgb"), expected)
 
 
+@pytest.mark.parametrize(("ours", "theirs"), MOVES)
+def test_p010_and_packed_yuv_move_exactly_or_refuse(ours, theirs):
+    for format, frame in ("p010", words(15, 18)), ("yuyv", pixels(9, 18, 2)), ("uyvy", pixels(9, 18, 2)):
+        expected = theirs(image.convert(frame, format, "rgb"))
+        if format in PAIRED and expected.shape == (18, 9, 3):
+            with pytest.raises(rc.RegioncError, match=f"a {format} frame cannot be turned by -?90"):
+                ours(frame, format=format)
+            continue
+        assert_same_bits(image.convert(ours(frame, format=format), format, "rgb"), expected)
+        assert rc.verify(rc.jit(ours).graph(frame, format=format))
+
+
+@pytest.mark.parametrize("format", PAIRED)
+def test_packed_yuv_is_resized_as_its_planes_and_cropped_at_any_row(format):
+    frame, y = pixels(15, 40, 2), PAIRED.index(format)
+    resized = image.resize(frame, (7, 22), format=format)
+    assert_within_a_level(resized[..., y], cv2.resize(frame[..., y], (22, 7)))
+    assert_within_a_level(
+        resized[..., 1 - y].reshape(7, 11, 2), cv2.resize(frame[..., 1 - y].reshape(15, 20, 2), (11, 7))
+    )
+    assert rc.verify(rc.jit(image.resize).graph(frame, (7, 22), format=format))
+    assert_same_bits(image.crop(frame, 3, 2, 5, 6, format=format), frame[3:8, 2:8])
+
+
+def test_resized_p010_keeps_to_its_ten_bits():
+    frame = words(45, 40)
+    resized = image.resize(frame, (12, 22), format="p010")
+    assert not (resized & 63).any()
+    for ours, plane in zip(planes_of(resized >> 6, "p010"), planes_of(frame >> 6, "p010"), strict=True):
+        assert_within_a_level(ours, cv2.resize(plane, ours.shape[1::-1]))
+    assert rc.verify(rc.jit(image.resize).graph(frame, (12, 22), format="p010"))
+
+
 @pytest.mark.parametrize("format", YUV)
 def test_yuv_planes_are_resized_apart(format):
     frame = pixels(45, 40)
@@ -161,6 +255,16 @@ RGB = pixels(6, 8, 3)
         (lambda: image.convert(pixels(8, 8), "i420", "rgb"), r"\[3H/2, W\]"),
         (lambda: image.convert((pixels(5, 5), pixels(2, 4)), "nv21", "rgb"), r"VU plane of a 5×5 frame as \(3, 6\)"),
         (lambda: image.convert((pixels(4, 4), pixels(2, 4)), "i420", "rgb"), "planes Y, U, V"),
+        (lambda: image.convert((pixels(4, 4), pixels(2, 4)), "yv12", "rgb"), "yv12 as the planes Y, V, U"),
+        (lambda: image.convert(pixels(4, 5, 2), "yuyv", "rgb"), r"yuyv as \[H, W, 2\] with W even.*\(4, 5, 2\)"),
+        (lambda: image.convert(pixels(4, 8), "uyvy", "rgb"), r"uyvy as \[H, W, 2\].*got shape \(4, 8\)"),
+        (lambda: image.convert(RGB, "yuyv", "rgb"), r"yuyv as \[H, W, 2\].*got shape \(6, 8, 3\)"),
+        (lambda: image.convert((pixels(4, 4), pixels(4, 4)), "yuyv", "rgb"), "tuple of planes needs.*got 'yuyv'"),
+        (lambda: image.convert(pixels(6, 4), "p010", "rgb"), "p010 as uint16 pixels, got uint8"),
+        (lambda: image.convert(words(6, 4), "nv12", "rgb"), "nv12 as uint8 pixels, got uint16"),
+        (lambda: image.convert(words(7, 4), "p010", "rgb"), r"p010 frame as \[3H/2, W\].*got shape \(7, 4\)"),
+        (lambda: image.resize(pixels(6, 4, 2), (3, 3), format="yuyv"), "yuyv frame cannot be 3×3"),
+        (lambda: image.crop(pixels(6, 4, 2), 1, 1, 2, 2, format="uyvy"), "uyvy box to start at an even column"),
         (lambda: image.convert(RGB, "rgb", "nv12"), "dst must be one of 'gray'"),
         (lambda: image.convert(RGB.astype("f4"), "rgb", "bgr"), "uint8 pixels, got float32"),
         (lambda: image.convert(pixels(3, 2), "nv12", "rgb", matrix="bt2020"), "got 'bt2020'"),

@@ -64,15 +64,17 @@ def mix(op: Mix, first: Any, *others: Any) -> Any:
     """The sums are in the order of its geometry, so that they round alike."""
     terms = []
     for k, (plane, zero) in enumerate(zip((first, *others), op.zeros, strict=True)):
-        level = cast(plane, FLOAT32) - zero if zero else cast(plane, FLOAT32)
-        level = np.maximum(level, 0) if k == 0 and zero else level
+        level = cast(plane, FLOAT32)
+        level = np.floor(level / 2**op.unused_bits) if op.unused_bits else level
+        level = level - zero if zero else level
+        level = np.maximum(level, 0) if k == 0 and op.clamps else level
         terms.append(level[..., None] * np.array([row[k] for row in op.rows], FLOAT32))
     if not others:
-        return _rounded(terms[0], first.dtype)
+        return _rounded(terms[0], np.dtype(np.uint8))
     chroma = sum(terms[-2:0:-1], terms[-1])
-    if op.subsampled:
-        chroma = chroma.repeat(2, -3).repeat(2, -2)[..., : first.shape[-2], : first.shape[-1], :]
-    return _rounded(chroma + terms[0], first.dtype)
+    for axis, side in zip((-3, -2), op.block, strict=True):
+        chroma = chroma.repeat(side, axis) if side > 1 else chroma
+    return _rounded(chroma[..., : first.shape[-2], : first.shape[-1], :] + terms[0], np.dtype(np.uint8))
 
 
 def _rounded(x: Any, dtype: DType) -> Any:
