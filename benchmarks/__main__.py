@@ -27,6 +27,7 @@ import startup
 import table
 import ufuncs
 import varying
+import warps
 import zoo
 
 import regionc as rc
@@ -34,6 +35,7 @@ import regionc as rc
 RACES = {
     "movement": movement.WORKLOADS,
     "sampling": sampling.WORKLOADS,
+    "warps": warps.WORKLOADS,
     "rendering": rendering.WORKLOADS,
     "contractions": contractions.WORKLOADS,
 }

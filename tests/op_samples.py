@@ -17,6 +17,8 @@ X, IMAGE, PIXELS = noise(5, 7), noise(2, 4, 6, 8), noise(6, 10, 3, dtype="uint8"
 UV, TEXELS = noise(1, 5, 7, 2, seed=1), noise(1, 4, 8, 3)
 POINTS = np.concatenate([noise(9, 3) / 2, np.ones((9, 1), "f4")], 1)
 COLOURS, CONICS = abs(noise(9, 4, seed=2)), np.tile(np.array([0.3, 0.1, 0.4, 0.7], "f4"), (9, 1))
+TURNS, TILT = np.eye(2, 3) + noise(2, 2, 3) / 4, np.eye(3) + noise(3, 3) / 32
+BOXES = np.array([[1, 0, 9, 4], [2.5, 1.25, 6, 7.5], [-1, 2, 3, 5]], "f4")
 WINDOW = slides({2: 6, 3: 8}, (2, 3), (2, 1), 1, (1, 0, 1, 2))
 OPTIONS = {"strides": (2, 1), "dilations": (1, 2), "padding": "same"}
 
@@ -96,6 +98,9 @@ SAMPLES = {
     "flip": (lambda x: rc.image.flip(x, "horizontal", format="nv12"), PIXELS[..., 0]),
     "crop": (lambda x: rc.image.crop(x, 1, 2, 3, 5), PIXELS),
     "letterbox": (lambda x: rc.image.letterbox(x, (9, 7), fill=(1, 2, 3)), PIXELS),
+    "warp": (lambda x, m: rc.image.warp(x, m, (7, 9), fill=(1, 2, 3)), PIXELS, TURNS),
+    "warp nearest": (lambda x, m: rc.image.warp(x, m, (7, 9), mode="nearest", fill=9), PIXELS, TILT),
+    "crop_resize": (lambda x, boxes: rc.image.crop_resize(x, boxes, (5, 7)), PIXELS, BOXES),
     "to_tensor": (lambda x: rc.image.to_tensor(x, (1, 2, 3), 0.1), PIXELS),
     "texture": (
         lambda tex, uv, da: rc.render.texture(tex, uv, filter="linear-mipmap-linear", boundary="mirror", uv_da=da),

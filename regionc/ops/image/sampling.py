@@ -1,0 +1,92 @@
+"""What warps and box crops share: a stack of maps for each image, and reading pixels at positions that are data."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regionc.errors import ShapeError
+from regionc.graph.shapes import require_numbers
+from regionc.ir.loops import Expr, Loops
+from regionc.ir.types import Shape, TensorType, stretches
+from regionc.ir.value import Value
+from regionc.ops.image.formats import Frame
+from regionc.ops.render.addressing import bounded
+from regionc.regions.conditions import assume_equal
+
+IMAGE, MAP, ROW, COLUMN, CHANNEL = range(5)
+"""The axes of a result."""
+MAX_SIDE = 2**31 - 1
+
+
+class Cell(NamedTuple):
+    """Neighbouring pixels along an axis: the index of the first, and the weight of each."""
+
+    first: Expr
+    weights: Sequence[Expr]
+
+
+def result_type(images: TensorType, maps: TensorType, size: tuple[int, int]) -> TensorType:
+    """Images [B, H, W, C] and maps [B or 1, K, ...] give [B, K, h, w, C]."""
+    return images.with_shape((images.shape[0], maps.shape[1], *size, images.shape[3]))
+
+
+def sides_of(images: Value) -> Shape:
+    require_numbers(images.shape[1:3], "it keeps its taps within the image's sides")
+    return images.shape[1:3]
+
+
+def entry(loops: Loops, maps: Value, offset: int) -> Expr:
+    """One number of each map."""
+    return loops.read(maps, (0 if stretches(maps.shape[0]) else maps.strides[0], maps.strides[1]), offset)
+
+
+def first_of_cell(position: Expr, extent: int) -> Expr:
+    """The first of the two pixels around a position, or of the two that are nearest to it. It is still a float."""
+    return bounded(position.apply("floor"), 0, max(0, extent - 2))
+
+
+def pixels(images: Value, row: Expr, column: Expr, shape: tuple[int, int] = (1, 1)) -> list[list[Expr]]:
+    """The rows of a block of pixels, from the indices of its corner. They differ by constant offsets."""
+    (_, height, width, _), (image_step, row_step, column_step, _) = images.shape, images.strides
+    at = [
+        (row.astype(np.int32).index(height - shape[0] + 1, wraps=False), row_step),
+        (column.astype(np.int32).index(width - shape[1] + 1, wraps=False), column_step),
+    ]
+    return [
+        [row.loops.read(images, (image_step, 0, 0, 0, 1), i * row_step + j * column_step, at) for j in range(shape[1])]
+        for i in range(shape[0])
+    ]
+
+
+def blended(images: Value, rows: Cell, columns: Cell) -> Expr:
+    """The weighted sum of a cell's pixels, in float32."""
+    block = pixels(images, rows.first, columns.first, (len(rows.weights), len(columns.weights)))
+    first, *others = (
+        pixel.astype(np.float32) * (down * across)
+        for line, down in zip(block, rows.weights, strict=True)
+        for pixel, across in zip(line, columns.weights, strict=True)
+    )
+    return sum(others, first)
+
+
+def as_batch(frame: Frame) -> Any:
+    """A packed image's pixels, as [B, H, W, C]."""
+    (plane,) = frame.planes
+    return plane if plane.ndim == 4 else plane[None]
+
+
+def require_real(maps: Any, what: str) -> None:
+    if maps.dtype.kind not in "iuf" or maps.dtype.itemsize > 8:
+        raise ShapeError(f"expected {what} as integers or floats of up to 64 bits, got {maps.dtype}")
+
+
+def require_one_for_each(images: Any, maps: Any, what: str) -> None:
+    if maps.shape[0] != 1 and not assume_equal(maps.shape[0], images.shape[0]):
+        raise ShapeError(f"expected {what} for each of {images.shape[0]} images, or for all, got shape {maps.shape}")
+
+
+def in_form_of(frame: Frame, result: Any, outer: Shape) -> Any:
+    """A result [B, K, h, w, C] with these outer axes, and with a channel axis only if the image has one."""
+    has_channels = frame.planes[0].ndim == frame.given.ndim
+    return result.reshape(*outer, *result.shape[ROW : None if has_channels else CHANNEL])
