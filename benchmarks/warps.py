@@ -89,12 +89,14 @@ def crops(format, side, odd, *, normalised=False):
 
 
 WORKLOADS = {
+    "yuyv_warp": partial(affine, "yuyv"),
+    "yuyv_perspective": partial(perspective, "yuyv"),
+    "yuyv_crops_64": partial(crops, "yuyv", 64),
+    "yuyv_crops_224": partial(crops, "yuyv", 224),
+    "yuyv_crops_to_tensor": partial(crops, "yuyv", 128, normalised=True),
+    "yuyv_face_4k": partial(face, "yuyv"),
     "nv12_warp": partial(affine, "nv12"),
-    "nv12_perspective": partial(perspective, "nv12"),
-    "nv12_crops_64": partial(crops, "nv12", 64),
-    "nv12_crops_224": partial(crops, "nv12", 224),
-    "nv12_crops_to_tensor": partial(crops, "nv12", 128, normalised=True),
-    "nv12_face_4k": partial(face, "nv12"),
+    "nv12_crops_128": partial(crops, "nv12", 128),
     "rgb_warp": partial(affine, "rgb"),
     "rgb_crops_128": partial(crops, "rgb", 128),
     "gray_warp": partial(affine, "gray"),
