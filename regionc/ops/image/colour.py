@@ -1,5 +1,8 @@
 """Colour conversion. Reordering channels is plain Regions, and the rest is one affine map of each pixel."""
 
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import or_
 from typing import Any, ClassVar
 
 import attrs
@@ -10,7 +13,7 @@ from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
 from regionc.ir.loops import Expr, Loops
-from regionc.ir.rounding import Bounds, around, last_place, rounded
+from regionc.ir.rounding import Bounds, around, rounded
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Value, concatenate, literal
 from regionc.ops.image.formats import PACKED, Yuv, format_of, frame_of
@@ -19,10 +22,13 @@ from regionc.regions.extent import always
 
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 """The shares of red and of blue in luma."""
+FRACTION_BITS = 20
+"""Of the int32 in which a channel is summed."""
 _GRAY = (0.299, 0.587, 0.114)
 _BYTE = np.dtype(np.uint8)
 
 Rows = tuple[tuple[float, ...], ...]
+_Formula = Callable[[list[Expr]], Expr]
 
 
 @attrs.frozen
@@ -31,6 +37,7 @@ class Mix(Op):
 
     Each element of those after the first serves a `block` of rows and columns. The operands' lowest `unused_bits` are
     shifted out. If it `clamps`, the first counts as no less than its zero, as luma below black does in OpenCV.
+    If it `adds_alpha`, one more channel is 255.
     """
 
     is_approximate: ClassVar[bool] = True
@@ -40,22 +47,31 @@ class Mix(Op):
     block: tuple[int, int] = (1, 1)
     unused_bits: int = 0
     clamps: bool = False
+    adds_alpha: bool = False
 
     @property
     def kind(self) -> str:
         return "convert"
 
     def shape(self, first: TensorType, *others: TensorType) -> TensorType:
-        return TensorType((*first.shape, len(self.rows)), _BYTE)
+        return TensorType((*first.shape, len(self.rows) + self.adds_alpha), _BYTE)
+
+    def fixed_point(self, row: tuple[float, ...]) -> tuple[list[int], int]:
+        """A row's weights, and what is added for its zeros and its rounding, in units of 2 ** -FRACTION_BITS."""
+        weights = [round(weight * 2**FRACTION_BITS) for weight in row]
+        return weights, 2 ** (FRACTION_BITS - 1) - int(np.dot(weights, self.zeros))
 
     def geometry(self, *planes: Value) -> Value:
         halves = [
             None if always(-(n % side)) else literal(np.arange(n, dtype=np.int32) // side)
             for n, side in zip(planes[0].shape[-2:], self.block, strict=True)
         ]
-        return concatenate([self._channel(row, planes, halves) for row in self.rows], planes[0].type.rank)
+        formulas: list[_Formula] = [partial(self._mixed, row) for row in self.rows]
+        if self.adds_alpha:
+            formulas.append(_opaque)
+        return concatenate([self._channel(formula, planes, halves) for formula in formulas], planes[0].type.rank)
 
-    def _channel(self, row: tuple[float, ...], planes: tuple[Value, ...], halves: list[Value | None]) -> Value:
+    def _channel(self, formula: _Formula, planes: tuple[Value, ...], halves: list[Value | None]) -> Value:
         """An even axis is pairs, within which chroma has stride 0. An odd one looks its chroma up in `halves`."""
         *batch, height, width = planes[0].shape
         pairs = [side if table is None else 1 for side, table in zip(self.block, halves, strict=True)]
@@ -71,26 +87,33 @@ class Mix(Op):
                 else:
                     at.append((loops.along(table, [len(strides)]).index(extent), stride))
                     strides += [0, 0]
-            stored = loops.read(plane, strides, at=at)
-            return (stored >> self.unused_bits if self.unused_bits else stored).astype(np.float32)
+            return loops.read(plane, strides, at=at)
 
-        terms = []
-        for k, (plane, zero, weight) in enumerate(zip(planes, self.zeros, row, strict=True)):
-            if weight:
-                level = sample(plane, k > 0)
-                level = level - zero if zero else level
-                terms.append((level.apply("maximum", 0) if k == 0 and self.clamps else level) * weight)
+        samples = [sample(plane, k > 0) for k, plane in enumerate(planes)]
+        return loops.result(formula(samples)).reshape((*planes[0].shape, 1))
+
+    def _mixed(self, row: tuple[float, ...], samples: list[Expr]) -> Expr:
+        levels = [sample.astype(np.int32) for sample in samples]
+        if self.unused_bits:
+            levels = [level >> self.unused_bits for level in levels]
+        if self.clamps:
+            levels[0] = levels[0].apply("maximum", self.zeros[0])
+        weights, bias = self.fixed_point(row)
+        *terms, last = (level * weight for level, weight in zip(levels, weights, strict=True) if weight)
         # Chroma is summed first, so that the pixels of a block share that sum.
-        total = sum(terms[-2::-1], terms[-1])
-        return loops.result(total.rounded(_BYTE)).reshape((*planes[0].shape, 1))
+        total = sum(reversed(terms), last + bias)
+        return (total >> FRACTION_BITS).clip(0, 255).astype(_BYTE)
 
     def reference(self, *planes: Array) -> Array:
-        return rounded(self._levels(*planes) @ np.transpose(self.rows), _BYTE)
+        return rounded(self._exact(self._levels(*planes)), _BYTE)
 
     def bounds(self, *planes: Array) -> Bounds:
-        levels, weights = self._levels(*planes), np.transpose(self.rows)
-        error = 4 * last_place(np.dtype(np.float32)) * (np.abs(levels) @ np.abs(weights))
-        return around(levels @ weights, error, _BYTE)
+        levels = self._levels(*planes)
+        return around(self._exact(levels), np.abs(levels).sum(-1, keepdims=True) / 2**FRACTION_BITS, _BYTE)
+
+    def _exact(self, levels: Array) -> Array:
+        mixed: Array = levels @ np.transpose(self.rows)
+        return np.insert(mixed, len(self.rows), 255, -1) if self.adds_alpha else mixed
 
     def _levels(self, first: Array, *others: Array) -> Array:
         rows, columns = (np.arange(n) // side for n, side in zip(first.shape[-2:], self.block, strict=True))
@@ -99,6 +122,11 @@ class Mix(Op):
         if self.clamps:
             levels[..., 0] = levels[..., 0].clip(0)
         return levels
+
+
+def _opaque(samples: list[Expr]) -> Expr:
+    """255, over the loops of the other channels: one kernel then stores whole pixels, as a fill could not."""
+    return reduce(or_, samples).astype(_BYTE) | 255
 
 
 def _from_yuv(planes: tuple[Any, ...], yuv: Yuv, channels: str, matrix: str, full_range: bool) -> Any:
@@ -115,11 +143,15 @@ def _from_yuv(planes: tuple[Any, ...], yuv: Yuv, channels: str, matrix: str, ful
     rows = {"r": (y, 0.0, v), "g": (y, -u * blue / green, -v * red / green), "b": (y, u, 0.0)}
     zeros = 0 if full_range else 16 * level, 128 * level, 128 * level
     clamps = yuv.bits == 8 and not full_range
-    mix = Mix(tuple(rows[name] for name in channels), zeros, yuv.block, yuv.unused_bits, clamps)
+    colours = tuple(rows[name] for name in channels.removesuffix("a"))
+    mix = Mix(colours, zeros, yuv.block, yuv.unused_bits, clamps, adds_alpha="a" in channels)
     return apply(mix, luma, *(chroma[::-1] if yuv.chroma[0].startswith("V") else chroma))
 
 
 def _from_packed(x: Any, have: str, channels: str) -> Any:
+    if "a" in channels and "a" not in have:
+        pixels = _from_packed(x, have, channels.removesuffix("a"))
+        return np.concatenate([pixels, np.full_like(pixels[..., :1], 255)], -1)
     if have == "y":
         return np.broadcast_to(x, (*x.shape[:-1], len(channels)))
     if channels == "y":
@@ -137,10 +169,7 @@ def convert(x: Any, src: str, dst: str, *, matrix: str = "bt601", full_range: bo
     matrix = one_of(matrix.lower() if isinstance(matrix, str) else matrix, "matrix", MATRICES)
     frame, channels = frame_of(x, source), PACKED[target]
     if frame.yuv:
-        pixels = _from_yuv(frame.planes, frame.yuv, channels.removesuffix("a"), matrix, bool(full_range))
+        pixels = _from_yuv(frame.planes, frame.yuv, channels, matrix, bool(full_range))
     else:
-        have = PACKED[source]
-        pixels = _from_packed(frame.planes[0], have, channels if "a" in have else channels.removesuffix("a"))
-    if "a" in channels and "a" not in PACKED.get(source, ""):
-        pixels = np.concatenate([pixels, np.full_like(pixels[..., :1], 255)], -1)
+        pixels = _from_packed(frame.planes[0], PACKED[source], channels)
     return pixels[..., 0] if target == "gray" else pixels

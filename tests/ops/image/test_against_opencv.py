@@ -114,9 +114,8 @@ def test_p010_follows_the_standards(matrix, kr, kb, full_range):
     check(convert, frames, expected=exact.astype("u1"), same=rounds)
     odd = luma[:, :33, :17], chroma[:, :17, :9]
     assert_same_bits(convert(odd), convert(frames)[:, :33, :17])
-    assert_same_bits(
-        convert(frames, "gray"), ((luma >> 6) * (255 / 1023 if full_range else 0.25)).round().clip(0, 255).astype("u1")
-    )
+    grey = (luma >> 6) * (255 / 1023 if full_range else 0.25)
+    assert np.abs(convert(frames, "gray") - grey.clip(0, 255)).max() < 0.501
     assert rc.verify(rc.jit(lambda x: (convert(x), convert(x, "gray"))).graph(odd))
 
 

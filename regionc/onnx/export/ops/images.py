@@ -10,10 +10,11 @@ from regionc.ir.loops import float_range
 from regionc.ir.types import FLOAT32, DType
 from regionc.onnx.export.ops.spelling import cast, node, spells
 from regionc.ops import taps
-from regionc.ops.image.colour import Mix
+from regionc.ops.image.colour import FRACTION_BITS, Mix
 from regionc.ops.resample import Resize
 
 _COORDINATES = "half_pixel", "align_corners", "asymmetric"
+_INT32 = np.dtype(np.int32)
 _WHOLE = Fraction(0), Fraction(1)
 
 
@@ -61,20 +62,21 @@ def _resized_planes(op: Resize, x: Any, shape: tuple[int, ...], coordinates: str
 
 @spells(Mix)
 def mix(op: Mix, first: Any, *others: Any) -> Any:
-    """The sums are in the order of its geometry, so that they round alike."""
-    terms = []
-    for k, (plane, zero) in enumerate(zip((first, *others), op.zeros, strict=True)):
-        level = cast(plane, FLOAT32)
-        level = np.floor(level / 2**op.unused_bits) if op.unused_bits else level
-        level = level - zero if zero else level
-        level = np.maximum(level, 0) if k == 0 and op.clamps else level
-        terms.append(level[..., None] * np.array([row[k] for row in op.rows], FLOAT32))
-    if not others:
-        return _rounded(terms[0], np.dtype(np.uint8))
-    chroma = sum(terms[-2:0:-1], terms[-1])
-    for axis, side in zip((-3, -2), op.block, strict=True):
-        chroma = chroma.repeat(side, axis) if side > 1 else chroma
-    return _rounded(chroma[..., : first.shape[-2], : first.shape[-1], :] + terms[0], np.dtype(np.uint8))
+    """In the fixed point of its geometry, so that it rounds alike."""
+    levels = [cast(plane, _INT32)[..., None] for plane in (first, *others)]
+    if op.unused_bits:
+        levels = [level // 2**op.unused_bits for level in levels]
+    if op.clamps:
+        levels[0] = np.maximum(levels[0], op.zeros[0])
+    rows = [op.fixed_point(row) for row in op.rows]
+    if op.adds_alpha:
+        rows.append(([0] * len(levels), 255 << FRACTION_BITS))
+    weights, biases = (np.array(part, _INT32) for part in zip(*rows, strict=True))
+    luma, *terms = (level * column for level, column in zip(levels, weights.T, strict=True))
+    rest = sum(terms, biases)
+    if op.block != (1, 1):
+        rest = rest.repeat(op.block[0], -3).repeat(op.block[1], -2)[..., : first.shape[-2], : first.shape[-1], :]
+    return cast(np.clip(luma + rest, 0, 255 << FRACTION_BITS) // 2**FRACTION_BITS, np.dtype(np.uint8))
 
 
 def _rounded(x: Any, dtype: DType) -> Any:
