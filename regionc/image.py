@@ -6,8 +6,20 @@ Every function takes Tensors, or arrays to run at once.
 
 from regionc.ops.image.colour import convert
 from regionc.ops.image.crops import crop_resize
-from regionc.ops.image.geometry import crop, flip, letterbox, resize, rotate, to_tensor
+from regionc.ops.image.geometry import crop, flip, letterbox, letterbox_matrix, resize, rotate, to_tensor
 from regionc.ops.image.warp import warp
 from regionc.trace.preprocess import Preprocess
 
-__all__ = ["Preprocess", "convert", "crop", "crop_resize", "flip", "letterbox", "resize", "rotate", "to_tensor", "warp"]
+__all__ = [
+    "Preprocess",
+    "convert",
+    "crop",
+    "crop_resize",
+    "flip",
+    "letterbox",
+    "letterbox_matrix",
+    "resize",
+    "rotate",
+    "to_tensor",
+    "warp",
+]

@@ -38,6 +38,7 @@ from regionc.ops import (  # noqa: F401
     ufunc_methods,
     windows,
 )
+from regionc.ops.adaptive_pool import adaptive_average_pool
 from regionc.ops.blocks import batch_to_space, depth_to_space, space_to_batch, space_to_depth
 from regionc.ops.channels import pack_channels, unpack_channels
 from regionc.ops.columns import col2im, im2col
@@ -50,6 +51,7 @@ from regionc.ops.pool import average_pool, max_pool
 from regionc.ops.resample import interp3d, resize
 
 __all__ = [
+    "adaptive_average_pool",
     "average_pool",
     "batch_to_space",
     "col2im",

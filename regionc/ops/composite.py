@@ -92,3 +92,11 @@ def composite(
     """Add what `function` builds as one node. `results` are the types that it gives at every size."""
     op = Composite(name, function, options, tuple(x._type for x in operands), tuple(results), needs_real_data)
     return graph_of(operands)._add(op, operands)
+
+
+def for_each_shape(
+    name: str, function: Callable[..., Any], x: Any, sizes: dict[int, int], options: dict[str, Any]
+) -> Any:
+    """A node that gives `function(x, **options)` once the named extents have sizes, from which taps are computed."""
+    result = x._type.with_shape(sizes.get(axis, n) for axis, n in enumerate(x.shape))
+    return composite(name, lambda x, **options: [function(x, **options)], [x], [result], **options)[0]

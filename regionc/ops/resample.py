@@ -19,7 +19,7 @@ from regionc.ir.rounding import Bounds, around, last_place, rounded
 from regionc.ir.types import Array, DType, Shape, TensorType
 from regionc.ir.value import Value, is_computed
 from regionc.ops import taps
-from regionc.ops.composite import composite
+from regionc.ops.composite import for_each_shape
 from regionc.ops.meanings import resize as meaning
 from regionc.ops.repeat import fill_array
 from regionc.ops.runs import boxes_of, take_runs
@@ -229,14 +229,6 @@ def resize_targets(shape: Shape, sizes: Any, scales: Any, axes: Any, policy: str
     return {axis: Target(floor(shape[axis] * scale + Fraction(1, 2)), scale) for axis in chosen}
 
 
-def _for_each_shape(
-    name: str, function: Callable[..., Any], x: Any, sizes: dict[int, int], options: dict[str, Any]
-) -> Any:
-    """A node that gives `function(x, **options)` once the named extents have sizes, from which taps are computed."""
-    result = x._type.with_shape(sizes.get(axis, n) for axis, n in enumerate(x.shape))
-    return composite(name, lambda x, **options: [function(x, **options)], [x], [result], **options)[0]
-
-
 def resize_axes(
     x: Any,
     targets: dict[int, Target],
@@ -265,7 +257,7 @@ def resize_axes(
         options = {"mode": mode, "coordinates": coordinates, "rounding": rounding, "antialias": antialias, "roi": roi}
         options |= {"cubic_coeff_a": cubic_coeff_a, "exclude_outside": exclude_outside}
         options |= {"extrapolation_value": extrapolation_value, "targets": targets}
-        return _for_each_shape("resize", resize_axes, x, {axis: size for axis, (size, _) in targets.items()}, options)
+        return for_each_shape("resize", resize_axes, x, {axis: size for axis, (size, _) in targets.items()}, options)
 
     grids, filters = {}, {}
     for k, (axis, (size, scale)) in enumerate(targets.items()):
@@ -338,7 +330,7 @@ def interp3d(
         raise ShapeError(f"expected [N, C, D, H, W] and three sizes, got shape {x.shape} and sizes {outputs}")
     if any_named((*x.shape[2:], *outputs)):
         options = {"sizes": outputs, "mode": mode, "scale": scale, "offset": offset}
-        return _for_each_shape("interp3d", interp3d, x, dict(enumerate(outputs, 2)), options)
+        return for_each_shape("interp3d", interp3d, x, dict(enumerate(outputs, 2)), options)
     steps = [Fraction(n, size or 1) for n, size in zip(x.shape[2:], outputs, strict=True)]
     steps, starts = steps if scale is None else _numbers(scale, "scale"), _numbers(offset, "offset")
     if not {len(steps), len(starts)} <= {1, 3}:

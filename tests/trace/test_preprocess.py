@@ -38,7 +38,7 @@ def test_fused_and_unfused_agree_exactly(seed):
     options = {"rotate": rng.choice([0, 90, 180, 270]), "flip": rng.choice([None, "vertical", "horizontal"])}
     options.update(size=rng.choice([None, *[(rng.randint(1, 200), rng.randint(1, 200))] * 4]))
     options.update(rng.choice([{}, {"mean": 100, "scale": 0.5}, {"layout": "NHWC"}]))
-    stages = Preprocess(src, dst, **options)
+    stages = Preprocess(src, dst, mode="area" if seed % 3 == 0 else "linear", **options)
     graph = stages.graph(frame)
     inputs = dict(zip(graph.inputs, frame if isinstance(frame, tuple) else [frame], strict=True))
     expected = rc.compile(graph, fuse=False).run(inputs, backend="numpy")["y"]
@@ -77,6 +77,16 @@ def test_a_frame_takes_one_step_and_no_intermediate(src, shapes, rotate, size):
     graph.output(
         "y", Preprocess(src, "rgb", size, rotate, mean=MEAN, scale=SCALE)(planes if len(planes) > 1 else planes[0])
     )
+    stats = rc.compile(graph).stats
+    assert (stats.steps, stats.arena_bytes) == (1, 0)
+    assert stats.scratch_bytes < 300_000
+
+
+@pytest.mark.parametrize("size", [(540, 960), (360, 640), (720, 1280), (234, 416), (224, 224), (359, 641)])
+@pytest.mark.parametrize(("src", "shape"), [("yuyv", (1080, 1920, 2)), ("nv12", (1620, 1920))])
+def test_an_area_shrink_stores_no_converted_frame(src, shape, size):
+    graph = rc.Graph()
+    graph.output("y", Preprocess(src, "rgb", size, mean=MEAN, mode="area")(graph.input("x", shape, "uint8")))
     stats = rc.compile(graph).stats
     assert (stats.steps, stats.arena_bytes) == (1, 0)
     assert stats.scratch_bytes < 300_000

@@ -1,29 +1,37 @@
 """Resizing, turning, flipping and cropping an image, and making it a network's tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.arguments import integer, integers, one_of
+from regionc.graph.dispatch import called_as
 from regionc.graph.eager import operation
 from regionc.graph.graph import graph_of
 from regionc.graph.shapes import require_numbers
+from regionc.ir.types import Array
+from regionc.ops.image.area import resized_by_area
 from regionc.ops.image.formats import frame_of
 from regionc.ops.meanings import image as meaning
 from regionc.ops.resample import resize as resize_axes
 from regionc.regions.conditions import assume_at_most
 
 DIRECTIONS = {"vertical": (-3,), "horizontal": (-2,), "both": (-3, -2)}
-MODES = {"linear": {"mode": "linear"}, "nearest": {"coordinates": "asymmetric", "rounding": "floor"}}
+MODES: dict[str, Callable[[Any, Sequence[int]], Any]] = {
+    "linear": partial(resize_axes, axes=(-3, -2), mode="linear"),
+    "nearest": partial(resize_axes, axes=(-3, -2), coordinates="asymmetric", rounding="floor"),
+    "area": resized_by_area,
+}
 
 
-def size_of(size: Any) -> tuple[int, int]:
-    values = integers(size, "size")
+def size_of(size: Any, what: str = "size") -> tuple[int, int]:
+    values = integers(size, what)
     if len(values) != 2 or min(values) < 1:
-        raise ShapeError(f"expected size as (height, width), each at least 1, got {size!r}")
+        raise ShapeError(f"expected {what} as (height, width), each at least 1, got {size!r}")
     return values[0], values[1]
 
 
@@ -34,15 +42,14 @@ def turns_of(degrees: Any) -> int:
 
 
 def _resized(plane: Any, size: Sequence[int], mode: str) -> Any:
-    options: Any = MODES[one_of(mode, "mode", MODES)]
-    return resize_axes(plane, size, axes=(-3, -2), **options)
+    return MODES[one_of(mode, "mode", MODES)](plane, size)
 
 
 @operation("x", several="x", meaning=meaning.resize)
 def resize(x: Any, size: Sequence[int], *, format: str | None = None, mode: str = "linear") -> Any:
     """Resize to (height, width): `linear` is half-pixel bilinear with no antialiasing, `nearest` is floor(i·n/o).
 
-    With a YUV `format`, luma and chroma are resized apart.
+    `area` is OpenCV's INTER_AREA. With a YUV `format`, luma and chroma are resized apart.
     """
     frame, box = frame_of(x, format), size_of(size)
     if frame.yuv is None:
@@ -94,6 +101,12 @@ def crop(x: Any, top: int, left: int, height: int, width: int, *, format: str | 
     return frame.with_planes([whole, *(plane[..., rows, columns, :] for plane in chroma)])
 
 
+def _fitted(size: tuple[int, int], box: tuple[int, int]) -> list[int]:
+    """The size of an image inside its letterbox."""
+    scale = min(Fraction(limit, n) for limit, n in zip(box, size, strict=True))
+    return [max(1, round(n * scale)) for n in size]
+
+
 @operation("x", several="x", meaning=meaning.letterbox)
 def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -> Any:
     """Resize to fit (height, width), keeping the aspect, and pad evenly with `fill`; an odd pixel goes last.
@@ -105,8 +118,7 @@ def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -
     if len(levels) not in (1, plane.shape[-1]) or not all(0 <= level <= 255 for level in levels):
         raise ShapeError(f"expected fill as 1 or {plane.shape[-1]} levels from 0 to 255, got {fill!r}")
     require_numbers(frame.size, "the image's aspect decides where the padding lies")
-    scale = min(Fraction(limit, n) for limit, n in zip(box, frame.size, strict=True))
-    plane = _resized(plane, [max(1, round(n * scale)) for n in frame.size], "linear")
+    plane = _resized(plane, _fitted(frame.size, box), "linear")
     colour: Any = graph_of([plane]).constant(np.array(levels, np.uint8))
     for axis, limit in (-2, box[1]), (-3, box[0]):
         spare = limit - plane.shape[axis]
@@ -116,6 +128,18 @@ def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -
         )
         plane = np.concatenate([before, plane, after], axis) if spare else plane
     return frame.with_planes([plane])
+
+
+def letterbox_matrix(image_size: Sequence[int], size: Sequence[int]) -> Array:
+    """The float64 2×3 map of (x, y, 1) from an image of (H, W) to its `letterbox` of (h, w).
+
+    It acts on the edges of pixels, as boxes do: (0, 0) and (W, H) go to the corners of the picture within the padding.
+    """
+    with called_as("letterbox_matrix"):
+        source, box = size_of(image_size, "image_size"), size_of(size)
+    height, width = _fitted(source, box)
+    top, left = (box[0] - height) // 2, (box[1] - width) // 2
+    return np.array([[width / source[1], 0, left], [0, height / source[0], top]])
 
 
 def per_channel(values: Any, channels: int, what: str) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from regionc.ir.rounding import rounded
 from regionc.ir.types import Array
+from regionc.ops.meanings.bins import area
 from regionc.ops.meanings.resize import resize as resize_axes
 
 _LUMA = {"bt601": (0.299, 0.587, 0.114), "bt709": (0.2126, 0.7152, 0.0722)}
@@ -96,6 +97,8 @@ def convert(x: Any, src: str, dst: str, matrix: str, full_range: bool) -> Array:
 
 
 def _resized(plane: Array, size: Sequence[int], mode: str) -> Array:
+    if mode == "area":
+        return area(plane, size)
     return resize_axes(plane, size, (-3, -2), mode, coordinates="half_pixel" if mode == "linear" else "asymmetric")
 
 

@@ -235,6 +235,26 @@ def test_letterbox(source, inner, margins, fill):
     assert plan.stats.steps == 1
 
 
+@pytest.mark.parametrize(
+    ("source", "size"),
+    [((30, 50), (32, 32)), ((50, 9), (32, 41)), ((1, 99), (8, 32)), ((5, 4), (33, 10)), ((7, 7), (7, 7))],
+)
+def test_the_letterbox_matrix_takes_the_images_corners_to_the_pictures(source, size):
+    rows, columns = np.nonzero(image.letterbox(np.full(source, 255, "u1"), size, fill=0))
+    corners = image.letterbox_matrix(source, size) @ [[0, source[1]], [0, source[0]], [1, 1]]
+    np.testing.assert_allclose(corners, [[columns.min(), columns.max() + 1], [rows.min(), rows.max() + 1]])
+
+
+def test_the_letterbox_matrix_carries_a_spot_back_and_shifted_to_centres_it_warps_alike():
+    y, x = np.ogrid[:431, :770]
+    frame = (255 * np.exp(-((x + 0.5 - 428) ** 2 + (y + 0.5 - 161.5) ** 2) / 300)).round().astype("u1")
+    boxed, matrix = image.letterbox(frame, (320, 300), fill=0), image.letterbox_matrix(frame.shape, (320, 300))
+    centre = [np.average(np.arange(boxed.shape[1 - axis]) + 0.5, weights=boxed.sum(axis)) for axis in (0, 1)]
+    np.testing.assert_allclose((centre - matrix[:, 2]) / matrix.diagonal(), [428, 161.5], atol=0.05)
+    matrix[:, 2] += (matrix.diagonal() - 1) / 2
+    np.testing.assert_allclose(cv2.warpAffine(frame.astype("f4"), matrix, (300, 320)), boxed, atol=1)
+
+
 def test_to_tensor():
     x, mean, scale = pixels(5, 7, 4), np.array([1, 2, 3], "f4"), np.array([0.5, 0.25, 0.1], "f4")
     expected = ((x[..., :3] - mean) * scale)[None]
@@ -274,6 +294,8 @@ RGB = pixels(6, 8, 3)
         (lambda: image.resize(RGB, (0, 3)), "each at least 1"),
         (lambda: image.resize(pixels(6, 4), (3, 3), format="nv12"), "cannot be 3×3"),
         (lambda: image.letterbox(RGB, (9, 9), fill=300), "from 0 to 255"),
+        (lambda: image.letterbox_matrix(RGB.shape, (9, 9)), r"letterbox_matrix: expected image_size as \(height"),
+        (lambda: image.letterbox_matrix((6, 8), (0, 9)), "size as .* each at least 1"),
         (lambda: image.to_tensor(RGB, (1, 2), 1), "mean as one number or 3"),
         (lambda: image.Preprocess("nv12", "rgb", mean=(1, 2)), "Preprocess: expected mean as one number or 3"),
         (lambda: image.Preprocess("nv12", "rgb", rotate=10), "multiple of 90"),

@@ -1,20 +1,23 @@
-"""Resizing and colour conversion."""
+"""Resizing, adaptive pooling and colour conversion."""
 
 from fractions import Fraction
+from functools import reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from regionc.ir.loops import float_range
-from regionc.ir.types import FLOAT32, DType
+from regionc.ir.types import FLOAT32, INT32, Array, DType
 from regionc.onnx.export.ops.spelling import cast, node, spells
 from regionc.ops import taps
+from regionc.ops.adaptive_pool import AdaptiveAveragePool
+from regionc.ops.bins import Bins
+from regionc.ops.image.area import AreaResize, weighing
 from regionc.ops.image.colour import FRACTION_BITS, Mix
 from regionc.ops.resample import Resize
 
 _COORDINATES = "half_pixel", "align_corners", "asymmetric"
-_INT32 = np.dtype(np.int32)
 _WHOLE = Fraction(0), Fraction(1)
 
 
@@ -29,7 +32,7 @@ def resize(op: Resize, x: Any) -> Any:
         return cast(_resized_planes(op, cast(x, wide), shape, coordinates), dtype)
     for (axis, grid), filter in zip(op.grids, op.filters, strict=True):
         indices, weights = taps.taps(grid, x.shape[axis], filter)
-        weights = weights.astype(wide).reshape(*weights.shape, *[1] * (x.ndim - 1 - axis))
+        weights = _along(weights.astype(wide), axis, x.ndim)
         first, *others = (cast(np.take(x, row, axis), wide) * w for row, w in zip(indices, weights, strict=True))
         x = sum(others, first)
     return _rounded(x, dtype)
@@ -60,10 +63,39 @@ def _resized_planes(op: Resize, x: Any, shape: tuple[int, ...], coordinates: str
     return y.reshape(result).transpose(np.argsort(order).tolist())
 
 
+@spells(AreaResize)
+def area_resize(op: AreaResize, x: Any) -> Any:
+    bins = op.bins(x.shape)
+    weight, wide = weighing(bins, x.dtype)
+    return cast((_binned(cast(x, wide), bins) + weight // 2) // weight, x.dtype)
+
+
+@spells(AdaptiveAveragePool)
+def adaptive_average_pool(op: AdaptiveAveragePool, x: Any) -> Any:
+    bins, wide = op.bins(x.shape), np.promote_types(x.dtype, FLOAT32)
+    counts = reduce(np.multiply, (_along(each.totals, axis, x.ndim) for axis, each in bins.items()))
+    return _rounded(_binned(cast(x, wide), bins) / counts.astype(wide), x.dtype)
+
+
+def _binned(x: Any, bins: dict[int, Bins]) -> Any:
+    """Along each axis, one Gather of all the taps, and their sum."""
+    for axis, (indices, weights) in bins.items():
+        taps, factors = np.take(x, indices, axis), _along(weights, axis, x.ndim)
+        if (weights != 1).any():
+            taps = np.where(factors > 0, taps, 0) if x.dtype.kind == "f" else taps * factors.astype(x.dtype)
+        x = taps.sum(axis, dtype=x.dtype)
+    return x
+
+
+def _along(table: Array, axis: int, rank: int) -> Array:
+    """With its last axis where `axis` is in a tensor of that rank."""
+    return table.reshape(*table.shape, *[1] * (rank - 1 - axis))
+
+
 @spells(Mix)
 def mix(op: Mix, first: Any, *others: Any) -> Any:
     """In the fixed point of its geometry, so that it rounds alike."""
-    levels = [cast(plane, _INT32)[..., None] for plane in (first, *others)]
+    levels = [cast(plane, INT32)[..., None] for plane in (first, *others)]
     if op.unused_bits:
         levels = [level // 2**op.unused_bits for level in levels]
     if op.clamps:
@@ -71,7 +103,7 @@ def mix(op: Mix, first: Any, *others: Any) -> Any:
     rows = [op.fixed_point(row) for row in op.rows]
     if op.adds_alpha:
         rows.append(([0] * len(levels), 255 << FRACTION_BITS))
-    weights, biases = (np.array(part, _INT32) for part in zip(*rows, strict=True))
+    weights, biases = (np.array(part, INT32) for part in zip(*rows, strict=True))
     luma, *terms = (level * column for level, column in zip(levels, weights.T, strict=True))
     rest = sum(terms, biases)
     if op.block != (1, 1):
