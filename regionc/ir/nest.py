@@ -12,6 +12,7 @@ from regionc.regions.extent import any_named
 
 Other = TypeVar("Other", bound=Hashable)
 _NO_OPS = Provenance()
+_ROW = 16
 
 
 class Access(NamedTuple, Generic[B]):
@@ -106,6 +107,11 @@ class Nest(NamedTuple, Generic[B]):
         """A Region's one read."""
         (read,) = self.formula.reads
         return self.access(read)
+
+    def gathers(self, read: Read[B]) -> bool:
+        """Whether a read takes single elements at its indices, or a few, and not rows that vectors can load."""
+        axes = zip(self.counts, self.address(read).strides, strict=True)
+        return bool(read.indices) and not any(stride in (1, -1) and count >= _ROW for count, stride in axes)
 
     def keeps(self, buffer: B | None) -> bool:
         """Whether it is a Region that copies elements of that buffer to the same addresses."""

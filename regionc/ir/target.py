@@ -40,6 +40,8 @@ class Costs:
 
     transcendental: int = 24
     division: int = 4
+    gather: int = 16
+    """Fetching an element from a place that has nothing to do with its neighbours'."""
     store: int = 48
     cached_store: int = 12
     """Storing an element and reading it back: through memory, and within the second-level cache."""

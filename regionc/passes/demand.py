@@ -11,6 +11,7 @@ from typing import NamedTuple
 from regionc.ir.nest import Nest, computes
 from regionc.ir.terms import Read
 from regionc.ir.value import Value, Virtual
+from regionc.passes.gathering import is_gathered
 from regionc.passes.lowered import Lowered
 
 _SMALL_SHARE = 1 / 8
@@ -103,6 +104,10 @@ def _uses_by(value: Virtual, place: Place, demand: Demand) -> dict[tuple[Value, 
     elements: Counter[tuple[Value, Place]] = Counter()
     for nest in value.nests:
         for number, read in enumerate(nest.formula.reads):
+            if is_gathered(nest, read):  # what those repeat is weighed apart, so together they count as one pass
+                key = read.buffer, Place(value, None, read.buffer)
+                evaluations[key] = elements[key] = min(elements[key] + nest.box.volume, read.buffer.type.size)
+                continue
             is_in_step = not (read.indices or nest.reduced) and nest.address(read) == nest.dst
             key = read.buffer, place if is_in_step and len(value.nests) == 1 else Place(value, number, read.buffer)
             evaluations[key] += nest.box.volume

@@ -7,7 +7,7 @@ from regionc.ir.nest import Nest
 from regionc.ir.operators import TRANSCENDENTALS
 from regionc.ir.target import Costs, Target
 from regionc.ir.terms import CheckedIndex, Scalar, Term
-from regionc.ir.types import TensorType
+from regionc.ir.types import FLOAT32, TensorType
 from regionc.ir.value import Value
 
 _DIVISIONS = frozenset({"divide", "floor_divide", "remainder", "fmod", "sqrt"})
@@ -29,6 +29,11 @@ def storing(elements: float, type: TensorType, target: Target, *, in_scratch: bo
     """A step of its own for so many of a tensor's elements, and their way to memory and back."""
     is_cached = in_scratch or elements * type.dtype.itemsize <= target.caches.l2 // 2
     return target.costs.step + elements * (target.costs.cached_store if is_cached else target.costs.store)
+
+
+def storing_bytes(nbytes: float, target: Target) -> float:
+    """The same for a tensor whose elements may be narrower or wider than the float32 that `Costs` has in mind."""
+    return storing(nbytes / FLOAT32.itemsize, TensorType((), FLOAT32), target)
 
 
 def compiling(nests: float, terms: float, costs: Costs) -> float:

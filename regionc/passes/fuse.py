@@ -7,7 +7,7 @@ import attrs
 
 from regionc.graph.op import Input
 from regionc.ir.formula import Formula
-from regionc.ir.nest import Nest, are_named, buffers_read, computes
+from regionc.ir.nest import Nest, buffers_read, computes
 from regionc.ir.provenance import Provenance
 from regionc.ir.rejoin import rejoin
 from regionc.ir.value import Returned, Value, Virtual
@@ -16,6 +16,7 @@ from regionc.passes.contractions import contracting
 from regionc.passes.definition import Definition
 from regionc.passes.demand import demand_of
 from regionc.passes.effort import Chain, Patience, budget_for
+from regionc.passes.gathering import has_gathers
 from regionc.passes.lowered import Lowered
 from regionc.passes.options import Options
 from regionc.passes.payoff import Declined
@@ -43,7 +44,7 @@ class _Fusion:
     def __init__(self, lowered: Lowered, options: Options) -> None:
         self.definitions: dict[Value, Definition] = {}
         self._lowered = lowered
-        self._across_ops = options.across_ops
+        self._options = options
         self._patience = Patience(options.target)
         self._node_names = [node.name for node in lowered.nodes]
         self._stored = {*lowered.outputs.values(), *lowered.stored_writes}
@@ -100,7 +101,7 @@ class _Fusion:
             producer.reason = "it is one of many writes in a row"
             return readers
         is_inside_an_op = value not in self._lowered.results
-        if not (self._across_ops or producer.alias or is_inside_an_op):
+        if not (self._options.across_ops or producer.alias or is_inside_an_op):
             return readers
         is_stored = value in self._stored
         if is_stored and computes(producer.nests):
@@ -113,7 +114,7 @@ class _Fusion:
         if not is_stored:
             if fused.is_over_budget:
                 self._patience.halve()
-            if self._across_ops and (past := self._past_crops(readers, value)):
+            if self._options.across_ops and (past := self._by_whole_axes(readers, value)):
                 return past
             if retreat and (past := self._past_expansion(readers, value, retreat)):
                 return self._resolve(past, consumer, retreat - 1)
@@ -121,12 +122,15 @@ class _Fusion:
         self._stored.add(value)
         return readers
 
-    def _past_crops(self, readers: Nests, value: Virtual) -> Nests | None:
-        """Indexed reads of a crop, composed with what lies before it as reads of whole axes."""
-        if not any(read.indices for nest in readers for read in nest.formula.reads):
+    def _by_whole_axes(self, readers: Nests, value: Virtual) -> Nests | None:
+        """Indexed reads of part of an axis, composed as reads of all of it: of the value, or of what it crops."""
+        if not any(read.indices and read.buffer is value for nest in readers for read in nest.formula.reads):
             return None
-        for _ in range(_MAX_RETREAT):
-            if len(value.nests) > 1 or computes(value.nests) or are_named([*readers, *value.nests]):
+        for retreat in range(_MAX_RETREAT):
+            wide = [widened(nest, value) for nest in readers]
+            if (retreat or wide != readers) and not isinstance(fused := self._fused(wide, value), Declined):
+                return fused
+            if len(value.nests) > 1 or computes(value.nests):
                 return None
             (before,) = value.sources
             if not isinstance(before, Virtual) or before in self._stored:
@@ -135,9 +139,6 @@ class _Fusion:
             if isinstance(stepped, Declined):
                 return None
             readers, value = stepped, before
-            fused = self._fused([widened(nest, value) for nest in readers], value)
-            if not isinstance(fused, Declined):
-                return fused
         return None
 
     def _past_expansion(self, readers: Nests, value: Virtual, retreat: int) -> Nests | None:
@@ -145,6 +146,9 @@ class _Fusion:
         nests = self.definitions[value].nests
         if contracting(nests) or value.type.size <= 2 * sum(source.type.size for source in buffers_read(nests)):
             return None
+        alone, target = Definition(value, value.nests), self._patience.target
+        if has_gathers(readers) and payoff.repetition(alone, self._demands[value], target):
+            return None  # a table of positions, which is there to be computed once
         stepped = self._one_step_back(readers, value)
         return None if isinstance(stepped, Declined) or not _has_grown(value, retreat) else stepped
 
@@ -161,6 +165,8 @@ class _Fusion:
         if not producer.alias and (reason := self._patience.objection(self._chains[value], self._depths[value])):
             return Declined(reason, is_over_budget=True)
         if declined := payoff.never_repeated(readers, producer, self._reads[value]):
+            return declined
+        if declined := payoff.gathering(readers, producer, self._reads[value], self._options):
             return declined
         budget = budget_for(len(readers), len(producer.nests))
         try:

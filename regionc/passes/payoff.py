@@ -14,6 +14,8 @@ from regionc.passes.contractions import broken_tiles, computed_operand
 from regionc.passes.definition import Definition
 from regionc.passes.demand import Demand, points_apart_from_broadcasts
 from regionc.passes.effort import MAX_REGIONS
+from regionc.passes.gathering import is_gathered, likely
+from regionc.passes.options import Options
 from regionc.regions.extent import typical
 
 MAX_NESTS = 48
@@ -63,6 +65,26 @@ def repetition(producer: Definition, demand: Demand, target: Target) -> Declined
         return Declined(_outweighs(what, running, storing, costs))
     what = f"its nests would be compiled in {_rounded(demand.copies)} places"
     return Declined(_outweighs(what, compiling, storing, costs), is_over_budget=True)
+
+
+def gathering(consumers: Nests, producer: Definition, reads: int, options: Options) -> Declined | None:
+    """Whether computing a value at each gather takes longer than computing all of it, in order, and storing it.
+
+    `reads` is as for `never_repeated`.
+    """
+    value, target, costs = producer.value, options.target, options.target.costs
+    gathers = (is_gathered(nest, read) for nest in consumers for read in _reads_of(nest, value))
+    if not (computes(producer.nests) and any(gathers)):
+        return None
+    times, size = (likely(n, options.likely_sizes) for n in (reads, value.type.size))
+    shares = [(nest.formula, typical(nest.written.volume) / typical(value.type.size)) for nest in producer.nests]
+    arithmetic = sum(share * estimate.per_element(formula, costs) for formula, share in shares)
+    more_gathers = sum(share * max(0, len(formula.reads) - 1) for formula, share in shares)
+    running = times * (arithmetic + more_gathers * costs.gather)
+    storing = size * arithmetic + estimate.storing_bytes(size * value.type.dtype.itemsize, target)
+    if running <= storing:
+        return None
+    return Declined(_outweighs(f"it would be computed at each of {times:,} gathers", running, storing, costs))
 
 
 def _in_each_branch(producer: Definition, demand: Demand, target: Target) -> Declined | None:

@@ -7,6 +7,7 @@ import attrs
 from regionc.ir.nest import buffers_read, computes
 from regionc.ir.value import Value
 from regionc.passes.contractions import contracting
+from regionc.passes.gathering import has_gathers
 from regionc.passes.lockstep import pipeline_of
 from regionc.passes.lowered import Lowered, Pipeline
 from regionc.passes.options import Options
@@ -14,6 +15,7 @@ from regionc.passes.payoff import MAX_AWAITED, awaited
 from regionc.regions.extent import is_named
 
 _MAX_STAGES = 8
+_TABLE_SHARE = 8
 
 
 def tile(lowered: Lowered, options: Options) -> Lowered:
@@ -88,8 +90,15 @@ class _Tiler:
             return False
         return self._options.across_ops or value not in self._lowered.results
 
+    def _gathers_by(self, reader: Value, value: Value) -> bool:
+        """Whether it is a small table that directs a large gather. Its tiles would be too coarse to share out."""
+        is_small = value.type.size * _TABLE_SHARE <= reader.type.size
+        return is_small and has_gathers(self._lowered.definitions[reader].nests)
+
     def _is_worth_taking(self, value: Value, inner: Sequence[Value]) -> bool:
         """A contraction chooses its blocks better alone, so it joins only to keep a large tensor out of memory."""
+        if all(self._gathers_by(reader, value) for reader in self._readers[value]):
+            return False
         if self._contractions.isdisjoint([value, *self._readers[value]]):
             return True
         least = max([self._options.target.max_contraction_tile_bytes, *(each.type.nbytes // 2 for each in inner)])
