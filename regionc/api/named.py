@@ -19,6 +19,7 @@ from regionc.host.collector import collector_paused
 from regionc.ir.axes import Axes
 from regionc.ir.buffer import Buffer
 from regionc.ir.program import Program, Stats
+from regionc.ir.repeats import repeats_at, repeats_of
 from regionc.ir.types import Shape
 from regionc.passes.options import Options
 from regionc.passes.partition import partition
@@ -154,18 +155,20 @@ class NamedPlan(AnySize):
         validate(program)
         super().__init__(program.axes, _SIZED_PLANS)
         self._written, self._stand_ins, self._outline = program, None, outline
-        self._twins = twins_of(program)
+        self._twins, self._repeats = twins_of(program), repeats_of(program)
+        self._only_repeats = 0 < len(self._repeats) == len(program.steps)
         self._of_firsts = _Evaluator(program, [twin.first for twin in self._twins])
         self._of_all = cache(partial(_Evaluator, program, range(len(program.steps))))
         self._has_twins = any(twin.first != number for number, twin in enumerate(self._twins))
 
     def _at(self, sizes: Sizes) -> Plan:
         program, origins = self._of_firsts.at(sizes)
+        repeats = repeats_at(self._repeats, sizes)
         if not self._has_twins:
-            return _Sized(program, self._outline, varies=True)
+            return _Sized(program, self._outline, varies=True, repeats=repeats)
         names = [self._twins[number].names for number in origins]
         spelled_out = cache(partial(_spelled_out, self._of_all, dict(sizes)))
-        return _Sized(program, self._outline, varies=True, stand_ins=StandIns(names, spelled_out))
+        return _Sized(program, self._outline, varies=True, stand_ins=StandIns(names, spelled_out), repeats=repeats)
 
     @property
     def _kind(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from regionc.ir.program import Program
+from regionc.ir.repeats import Repeat
 from regionc.passes.fit import fit
 from regionc.passes.options import Options
 from regionc.plan import files
@@ -27,8 +28,9 @@ class Plan(Executable):
         *,
         varies: bool = False,
         stand_ins: StandIns | None = None,
+        repeats: Mapping[str, Repeat] = {},
     ) -> None:
-        super().__init__(program, varies=varies, stand_ins=stand_ins)
+        super().__init__(program, varies=varies, stand_ins=stand_ins, repeats=repeats)
         self._outline = outline
 
     def explain(

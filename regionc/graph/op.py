@@ -27,6 +27,8 @@ class Op(ABC):
     """Whether the op claims to be a `Movement`. Verification tests the claim before it proves anything by it."""
     is_view: ClassVar[bool] = False
     """Whether it only changes strides. Its geometry then uses nothing of its operand but `view` and `reshape`."""
+    takes_a_stack: ClassVar[bool] = False
+    """Whether it applies each of a stack of maps to a batch, its first operand. Their number is expected to change."""
 
     @property
     def is_approximate(self) -> bool:

@@ -76,7 +76,8 @@ def _check_named(program: Program) -> None:
     except SizeError as error:
         raise PlanError(str(error)) from None
     for name, buffer in program.tensors.items():
-        if buffer.layout is not None or buffer.reuses is not None or buffer.arena:
+        may_have_strides = name in program.inputs and not buffer.type.is_named
+        if (buffer.layout is not None and not may_have_strides) or buffer.reuses is not None or buffer.arena:
             raise PlanError(f"tensor {name!r}: with named axes, expected no strides, no reuse, and 0 for the arena")
 
 

@@ -55,7 +55,8 @@ def _numbers(step: Step, tensors: Tensors) -> Hashable:
     for stage in step.stages:
         loops.append((stage.tiles, step.scratch.index(stage.output) if stage.output in step.scratch else None))
         for nest in stage.nests:
-            accesses = ((tensors[name].type, *rest) for name, *rest in (nest.write(stage.output), *nest.reads))
+            touched = nest.write(stage.output), *nest.reads
+            accesses = ((tensors[name].type, tensors[name].layout, *rest) for name, *rest in touched)
             extents = (term.extent for term in nest.formula.terms if isinstance(term, CheckedIndex))
             loops.append((nest.counts, nest.tiled, nest.reduced, nest.update, *accesses, *extents))
     return step.settings, bound, tuple(tensors[name].type for name in step.writes), tuple(loops)

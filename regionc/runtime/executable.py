@@ -12,6 +12,7 @@ from regionc.host.forks import fork_deferred
 from regionc.host.processors import processors
 from regionc.ir.buffer import Buffer
 from regionc.ir.program import Program, Stats
+from regionc.ir.repeats import Repeat
 from regionc.ir.reuse import resolved, unshared
 from regionc.ir.types import Array
 from regionc.plan.validate import validate
@@ -56,12 +57,19 @@ def thread_count(threads: int | None) -> int:
 class Executable:
     """If it `varies`, programs like this one will come in other sizes, and its native kernels serve those too.
 
-    Only such a program may have `stand_ins`, and only the native executor takes it as it is written.
+    Only such a program may have `stand_ins` or `repeats`, and only the native executor takes it as it is written.
     """
 
-    def __init__(self, program: Program, *, varies: bool = False, stand_ins: StandIns | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        *,
+        varies: bool = False,
+        stand_ins: StandIns | None = None,
+        repeats: Mapping[str, Repeat] = {},
+    ) -> None:
         self._validate(program)
-        self._written, self._varies, self._stand_ins = program, varies, stand_ins
+        self._written, self._varies, self._stand_ins, self._repeats = program, varies, stand_ins, repeats
         self._inputs = {name: program.tensors[name] for name in program.inputs}
         self._passed_on = [name for name in program.outputs if name in program.inputs]
         self._results = {
@@ -145,7 +153,8 @@ class Executable:
             with collector_paused():
                 program = self._written if backend == "native" else self._program
                 program = (unshared if backend == "cuda" else resolved)(program)
-                self._executors.setdefault(backend, _executor_type(backend, self._varies, self._stand_ins)(program))
+                kind = _executor_type(backend, self._varies, self._stand_ins, self._repeats)
+                self._executors.setdefault(backend, kind(program))
         return self._executors[backend]
 
     def _replayed(self, key: Hashable, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any] | None:
@@ -195,7 +204,9 @@ def _out_of_memory(error: Exception) -> OutOfMemoryError:
     return OutOfMemoryError(f"not enough memory to run the plan: {error}")
 
 
-def _executor_type(backend: str, varies: bool, stand_ins: StandIns | None) -> Callable[[Program], Executor]:
+def _executor_type(
+    backend: str, varies: bool, stand_ins: StandIns | None, repeats: Mapping[str, Repeat]
+) -> Callable[[Program], Executor]:
     """Importing either of the last two loads LLVM."""
     if backend == "numpy":
         return NumpyExecutor
@@ -206,7 +217,7 @@ def _executor_type(backend: str, varies: bool, stand_ins: StandIns | None) -> Ca
             return CudaExecutor
         from regionc.runtime.native.executor import NativeExecutor
 
-        return partial(NativeExecutor, varies=varies, stand_ins=stand_ins)
+        return partial(NativeExecutor, varies=varies, stand_ins=stand_ins, repeats=repeats)
 
 
 def _allocator(buffer: Buffer) -> Callable[[], Array]:

@@ -67,6 +67,11 @@ class Form:
     def scalars(self) -> dict[Parameter, Any]:
         return {at: value for at, value in self.values.items() if type(value) is Constant and not value.data.ndim}
 
+    @property
+    def stacks(self) -> tuple[tuple[Op, Shape], ...]:
+        """Each op that takes a stack, with the shape of one element of its batch."""
+        return tuple([(node.op, node.operands[0].type.shape[1:]) for node in self._nodes if node.op.takes_a_stack])
+
     def is_wired_like(self, other: "Form") -> bool:
         return (self.wiring, self._ends) == (other.wiring, other._ends)
 

@@ -11,7 +11,7 @@ from regionc.passes.options import Options
 from regionc.runtime.cache import Cache
 from regionc.trace.arguments import Arguments
 from regionc.trace.forms import MAX_LIFTED, Form, Parameter
-from regionc.trace.sizes import Call, Guesses
+from regionc.trace.sizes import Call, Guesses, Sized
 from regionc.trace.tracing import Tracer
 
 CACHE_SIZE = 128
@@ -23,10 +23,14 @@ FEW = 3
 class Planned:
     """A plan that is made when it is first run. It keeps no graph after that."""
 
-    def __init__(self, make: Callable[[], Plan], extra: Sequence[Array] = ()) -> None:
+    def __init__(self, make: Callable[[], Plan], sized: Sized | None = None) -> None:
         self._make = make
-        self.extra = extra
+        self.extra = sized.extra if sized else ()
         """The inputs that it takes right after those of the graph that it serves."""
+        self.copied = sized.copied if sized else ()
+        """The positions of the arguments that it takes as contiguous copies."""
+        self.is_final = bool(sized and sized.is_final)
+        """Whether it serves other sizes too, and is yet as fast as a plan for these alone."""
 
     @cached_property
     def plan(self) -> Plan:
@@ -79,21 +83,19 @@ class Plans:
 
         def make() -> Planned:
             planned = Planned(lambda: plan_of(form.with_inputs(lifted), Options(), varies=varies))
-            return self._guessed(call, planned) if call and varies else planned
+            return self._guessed(call, planned) if call and (varies or form.stacks) else planned
 
         planned = self._planned.get((form.key, *(form.values | dict.fromkeys(lifted)).values()), make)
-        return Found(planned, [*planned.extra, *form.arrays(lifted)], varies or bool(lifted))
+        return Found(planned, [*planned.extra, *form.arrays(lifted)], (varies and not planned.is_final) or bool(lifted))
 
     def _guesses_for(self, call: Call) -> Guesses:
-        key = call.form.wiring, call.arguments.tree, *map(len, call.arguments.shapes)
+        key = call.form.wiring, call.form.stacks, call.arguments.tree, *map(len, call.arguments.shapes)
         return self._guesses.get(key, lambda: Guesses(self._tracer))
 
     def _guessed(self, call: Call, otherwise: Planned) -> Planned:
         guesses = self._guesses_for(call)
-        if sized := guesses.sized_for(call):
-            return Planned(lambda: sized.plan, sized.extra)
-        guesses.guess(call, lambda: otherwise.plan)
-        return otherwise
+        sized = guesses.sized_for(call) or guesses.guess(call, lambda: otherwise.plan)
+        return Planned(lambda: sized.plan, sized) if sized else otherwise
 
     def _noted(self, form: Form) -> tuple[list[Parameter], bool]:
         """The parameters to lift, and whether graphs like it come in many shapes."""

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from regionc.api import Plan
 from regionc.errors import RegioncError
 from regionc.ir.types import Array
@@ -34,7 +36,7 @@ class Prepared:
         """`leaves` are the arguments as they were given, and `arrays` the same as the plan reads them."""
         if self.ends.changes:
             return self._run_changing(leaves, arrays, backend, threads)
-        results = self._planned.plan._execute([*arrays, *self._extra], backend, threads, {})
+        results = self._planned.plan._execute(self._inputs(arrays), backend, threads, {})
         return results[0] if self.ends.result is LEAF else self.returned(results)
 
     def run_into(self, out: Any, arrays: Sequence[Array], backend: str, threads: int) -> Any:
@@ -43,10 +45,16 @@ class Prepared:
         plan = self.plan
         targets = dict(zip(plan._results, matching(self.ends.result, out), strict=True))
         plan._check_out(targets, list(zip(plan._inputs, arrays, strict=False)))
-        return self.returned(plan._execute([*arrays, *self._extra], backend, threads, targets))
+        return self.returned(plan._execute(self._inputs(arrays), backend, threads, targets))
 
     def returned(self, results: Any) -> Any:
         return rebuild(self.ends.result, iter(results), iter(self._numbers))
+
+    def _inputs(self, arrays: Sequence[Array]) -> list[Array]:
+        inputs = [*arrays, *self._extra]
+        for position in self._planned.copied:
+            inputs[position] = np.array(inputs[position], order="C")
+        return inputs
 
     def _run_changing(self, leaves: Sequence[Any], arrays: Sequence[Array], backend: str, threads: int) -> Any:
         names, is_converted = self.ends.inputs, leaves is not arrays

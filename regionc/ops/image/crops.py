@@ -31,6 +31,7 @@ class CropResize(Op):
     """Each of the images [B, H, W, C] within each of its boxes [B or 1, K, 4], as [B, K, h, w, C]."""
 
     is_approximate: ClassVar[bool] = True
+    takes_a_stack: ClassVar[bool] = True
 
     size: tuple[int, int]
 

@@ -11,7 +11,7 @@ from regionc.graph.arguments import one_of
 from regionc.graph.shapes import assume_multiple, assume_same_shape, require_numbers
 from regionc.ir.types import DType
 from regionc.regions.conditions import assume_at_most, assume_equal
-from regionc.regions.extent import is_named
+from regionc.regions.extent import always, is_named
 
 PACKED = {"gray": "y", "rgb": "rgb", "bgr": "bgr", "rgba": "rgba", "bgra": "bgra"}
 """Each packed format's channels, in order."""
@@ -103,7 +103,7 @@ def frame_of(x: Any, format: str | None) -> Frame:
     for part in x if isinstance(x, tuple) else (x,):
         if part.dtype != dtype:
             raise ShapeError(f"expected {format or 'an image'} as {dtype} pixels, got {part.dtype}")
-        if not all(assume_at_most(1, n) for n in part.shape):
+        if not all(assume_at_most(1, n) for n in (part.shape[1:] if _is_packed_batch(part, format) else part.shape)):
             raise ShapeError(f"expected at least one pixel, got shape {part.shape}")
     if format in _PLANAR:
         return Frame(format, _planes(x, format) if isinstance(x, tuple) else _split(x, format), x)
@@ -118,6 +118,11 @@ def frame_of(x: Any, format: str | None) -> Frame:
         return Frame(format, (x[..., None],), x)
     expected = {None: "[H, W] or [H, W, C] with C up to 4", "gray": "[H, W]"}.get(format, f"[H, W, {max(channels)}]")
     raise ShapeError(f"expected {format or 'an image'} as {expected}, with an optional batch axis; got shape {x.shape}")
+
+
+def _is_packed_batch(x: Any, format: str | None) -> bool:
+    """Such a batch may be empty, as the crops of no boxes are."""
+    return bool(x.ndim == 4 or (x.ndim == 3 and format in (None, "gray") and always(x.shape[-1] - 5)))
 
 
 def _has_channels(x: Any, counts: set[int]) -> bool:

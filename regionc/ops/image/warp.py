@@ -37,6 +37,7 @@ class Warp(Op):
     """Each of the images [B, H, W, C] under each of its matrices [B or 1, K, 2 or 3, 3], as [B, K, h, w, C]."""
 
     is_approximate: ClassVar[bool] = True
+    takes_a_stack: ClassVar[bool] = True
 
     size: tuple[int, int]
     mode: str

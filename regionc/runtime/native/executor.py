@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import cast
 
@@ -20,6 +20,7 @@ from regionc.codegen.rebase import rebased
 from regionc.codegen.routines import FLAG, Pointer
 from regionc.codegen.tasks import Compilable, Recipe, Task, generate, is_native
 from regionc.ir.program import ALIGNMENT, Program, aligned
+from regionc.ir.repeats import Repeat
 from regionc.ir.steps import ExternStep
 from regionc.ir.target import Target
 from regionc.ir.types import Array
@@ -42,7 +43,7 @@ class NativeExecutor:
     """Its arena holds the plan's intermediates, a workspace, a line for the flag, and each thread's scratch.
 
     If the program `varies`, it runs on kernels that serve programs like it of other sizes too, and it may have
-    `stand_ins`.
+    `stand_ins` and `repeats`.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class NativeExecutor:
         *,
         varies: bool = False,
         stand_ins: StandIns | None = None,
+        repeats: Mapping[str, Repeat] = {},
     ) -> None:
         machine = machine or host()
         self._target = first_equal(target or host_target(machine))
@@ -62,7 +64,7 @@ class NativeExecutor:
         store = kernel_store(machine, self._target)
         self._steps: OpenSteps | _FixedSteps
         if varies:
-            self._steps = OpenSteps(program, self._target, store, stand_ins)
+            self._steps = OpenSteps(program, self._target, store, stand_ins, repeats)
         else:
             self._steps = _FixedSteps(program, self._target, store)
         self._flag, self._scratch_bytes = self._steps.flag, self._steps.scratch_bytes

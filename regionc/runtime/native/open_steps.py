@@ -4,7 +4,7 @@ A step is prepared without the names and places of its tensors. So alike layers,
 they were, are prepared once for the process.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -23,9 +23,10 @@ from regionc.codegen.patterns import Pattern
 from regionc.codegen.products.microkernel import Microkernel, Multiplication
 from regionc.codegen.products.weights import PackedWeights, packed_weights
 from regionc.codegen.routines import FLAG, Pointer, Routine
-from regionc.codegen.tasks import Task, generate, is_native
+from regionc.codegen.tasks import Recipe, Task, filling, generate, is_native
 from regionc.externs.algorithm import Algorithm
 from regionc.ir.program import Program, aligned
+from regionc.ir.repeats import Repeat
 from regionc.ir.steps import ExternStep, Step
 from regionc.ir.target import Target
 from regionc.ir.types import Array
@@ -36,7 +37,7 @@ from regionc.runtime.native.pool import pool
 from regionc.runtime.native.store import KernelStore
 from regionc.runtime.twins import StandIns, nameless
 
-_Compilable: TypeAlias = OpenRecipe | Family | Microkernel | OpenScatter | ExternKernel
+_Compilable: TypeAlias = OpenRecipe | Family | Microkernel | OpenScatter | Recipe
 
 _FLAG, _WORKSPACE, _FIRST_TENSOR = range(3)
 """The places that a step's pointers count from. Its tensors are followed by the packed copies of some."""
@@ -88,9 +89,16 @@ _prepared: Cache[_Prepared] = Cache(256)
 class OpenSteps:
     """A program's. The flag's line follows the workspace in the arena."""
 
-    def __init__(self, program: Program, target: Target, store: KernelStore, stand_ins: StandIns | None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        target: Target,
+        store: KernelStore,
+        stand_ins: StandIns | None,
+        repeats: Mapping[str, Repeat],
+    ) -> None:
         self._program, self._target, self._slots = program, target, program.slots
-        self._stand_ins = stand_ins
+        self._stand_ins, self._repeats = stand_ins, repeats
         self._weights: list[PackedWeights] = []
         kinds: dict[Hashable, int] = {}
         firsts: list[tuple[Step, list[str]]] = []
@@ -99,7 +107,7 @@ class OpenSteps:
         for identity, step in {id(step): step for step in program.steps}.items():
             if is_native(step) and not _is_light_extern(step, program):
                 key, names = nameless(step, program)
-                kind = kinds.setdefault((store, key), len(kinds))
+                kind = kinds.setdefault((store, key, step.writes[0] in repeats), len(kinds))
                 self._steps[identity] = kind, names
                 if kind == len(firsts):
                     firsts.append((step, names))
@@ -167,6 +175,8 @@ class OpenSteps:
         tensors = {name: self._program.tensors[name] for name in names}
         alone = Program(self._program.inputs, (), tensors, (step,))
         contractions = Contractions(alone, self._target, varies=True)
+        if repeat := self._repeats.get(step.writes[0]):
+            return _Draft(names, contractions, [_repeated(repeat, self._target)])
         phases = [(tasks, list(self._calls(tasks))) for tasks in contractions.phases_of(step) or []]
         return _Draft(names, contractions, phases)
 
@@ -193,6 +203,21 @@ class OpenSteps:
                 case ExternKernel():
                     kernel, share = _for_more_planes(recipe)
                     yield _Call(kernel, task.pointers, (), share, task)
+
+
+def _repeated(repeat: Repeat, target: Target) -> tuple[list[Task], list[_Call]]:
+    """A phase that calls the kernels for one index at each. They are ordinary ones, which take no settings."""
+    once, times = filling(repeat.step, repeat.tensors, target), repeat.times
+    tasks = [
+        Task(recipe, _moved(pointers, repeat, k), nbytes, k / times, (k + 1) / times)
+        for k in range(times)
+        for recipe, pointers, nbytes, *_ in once
+    ]
+    return tasks, [_Call(task.recipe, task.pointers, (), Fraction(1), task) for task in tasks]
+
+
+def _moved(pointers: Sequence[Pointer], repeat: Repeat, index: int) -> tuple[Pointer, ...]:
+    return tuple([each.moved(index * repeat.strides[each.tensor]) if each.tensor else each for each in pointers])
 
 
 def _is_light_extern(step: Step, program: Program) -> bool:
