@@ -42,7 +42,7 @@ class CropResize(Op):
         (height, width), loops = sampling.sides_of(images), Loops(self.shape(images.type, boxes.type).shape)
         rows = _cell(loops.along(_positions(boxes, 1, self.size[0], height), [IMAGE, MAP, ROW]), height, True)
         columns = _cell(loops.along(_positions(boxes, 0, self.size[1], width), [IMAGE, MAP, COLUMN]), width, False)
-        return loops.result(sampling.blended(images, rows, columns).rounded(np.uint8))
+        return loops.result(sampling.as_pixel(sampling.blended(images, rows, columns)))
 
     def reference(self, images: Array, boxes: Array) -> Array:
         return meaning.cropped(images, boxes, self.size)

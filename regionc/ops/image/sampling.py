@@ -16,7 +16,6 @@ from regionc.regions.conditions import assume_equal
 
 IMAGE, MAP, ROW, COLUMN, CHANNEL = range(5)
 """The axes of a result."""
-MAX_SIDE = 2**31 - 1
 
 
 class Cell(NamedTuple):
@@ -68,6 +67,11 @@ def blended(images: Value, rows: Cell, columns: Cell) -> Expr:
         for pixel, across in zip(line, columns.weights, strict=True)
     )
     return sum(others, first)
+
+
+def as_pixel(level: Expr) -> Expr:
+    """A mean of pixels needs no saturation."""
+    return level.apply("rint").astype(np.uint8)
 
 
 def as_batch(frame: Frame) -> Any:

@@ -83,7 +83,7 @@ class Warp(Op):
         if any(self.fill):
             inside = reduce(Expr.__add__, rows.weights) * reduce(Expr.__add__, columns.weights)
             level += self._levels(level.loops, FLOAT32) * (1 - inside)
-        return level.rounded(np.uint8)
+        return sampling.as_pixel(level)
 
     def _levels(self, loops: Loops, dtype: DType) -> Expr:
         if len(set(self.fill)) == 1:
