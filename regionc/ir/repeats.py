@@ -15,8 +15,8 @@ from regionc.ir.steps import LoopStep, Step
 from regionc.ir.terms import CheckedIndex
 from regionc.regions.extent import Sizes, evaluated, is_named
 
-_LEAST_TERMS = 1 << 14
-"""What a gather has to evaluate for each index, to be worth a call."""
+_LEAST_POINTS, _LEAST_TERMS = 16, 24
+"""A gather is worth a call for each index if that fills a vector, and its formula does much more than look up."""
 _MOST_TIMES = 1 << 12
 """Each is a call that has to be laid out."""
 
@@ -55,7 +55,7 @@ def _only_computes(step: Step) -> bool:
 
 def _gathers(step: LoopStep) -> bool:
     nests = (nest for nest in step.fill if any(map(nest.gathers, nest.formula.reads)))
-    return sum(nest.box.volume * len(nest.formula.terms) for nest in nests) >= _LEAST_TERMS
+    return any(nest.box.volume >= _LEAST_POINTS and len(nest.formula.terms) >= _LEAST_TERMS for nest in nests)
 
 
 def _repeat(step: Step, program: Program) -> Repeat | None:
