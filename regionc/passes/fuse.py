@@ -16,7 +16,7 @@ from regionc.passes.contractions import contracting
 from regionc.passes.definition import Definition
 from regionc.passes.demand import demand_of
 from regionc.passes.effort import Chain, Patience, budget_for
-from regionc.passes.gathering import has_gathers
+from regionc.passes.gathering import has_gathers, is_gathered
 from regionc.passes.lowered import Lowered
 from regionc.passes.options import Options
 from regionc.passes.payoff import Declined
@@ -52,6 +52,7 @@ class _Fusion:
         self._repeated: dict[Value, Declined] = {}
         """The values that are not worth repeating in their uses, and why."""
         self._reads: Counter[Value] = Counter()
+        self._gathers: Counter[Value] = Counter()
         self._chains: dict[Value, Chain] = {}
         self._depths: Counter[Value] = Counter()
         for value in lowered.values:
@@ -61,6 +62,8 @@ class _Fusion:
                 for nest in value.nests:
                     for read in nest.formula.reads:
                         self._reads[read.buffer] += nest.box.volume
+                        if is_gathered(nest, read):
+                            self._gathers[read.buffer] += nest.box.volume
 
     def define(self, value: Virtual) -> None:
         nests = self._resolve(self._own_nests(value), value, _MAX_RETREAT)
@@ -166,7 +169,7 @@ class _Fusion:
             return Declined(reason, is_over_budget=True)
         if declined := payoff.never_repeated(readers, producer, self._reads[value]):
             return declined
-        if declined := payoff.gathering(readers, producer, self._reads[value], self._options):
+        if declined := payoff.gathering(readers, producer, self._gathers[value], self._options):
             return declined
         budget = budget_for(len(readers), len(producer.nests))
         try:

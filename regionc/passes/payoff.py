@@ -67,16 +67,17 @@ def repetition(producer: Definition, demand: Demand, target: Target) -> Declined
     return Declined(_outweighs(what, compiling, storing, costs), is_over_budget=True)
 
 
-def gathering(consumers: Nests, producer: Definition, reads: int, options: Options) -> Declined | None:
+def gathering(consumers: Nests, producer: Definition, by_all: int, options: Options) -> Declined | None:
     """Whether computing a value at each gather takes longer than computing all of it, in order, and storing it.
 
-    `reads` is as for `never_repeated`.
+    `by_all` is how many gathers all its own readers make. The consumers may have come to it through a view instead.
     """
     value, target, costs = producer.value, options.target, options.target.costs
-    gathers = (is_gathered(nest, read) for nest in consumers for read in _reads_of(nest, value))
-    if not (computes(producer.nests) and any(gathers)):
+    own = sum(nest.box.volume for nest in consumers for read in _reads_of(nest, value) if is_gathered(nest, read))
+    if not (own and computes(producer.nests)):
         return None
-    times, size = (likely(n, options.likely_sizes) for n in (reads, value.type.size))
+    sizes = options.likely_sizes
+    times, size = max(likely(own, sizes), likely(by_all, sizes)), likely(value.type.size, sizes)
     shares = [(nest.formula, typical(nest.written.volume) / typical(value.type.size)) for nest in producer.nests]
     arithmetic = sum(share * estimate.per_element(formula, costs) for formula, share in shares)
     more_gathers = sum(share * max(0, len(formula.reads) - 1) for formula, share in shares)

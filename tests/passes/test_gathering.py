@@ -34,11 +34,12 @@ def test_fused_and_unfused_give_the_same_bytes(format, stage):
     assert not converts_all(plan)
 
 
-def test_planes_of_odd_size_and_batches_fuse_too():
+@pytest.mark.parametrize("sides", [(91, 123), (92, 124)])
+def test_batches_of_planes_fuse_too(sides):
     def function(luma, chroma, boxes):
         return image.crop_resize(image.convert((luma, chroma), "nv12", "rgb"), boxes, (5, 7))
 
-    arrays = noise(2, 91, 123, dtype="uint8"), noise(2, 46, 62, 2, dtype="uint8"), BOXES
+    arrays = noise(2, *sides, dtype="uint8"), noise(2, 46, 62, 2, dtype="uint8"), BOXES
     fused, unfused = (rc.compile(graph_of(function, *arrays), fuse=fuse) for fuse in (True, False))
     inputs = {f"x{k}": array for k, array in enumerate(arrays)}
     assert_same_bits(*(plan.run(inputs, backend="numpy")["y0"] for plan in (fused, unfused)))
@@ -55,6 +56,14 @@ def test_the_frame_is_converted_whole_only_if_that_is_cheaper(count, side, is_st
     plan = rc.compile(graph_of(pipeline("yuyv", image.crop_resize, (side, side)), phantom(1080, 1920, 2), boxes))
     assert ("it would be computed at each of" in str(plan.explain())) == is_stored
     assert plan.stats.steps == 3 + is_stored
+
+
+@pytest.mark.parametrize("side", [64, 1500])
+def test_so_is_a_part_of_the_frame(side):
+    def function(x, matrix):
+        return image.warp(image.convert(x, "nv12", "rgb")[1:-2, 3:], matrix, (side, side))
+
+    assert converts_all(rc.compile(graph_of(function, phantom(1620, 1920), MATRIX))) == (side > 64)
 
 
 def test_any_gather_is_weighed_so():
