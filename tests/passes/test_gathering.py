@@ -20,7 +20,7 @@ def pipeline(format, stage, size):
 
 
 def converts_all(plan):
-    return plan.stats.arena_bytes > 20_000
+    return plan.stats.arena_bytes + plan.stats.scratch_bytes > 20_000
 
 
 @pytest.mark.parametrize(("format", "stage"), [*zip(SHAPES, [*STAGES] * 3, strict=False), ("yuyv", "crops")])
