@@ -9,9 +9,9 @@ import regionc as rc
 from regionc import image
 from tests.support import assert_same_bits, check, graph_of, noise, phantom
 
-SHAPES = {"nv12": (135, 122), "i420": (135, 122), "p010": (135, 122), "yuyv": (90, 122, 2), "uyvy": (90, 122, 2)}
-BOXES = np.array([[-3, 5.5, 40, 31], [90, 60, 122, 90]])
-MATRIX = np.array([[0.14, 0.01, -0.5], [-0.01, 0.11, 0.5]])
+SHAPES = {"nv12": (675, 602), "i420": (675, 602), "p010": (675, 602), "yuyv": (450, 602, 2), "uyvy": (450, 602, 2)}
+BOXES = np.array([[-3, 5.5, 40, 31], [570, 420, 602, 450]])
+MATRIX = np.array([[0.028, 0.002, -0.5], [-0.002, 0.022, 0.5]])
 STAGES = {"crops": (image.crop_resize, BOXES), "warp": (image.warp, MATRIX)}
 
 
@@ -34,12 +34,12 @@ def test_fused_and_unfused_give_the_same_bytes(format, stage):
     assert not converts_all(plan)
 
 
-@pytest.mark.parametrize("sides", [(91, 123), (92, 124)])
+@pytest.mark.parametrize("sides", [(451, 603), (452, 604)])
 def test_batches_of_planes_fuse_too(sides):
     def function(luma, chroma, boxes):
         return image.crop_resize(image.convert((luma, chroma), "nv12", "rgb"), boxes, (5, 7))
 
-    arrays = noise(2, *sides, dtype="uint8"), noise(2, 46, 62, 2, dtype="uint8"), BOXES
+    arrays = noise(2, *sides, dtype="uint8"), noise(2, 226, 302, 2, dtype="uint8"), BOXES
     fused, unfused = (rc.compile(graph_of(function, *arrays), fuse=fuse) for fuse in (True, False))
     inputs = {f"x{k}": array for k, array in enumerate(arrays)}
     assert_same_bits(*(plan.run(inputs, backend="numpy")["y0"] for plan in (fused, unfused)))

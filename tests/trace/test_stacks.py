@@ -11,7 +11,7 @@ from regionc import image
 from regionc.runtime.native import store
 from tests.support import assert_same_bits, noise
 
-FRAME = noise(90, 128, 2, dtype="uint8")[:, :122]
+FRAME = noise(450, 640, 2, dtype="uint8")[:, :602]
 
 
 @pytest.fixture

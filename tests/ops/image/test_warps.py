@@ -160,10 +160,10 @@ def test_a_box_with_no_area_gives_zeros():
     check(partial(image.crop_resize, size=(5, 17)), pixels(23, 37, 3) | 1, boxes, expected=expected)
 
 
-@pytest.mark.parametrize(("format", "shape"), [("rgb", (6, 10, 3)), ("yuyv", (90, 122, 2)), ("nv12", (135, 122))])
+@pytest.mark.parametrize(("format", "shape"), [("rgb", (6, 10, 3)), ("yuyv", (450, 602, 2)), ("nv12", (675, 602))])
 def test_nothing_is_read_outside_the_frame(format, shape):
     extremes = [0, 1e-300, -1e9, 2**31, 1e39, -1e300, np.nan, np.inf]
-    boxes, matrices = spoilt(np.array([-3, -3, 130, 130]), extremes), spoilt(np.diag([0.12, 0.1, 1]), extremes)
+    boxes, matrices = spoilt(np.array([-3, -3, 700, 700]), extremes), spoilt(np.diag([15 / 601, 10 / 449, 1]), extremes)
 
     def both(x, boxes, matrices):
         rgb = image.convert(x, format, "rgb")
