@@ -92,18 +92,62 @@ def grid_taps(positions: Sequence[Expr], extents: Sequence[Any], mode: str, boun
     return taps
 
 
-def cell_taps(positions: Sequence[Expr], extents: Sequence[int], valid: Expr) -> list[Tap]:
-    """As linear, clamped `grid_taps`, but always the corners of one cell. Past an edge, it has all the weight."""
-    taps = [Tap(valid.loops.constant(0, np.int32), valid.astype(positions[0].dtype), None)]
-    for position, extent in zip(positions, extents, strict=True):
-        first = bounded(position.apply("floor"), 0, max(0, extent - 2))
-        t = bounded(position - first, 0, min(1, extent - 1))
-        taps = [
-            Tap(texel * extent + first.astype(np.int32), both(weight, share, "multiply"), None, shift * extent + k)
-            for texel, weight, _, shift in taps
-            for k, share in enumerate([1 - t, t][:extent])
-        ]
-    return taps
+def _lesser(x: Expr, y: Expr) -> Expr:
+    return x.where(x < y, y)
+
+
+class _Neighbour(NamedTuple):
+    """One of the two texels around a position on an axis. It lies at `start + shift`."""
+
+    start: Expr
+    shift: int
+    weight: Expr
+
+
+def _cell(position: Expr, extent: int, boundary: str) -> list[_Neighbour]:
+    """Adjacent texels. Past an edge, that one has all the weight, or for `zero` what is left of its own."""
+    if boundary == "mirror":  # the position is less than a period away, and both folds are exact
+        position = position.where(position > -1 - position, -1 - position)
+        position = _lesser(position, 2 * extent - 1 - position)
+    first = bounded(position, 0, max(0, extent - 2)).astype(np.int32)
+    if boundary == "zero":
+        t = position - first.astype(position.dtype)
+        weights = [each.where(each > 0, 0) for each in (_lesser(1 - t, 1 + t), _lesser(t, 2 - t))]
+    else:
+        t = bounded(position, 0, extent - 1) - first.astype(position.dtype)
+        weights = [1 - t, t]
+    return [_Neighbour(first, shift, weight) for shift, weight in enumerate(weights[:extent])]
+
+
+def _wrapped(position: Expr, extent: int) -> list[_Neighbour]:
+    """The position is less than a period away, so this takes no division."""
+    floor = position.apply("floor")
+    t, first = position - floor, floor.astype(np.int32)
+    t = t.where(t > 0, 0)  # not NaN, which would spoil a weight of 0
+    first = (first + extent).where(first < 0, first)
+    first = first.where(first >= 0, extent - 1).apply("minimum", extent - 1)
+    second = first + 1
+    return [_Neighbour(first, 0, 1 - t), _Neighbour(second.where(second <= extent - 1, 0), 0, t)]
+
+
+def bilinear_taps(coordinates: Sequence[Expr], extents: Sequence[int], boundary: str, valid: Expr) -> list[Tap]:
+    """As linear `grid_taps` at the `texel_position` of v and u, with no weight where `valid` is false.
+
+    Except for `wrap`, they are always the corners of one cell, so all four are read from one address.
+    """
+
+    def neighbours(coordinate: Expr, extent: int) -> list[_Neighbour]:
+        if boundary not in PERIODS:
+            return _cell(coordinate * extent - 0.5, extent, boundary)
+        position = _within_period(coordinate, boundary) * extent - 0.5
+        return _wrapped(position, extent) if boundary == "wrap" else _cell(position, extent, boundary)
+
+    rows, columns = map(neighbours, coordinates, extents)
+    width = extents[1]
+    return [
+        Tap(row * width + column, down.where(valid, 0) * across, None, i * width + j)
+        for (row, i, down), (column, j, across) in product(rows, columns)
+    ]
 
 
 def weighed(tap: Tap) -> Tap:
@@ -113,11 +157,14 @@ def weighed(tap: Tap) -> Tap:
     return tap._replace(counts=both(tap.counts, tap.weight.apply("not_equal", 0), "bitwise_and"))
 
 
+def _within_period(coordinate: Expr, boundary: str) -> Expr:
+    """Dropping whole periods is exact. Scaling them too would round the place within the texture."""
+    period = PERIODS.get(boundary)
+    return coordinate - (coordinate * (1 / period)).apply("trunc") * period if period else coordinate
+
+
 def texel_position(coordinate: Expr, extent: Expr | float, mode: str, boundary: str = "clamp") -> Expr:
-    """Whole periods are dropped first, which is exact. Scaling them too would round the place within the texture."""
-    if period := PERIODS.get(boundary):
-        coordinate = coordinate - (coordinate * (1 / period)).apply("trunc") * period
-    scaled = bounded(coordinate, -FAR, FAR) * extent
+    scaled = bounded(_within_period(coordinate, boundary), -FAR, FAR) * extent
     return scaled.apply("floor") if mode == "nearest" else scaled - 0.5
 
 

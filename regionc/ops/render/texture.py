@@ -79,9 +79,8 @@ class _Sampling(Op):
             ]
             return addressing.grid_taps(positions, (height, width), self._mode, self.boundary)
 
-        if len(self.levels) == 1 and not self.is_cube and (self._mode, self.boundary) == ("linear", "clamp"):
-            positions = [c * n - 0.5 for c, n in zip((v, u), self.levels[0], strict=True)]
-            return addressing.cell_taps(positions, self.levels[0], valid), None
+        if len(self.levels) == 1 and not self.is_cube and self._mode == "linear":
+            return addressing.bilinear_taps((v, u), self.levels[0], self.boundary, valid), None
         if len(self.levels) == 1:
             return level_taps(*self.levels[0]), valid
         level, last = loops.along(detail[0], range(3)), len(self.levels) - 1
@@ -124,7 +123,10 @@ class Texture(_Sampling):
         taps, valid = self._taps(loops, uv, detail)
         strides = (count * channels if batch != 1 else 0, 0, 0, 1)
         extent = count - taps[-1].shift
-        values = [loops.read(texels, strides, t.shift * channels, [(t.texel.index(extent), channels)]) for t in taps]
+        values = [
+            loops.read(texels, strides, tap.shift * channels, [(tap.texel.index(extent, wraps=False), channels)])
+            for tap in taps
+        ]
         return loops.result(addressing.blend(list(map(addressing.weighed, taps)), values, valid))
 
     def reference(self, texels: Array, uv: Array, *detail: Array) -> Array:

@@ -72,6 +72,13 @@ def test_boundaries_against_a_padded_texture_in_scipy(filter, boundary, mode):
     assert plan.stats.steps == 1
 
 
+@pytest.mark.parametrize("boundary", BOUNDARIES)
+@pytest.mark.parametrize("sides", [(1, 2), (3, 1)])
+def test_a_texture_as_thin_as_a_cell_has_its_meaning(sides, boundary):
+    tex, uv = noise(1, *sides, 2), np.round(noise(1, 7, 40, 2, seed=1) * 12) / 12
+    assert rc.verify(graph_of(lambda *args: texture(*args, boundary=boundary), tex, uv), inputs={"x0": tex, "x1": uv})
+
+
 def test_zero_does_not_leak_between_the_textures_of_a_batch():
     tex = np.array([[10, 20], [30, 50]], "f4").reshape(2, 1, 2, 1)
     uv = np.broadcast_to(np.array([[u, 0.5] for u in (0, 0.25, 0.5, 1)], "f4"), (2, 1, 4, 2))
@@ -133,7 +140,7 @@ def test_the_gradient_is_the_adjoint(shape, boundary, filter):
     assert rc.verify(graph_of(lambda t, uv: texture_grad(texture(t, uv, **options), uv, shape, **options), tex, uv))
 
 
-@pytest.mark.parametrize("filter", [FILTERS[0], FILTERS[3]])
+@pytest.mark.parametrize("filter", [*FILTERS[:2], FILTERS[3]])
 @pytest.mark.parametrize(("shape", "boundary"), [*(((1, 4, 8, 3), b) for b in BOUNDARIES), ((1, 6, 4, 4, 3), "clamp")])
 def test_wild_coordinates_stay_in_bounds_and_non_finite_ones_give_0(shape, boundary, filter):
     values = np.array([0, 1, -1e-45, 1e9, -3e38, 3e38, np.inf, np.nan], "f4")
