@@ -73,6 +73,20 @@ class Bundle(NamedTuple):
         span = max(nest.dst.offset for nest in self.nests) - self.offset
         return len(self.nests) if span < len(self.nests) else 1
 
+    @property
+    def shared_results(self) -> list[int] | None:
+        """The position of each nest's result among the terms of the first, if those are all that the others need."""
+        first, *others = self.nests
+        if not others:
+            return [first.formula.result]
+        shared = first.formula.terms[:-1], first.box.affines[1:]
+        for nest in self.nests:
+            *_, last = terms = nest.formula.terms
+            only_picks = last.op == "cast" and terms[last.args[0]].dtype == last.dtype
+            if not only_picks or (terms[:-1], nest.box.affines[1:]) != shared:
+                return None
+        return [nest.formula.terms[-1].args[0] for nest in self.nests]
+
 
 class Routine(NamedTuple):
     """Bundles to run for each tile, or one bundle with no tiles. Equal routines share a kernel.

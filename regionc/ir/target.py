@@ -82,6 +82,8 @@ class Cycles:
     near_lane: float = 1 / 3
     gathered_lane: float = 2
     """Fetching one lane: at a wide stride, by an index near its neighbours', and by any index."""
+    scattered_lane: float = 4
+    """The last, if the lanes are not neighbours in the result either."""
     across_lanes: float = 12
     """Reducing a vector to one number."""
     load: float = 1 / 2

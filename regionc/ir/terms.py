@@ -80,6 +80,8 @@ class CheckedIndex(NamedTuple):
     extent: int
     wraps: bool = True
     node: str = ""
+    is_proved: bool = False
+    """Whether code generation has found that it lies in [0, extent) for any input. No plan says so."""
 
     @property
     def op(self) -> str:
@@ -90,7 +92,7 @@ class CheckedIndex(NamedTuple):
         return (self.arg,)
 
     def moved(self, positions: Positions) -> "CheckedIndex":
-        return CheckedIndex(self.dtype, positions[self.arg], self.extent, self.wraps, self.node)
+        return CheckedIndex(self.dtype, positions[self.arg], self.extent, self.wraps, self.node, self.is_proved)
 
 
 class Apply(NamedTuple):

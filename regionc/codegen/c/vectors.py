@@ -65,6 +65,9 @@ class VectorRenderer(Renderer):
         elif isinstance(var, Shuffle):
             register, lane = _lanes(self._vectors[var.args[0]])[var.places[0]]
             self.values[var] = self.named(var.dtype, register.lane(lane))
+        elif var.op == "bitcast":
+            (register,) = self._vectors[var.args[0]]
+            self.values[var] = self.named(var.dtype, self._registers.viewed(register, var.dtype).lane(0))
         elif isinstance(var, Require):
             self.raise_flag(var.flag, self._any([self._registers.like(x, f"~{x}") for x in self._vectors[var.args[0]]]))
         else:

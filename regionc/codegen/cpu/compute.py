@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
+from regionc.codegen.cpu.held import Held
 from regionc.codegen.cpu.loops import TileLoops
 from regionc.codegen.cpu.schedule import Schedule, schedule_bundle
+from regionc.codegen.cpu.taps import with_shared_taps
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.evaluate import Evaluator
-from regionc.codegen.form.kernel import INDEX, Address, Kernel, Var
+from regionc.codegen.form.kernel import Address, Kernel, Var
 from regionc.codegen.form.lanes import Lane, route, vector_runs
-from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.points import Points, Values, dot, stored_as
 from regionc.codegen.form.tiling import tile_offsets
 from regionc.codegen.routines import Bundle, Routine
@@ -37,7 +38,7 @@ def computing(routine: Routine, target: Target) -> tuple[Kernel, int]:
     for nbytes in routine.scratch:
         b.scratch(nbytes)
     emitters = []
-    for bundle in routine.bundles:
+    for bundle in map(with_shared_taps, routine.bundles):
         schedule = schedule_bundle(bundle, target, streamed=routine.streamed and bundle.output.pointer == 0)
         evaluators = [Evaluator(b, nest, target, routine.flag) for nest in bundle.nests]
         emitters.append(Emitter(b, bundle, schedule, evaluators, target))
@@ -82,8 +83,8 @@ class Emitter:
         start, block = b.closed(start), self._tiling.block(b, unit)
         early = self._evaluate_early(block, outer) if self._schedule.early_terms else None
         with self._loops.tiles(unit, start) as (inner, to):
-            known = early.fetch(self._tiling.place(b, block, inner)) if early else {}
             corner = [*outer, *inner, *[b.index(0)] * first.reduced]
+            known = early.fetch(self._points(corner)) if early else {}
             lanes = self._by_address(self._results(corner, known))
             if not first.tiled:
                 self._loops.prefetch_stores(to, lanes)
@@ -120,15 +121,18 @@ class Emitter:
         for (pointer, strides, dtype), offsets in reads.items():
             self._loops.prefetch(Address(pointer, self._b.dot(corner, strides)), offsets, strides, dtype)
 
-    def _evaluate_early(self, block: list[Var], outer: list[Var]) -> "_Held":
-        b, schedule, (evaluator,) = self._b, self._schedule, self._evaluators
+    def _evaluate_early(self, block: list[Var], outer: list[Var]) -> Held:
+        b, schedule, evaluator = self._b, self._schedule, self._evaluators[0]
+        held = Held(b, evaluator.reader, self._tiling.block_tiles)
         with self._tiling.tiles(b, block) as inner:
-            points = Points([*outer, *inner], self._starts(), schedule.axis, self._lanes)
-            values = {k: evaluator.evaluate(k, points, schedule.axis, schedule.lanes) for k in schedule.early_terms}
-            held = _Held(b, values, self._tiling.place(b, block, inner), self._tiling.block_tiles)
-            evaluator.reader.prefetch(values, points)
-        held.publish()
+            points = self._points([*outer, *inner])
+            numbers = evaluator.evaluate_each(schedule.early_terms, points, schedule.axis, schedule.lanes)
+            held.store(dict(zip(schedule.early_terms, numbers, strict=True)), points)
+        held.rewind()
         return held
+
+    def _points(self, corner: Sequence[Var]) -> Points:
+        return Points(corner, self._starts(), self._schedule.axis, self._lanes)
 
     def _starts(self) -> list[_Start]:
         """Those of a tile's vectors, in the first turn of any rolled axis."""
@@ -144,12 +148,15 @@ class Emitter:
         return list(self._evaluate_rolled(corner, self._schedule.rolled))
 
     def _evaluate(self, corner: Sequence[Var], known: Values) -> Iterator[_Result]:
-        axis, starts = self._schedule.axis, self._starts()
-        points = Points(corner, starts, axis, self._lanes)
-        for nest, evaluator in zip(self.bundle.nests, self._evaluators, strict=True):
-            values = evaluator.evaluate(nest.formula.result, points, axis, self._schedule.lanes, known)
-            for start, value in zip(starts, values, strict=True):
-                yield _Result(nest.dst.offset, start, value.to(self._dtype).widened(self._lanes))
+        axis, lanes, points = self._schedule.axis, self._schedule.lanes, self._points(corner)
+        if roots := self.bundle.shared_results:
+            results = self._evaluators[0].evaluate_each(roots, points, axis, lanes, known)
+        else:
+            pairs = zip(self.bundle.nests, self._evaluators, strict=True)
+            results = [evaluator.evaluate(nest.formula.result, points, axis, lanes) for nest, evaluator in pairs]
+        for nest, values in zip(self.bundle.nests, results, strict=True):
+            for start, value in zip(points.starts, values, strict=True):
+                yield _Result(nest.dst.offset, tuple(start), value.to(self._dtype).widened(self._lanes))
 
     def _evaluate_rolled(self, corner: list[Var], axis: int) -> Iterator[_Result]:
         """A loop along `axis` puts a row of results in scratch at each turn, and then all are loaded."""
@@ -166,30 +173,3 @@ class Emitter:
             for k, (offset, start, _) in enumerate(results):
                 vector = b.load(Address(held, b.index(0), r * row + k * lanes), self._dtype, lanes)
                 yield _Result(offset, (*start[:axis], r, *start[axis + 1 :]), vector)
-
-
-class _Held:
-    """Values of terms, stored in scratch for the tile that has the number `place`, of `tiles`."""
-
-    def __init__(self, b: Builder, values: Values, place: Var, tiles: int) -> None:
-        self._b = b
-        self._values = values
-        self._homes: dict[Var, tuple[int, DType]] = {}
-        for var in dict.fromkeys(number.var for numbers in values.values() for number in numbers):
-            is_widened = var.op == "convert" and var.dtype == INDEX and var.args[0].dtype.kind in "iu"
-            narrow = var.args[0] if is_widened else var
-            pointer = b.scratch(tiles * narrow.lanes * narrow.dtype.itemsize)
-            b.store(Address(pointer, b.linear([(place, var.lanes)])), narrow)
-            self._homes[var] = pointer, narrow.dtype
-
-    def publish(self) -> None:
-        """To be called after the loop that stored them."""
-        for pointer, _ in self._homes.values():
-            self._b.fence(pointer)
-
-    def fetch(self, place: Var) -> Values:
-        b, loaded = self._b, {}
-        for var, (pointer, dtype) in self._homes.items():
-            at = Address(pointer, b.linear([(place, var.lanes)]))
-            loaded[var] = Number(b, b.load(at, dtype, var.lanes)).to(var.dtype)
-        return {position: [loaded[number.var] for number in numbers] for position, numbers in self._values.items()}

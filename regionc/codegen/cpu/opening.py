@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from regionc.codegen.cpu.open_kernels import MAX_BLOCK_TILES, Body, Loops, OpenRecipe
 from regionc.codegen.cpu.schedule import copy_tile, lane_axis, schedule_along
+from regionc.codegen.cpu.taps import with_shared_taps
 from regionc.codegen.cpu.traversal import Streaming, choose_traversal
 from regionc.codegen.form.folds import Runs, order_shows, runs_across, runs_of
 from regionc.codegen.form.settings import open_number
@@ -100,6 +101,7 @@ def open_calls(routine: Routine, phase_bytes: int, target: Target) -> Iterator[O
         for part, is_scalar in _parts(bundle, phase_bytes, target):
             rank = _SCALAR_LOOPS if is_scalar else _VECTOR_LOOPS
             usual = Bundle(part.output, _with_usual_rank(part.nests, rank, is_staged=bool(routine.tiles)))
+            usual = usual if is_scalar else with_shared_taps(usual)
             loops, units = _loops(usual, settings, target, streamed=streamed, is_scalar=is_scalar)
             if routine.tiles:
                 stages.append(loops)
@@ -185,7 +187,10 @@ def _loops(
         reads = [Walk(address.strides[parallel], dtype.itemsize) for address, dtype in addresses]
     streamed = streamed and write.width == len(work.nests) and not (body.early_terms or is_scalar)
     counts, points = first.counts[parallel], prod(first.reduced_counts)
-    traversal = choose_traversal(counts, write, reads, body.tile, target, streamed=streamed, reduced_points=points)
+    holds = bool(body.early_terms)
+    traversal = choose_traversal(
+        counts, write, reads, body.tile, target, streamed=streamed, reduced_points=points, holds_addresses=holds
+    )
     tiling, start = traversal.tiling, len(settings)
     settings += tiling.settings
     prefetches = traversal.prefetches and not (first.tiled or is_scalar)
@@ -230,7 +235,7 @@ def _size_class(work: _Work, settings: list[int], target: Target, *, is_scalar: 
         formulas = tuple([nest.formula for nest in work.nests])
     else:
         output, least = work.output.pointer, _least_prefetched(work, target, is_scalar=is_scalar)
-        formulas = tuple([open_formula(nest.formula, settings, least, target) for nest in work.nests])
+        formulas = _open_formulas(work, settings, least, target)
         if first.reduced and any(_order_shows(nest.formula) for nest in work.nests):
             axis = lane_axis(work, target)
     if is_scalar and (axis is None or axis < first.reduced_axes.start):
@@ -242,6 +247,14 @@ def _size_class(work: _Work, settings: list[int], target: Target, *, is_scalar: 
     return _SizeClass(
         start, counts, are_short, first.tiled, first.reduced, addresses, formulas, output, axis, is_scalar
     )
+
+
+def _open_formulas(bundle: Bundle, settings: list[int], least: float, target: Target) -> tuple[OpenFormula, ...]:
+    """Nests that share their terms share their settings too."""
+    if len(bundle.nests) == 1 or not bundle.shared_results:
+        return tuple([open_formula(nest.formula, settings, least, target) for nest in bundle.nests])
+    formula, scalars = open_formula(bundle.nests[0].formula, settings, least, target)
+    return tuple([OpenFormula(Formula(formula.terms[:-1] + n.formula.terms[-1:]), scalars) for n in bundle.nests])
 
 
 def _least_prefetched(bundle: Bundle, target: Target, *, is_scalar: bool) -> float:
@@ -259,20 +272,21 @@ def _least_prefetched(bundle: Bundle, target: Target, *, is_scalar: bool) -> flo
 
 def _addresses(work: _Work, settings: list[int], *, is_scalar: bool) -> tuple[_Address, ...]:
     addresses: list[_Address] = []
-    firsts: dict[object, tuple[int, int]] = {}
+    earlier: dict[object, list[tuple[int, int]]] = {}
     short = -1 if is_scalar else max(SHORT, len(work.nests))
     for nest in work.nests:
-        buffers = [None, *(read.buffer for read in nest.formula.reads)]
-        for buffer, (offset, strides) in zip(buffers, nest.box.affines, strict=True):
-            twin, origin = firsts.setdefault((buffer, strides), (len(addresses), offset))
+        for read, (offset, strides) in zip([None, *nest.formula.reads], nest.box.affines, strict=True):
+            alike = earlier.setdefault((read and read.buffer, strides), [])
             fixed = tuple([stride if abs(stride) <= short else None for stride in strides])
-            if twin == len(addresses) or is_scalar:
-                addresses.append(_Address(len(settings), None, 0 if isinstance(work, Pattern) else None, fixed))
+            if not alike or is_scalar:
+                address = _Address(len(settings), None, 0 if isinstance(work, Pattern) else None, fixed)
             else:
-                is_near = abs(offset - origin) <= (
-                    BUNDLE_BYTES if buffer is None and isinstance(work, Pattern) else short
-                )
-                addresses.append(_Address(len(settings), twin, offset - origin if is_near else None, fixed))
+                # The taps of a gather stay neighbours in each of their rows.
+                twin, origin = min(alike, key=lambda each: abs(offset - each[1])) if read and read.indices else alike[0]
+                is_near = abs(offset - origin) <= (BUNDLE_BYTES if not read and isinstance(work, Pattern) else short)
+                address = _Address(len(settings), twin, offset - origin if is_near else None, fixed)
+            alike.append((len(addresses), offset))
+            addresses.append(address)
             settings.append(offset)
             settings += strides
     return tuple(addresses)

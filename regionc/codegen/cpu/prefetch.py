@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from regionc.codegen.routines import Operand
 from regionc.ir.formula import Formula
-from regionc.ir.terms import Read
+from regionc.ir.terms import CheckedIndex, Read
 from regionc.ir.types import BOOL
 
 _LONG_CHAIN = 8
 
 
-def early_terms(formula: Formula[Operand], varies: Sequence[bool]) -> list[int]:
+def early_terms(formula: Formula[Operand], results: Sequence[int], varies: Sequence[bool]) -> list[int]:
     """The terms that need no gather and that those which do are built on, if a gather waits long for them.
 
     `varies` says which terms differ from lane to lane.
@@ -22,13 +22,13 @@ def early_terms(formula: Formula[Operand], varies: Sequence[bool]) -> list[int]:
     waits = _waits_for_gather(formula, varies)
     if _longest_chain(formula, waits) < _LONG_CHAIN:
         return []
-    early, late = [], {formula.result}
+    early, late = [], set(results)
     for position, term in reversed(list(enumerate(formula.terms))):
         if position not in late:
             continue
         if waits[position] or term.dtype == BOOL:  # a condition has no form in memory
             late.update(term.args)
-        elif varies[position]:
+        elif varies[position] or isinstance(term, CheckedIndex):
             early.append(position)
     return early[::-1]
 

@@ -190,15 +190,17 @@ class _Scheduler:
     """A tile has an extent for each parallel axis. Rows have no tile, so they share no loads and transpose nothing."""
 
     def __init__(self, bundle: Bundle, target: Target, *, has_tiles: bool = True) -> None:
-        self._nests, self._target, self._has_tiles = bundle.nests, target, has_tiles
-        self._bundle = bundle
+        self._bundle, self._target, self._has_tiles = bundle, target, has_tiles
+        self._results = bundle.shared_results
+        self._nests = bundle.nests[:1] if self._results else bundle.nests
+        """Those whose terms are evaluated."""
         self._first = first = bundle.nests[0]
         self._parallel = first.parallel_axes
         self._extents = [first.counts[axis] for axis in self._parallel]
-        self._terms = [term for nest in bundle.nests for term in nest.formula.terms]
-        self._varying = [_varying_axes(nest) for nest in bundle.nests]
+        self._terms = [term for nest in self._nests for term in nest.formula.terms]
+        self._varying = [_varying_axes(nest) for nest in self._nests]
         reads = (
-            read for nest, varying in zip(bundle.nests, self._varying, strict=True) for read in _reads(nest, varying)
+            read for nest, varying in zip(self._nests, self._varying, strict=True) for read in _reads(nest, varying)
         )
         self._reads = list(dict.fromkeys(reads) if has_tiles else reads)
         self._write = _Traffic(Walk(first.dst.strides, first.formula.dtype.itemsize, bundle.width), len(bundle.nests))
@@ -214,9 +216,11 @@ class _Scheduler:
         lanes = self._lanes(axis, itemsize)
         tile, rolled = self._tile(axis, lanes) if axis in self._parallel else (self._rows_together(axis, lanes), None)
 
-        early = early_terms(first.formula, [axis in axes for axes in self._varying[0]])
+        varies = [axis in axes for axes in self._varying[0]]
+        early = early_terms(first.formula, self._results or [first.formula.result], varies)
+        holds = bool(early and self._results) and lanes > 1 and not first.reduced and rolled is None
         # Work that waits for gathers does not fill the memory bus, and would only pay for the copy out of scratch.
-        streamed = streamed and self._write.walk.width == len(self._nests) and not early
+        streamed = streamed and self._write.walk.width == len(self._bundle.nests) and not early
         write, *reads = (self._in_parallel(traffic.walk) for traffic in (self._write, *self._reads))
         traversal = choose_traversal(
             self._extents,
@@ -226,9 +230,9 @@ class _Scheduler:
             self._target,
             streamed=streamed,
             reduced_points=prod(first.reduced_counts),
+            holds_addresses=holds,
         )
-        is_plain = lanes > 1 and len(self._nests) == 1 and not first.reduced and rolled is None
-        return Schedule(axis, lanes, traversal, rolled, early if is_plain and traversal.tiling.block_tiles > 1 else [])
+        return Schedule(axis, lanes, traversal, rolled, early if holds and traversal.tiling.block_tiles > 1 else [])
 
     def point_by_point(self, schedule: Schedule) -> Schedule:
         write, *reads = (self._in_parallel(traffic.walk) for traffic in (self._write, *self._reads))
@@ -255,7 +259,7 @@ class _Scheduler:
 
     def _lane_code(self, axis: int, lanes: int) -> int:
         """What accesses add to one vector's terms if their lanes are not neighbours."""
-        walks = [self._write.walk] * len(self._nests)
+        walks = [self._write.walk] * len(self._bundle.nests)
         scattered = sum(abs(walk.strides[axis]) > walk.width for walk in walks)
         for nest, varying in zip(self._nests, self._varying, strict=True):
             reads = _reads(nest, varying)
@@ -284,8 +288,14 @@ class _Scheduler:
         if lanes == 1 and not self._has_tiles:
             return cycles.contiguous
         if gathered := traffic.index_strides(axis):
-            is_near = max(stride, *gathered) * itemsize <= _SHUFFLED_BYTES
-            return lanes * (cycles.near_lane if is_near else cycles.gathered_lane)
+            if max(stride, *gathered) * itemsize <= _SHUFFLED_BYTES:
+                return lanes * cycles.near_lane
+            # Neighbours in the result tend to read neighbours, and so the same lines.
+            written = self._write.walk.strides
+            is_across = any(
+                0 < abs(written[k]) < abs(written[axis]) and traffic.index_strides(k) for k in self._parallel
+            )
+            return lanes * (cycles.scattered_lane if is_across else cycles.gathered_lane)
         if stride <= 1:
             return cycles.contiguous if stride else 0
         if stride * itemsize <= _SHUFFLED_BYTES:
@@ -317,7 +327,7 @@ class _Scheduler:
         """A tile for lanes along a reduced axis. A matrix's rows share the loads of the vector that multiplies them."""
         tile, first, vectors = [1] * len(self._parallel), self._first, self._target.vectors
         product, is_long = first.formula.contraction, first.counts[axis] >= vectors.accumulators * lanes
-        if not (product and is_long and len(self._nests) == 1) or self._bundle.is_in_place:
+        if not (product and is_long and len(self._bundle.nests) == 1) or self._bundle.is_in_place:
             return tile
         left, right = (first.address(read).strides for read in (product.left, product.right))
         rows = [k for k in self._parallel if first.counts[k] >= _LEAST_ROWS and not (left[k] and right[k])]

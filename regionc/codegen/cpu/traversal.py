@@ -16,6 +16,8 @@ _RUN_LINES, _STREAMED_RUN_LINES, _SHORTEST_STREAM_LINES = 4, 16, 7
 """The cache lines aimed for in a block's runs, and in its runs of streamed writes; and the fewest worth streaming."""
 _LONG_REDUCTION = 512
 """One of this many points needs no neighbours to repay the set-up of a block, and threads need blocks to share."""
+_PATCH_POINTS, _PATCH_WIDTH = 512, 64
+"""What is held for so many points stays in the first-level cache, beside the lines that they gather from."""
 
 
 class Streaming(NamedTuple):
@@ -54,6 +56,7 @@ def choose_traversal(
     *,
     streamed: bool,
     reduced_points: int = 1,
+    holds_addresses: bool = False,
 ) -> Traversal:
     """To be `streamed`, the `write.width` elements of a point must be neighbours with no gap."""
     line, axes = target.caches.line, range(len(counts))
@@ -68,10 +71,23 @@ def choose_traversal(
         is_long = streaming.run * write.itemsize >= _SHORTEST_STREAM_LINES * line
         if is_long and streaming.size * write.itemsize <= target.max_streamed_bytes:
             return Traversal(tiling, write, line, prefetches, streaming)
+    if holds_addresses:
+        return Traversal(Tiling(counts, tile, _patch(counts, tile), axes), write, line, prefetches)
     if reduced_points >= _LONG_REDUCTION:
         run = 0
     block = choose_block(counts, write, reads, tile, run, run, target.block_bytes // reduced_points)
     return Traversal(Tiling(counts, tile, block, axes), write, line, prefetches)
+
+
+def _patch(counts: Sequence[int], tile: Sequence[int]) -> list[int]:
+    """A block whose addresses are held. It has several rows if it can, as those of a warp read the same lines."""
+    extents, tiles = list(tile), _PATCH_POINTS // max(tile)
+    longer = [axis for axis in reversed(range(len(counts))) if counts[axis] > tile[axis]]
+    for axis in longer:
+        is_row = axis == longer[0] and len(longer) > 1
+        taken = max(1, min(-(-counts[axis] // tile[axis]), _PATCH_WIDTH // tile[axis] if is_row else tiles))
+        extents[axis], tiles = min(counts[axis], taken * tile[axis]), tiles // taken
+    return extents
 
 
 def _dense_block(tiling: Tiling, write: Walk) -> Streaming:

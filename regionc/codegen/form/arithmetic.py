@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from regionc.codegen.form.kernel import Constant, Var
 from regionc.codegen.form.maths import FUNCTIONS
 from regionc.codegen.form.maths.division import floor_divide_by, fmod
 from regionc.codegen.form.numbers import Number
@@ -97,9 +98,29 @@ def cast(x: Number, dtype: DType) -> Number:
         return x.to(dtype)
     # NumPy leaves a float that is out of range to the machine. This is x86's answer, on every machine.
     wide = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
-    limit = 2.0 ** (8 * wide.itemsize - 1)
+    limit = _limit(wide)
     result = x.to(wide).where(x.op("absolute") < limit, -int(limit)).to(dtype)
     return x.to(dtype).where((x >= limit) & (x < 2 * limit), result) if dtype == np.uint64 else result
+
+
+def _limit(signed: DType) -> float:
+    return 2.0 ** (8 * signed.itemsize - 1)
+
+
+def truncated_operand(var: Var) -> Var | None:
+    """The float of which this is the `cast` to int32 or int64, if it is one."""
+    if var.op != "where" or var.dtype not in (np.int32, np.int64):
+        return None
+    fits, converted, otherwise = var.args
+    if (fits.op, converted.op) != ("less", "convert") or fits.args[0].op != "absolute":
+        return None
+    (size, bound), limit = fits.args, _limit(var.dtype)
+    is_cast = size.args == converted.args and _is_all(bound, limit) and _is_all(otherwise, -int(limit))
+    return converted.args[0] if is_cast else None
+
+
+def _is_all(var: Var, value: float) -> bool:
+    return isinstance(var, Constant) and bool((var.values == value).all())
 
 
 def _rounded_to_odd(x: Number) -> Number:

@@ -70,9 +70,15 @@ class Evaluator:
         self, root: int, points: Points, lane_axis: int, lanes: int, known: Values | None = None
     ) -> list[Number]:
         """One term for each vector. A reduction's lanes run along `lane_axis`, which may be one that it reduces."""
+        return self.evaluate_each([root], points, lane_axis, lanes, known)[0]
+
+    def evaluate_each(
+        self, roots: Sequence[int], points: Points, lane_axis: int, lanes: int, known: Values | None = None
+    ) -> list[list[Number]]:
+        """The same for several terms, which share what they have in common."""
         formula = self._nest.formula
         values = {position: TileValue(numbers) for position, numbers in (known or {}).items()}
-        for position in formula.needed_by([root], values):
+        for position in formula.needed_by(roots, values):
             term = formula.terms[position]
             if position in self._given:
                 values[position] = TileValue([self._given[position]] * len(points.starts))
@@ -82,8 +88,8 @@ class Evaluator:
                 values[position] = TileValue(self._reduce(term, points))
             else:
                 values[position] = TileValue(self._reduce_across_lanes(term, points, lane_axis, lanes))
-        self.reader.forget()
-        return values[root].in_order(points.lanes)
+        self.reader.lanes.forget()
+        return [values[root].in_order(points.lanes) for root in roots]
 
     def _term(
         self, term: Read[Operand] | Scalar | CheckedIndex | Apply, args: list[TileValue], points: Points

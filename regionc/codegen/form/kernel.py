@@ -27,7 +27,8 @@ class Var:
     | `any` | a vector of conditions |
     | `fence` (orders loads after the stores before it) | |
     | `quotient`, `modulo` | two integers that are not negative |
-    | `convert`, `bitcast`, `where`, `multiply_add` | their operands |
+    | `bitcast` (may join lanes, little end first) | its operand |
+    | `convert`, `where`, `multiply_add` | their operands |
     | the name of a NumPy ufunc | its operands |
 
     The last rows are C's operations: integer `divide` and `fmod` truncate, `minimum` and `maximum` are for

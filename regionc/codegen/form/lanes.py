@@ -6,9 +6,9 @@ source, route their lanes, and store runs that are contiguous in the destination
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Shuffle, Var
@@ -20,28 +20,36 @@ Lane: TypeAlias = tuple[Var, int]
 
 
 def load_lanes(b: Builder, at: Address, offsets: Iterable[int], dtype: DType, width: int) -> dict[int, Lane]:
-    """Load the elements at `offsets` from `at`. No load reaches below the least or above the greatest.
+    """Load the elements at `offsets` from `at`, in their `pieces`."""
+    lanes = {}
+    for piece in pieces(offsets, width):
+        vector = b.load(at._replace(offset=at.offset + piece.start), dtype, piece.size)
+        lanes.update({offset: (vector, offset - piece.start) for offset in piece.wanted})
+    return lanes
+
+
+class Piece(NamedTuple):
+    """A load of `size` elements, which is a power of two, and the offsets that it is for."""
+
+    start: int
+    size: int
+    wanted: list[int]
+
+
+def pieces(offsets: Iterable[int], width: int) -> Iterator[Piece]:
+    """Loads of at most `width` that cover the offsets. None reaches below the least or above the greatest.
 
     Which of two offsets is the greater is not known if their difference is open, so those are loaded apart.
     """
-    lanes = {}
     for _, near in groupby(sorted(set(offsets)), lambda offset: offset - fixed_part(offset)):
-        lanes.update(_load_near(b, at, list(near), dtype, width))
-    return lanes
-
-
-def _load_near(b: Builder, at: Address, wanted: list[int], dtype: DType, width: int) -> dict[int, Lane]:
-    width = min(width, floor_power_of_two(wanted[-1] - wanted[0] + 1))
-    lanes = {}
-    first = 0
-    while first < len(wanted):
-        stop = bisect_left(wanted, wanted[first] + width, first)
-        size = ceil_power_of_two(wanted[stop - 1] - wanted[first] + 1)
-        start = min(wanted[first], wanted[-1] + 1 - size)
-        vector = b.load(at._replace(offset=at.offset + start), dtype, size)
-        lanes.update({offset: (vector, offset - start) for offset in wanted[first:stop]})
-        first = stop
-    return lanes
+        wanted = list(near)
+        longest = min(width, floor_power_of_two(wanted[-1] - wanted[0] + 1))
+        first = 0
+        while first < len(wanted):
+            stop = bisect_left(wanted, wanted[first] + longest, first)
+            size = ceil_power_of_two(wanted[stop - 1] - wanted[first] + 1)
+            yield Piece(min(wanted[first], wanted[-1] + 1 - size), size, wanted[first:stop])
+            first = stop
 
 
 def load_vectors(

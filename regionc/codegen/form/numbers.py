@@ -75,7 +75,11 @@ class Number:
         return self._emit("convert", np.dtype(dtype), self)
 
     def bits(self, dtype: DTypeLike) -> "Number":
-        return self if self.dtype == dtype else self._emit("bitcast", np.dtype(dtype), self)
+        """The same bits. Neighbouring lanes may join into a wider one, whose low bits are the first."""
+        if self.dtype == dtype:
+            return self
+        lanes = self.var.lanes * self.dtype.itemsize // np.dtype(dtype).itemsize
+        return Number(self.b, self.b.emit("bitcast", np.dtype(dtype), lanes, [self.var]))
 
     def where(self, condition: "Number", otherwise: Any) -> "Number":
         return self._emit("where", self.dtype, condition, self, self.like(otherwise))

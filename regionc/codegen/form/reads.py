@@ -1,22 +1,24 @@
 """Emitting a nest's reads for the vectors of one tile: loads, gathers, and the checks of their indices."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from regionc.codegen.form import arithmetic
 from regionc.codegen.form.builder import Builder
+from regionc.codegen.form.gathers import WORD, LaneAddresses, Neighbourhood, gathered, has_wide_piece
 from regionc.codegen.form.kernel import INDEX, Address, Var
-from regionc.codegen.form.lanes import load_lanes, load_vectors, route
+from regionc.codegen.form.lanes import load_vectors, route
 from regionc.codegen.form.numbers import Number
-from regionc.codegen.form.points import Points, TileValue, Values, dot, packed, stored_as
+from regionc.codegen.form.points import Points, TileValue, Values, dot, stored_as
 from regionc.codegen.form.settings import fixed_part, is_open
 from regionc.codegen.routines import Operand
 from regionc.ir.nest import Nest
 from regionc.ir.target import Target
 from regionc.ir.terms import CheckedIndex, IndexTerm, Read
-from regionc.ir.types import DType
 
 _Loads: TypeAlias = dict[Var, list[tuple[int, list[int]]]]
 _Gathers: TypeAlias = dict[Var, list[tuple[int, int]]]
@@ -30,21 +32,18 @@ _WINDOW_BYTES = 64 << 10
 class Reader:
     def __init__(self, b: Builder, nest: Nest[Operand], target: Target, flag: int) -> None:
         self._b, self._nest, self._target, self._flag = b, nest, target, flag
-        self._lanes: dict[Var, list[Var]] = {}
+        self.lanes = LaneAddresses(b)
         # Narrow addresses double the lanes of a gather.
         reaches = [read.buffer.nbytes for read in nest.formula.reads if read.indices]
         reaches += [term.extent for term in nest.formula.terms if isinstance(term, CheckedIndex)]
         reaches = [reach for reach in reaches if not is_open(reach)]
         self._address_dtype = np.dtype(np.int32) if max(reaches, default=0) < 2**30 else INDEX
 
-    def forget(self) -> None:
-        """What a loop has loaded is not known outside it."""
-        self._lanes.clear()
-
     def checked(self, term: CheckedIndex, value: Number) -> Number:
         """An index out of range raises the flag and becomes 0, so no stray address is ever formed."""
         extent, source = term.extent, self._nest.formula.terms[term.arg]
-        if isinstance(source, Read) and source.buffer.highest is not None and source.buffer.highest < extent:
+        highest = source.buffer.highest if isinstance(source, Read) else None
+        if term.is_proved or (highest is not None and highest < extent):
             return value.to(INDEX)
         size = max(value.dtype.itemsize, self._address_dtype.itemsize)
         wide = value.to(f"{value.dtype.kind}{size}")
@@ -55,22 +54,36 @@ class Reader:
         inside.require(self._flag)
         return wrapped.where(inside, 0).to(INDEX)
 
-    def prefetch(self, known: Values, points: Points) -> None:
-        """Ask for the lines of gathers whose indices are `known`. Neighbouring lanes tend to share them."""
-        lines: dict[tuple[Var, int, int], tuple[int, DType]] = {}
+    def known_gathers(self, known: Values, points: Points) -> Iterator[tuple[Read[Operand], _Gathers]]:
+        """Those of each read whose indices are `known`."""
         for term in self._nest.formula.reads:
-            is_known = term.indices and all(arg in known for arg in term.args)
-            if not is_known or term.buffer.nbytes < self._target.prefetch_from:
+            if term.indices and all(arg in known for arg in term.args):
+                indices = list(zip(*(known[arg] for arg in term.args), strict=True))
+                yield term, self._addresses(term, indices, points)[1]
+
+    def prefetch(self, known: Values, points: Points) -> None:
+        """Ask for the lines of gathers whose indices are `known`. Neighbouring lanes tend to share them.
+
+        So do the reads of one row, which have the same index with the longest stride.
+        """
+        asked: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for term, gathers in self.known_gathers(known, points):
+            if term.buffer.nbytes < self._target.prefetch_from:
                 continue
-            _, gathers = self._addresses(term, list(zip(*(known[arg] for arg in term.args), strict=True)), points)
-            for address, members in gathers.items():
-                for _, first in members:
-                    line = address, term.buffer.pointer, first * term.dtype.itemsize // self._target.caches.line
-                    lines.setdefault(line, (first, stored_as(term.dtype)))
-        for (address, pointer, _), (first, dtype) in lines.items():
-            for at in self._each_lane(address)[::_PREFETCH_EVERY]:
-                self._b.prefetch(Address(pointer, at, first), dtype)
-        self.forget()
+            row = term.buffer.pointer, max(term.indices, key=lambda index: abs(index.stride)).source
+            for addresses, members in gathers.items():
+                for _, offset in members:
+                    if all(
+                        abs(offset - other) * term.dtype.itemsize >= self._target.caches.line for other in asked[row]
+                    ):
+                        asked[row].append(offset)
+                        self._prefetch_lanes(term, addresses, offset)
+        self.lanes.forget()
+
+    def _prefetch_lanes(self, term: Read[Operand], addresses: Var, offset: int) -> None:
+        for lane in range(0, addresses.lanes, _PREFETCH_EVERY):
+            place = self.lanes.address(term.buffer.pointer, addresses, lane)
+            self._b.prefetch(place._replace(offset=offset), stored_as(term.dtype))
 
     def prefetch_along(self, root: int, corner: list[Var], axis: int, length: int) -> None:
         """While a term's large operands are read along an axis, ask for their next window, `length` points at a time.
@@ -125,36 +138,37 @@ class Reader:
         loads, gathers = self._addresses(term, indices, points)
         results: dict[int, Var] = {}
         width = max(points.lanes, self._target.vectors.permute_lanes(dtype.itemsize))
-        for address, members in gathers.items():
-            offsets = sorted({first for _, first in members})
-            is_texel = dtype.itemsize >= 4 and len(offsets) >= 3 and offsets[-1] - offsets[0] < len(offsets)
-            if not is_texel:
-                results.update((k, self._gather(term, Number(b, address), first)) for k, first in members)
+        for addresses, members in gathers.items():
+            numbers, offsets = zip(*members, strict=True)
+            around = {offset + distance for offset in offsets for distance in self._distances(term)}
+            if not self._loads_each_lane(term, addresses, around):
+                results.update((k, gathered(Number(b, addresses), offset, term.buffer, dtype)) for k, offset in members)
                 continue
-            # The channels of a texel lie together: one load for each lane, and a transpose, beat a gather each.
-            places = self._each_lane(address)
-            rows = [load_lanes(b, Address(term.buffer.pointer, at), offsets, dtype, width) for at in places]
-            if [first for _, first in members] == offsets and len(offsets) == len(points.starts):
-                return TileValue(
-                    packed(b, [row[first] for row in rows for first in offsets], points.lanes), is_interleaved=True
-                )
-            columns = route(b, [[row[first] for row in rows] for _, first in members], width)
-            results.update(zip((k for k, _ in members), columns, strict=True))
+            place = partial(self.lanes.address, term.buffer.pointer, addresses)
+            neighbourhood = Neighbourhood(b, place, addresses.lanes, around, dtype, self._target.vectors)
+            is_texel = len(offsets) >= 3 and offsets == tuple(range(offsets[0], offsets[0] + len(points.starts)))
+            if is_texel and dtype.itemsize >= WORD.itemsize:
+                return TileValue([Number(b, var) for var in neighbourhood.interleaved(offsets)], is_interleaved=True)
+            results.update(zip(numbers, neighbourhood.in_order(offsets), strict=True))
         for address, group in loads.items():
             lanes = load_vectors(b, Address(term.buffer.pointer, address), [run for _, run in group], dtype, width)
             results.update(zip((k for k, _ in group), route(b, lanes, width), strict=True))
         return TileValue([arithmetic.cast(Number(b, results[k]), term.dtype) for k in range(len(points.starts))])
 
-    def _each_lane(self, addresses: Var) -> list[Var]:
-        """Through memory: a load is cheaper than taking a lane out of a register."""
-        b = self._b
-        if addresses in self._lanes:
-            return self._lanes[addresses]
-        held = Address(b.scratch(addresses.lanes * addresses.dtype.itemsize), b.index(0))
-        b.store(held, addresses)
-        b.fence(held.pointer)
-        lanes = (b.load(held._replace(offset=lane), addresses.dtype) for lane in range(addresses.lanes))
-        return self._lanes.setdefault(addresses, [Number(b, lane).to(INDEX).var for lane in lanes])
+    def _loads_each_lane(self, term: Read[Operand], addresses: Var, offsets: Collection[int]) -> bool:
+        """The machine's gather is left for single words. Taps are loaded even so, if their addresses are held."""
+        is_tap = len(offsets) > 1 or sum(read.buffer == term.buffer for read in self._nest.formula.reads) > 1
+        return has_wide_piece(offsets, term.dtype) or (is_tap and addresses in self.lanes)
+
+    def _distances(self, term: Read[Operand]) -> list[int]:
+        """From a read to each that differs from it only in its offset, and to itself."""
+        own = self._nest.access(term)
+        alike = (self._nest.access(read) for read in self._nest.formula.reads if read.dtype == term.dtype)
+        return [
+            address.offset - own.address.offset
+            for buffer, address, indices in alike
+            if (buffer, address.strides, indices) == (own.buffer, own.address.strides, own.indices)
+        ]
 
     def _index_term(self, term: IndexTerm, index: Number, bound: int) -> Number:
         """What it adds to an address, for an `index` that is below `bound`."""
@@ -164,15 +178,3 @@ class Reader:
         place = index.op("quotient", term.divisor) if term.divisor > 1 else index
         place = place.op("modulo", term.extent) if term.divisor * term.extent < bound else place
         return place * term.stride if term.stride != 1 else place
-
-    def _gather(self, term: Read[Operand], address: Number, offset: int) -> Var:
-        b, origin, dtype = self._b, term.buffer, stored_as(term.dtype)
-        size, nbytes = dtype.itemsize, origin.open_nbytes or origin.nbytes
-        if size >= 4 or origin.nbytes < 4:
-            return b.gather(origin.pointer, nbytes, (address + offset).var, dtype, size)
-        # Machines gather nothing smaller than a word. The channels of a pixel then share one.
-        within = offset * size % 4
-        wanted = address * size + (offset * size - within)
-        fetched = wanted.op("maximum", 0).op("minimum", nbytes - 4)
-        word = Number(b, b.gather(origin.pointer, nbytes, fetched.var, np.dtype(np.uint32), 1))
-        return (word >> ((wanted - fetched + within) * 8).to(np.uint32)).to(f"u{size}").bits(dtype).var

@@ -157,15 +157,6 @@ class Tiling:
                 corner.append(self._corner(b, axis, tile))
             yield corner
 
-    def place(self, b: Builder, block: Sequence[Var], corner: Sequence[Var]) -> Var:
-        """A tile's number within its block, below `block_tiles`."""
-        terms = []
-        for axis, (first, at, extent) in enumerate(zip(block, corner, self.tile, strict=True)):
-            if self._per_block[axis] > 1:
-                tile = b.arithmetic("quotient", b.arithmetic("add", at, extent - 1), extent)
-                terms.append((b.arithmetic("subtract", tile, first), b.product(self._per_block[axis + 1 :])))
-        return b.linear(terms)
-
     def nth(self, b: Builder, block: Sequence[Var], number: Var) -> tuple[list[Var], list[tuple[Var, int]]]:
         """The first point of a block's tile of that number, and the values that stay below a bound if it has one.
 

@@ -34,6 +34,7 @@ from regionc.codegen.llvm.machine import Machine
 from regionc.codegen.llvm.operations import I1, I8, I32, I64, call, exact_constant, operation, type_of
 from regionc.codegen.llvm.polling import turns_between_polls
 from regionc.codegen.llvm.stream import stream
+from regionc.codegen.llvm.truncation import truncation
 from regionc.errors import RegioncError
 from regionc.ir.types import DType
 
@@ -204,6 +205,8 @@ class _Renderer:
                 return args[0]
             case "fence":  # statements are rendered in their order
                 return None
+            case "where" if (cast := truncation(b, var, self._values, self._machine)) is not None:
+                return cast
             case "convert" if np.float16 in (var.dtype, var.args[0].dtype) and not self._machine.converts_float16:
                 raise RegioncError("native float16 arithmetic needs a processor with F16C; use backend='numpy'")
         return operation(b, var, args)
