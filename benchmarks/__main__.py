@@ -13,6 +13,7 @@ import cliffs
 import contractions
 import environment
 import everyday
+import frames
 import lengths
 import loops
 import models
@@ -35,6 +36,8 @@ import regionc as rc
 RACES = {
     "movement": movement.WORKLOADS,
     "sampling": sampling.WORKLOADS,
+    "conversions": frames.CONVERSIONS,
+    "shrinks": frames.SHRINKS,
     "warps": warps.WORKLOADS,
     "rendering": rendering.WORKLOADS,
     "contractions": contractions.WORKLOADS,

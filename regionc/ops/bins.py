@@ -1,5 +1,6 @@
 """Weighted sums over bins that need not divide an axis evenly, for area resize and adaptive pooling."""
 
+from itertools import zip_longest
 from math import gcd
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ from regionc.ir.value import Value, is_computed
 
 _MAX_PERIOD = 4
 """Bins whose pattern repeats after this many are read by strides, and the others by an index."""
-_UNROLLED_FIRST, _UNROLLED_LATER = 2, 4
-"""Fusion merges an unrolled axis into the next, which multiplies their taps. A reduction stays a stage of its own."""
+_UNROLLED_MERGED, _UNROLLED_LAST, _UNROLLED_APART = 2, 4, 8
+"""The most taps that are written out: of an axis that fusion then merges into the next, which multiplies their taps;
+of the last axis; and of one that stays a stage anyway. Channels share the terms of such taps, but not a reduction's."""
 _ROW = 16
 """Elements that lie together. One index for so many costs next to nothing."""
 
@@ -45,13 +47,21 @@ class Bins(NamedTuple):
 def binned(x: Value, bins: dict[int, Bins], dtype: DType) -> Value:
     """The sums in `dtype`, by axis. Floats take only the weights 0 and 1."""
     # Outermost axis first: a slab of each stage then needs only the same slab of the one before.
-    for k, axis in enumerate(sorted(bins)):
-        is_unrolled = len(bins[axis].indices) <= (_UNROLLED_LATER if k else _UNROLLED_FIRST)
-        # A reduction by strides could not be fused with nests that take rows in pairs, as a conversion's do.
-        prefers_index = not is_unrolled and x.strides[axis] >= _ROW and is_computed(x)
-        x = _summed(
-            x, axis, bins[axis], dtype, is_unrolled, None if prefers_index else _pattern(bins[axis], x.shape[axis])
-        )
+    axes = sorted(bins)
+    for axis, following in zip_longest(axes, axes[1:]):
+        taps, pattern = len(bins[axis].indices), _pattern(bins[axis], x.shape[axis])
+        has_computed_rows = x.strides[axis] >= _ROW and is_computed(x)
+        if following is None:
+            most = _UNROLLED_LAST
+        elif has_computed_rows and bins[following].indices.size > x.shape[following]:
+            # Fusion does not repeat indexed taps for bins that overlap.
+            most, pattern = _UNROLLED_APART, None
+        else:
+            most = _UNROLLED_MERGED
+        if has_computed_rows and pattern and (pattern.period > 1 or taps > most):
+            # Strides would be cut where they are out of step with the nests that they read. An index is not.
+            pattern = None
+        x = _summed(x, axis, bins[axis], dtype, pattern, is_unrolled=taps <= most)
     return x
 
 
@@ -75,7 +85,7 @@ def _pattern(bins: Bins, extent: int) -> _Pattern | None:
     return pattern if fits else None
 
 
-def _summed(x: Value, axis: int, bins: Bins, dtype: DType, is_unrolled: bool, pattern: _Pattern | None) -> Value:
+def _summed(x: Value, axis: int, bins: Bins, dtype: DType, pattern: _Pattern | None, *, is_unrolled: bool) -> Value:
     """The loops take the bins as rounds and phases. With no pattern, each bin is a round."""
     (taps, size), stride = bins.indices.shape, x.strides[axis]
     period, advance, step = pattern or (1, 0, 0)
