@@ -18,7 +18,7 @@ from regionc.ir.loops import Loops
 from regionc.ir.rounding import Bounds, around, rounded, unless_overflowing
 from regionc.ir.types import Array, Shape, TensorType
 from regionc.ir.value import Value
-from regionc.ops.bins import Bins, binned
+from regionc.ops.bins import Bins, binned, binned_type
 from regionc.ops.composite import for_each_shape
 from regionc.ops.meanings import bins as meaning
 from regionc.ops.pool import AveragePool, spatial_axes
@@ -37,9 +37,7 @@ class AdaptiveAveragePool(Op):
     sizes: tuple[tuple[int, int], ...]
 
     def shape(self, x: TensorType) -> TensorType:
-        for axis, size in self.sizes:
-            x = x.with_extent(axis, size)
-        return x
+        return binned_type(x, self.sizes)
 
     def bins(self, shape: Shape) -> dict[int, Bins]:
         bins = {}
@@ -74,7 +72,7 @@ def _sizes(x: Any, size: Any, layout: str) -> dict[int, int]:
     axes = range(x.ndim)[-1:] if x.ndim < 3 and layout == "NCHW" else spatial_axes(x, layout)
     given = list(size) if isinstance(size, Iterable) else [size] * len(axes)
     if not 1 <= len(given) <= axes.stop:
-        raise ShapeError(f"expected a size for 1 to {axes.stop} axes of shape {x.shape}, got {size!r}")
+        raise ShapeError(f"expected at least one size and at most {axes.stop} for shape {x.shape}, got {size!r}")
     chosen = {axis: n for axis, n in enumerate(given, axes.stop - len(given)) if n is not None}
     if not all(assume_at_most(1, x.shape[axis]) for axis in chosen):
         raise ShapeError(f"expected at least one element along each pooled axis, got shape {x.shape}")

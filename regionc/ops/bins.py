@@ -1,14 +1,17 @@
 """Weighted sums over bins that need not divide an axis evenly, for area resize and adaptive pooling."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
 from math import gcd
 from typing import NamedTuple
 
 import numpy as np
 
+from regionc.errors import ShapeError
 from regionc.ir.loops import Expr, Loops
-from regionc.ir.types import Array, DType
+from regionc.ir.types import Array, DType, TensorType
 from regionc.ir.value import Value, is_computed
+from regionc.ops.taps import MAX_TAPS
 
 _MAX_PERIOD = 4
 """Bins whose pattern repeats after this many are read by strides, and the others by an index."""
@@ -42,6 +45,15 @@ class Bins(NamedTuple):
     def totals(self) -> Array:
         """Each bin's weight."""
         return np.asarray(self.weights.sum(0))
+
+
+def binned_type(x: TensorType, sizes: Iterable[tuple[int, int]]) -> TensorType:
+    """With so many bins along each of those axes."""
+    for axis, size in sizes:
+        if size > MAX_TAPS:
+            raise ShapeError(f"axis {axis} would need {size} bins; the limit is {MAX_TAPS}")
+        x = x.with_extent(axis, size)
+    return x
 
 
 def binned(x: Value, bins: dict[int, Bins], dtype: DType) -> Value:

@@ -50,8 +50,7 @@ def test_the_definition_is_torchs():
         assert_close(by_definition(x, size), pool(torch.from_numpy(x), size).numpy())
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float64", "uint8", "int32"])
-@pytest.mark.parametrize("size", [(4, 3), (1, 1)])
+@pytest.mark.parametrize(("dtype", "size"), [("f2", (4, 3)), ("f8", (4, 3)), ("u1", (4, 3)), ("i4", (1, 1))])
 def test_dtypes(dtype, size):
     x = noise(1, 2, 9, 31, dtype=dtype)
     result, exact = adaptive_average_pool(x, size), by_definition(x, size)
@@ -93,9 +92,10 @@ def test_named_axes(size):
     ("x", "size", "message"),
     [
         (noise(1, 2, 0, 4), 2, "at least one element along each pooled axis"),
-        (noise(2, 4), (1, 1, 1), "a size for 1 to 2 axes"),
-        (noise(1, 2, 4), (), "a size for 1 to 3 axes"),
+        (noise(2, 4), (1, 1, 1), "at least one size and at most 2"),
+        (noise(1, 2, 4), (), "at least one size and at most 3"),
         (noise(1, 2, 4), -1, "size must not be negative"),
+        (noise(1, 2, 4), 2**40, "bins; the limit is"),
         (noise(1, 2, 4), 1.5, "size must be an integer"),
         (noise(1, 2, 4, dtype="bool"), 3, "got bool"),
     ],

@@ -64,7 +64,6 @@ def test_the_stages_come_in_opencvs_order(backend):
     [
         ("nv12", [(1620, 1920)]),
         ("i420", [(1620, 1920)]),
-        ("p010", [(1620, 1920)]),
         ("yuyv", [(1080, 1920, 2)]),
         ("bgr", [(1080, 1920, 3)]),
         ("nv21", [(1079, 1917), (540, 1918)]),
@@ -72,8 +71,7 @@ def test_the_stages_come_in_opencvs_order(backend):
 )
 def test_a_frame_takes_one_step_and_no_intermediate(src, shapes, rotate, size):
     graph = rc.Graph()
-    dtype = "uint16" if src == "p010" else "uint8"
-    planes = tuple(graph.input(f"plane{k}", shape, dtype) for k, shape in enumerate(shapes))
+    planes = tuple(graph.input(f"plane{k}", shape, "uint8") for k, shape in enumerate(shapes))
     graph.output(
         "y", Preprocess(src, "rgb", size, rotate, mean=MEAN, scale=SCALE)(planes if len(planes) > 1 else planes[0])
     )

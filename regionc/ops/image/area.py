@@ -12,7 +12,7 @@ from regionc.graph.op import Op
 from regionc.ir.loops import Loops
 from regionc.ir.types import INT32, INT64, Array, DType, Shape, TensorType
 from regionc.ir.value import Value
-from regionc.ops.bins import Bins, binned
+from regionc.ops.bins import Bins, binned, binned_type
 from regionc.ops.composite import for_each_shape
 from regionc.ops.meanings import bins as meaning
 from regionc.regions.extent import any_named
@@ -45,7 +45,7 @@ class AreaResize(Op):
         return "resize"
 
     def shape(self, x: TensorType) -> TensorType:
-        return x.with_shape((*x.shape[:-3], *self.size, x.shape[-1]))
+        return binned_type(x, enumerate(self.size, x.rank - 3))
 
     def bins(self, shape: Shape) -> dict[int, Bins]:
         """Of the axes that change. If either grows, OpenCV takes two taps along both."""

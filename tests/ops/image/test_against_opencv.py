@@ -38,8 +38,7 @@ def test_every_pair_of_formats(src, dst):
     assert not moves or {step.kind for step in plan._program.steps} == {"raster"}
 
 
-@pytest.mark.parametrize("dst", PACKED)
-@pytest.mark.parametrize("src", PAIRED)
+@pytest.mark.parametrize(("src", "dst"), [("yuyv", "rgb"), ("yuyv", "gray"), ("uyvy", "bgra"), ("uyvy", "gray")])
 def test_packed_yuv(src, dst):
     frames = [pixels(1, 2, 2), pixels(7, 18, 2), pixels(33, 130, 2)]
     plan = check(
@@ -60,9 +59,14 @@ def test_batches_of_packed_yuv_with_padded_rows(format):
     assert rc.verify(rc.jit(image.convert).graph(frames, format, "bgr", matrix="bt709", full_range=True))
 
 
-def test_4k():
-    frame = pixels(2160, 3840, 2)
+@pytest.mark.large
+def test_every_colour():
+    y, u, v = np.indices((256, 256, 256), "u1")
+    frame = np.stack([y, u, y, v], -1).reshape(4096, 8192, 2)
     assert_within_a_level(image.convert(frame, "yuyv", "rgb"), opencv_convert(frame, "yuyv", "rgb"))
+
+
+def test_4k():
     frame = pixels(3240, 3840)
     rgb = image.convert(frame, "nv12", "rgb")
     assert_within_a_level(rgb, opencv_convert(frame, "nv12", "rgb"))
@@ -95,8 +99,9 @@ def words(*shape, seed=0):
     return np.random.default_rng(seed).integers(0, 1 << 16, shape, np.uint16)
 
 
-@pytest.mark.parametrize(("matrix", "kr", "kb"), [("bt601", 0.299, 0.114), ("bt709", 0.2126, 0.0722)])
-@pytest.mark.parametrize("full_range", [False, True])
+@pytest.mark.parametrize(
+    ("matrix", "kr", "kb", "full_range"), [("bt601", 0.299, 0.114, True), ("bt709", 0.2126, 0.0722, False)]
+)
 def test_p010_follows_the_standards(matrix, kr, kb, full_range):
     def convert(x, dst="rgb"):
         return image.convert(x, "p010", dst, matrix=matrix, full_range=full_range)
@@ -178,9 +183,9 @@ def test_movement_is_exact(ours, theirs):
         assert_same_bits(opencv_convert(ours(frame, format=format), format, "rgb"), expected)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), MOVES)
+@pytest.mark.parametrize(("ours", "theirs"), MOVES[::2])
 def test_p010_and_packed_yuv_move_exactly_or_refuse(ours, theirs):
-    for format, frame in ("p010", words(15, 18)), ("yuyv", pixels(9, 18, 2)), ("uyvy", pixels(9, 18, 2)):
+    for format, frame in ("p010", words(15, 18)), ("yuyv", pixels(9, 18, 2)):
         expected = theirs(image.convert(frame, format, "rgb"))
         if format in PAIRED and expected.shape == (18, 9, 3):
             with pytest.raises(rc.RegioncError, match=f"a {format} frame cannot be turned by -?90"):

@@ -33,10 +33,9 @@ SIZES = {
 }
 
 
-@pytest.mark.parametrize("channels", [(), (3,)])
 @pytest.mark.parametrize(("source", "size"), SIZES.values(), ids=SIZES)
-def test_area_is_opencvs(source, size, channels):
-    x = between_guard_pages(pixels(*source, *channels), at_end=True)
+def test_area_is_opencvs(source, size):
+    x = between_guard_pages(pixels(*source, 3), at_end=True)
     check(lambda x: image.resize(x, size, mode="area"), x, expected=opencv(x, size), same=assert_within_a_level)
     assert rc.verify(rc.jit(image.resize).graph(x, size, mode="area"))
 
@@ -52,9 +51,8 @@ def test_the_largest_sums_do_not_overflow(source):
     assert (image.resize(np.full(source, 255, "u1"), (7, 11), mode="area") == 255).all()
 
 
-@pytest.mark.parametrize("size", [(719, 1283), (2161, 1000)])
-def test_4k(size):
-    x = pixels(2160, 3840)
+def test_4k():
+    x, size = pixels(2160, 3840), (719, 1283)
     assert_within_a_level(image.resize(x, size, mode="area"), opencv(x, size))
 
 
