@@ -86,6 +86,7 @@ def test_an_area_shrink_stores_no_converted_frame(src, shape, size):
     graph = rc.Graph()
     graph.output("y", Preprocess(src, "rgb", size, mean=MEAN, mode="area")(graph.input("x", shape, "uint8")))
     stats = rc.compile(graph).stats
+    assert stats.regions <= 6
     assert (stats.steps, stats.arena_bytes) == (1, 0)
     assert stats.scratch_bytes < 300_000
 
