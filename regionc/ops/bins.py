@@ -15,11 +15,9 @@ from regionc.ops.taps import MAX_TAPS
 
 _MAX_PERIOD = 4
 """Bins whose pattern repeats after this many are read by strides, and the others by an index."""
-_UNROLLED_MERGED, _UNROLLED_LAST, _UNROLLED_APART = 2, 4, 8
+_UNROLLED_MERGED, _UNROLLED_LAST, _UNROLLED_SHARED = 2, 4, 12
 """The most taps that are written out: of an axis that fusion then merges into the next, which multiplies their taps;
-of the last axis; and of one that stays a stage anyway. Channels share the terms of such taps, but not a reduction's."""
-_ROW = 16
-"""Elements that lie together. One index for so many costs next to nothing."""
+of the last axis; and over a computed tensor, whose channels share their terms in such taps but not in a reduction."""
 
 
 class Bins(NamedTuple):
@@ -62,17 +60,14 @@ def binned(x: Value, bins: dict[int, Bins], dtype: DType) -> Value:
     axes = sorted(bins)
     for axis, following in zip_longest(axes, axes[1:]):
         taps, pattern = len(bins[axis].indices), _pattern(bins[axis], x.shape[axis])
-        has_computed_rows = x.strides[axis] >= _ROW and is_computed(x)
+        computes = axis == axes[0] and is_computed(x)
         if following is None:
-            most = _UNROLLED_LAST
-        elif has_computed_rows and bins[following].indices.size > x.shape[following]:
-            # Fusion does not repeat indexed taps for bins that overlap.
-            most, pattern = _UNROLLED_APART, None
+            most = _UNROLLED_SHARED if computes else _UNROLLED_LAST
+        elif computes and bins[following].indices.size > x.shape[following]:
+            # Indexed taps stay a stage of their own, as fusion does not repeat them for bins that overlap.
+            most, pattern = _UNROLLED_SHARED, None
         else:
             most = _UNROLLED_MERGED
-        if has_computed_rows and pattern and (pattern.period > 1 or taps > most):
-            # Strides would be cut where they are out of step with the nests that they read. An index is not.
-            pattern = None
         x = _summed(x, axis, bins[axis], dtype, pattern, is_unrolled=taps <= most)
     return x
 
