@@ -66,6 +66,15 @@ def test_so_is_a_part_of_the_frame(side):
     assert converts_all(rc.compile(graph_of(function, phantom(1620, 1920), MATRIX))) == (side > 64)
 
 
+def test_a_batch_of_any_length_fuses_too():
+    x, function = noise(3, 450, 602, 2, dtype="uint8"), pipeline("yuyv", image.warp, (10, 17))
+    plan = rc.compile(graph_of(function, SimpleNamespace(shape=("n", *x.shape[1:]), dtype="uint8"), MATRIX))
+    assert not converts_all(plan)
+    expected = rc.jit(function, backend="numpy")(x, MATRIX)
+    for count in 3, 1:
+        assert_same_bits(plan.run({"x0": x[:count], "x1": MATRIX})["y0"], expected[:count])
+
+
 def test_any_gather_is_weighed_so():
     table = noise(1 << 16)
     for count, steps in (1 << 12, 1), (1 << 20, 2):

@@ -23,8 +23,6 @@ from regionc.ops.meanings import warps as meaning
 from regionc.ops.render.addressing import bounded
 from regionc.regions.conditions import assume_equal
 
-_FLOAT32_SIDE = 2**14
-
 
 @attrs.frozen
 class CropResize(Op):
@@ -62,7 +60,7 @@ def _positions(boxes: Value, coordinate: int, count: int, extent: int) -> Value:
     margin = bounded(length * 0.5, 0, 0.5)
     inside = bounded(loops.along((np.arange(count) + 0.5) / count, [2]) * length, margin, length - margin)
     position = bounded(corners[coordinate] + inside - 0.5, 0, extent - 1).where(has_area, -1)
-    return loops.result(position.astype(np.float32 if extent <= _FLOAT32_SIDE else np.float64))
+    return loops.result(position.astype(sampling.coordinate_dtype(extent)))
 
 
 def _cell(position: Expr, extent: int, blanks: bool) -> Cell:

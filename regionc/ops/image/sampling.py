@@ -8,7 +8,7 @@ import numpy as np
 from regionc.errors import ShapeError
 from regionc.graph.shapes import require_numbers
 from regionc.ir.loops import Expr, Loops
-from regionc.ir.types import Shape, TensorType, stretches
+from regionc.ir.types import DType, Shape, TensorType, stretches
 from regionc.ir.value import Value
 from regionc.ops.image.formats import Frame
 from regionc.ops.render.addressing import bounded
@@ -16,6 +16,8 @@ from regionc.regions.conditions import assume_equal
 
 IMAGE, MAP, ROW, COLUMN, CHANNEL = range(5)
 """The axes of a result."""
+_FLOAT32_SIDE = 2**14
+"""Up to here, a float32 position is within 1/256 of a pixel, which is a level at the sharpest edge."""
 
 
 class Cell(NamedTuple):
@@ -28,6 +30,10 @@ class Cell(NamedTuple):
 def result_type(images: TensorType, maps: TensorType, size: tuple[int, int]) -> TensorType:
     """Images [B, H, W, C] and maps [B or 1, K, ...] give [B, K, h, w, C]."""
     return images.with_shape((images.shape[0], maps.shape[1], *size, images.shape[3]))
+
+
+def coordinate_dtype(*sides: int) -> DType:
+    return np.dtype(np.float32 if max(sides) <= _FLOAT32_SIDE else np.float64)
 
 
 def sides_of(images: Value) -> Shape:

@@ -26,8 +26,6 @@ from regionc.ops.render.addressing import bounded
 from regionc.regions.conditions import assume_equal
 from regionc.regions.extent import is_named
 
-_FLOAT32_SIDE = 2**14
-"""Up to here, a float32 position is within 1/256 of a pixel, which is a level at the sharpest edge."""
 _SINGULAR = 2.0**-48
 """A determinant that is this small against its own products is their rounding."""
 
@@ -50,15 +48,12 @@ class Warp(Op):
     def geometry(self, images: Value, matrices: Value) -> Value:
         sides, is_affine = sampling.sides_of(images), matrices.shape[2] == 2
         loops = Loops(self.shape(images.type, matrices.type).shape)
-        positions = self._positions(loops, _inverses(matrices, self._coordinate_dtype(sides)))
+        positions = self._positions(loops, _inverses(matrices, sampling.coordinate_dtype(*sides, *self.size)))
         if self.mode == "linear":
             return loops.result(self._linear(images, *map(_cell, positions, sides)))
         # Ties fall as they do in OpenCV.
         row, column = ((p + 0.5).apply("floor") if is_affine else p.apply("rint") for p in positions)
         return loops.result(self._nearest(images, row, column))
-
-    def _coordinate_dtype(self, sides: Sequence[int]) -> DType:
-        return np.dtype(np.float32 if max(*sides, *self.size) <= _FLOAT32_SIDE else np.float64)
 
     def _positions(self, loops: Loops, inverses: Value) -> tuple[Expr, Expr]:
         """The row and the column that each pixel comes from."""
@@ -94,7 +89,7 @@ class Warp(Op):
         return meaning.warped(images, matrices, self.size, self.mode, self.fill)
 
     def bounds(self, images: Array, matrices: Array) -> Bounds:
-        precision = self._coordinate_dtype(images.shape[1:3])
+        precision = sampling.coordinate_dtype(*images.shape[1:3], *self.size)
         return meaning.warp_bounds(images, matrices, self.size, self.mode, self.fill, precision)
 
 
