@@ -88,10 +88,20 @@ def crops(format, side, odd, *, normalised=False):
     return pipelines(format, arguments, partial(rc.image.crop_resize, size=size), in_opencv, normalised=normalised)
 
 
+def changing_crops(format, side, odd):
+    """The same after other numbers of boxes, so on the plan that serves every number."""
+    case = crops(format, side, odd)
+    x, boxes = case.arguments
+    for count in BOXES - 1, BOXES + 1:
+        case.ours(x, np.resize(boxes, (count, 4)))
+    return case
+
+
 WORKLOADS = {
     "yuyv_warp": partial(affine, "yuyv"),
     "yuyv_perspective": partial(perspective, "yuyv"),
     "yuyv_crops_64": partial(crops, "yuyv", 64),
+    "yuyv_crops_112_changing": partial(changing_crops, "yuyv", 112),
     "yuyv_crops_224": partial(crops, "yuyv", 224),
     "yuyv_crops_to_tensor": partial(crops, "yuyv", 128, normalised=True),
     "yuyv_face_4k": partial(face, "yuyv"),

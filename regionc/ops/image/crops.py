@@ -18,9 +18,9 @@ from regionc.ir.value import Value
 from regionc.ops.image import sampling
 from regionc.ops.image.formats import frame_of
 from regionc.ops.image.geometry import size_of
-from regionc.ops.image.sampling import COLUMN, IMAGE, MAP, ROW, Cell
+from regionc.ops.image.sampling import COLUMN, IMAGE, MAP, ROW
 from regionc.ops.meanings import warps as meaning
-from regionc.ops.render.addressing import bounded
+from regionc.ops.render.addressing import bounded, cell
 from regionc.regions.conditions import assume_equal
 
 
@@ -38,8 +38,10 @@ class CropResize(Op):
 
     def geometry(self, images: Value, boxes: Value) -> Value:
         (height, width), loops = sampling.sides_of(images), Loops(self.shape(images.type, boxes.type).shape)
-        rows = _cell(loops.along(_positions(boxes, 1, self.size[0], height), [IMAGE, MAP, ROW]), height, True)
-        columns = _cell(loops.along(_positions(boxes, 0, self.size[1], width), [IMAGE, MAP, COLUMN]), width, False)
+        row = loops.along(_positions(boxes, 1, self.size[0], height), [IMAGE, MAP, ROW])
+        column = loops.along(_positions(boxes, 0, self.size[1], width), [IMAGE, MAP, COLUMN])
+        # The rows of a box with no area lie outside the image, and so have no weight.
+        rows, columns = cell(row, height, "zero"), cell(column, width, "clamp")
         return loops.result(sampling.as_pixel(sampling.blended(images, rows, columns)))
 
     def reference(self, images: Array, boxes: Array) -> Array:
@@ -61,13 +63,6 @@ def _positions(boxes: Value, coordinate: int, count: int, extent: int) -> Value:
     inside = bounded(loops.along((np.arange(count) + 0.5) / count, [2]) * length, margin, length - margin)
     position = bounded(corners[coordinate] + inside - 0.5, 0, extent - 1).where(has_area, -1)
     return loops.result(position.astype(sampling.coordinate_dtype(extent)))
-
-
-def _cell(position: Expr, extent: int, blanks: bool) -> Cell:
-    first = sampling.first_of_cell(position, extent)
-    distance = (position - first).astype(np.float32)
-    weights = [1 - distance, distance][:extent]
-    return Cell(first, [weight.where(position >= 0, 0) for weight in weights] if blanks else weights)
 
 
 @operation("x", "boxes", meaning=meaning.crop_resize)

@@ -1,30 +1,24 @@
 """What warps and box crops share: a stack of maps for each image, and reading pixels at positions that are data."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.shapes import require_numbers
 from regionc.ir.loops import Expr, Loops
-from regionc.ir.types import DType, Shape, TensorType, stretches
+from regionc.ir.types import FLOAT32, DType, Shape, TensorType, stretches
 from regionc.ir.value import Value
 from regionc.ops.image.formats import Frame
-from regionc.ops.render.addressing import bounded
+from regionc.ops.render.addressing import Neighbour
 from regionc.regions.conditions import assume_equal
 
 IMAGE, MAP, ROW, COLUMN, CHANNEL = range(5)
 """The axes of a result."""
 _FLOAT32_SIDE = 2**14
 """Up to here, a float32 position is within 1/256 of a pixel, which is a level at the sharpest edge."""
-
-
-class Cell(NamedTuple):
-    """Neighbouring pixels along an axis: the index of the first, and the weight of each."""
-
-    first: Expr
-    weights: Sequence[Expr]
 
 
 def result_type(images: TensorType, maps: TensorType, size: tuple[int, int]) -> TensorType:
@@ -46,11 +40,6 @@ def entry(loops: Loops, maps: Value, offset: int) -> Expr:
     return loops.read(maps, (0 if stretches(maps.shape[0]) else maps.strides[0], maps.strides[1]), offset)
 
 
-def first_of_cell(position: Expr, extent: int) -> Expr:
-    """The first of the two pixels around a position, or of the two that are nearest to it. It is still a float."""
-    return bounded(position.apply("floor"), 0, max(0, extent - 2))
-
-
 def pixels(images: Value, row: Expr, column: Expr, shape: tuple[int, int] = (1, 1)) -> list[list[Expr]]:
     """The rows of a block of pixels, from the indices of its corner. They differ by constant offsets."""
     (_, height, width, _), (image_step, row_step, column_step, _) = images.shape, images.strides
@@ -64,13 +53,12 @@ def pixels(images: Value, row: Expr, column: Expr, shape: tuple[int, int] = (1, 
     ]
 
 
-def blended(images: Value, rows: Cell, columns: Cell) -> Expr:
+def blended(images: Value, rows: Sequence[Neighbour], columns: Sequence[Neighbour]) -> Expr:
     """The weighted sum of a cell's pixels, in float32."""
-    block = pixels(images, rows.first, columns.first, (len(rows.weights), len(columns.weights)))
+    block = pixels(images, rows[0].start, columns[0].start, (len(rows), len(columns)))
     first, *others = (
-        pixel.astype(np.float32) * (down * across)
-        for line, down in zip(block, rows.weights, strict=True)
-        for pixel, across in zip(line, columns.weights, strict=True)
+        block[row.shift][column.shift].astype(FLOAT32) * (row.weight.astype(FLOAT32) * column.weight.astype(FLOAT32))
+        for row, column in product(rows, columns)
     )
     return sum(others, first)
 

@@ -20,9 +20,9 @@ from regionc.ir.value import Value
 from regionc.ops.image import sampling
 from regionc.ops.image.formats import frame_of
 from regionc.ops.image.geometry import size_of
-from regionc.ops.image.sampling import CHANNEL, COLUMN, ROW, Cell
+from regionc.ops.image.sampling import CHANNEL, COLUMN, ROW
 from regionc.ops.meanings import warps as meaning
-from regionc.ops.render.addressing import bounded
+from regionc.ops.render.addressing import Neighbour, bounded, cell
 from regionc.regions.conditions import assume_equal
 from regionc.regions.extent import is_named
 
@@ -50,7 +50,8 @@ class Warp(Op):
         loops = Loops(self.shape(images.type, matrices.type).shape)
         positions = self._positions(loops, _inverses(matrices, sampling.coordinate_dtype(*sides, *self.size)))
         if self.mode == "linear":
-            return loops.result(self._linear(images, *map(_cell, positions, sides)))
+            rows, columns = (cell(position, side, "zero") for position, side in zip(positions, sides, strict=True))
+            return loops.result(self._linear(images, rows, columns))
         # Ties fall as they do in OpenCV.
         row, column = ((p + 0.5).apply("floor") if is_affine else p.apply("rint") for p in positions)
         return loops.result(self._nearest(images, row, column))
@@ -73,11 +74,11 @@ class Warp(Op):
         is_inside = near_row.apply("equal", row) & near_column.apply("equal", column)
         return pixel.where(is_inside, self._levels(row.loops, pixel.dtype))
 
-    def _linear(self, images: Value, rows: Cell, columns: Cell) -> Expr:
+    def _linear(self, images: Value, rows: Sequence[Neighbour], columns: Sequence[Neighbour]) -> Expr:
         level = sampling.blended(images, rows, columns)
         if any(self.fill):
-            inside = reduce(Expr.__add__, rows.weights) * reduce(Expr.__add__, columns.weights)
-            level += self._levels(level.loops, FLOAT32) * (1 - inside)
+            down, across = (reduce(Expr.__add__, (each.weight for each in side)) for side in (rows, columns))
+            level += self._levels(level.loops, FLOAT32) * (1 - down * across).astype(FLOAT32)
         return sampling.as_pixel(level)
 
     def _levels(self, loops: Loops, dtype: DType) -> Expr:
@@ -91,14 +92,6 @@ class Warp(Op):
     def bounds(self, images: Array, matrices: Array) -> Bounds:
         precision = sampling.coordinate_dtype(*images.shape[1:3], *self.size)
         return meaning.warp_bounds(images, matrices, self.size, self.mode, self.fill, precision)
-
-
-def _cell(position: Expr, extent: int) -> Cell:
-    """The cell stays inside the image. Beyond an edge, its weights fade to 0 within a pixel, and for NaN they are 0."""
-    first = sampling.first_of_cell(position, extent)
-    distance = (position - first).astype(np.float32)
-    weights = [1 - each.apply("absolute") for each in (distance, distance - 1)[:extent]]
-    return Cell(first, [weight.where(weight > 0, 0) for weight in weights])
 
 
 def _inverses(matrices: Value, dtype: DType) -> Value:

@@ -96,7 +96,7 @@ def _lesser(x: Expr, y: Expr) -> Expr:
     return x.where(x < y, y)
 
 
-class _Neighbour(NamedTuple):
+class Neighbour(NamedTuple):
     """One of the two texels around a position on an axis. It lies at `start + shift`."""
 
     start: Expr
@@ -104,7 +104,7 @@ class _Neighbour(NamedTuple):
     weight: Expr
 
 
-def _cell(position: Expr, extent: int, boundary: str) -> list[_Neighbour]:
+def cell(position: Expr, extent: int, boundary: str) -> list[Neighbour]:
     """Adjacent texels. Past an edge, that one has all the weight, or for `zero` what is left of its own."""
     if boundary == "mirror":  # the position is less than a period away, and both folds are exact
         position = position.where(position > -1 - position, -1 - position)
@@ -116,10 +116,10 @@ def _cell(position: Expr, extent: int, boundary: str) -> list[_Neighbour]:
     else:
         t = bounded(position, 0, extent - 1) - first.astype(position.dtype)
         weights = [1 - t, t]
-    return [_Neighbour(first, shift, weight) for shift, weight in enumerate(weights[:extent])]
+    return [Neighbour(first, shift, weight) for shift, weight in enumerate(weights[:extent])]
 
 
-def _wrapped(position: Expr, extent: int) -> list[_Neighbour]:
+def _wrapped(position: Expr, extent: int) -> list[Neighbour]:
     """The position is less than a period away, so this takes no division."""
     floor = position.apply("floor")
     t, first = position - floor, floor.astype(np.int32)
@@ -127,7 +127,7 @@ def _wrapped(position: Expr, extent: int) -> list[_Neighbour]:
     first = (first + extent).where(first < 0, first)
     first = first.where(first >= 0, extent - 1).apply("minimum", extent - 1)
     second = first + 1
-    return [_Neighbour(first, 0, 1 - t), _Neighbour(second.where(second <= extent - 1, 0), 0, t)]
+    return [Neighbour(first, 0, 1 - t), Neighbour(second.where(second <= extent - 1, 0), 0, t)]
 
 
 def bilinear_taps(coordinates: Sequence[Expr], extents: Sequence[int], boundary: str, valid: Expr) -> list[Tap]:
@@ -136,11 +136,11 @@ def bilinear_taps(coordinates: Sequence[Expr], extents: Sequence[int], boundary:
     Except for `wrap`, they are always the corners of one cell, so all four are read from one address.
     """
 
-    def neighbours(coordinate: Expr, extent: int) -> list[_Neighbour]:
+    def neighbours(coordinate: Expr, extent: int) -> list[Neighbour]:
         if boundary not in PERIODS:
-            return _cell(coordinate * extent - 0.5, extent, boundary)
+            return cell(coordinate * extent - 0.5, extent, boundary)
         position = _within_period(coordinate, boundary) * extent - 0.5
-        return _wrapped(position, extent) if boundary == "wrap" else _cell(position, extent, boundary)
+        return _wrapped(position, extent) if boundary == "wrap" else cell(position, extent, boundary)
 
     rows, columns = map(neighbours, coordinates, extents)
     width = extents[1]
