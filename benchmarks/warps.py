@@ -89,8 +89,8 @@ def crops(format, side, odd, *, normalised=False):
 
 
 def changing_crops(format, side, odd):
-    """The same after other numbers of boxes, so on the plan that serves every number."""
-    case = crops(format, side, odd)
+    """As a tensor, and after other numbers of boxes: so on the plan that serves every number."""
+    case = crops(format, side, odd, normalised=True)
     x, boxes = case.arguments
     for count in BOXES - 1, BOXES + 1:
         case.ours(x, np.resize(boxes, (count, 4)))
@@ -101,11 +101,9 @@ WORKLOADS = {
     "yuyv_warp": partial(affine, "yuyv"),
     "yuyv_perspective": partial(perspective, "yuyv"),
     "yuyv_crops_64": partial(crops, "yuyv", 64),
-    "yuyv_crops_112_changing": partial(changing_crops, "yuyv", 112),
     "yuyv_crops_224": partial(crops, "yuyv", 224),
-    "yuyv_crops_to_tensor": partial(crops, "yuyv", 128, normalised=True),
+    "yuyv_changing_crops_to_tensor": partial(changing_crops, "yuyv", 128),
     "yuyv_face_4k": partial(face, "yuyv"),
-    "nv12_warp": partial(affine, "nv12"),
     "nv12_crops_128": partial(crops, "nv12", 128),
     "rgb_warp": partial(affine, "rgb"),
     "rgb_crops_128": partial(crops, "rgb", 128),
