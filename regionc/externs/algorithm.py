@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from regionc.errors import PlanError, RegioncError, ShapeError
+from regionc.ir.batching import Batching
 from regionc.ir.extern import Extern, ExternArguments, ExternRun
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array, TensorType
@@ -34,6 +35,8 @@ class Algorithm(Extern):
 
     kind: ClassVar[str] = "kernel"
     name: ClassVar[str]
+    batching: ClassVar[Batching | None] = None
+    """The axes along which it can run in parts. Parts along an axis that no result has are summed."""
 
     parameters: tuple[int, ...] = attrs.field(default=(), converter=_integers)
     """All that a plan stores of it, besides its name."""

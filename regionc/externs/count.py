@@ -12,6 +12,7 @@ from regionc.codegen.form.numbers import Number
 from regionc.errors import DataError, ShapeError
 from regionc.externs.algorithm import Algorithm
 from regionc.externs.rows import Carried, load, store, unrolled
+from regionc.ir.batching import Batching
 from regionc.ir.operators import is_arithmetic
 from regionc.ir.target import Target
 from regionc.ir.types import INT64, Array, TensorType
@@ -25,6 +26,7 @@ class Count(Algorithm, Compiled):
 
     name = "count"
     version = 2
+    batching = Batching(((0,), (0,)), ((None,),))
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         are_lists = all(

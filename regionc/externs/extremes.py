@@ -13,6 +13,7 @@ from regionc.codegen.form.points import stored_as
 from regionc.errors import DataError, ShapeError
 from regionc.externs.algorithm import Algorithm
 from regionc.externs.rows import Carried, Cover, load, one_operand_of_rank_3, pairwise, store
+from regionc.ir.batching import Batching
 from regionc.ir.target import Target
 from regionc.ir.types import FLOAT32, INT32, INT64, Array, TensorType
 from regionc.regions.conditions import assume_at_most
@@ -28,6 +29,7 @@ class ArgExtreme(Algorithm, Compiled):
     name = "arg_extreme"
     version = 2
     has_planes = True
+    batching = Batching(((0, None, 1),), ((0, 1),))
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         outer, length, inner = one_operand_of_rank_3(operands).shape

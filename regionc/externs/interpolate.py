@@ -12,6 +12,7 @@ from regionc.errors import ShapeError
 from regionc.externs.algorithm import Algorithm
 from regionc.externs.rows import load, pairwise, store
 from regionc.externs.search import TableSearch, require_sorted
+from regionc.ir.batching import Batching
 from regionc.ir.rounding import Bounds, around, last_place
 from regionc.ir.target import Target
 from regionc.ir.types import Array, TensorType
@@ -26,6 +27,7 @@ class Interpolate(Algorithm, Compiled):
 
     name = "interpolate"
     version = 2
+    batching = Batching(((None,), (0,), (None,), (None,)), ((0,),))
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         if self.parameters or [(x.rank, x.dtype) for x in operands] != [(1, _FLOAT64)] * 4:

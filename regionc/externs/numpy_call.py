@@ -12,11 +12,13 @@ import attrs
 import numpy as np
 
 from regionc.errors import DataError, OutOfMemoryError, PlanError, within
+from regionc.externs.numpy_batches import batching_of
 from regionc.externs.numpy_functions import FUNCTIONS, UFUNCS
 from regionc.externs.numpy_parts import on_threads, parts_of
+from regionc.ir.batching import Batching
 from regionc.ir.extern import Extern, ExternArguments, ExternRun
 from regionc.ir.steps import describe_nodes
-from regionc.ir.types import Array, TensorType
+from regionc.ir.types import Array, Shape, TensorType
 
 REFUSALS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 """What NumPy raises for arguments that it does not take."""
@@ -73,6 +75,9 @@ class NumpyCall(Extern):
             raise PlanError(f"it keeps the results {list(self.results)}, but has {len(results)} outputs")
         if not all(type.is_static for type in (*operands.values(), *results.values())):
             raise PlanError("the shapes of its tensors must not depend on data")
+
+    def batching(self, operands: Sequence[Shape], result_ranks: Sequence[int]) -> Batching | None:
+        return batching_of(self.function, self._parsed, operands, result_ranks)
 
     def prepare(self, ops: Sequence[str]) -> ExternRun:
         place = f"{describe_nodes(ops)}: " if ops else ""

@@ -6,15 +6,14 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from regionc.externs.numpy_functions import FUNCTIONS
+from regionc.externs.numpy_batches import batching_of
 from regionc.host.processors import processors
 from regionc.ir.types import Array
 
 LEAST_ELEMENTS = 1 << 16
 """Of a part. They take several times as long as starting a thread."""
-_KEEP_THEIR_AXIS = {"sort", "argsort", "partition", "argpartition"}
-_KEEP_THEIR_AXIS |= {f"fft.{name}" for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")}
-_REDUCE_THEIR_AXIS = {"median", "percentile", "quantile"}
+_OF_ROWS = {"sort", "argsort", "partition", "argpartition", "median", "percentile", "quantile"}
+_OF_ROWS |= {f"fft.{name}" for name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")}
 _OF_MATRICES = {f"linalg.{name}" for name in ("inv", "det", "slogdet", "cholesky", "eigh", "eigvalsh", "svd")}
 _SMALL_MATRIX = 32
 """Rows and columns. The BLAS may use threads of its own for a larger one."""
@@ -27,13 +26,6 @@ class Part(NamedTuple):
     targets: Sequence[Array]
 
 
-class _Cut(NamedTuple):
-    """An axis of the first operand, and the axis of each result that runs with it."""
-
-    operand: int
-    result: int
-
-
 def parts_of(
     function: str, arguments: Mapping[str, Any], operands: Sequence[Array], targets: Sequence[Array], threads: int
 ) -> list[Part]:
@@ -41,30 +33,22 @@ def parts_of(
     if threads < 2 or len(operands) != 1 or operands[0].size < 2 * LEAST_ELEMENTS:
         return []
     (x,) = operands
-    is_first = arguments[FUNCTIONS[function].positional[0]] == {"input": 0}
-    if not is_first or (cut := _cut(function, arguments, x)) is None:
+    if function not in _OF_ROWS and not (function in _OF_MATRICES and max(x.shape[-2:]) <= _SMALL_MATRIX):
         return []
-    length = x.shape[cut.operand]
+    batching = batching_of(function, arguments, [x.shape], [y.ndim for y in targets])
+    axes = [axis for axis in batching.operands[0] if axis is not None] if batching else []
+    if not (batching and axes):
+        return []
+    axis = max(axes, key=lambda k: min(x.shape[k], _MANY_ROWS))
+    length = x.shape[axis]
     count = min(threads, processors(), length, x.size // LEAST_ELEMENTS)
     spans = [slice(*ends) for ends in pairwise(length * k // count for k in range(count + 1))] if count > 1 else []
-    return [Part([_along(x, cut.operand, span)], [_along(y, cut.result, span) for y in targets]) for span in spans]
-
-
-def _cut(function: str, arguments: Mapping[str, Any], x: Array) -> _Cut | None:
-    if function in _OF_MATRICES:
-        return _Cut(0, 0) if x.ndim > 2 and max(x.shape[-2:]) <= _SMALL_MATRIX else None
-    reduces = function in _REDUCE_THEIR_AXIS
-    axis = arguments.get("axis", None if reduces else -1)
-    if not (reduces or function in _KEEP_THEIR_AXIS) or not isinstance(axis, int) or x.ndim < 2:
-        return None
-    axis %= x.ndim
-    other = max((k for k in range(x.ndim) if k != axis), key=lambda k: min(x.shape[k], _MANY_ROWS))
-    # Several quantiles add axes in front, so a result's axes count from its last.
-    return _Cut(other, other - x.ndim + (reduces and axis > other and not arguments.get("keepdims")))
+    results = [(y, labels.index(axis)) for y, labels in zip(targets, batching.results, strict=True)]
+    return [Part([_along(x, axis, span)], [_along(y, own, span) for y, own in results]) for span in spans]
 
 
 def _along(x: Array, axis: int, span: slice) -> Array:
-    return x[(*[slice(None)] * (axis % x.ndim), span)]
+    return x[(*[slice(None)] * axis, span)]
 
 
 def on_threads(work: Callable[[Sequence[Array], Sequence[Array]], None], parts: Sequence[Part]) -> bool:

@@ -12,6 +12,7 @@ from regionc.codegen.form.numbers import Number
 from regionc.errors import ShapeError
 from regionc.externs.algorithm import Algorithm
 from regionc.externs.rows import Carried, Cover, load, one_operand_of_rank_3, store, unrolled
+from regionc.ir.batching import Batching
 from regionc.ir.target import Target
 from regionc.ir.types import INT64, Array, DType, TensorType
 
@@ -33,6 +34,7 @@ class Scan(Algorithm, Compiled):
     name = "scan"
     version = 2
     has_planes = True
+    batching = Batching(((0, None, 1),), ((0, None, 1),))
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         x = one_operand_of_rank_3(operands)

@@ -12,6 +12,7 @@ from regionc.codegen.form.numbers import Number
 from regionc.errors import DataError, ShapeError
 from regionc.externs.algorithm import Algorithm
 from regionc.externs.rows import Carried, Cover, load, store
+from regionc.ir.batching import Batching
 from regionc.ir.target import Target
 from regionc.ir.types import INT64, Array, DType, TensorType
 from regionc.regions.conditions import assume_at_most
@@ -41,6 +42,7 @@ class Search(Algorithm, Compiled):
 
     name = "search"
     version = 2
+    batching = Batching(((None,), (0,)), ((0,),))
 
     def types(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         are_lists = [(x.rank, x.is_static) for x in operands] == [(1, True)] * 2 and assume_at_most(1, operands[0].size)

@@ -30,7 +30,7 @@ class ByteOrders:
 
     def check_arguments(self, arguments: Iterable[Any]) -> None:
         for argument in arguments:
-            is_swapped = isinstance(argument, np.ndarray) and not argument.dtype.isnative
+            is_swapped = isinstance(getattr(argument, "dtype", None), np.dtype) and not argument.dtype.isnative
             if is_swapped and (native := movable_dtype(argument.dtype)) in self._viewed:
                 raise _refusal(native)
 

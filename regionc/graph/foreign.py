@@ -1,4 +1,4 @@
-"""Arrays on which the same code means something else than on NumPy's own: subclasses, and torch's tensors."""
+"""Arrays on which the same code means something else than on NumPy's own: subclasses, torch's, and lazy ones."""
 
 import sys
 import warnings
@@ -57,6 +57,15 @@ def _has_own_meaning(kind: type) -> bool:
 
 def is_torch_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_dask_array(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether it is an array of Dask or of Zarr, whose elements are not in memory."""
+    return is_dask_array(value) or isinstance(value, getattr(sys.modules.get("zarr"), "Array", ()))
 
 
 def warn_if_from_torch(graph: Dag, node: Node, method: str) -> None:

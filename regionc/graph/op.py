@@ -2,13 +2,15 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from math import prod
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import attrs
 import numpy as np
 
 from regionc.graph.snapshots import Bits
+from regionc.ir.batching import Batching
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import INT64, Array, Shape, TensorType
 from regionc.ir.value import Argument, Value, literal, ramp
@@ -40,6 +42,11 @@ class Op(ABC):
         return False
 
     @property
+    def is_foldable(self) -> bool:
+        """Whether `reference` may stand for it where its operands are constants."""
+        return not self.is_random
+
+    @property
     def needs_real_data(self) -> bool:
         """Whether `reference` would take too long on a first operand of random numbers."""
         return False
@@ -69,6 +76,26 @@ class Op(ABC):
     def bounds(self, *operands: Any, **_: Any) -> Bounds | tuple[Bounds, ...]:
         """For an approximate op: the range of right answers, from a more precise evaluation and the op's roundings."""
         raise NotImplementedError(f"{self.kind} is approximate, so it must give its bounds")
+
+    def batching(self, operands: Sequence[TensorType]) -> Batching | None:
+        """How it runs on parts of arrays that are too large. An op that is only nests needs none: those say it."""
+        return None
+
+    def giving(self, results: tuple[TensorType, ...]) -> "Op":
+        """The same op for a part, whose results have these types."""
+        return self
+
+    def partial(self, operands: Sequence[TensorType]) -> "Partial | None":
+        """How it runs on parts of the axes that its `batching` reduces over."""
+        return None
+
+
+class Partial(NamedTuple):
+    """`op` runs on each part. The results are combined by one of `REDUCTIONS`, divided, and cast to the right dtype."""
+
+    op: Op
+    combine: str
+    divisor: int | None = None
 
 
 class Movement(Op):

@@ -9,9 +9,10 @@ import numpy as np
 
 from regionc.errors import ShapeError
 from regionc.graph.graph import apply
-from regionc.graph.op import Op
+from regionc.graph.op import Op, Partial
 from regionc.graph.shapes import broadcast_extent
 from regionc.graph.tensor import Tensor
+from regionc.ir.batching import Batching
 from regionc.ir.loops import Loops
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array, DType, Shape, TensorType, stretches
@@ -67,6 +68,18 @@ class Contract(Op):
         magnitudes = meaning.contracted(np.abs(a), self.left, np.abs(b), self.right, self.result)
         count = prod(n for label, n in self._extents(a.shape, b.shape).items() if label not in self.result)
         return product_bounds(exact, magnitudes, count, self.dtype)
+
+    def batching(self, operands: Sequence[TensorType]) -> Batching:
+        a, b = (x.shape for x in operands)
+        extents = self._extents(a, b)
+        left, right = (
+            tuple(label if n == extents[label] else None for label, n in zip(labels, shape, strict=True))
+            for labels, shape in ((self.left, a), (self.right, b))
+        )
+        return Batching((left, right), (self.result,))
+
+    def partial(self, operands: Sequence[TensorType]) -> Partial:
+        return Partial(self, "sum")
 
     def _extents(self, a: Shape, b: Shape) -> dict[int, int]:
         if (len(a), len(b)) != (len(self.left), len(self.right)):

@@ -1,12 +1,14 @@
 """The op that runs an algorithm."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
 
 from regionc.externs.algorithm import Algorithm
 from regionc.graph.graph import graph_of
-from regionc.graph.op import Op
+from regionc.graph.op import Op, Partial
+from regionc.ir.batching import Batching
 from regionc.ir.rounding import Bounds
 from regionc.ir.types import Array, TensorType
 from regionc.ir.value import Invocation, Value
@@ -38,6 +40,13 @@ class RunAlgorithm(Op):
 
     def bounds(self, *operands: Array) -> tuple[Bounds, ...]:
         return tuple(self.algorithm.bounds(operands))
+
+    def batching(self, operands: Sequence[TensorType]) -> Batching | None:
+        whole = self.algorithm.batching
+        return whole and whole._replace(operands=whole.operands[: len(operands)])  # the last may be optional
+
+    def partial(self, operands: Sequence[TensorType]) -> Partial:
+        return Partial(self, "sum")
 
 
 def run_algorithm(algorithm: Algorithm, *operands: Any) -> tuple[Any, ...]:

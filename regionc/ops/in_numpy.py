@@ -5,13 +5,13 @@ import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from math import isfinite
+from math import isfinite, prod
 from typing import Any
 
 import attrs
 import numpy as np
 
-from regionc.errors import NeedsNumbersError, PlanError, ShapeError, TraceError
+from regionc.errors import NeedsNumbersError, OutOfMemoryError, PlanError, ShapeError, TraceError
 from regionc.externs.numpy_call import REFUSALS, NumpyCall, arrays_of
 from regionc.externs.numpy_functions import FUNCTIONS
 from regionc.externs.numpy_parts import LEAST_ELEMENTS
@@ -22,14 +22,17 @@ from regionc.graph.graph import graph_of, known_value
 from regionc.graph.op import Op
 from regionc.graph.rewrites import shape_depends_on_data
 from regionc.graph.tensor import Tensor
+from regionc.ir.batching import Batching, with_extents
 from regionc.ir.types import Array, Shape, TensorType, movable_dtype
 from regionc.ir.value import Invocation, Value
-from regionc.ops.probes import probed
+from regionc.ops.probes import TypesFor, probed
 from regionc.regions.extent import any_named, is_named, typical
 
 _NAMES = {operator.attrgetter(name)(np): name for name in FUNCTIONS}
 _LONG_LIST = 16
 """A longer list of numbers is stored as a constant."""
+_MANY_ELEMENTS = 1 << 20
+"""To learn its results' types, NumPy is tried on only a few rows of a larger operand."""
 
 
 @attrs.frozen
@@ -50,6 +53,12 @@ class InNumpy(Op):
 
     def reference(self, *operands: Array) -> tuple[Array, ...]:
         return self.call.computed([np.asarray(x, order="C") for x in operands], self.types)
+
+    def batching(self, operands: Sequence[TensorType]) -> Batching | None:
+        return self.call.batching([x.shape for x in operands], [y.rank for y in self.types])
+
+    def giving(self, results: tuple[TensorType, ...]) -> Op:
+        return InNumpy(self.call, results)
 
 
 @attrs.frozen
@@ -89,7 +98,7 @@ def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     def types_for(shapes: Sequence[Shape]) -> list[TensorType]:
         nonlocal returned
         sized = [TensorType(shape, x.dtype) for shape, x in zip(shapes, operands, strict=True)]
-        known = list(map(known_value, operands))
+        known = [_corner(known_value(x), shape) for x, shape in zip(operands, shapes, strict=True)]
         returned = _tried(call, sized, known)
         for k, x in enumerate(operands):
             if any(x is mask for mask in masks):
@@ -99,14 +108,34 @@ def in_numpy(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return _types_of(returned)
 
     shapes = [x.shape for x in operands]
-    has_names = any(map(any_named, shapes))
-    types = probed(types_for, shapes, has_matrices=name.startswith("linalg.")) if has_names else types_for(shapes)
+    if any(map(any_named, shapes)):
+        types = probed(types_for, shapes, has_matrices=name.startswith("linalg."))
+    else:
+        types = _from_few_rows(types_for, shapes, call)
     results: dict[int, Tensor] = {}
     # lstsq has no residuals if the rank falls short. That is an error only where they are used.
     for kept in [(0, 2, 3), (1,)] if name == "linalg.lstsq" else [tuple(range(len(types)))]:
         op = InNumpy(attrs.evolve(call, results=kept), tuple(types[k] for k in kept))
         results.update(zip(kept, graph_of(operands)._add(op, operands), strict=True))
     return _arranged(returned, (results[k] for k in range(len(types))))
+
+
+def _corner(data: Array | None, shape: Shape) -> Array | None:
+    corner: Any = (*map(slice, shape), ...)
+    return None if data is None else data[corner]
+
+
+def _from_few_rows(types_for: TypesFor, shapes: Sequence[Shape], call: NumpyCall) -> Sequence[TensorType]:
+    batching = call.batching(shapes, []) if max(map(prod, shapes)) > _MANY_ELEMENTS else None
+    if batching is None:
+        return types_for(shapes)
+    extents = batching.extents(shapes)
+    few = {label: min(n, 2) for label, n in extents.items()}
+    types = types_for([with_extents(*each, few) for each in zip(shapes, batching.operands, strict=True)])
+    batching = call.batching(shapes, [y.rank for y in types])
+    assert batching is not None
+    results = zip(types, batching.results, strict=True)
+    return [y.with_shape(with_extents(y.shape, labels, extents)) for y, labels in results]
 
 
 def _types_of(returned: Any) -> list[TensorType]:
@@ -157,12 +186,15 @@ def _tried(call: NumpyCall, operands: Sequence[TensorType], known: Sequence[Arra
     """What NumPy returns for the first kind of stand-in data that it takes, in the operands that are not known."""
     refusals = []
     for make in _identity, np.ones, _noise, np.zeros:
-        samples = [make(x.shape, x.dtype) if data is None else data for x, data in zip(operands, known, strict=True)]
         try:
+            pairs = zip(operands, known, strict=True)
+            samples = [make(x.shape, x.dtype) if data is None else data for x, data in pairs]
             with warnings.catch_warnings(action="ignore"):
                 return call.returned(samples)
         except REFUSALS as error:
             refusals.append(error)
+        except MemoryError as error:
+            raise OutOfMemoryError(f"numpy.{call.function} needs its operands in memory at once: {error}") from None
     raise ShapeError(str(refusals[0]))
 
 

@@ -1,5 +1,6 @@
 """The op that reduces along axes."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -7,7 +8,8 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.op import Op
+from regionc.graph.op import Op, Partial
+from regionc.ir.batching import Batching
 from regionc.ir.loops import Expr, Loops
 from regionc.ir.rounding import Bounds, around, last_place, unless_overflowing
 from regionc.ir.types import Array, DType, TensorType
@@ -97,6 +99,17 @@ class Reduce(Op):
         divisor = count if self.name == "mean" else 1
         bounds = around(exact / divisor, sum_error(count, self.dtype) * size / divisor, self.dtype)
         return unless_overflowing(bounds, exact, size)
+
+    def batching(self, operands: Sequence[TensorType]) -> Batching:
+        axes = range(operands[0].rank)
+        return Batching((tuple(axes),), (tuple(axis for axis in axes if axis not in self.axes),))
+
+    def partial(self, operands: Sequence[TensorType]) -> Partial:
+        count = prod(operands[0].shape[axis] for axis in self.axes)
+        reduction = "sum" if self.name == "mean" else self.name
+        is_rounded = self.dtype.kind == "f" and reduction in ("sum", "prod")
+        op = Reduce(reduction, self.axes, np.dtype(np.float64) if is_rounded else self.dtype)
+        return Partial(op, reduction, count if self.name == "mean" else None)
 
     def _rows(self, x: Array) -> Array:
         """The operand in `dtype`, with the terms of each result along one last axis."""

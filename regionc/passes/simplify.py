@@ -50,7 +50,9 @@ def simplify(graph: Graph, options: Options) -> Listing:
 
 
 def _is_worth_folding(node: Node) -> bool:
-    if isinstance(node.op, Input | Constant) or node.op.is_random or not all(type.is_static for type in node.types):
+    if isinstance(node.op, Input | Constant) or not node.op.is_foldable:
+        return False
+    if not all(type.is_static for type in node.types):
         return False
     if not all(isinstance(operand.node.op, Constant) for operand in node.operands):
         return False

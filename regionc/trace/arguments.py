@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from regionc.errors import TraceError
 from regionc.host.float_mode import float_mode
-from regionc.ir.types import Array, DType, Shape
+from regionc.ir.types import DType, Shape
 from regionc.trace.fixed import fingerprint
 from regionc.trace.known import is_traced
 from regionc.trace.trees import LEAF, Tree, flatten, leaf_names, rebuild
@@ -17,7 +17,8 @@ _header = attrgetter("shape", "dtype", "strides")
 
 class Arguments(NamedTuple):
     tree: Tree
-    arrays: list[Array]
+    arrays: list[Any]
+    """For tracing alone, a `TensorType` may stand for one."""
     numbers: Sequence[Any]
     torch_positions: tuple[int, ...] = ()
     """Those have their own trace, as it may warn."""

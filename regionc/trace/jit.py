@@ -10,10 +10,9 @@ from typing import Any, overload
 
 import numpy as np
 
-from regionc.api import Plan
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
-from regionc.graph.foreign import is_torch_tensor, require_plain
+from regionc.graph.foreign import is_lazy, is_torch_tensor, require_plain
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.host.float_mode import float_mode
@@ -25,6 +24,7 @@ from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, refuse_changes_on_gpu, thread_count
 from regionc.trace.arguments import Arguments, flattened
 from regionc.trace.known import Known, Promoted, has_known_arrays, resolved
+from regionc.trace.lazy import LazyCall, lazy_call, type_of_lazy
 from regionc.trace.prepared import Prepared
 from regionc.trace.reach import package_of
 from regionc.trace.signature import MANY_ARRAYS, Signature
@@ -58,10 +58,14 @@ def _is_within_a_trace(given: Arguments) -> bool:
     return not _TRACED.isdisjoint(kinds) or (Known in kinds and has_known_arrays())
 
 
+def _has_lazy_arrays(given: Arguments) -> bool:
+    return not are_plain_arrays(given.arrays) and any(map(is_lazy, given.arrays))
+
+
 class Jitted:
     """A function that is traced for its arrays' shapes, dtypes and strides, and for its other arguments."""
 
-    def __init__(self, function: Callable[..., Any], backend: str, threads: int | None) -> None:
+    def __init__(self, function: Callable[..., Any], backend: str, threads: int | None, chunks: Any = None) -> None:
         if not callable(function):
             raise RegioncError(f"jit expects a function, got {function!r}")
         update_wrapper(self, function, updated=())
@@ -72,6 +76,7 @@ class Jitted:
         self._has_own_out = _has_own_out(function, self._tracer.parameters)
         self._backend = check_backend(backend)
         self._threads = thread_count(threads)
+        self._settings = backend, threads, chunks
         self._store = Store(self._tracer)
         self._latest: Prepared | None = None
         """The last to be called of those with a signature."""
@@ -99,6 +104,10 @@ class Jitted:
             return call_traced(self._function, args, kwargs)
         if Varying in map(type, given.numbers):  # of another function's trace, which will hold the results
             given = given._replace(numbers=list(map(pinned, given.numbers)))
+        if _has_lazy_arrays(given):
+            if out is not None:
+                raise RegioncError("out= cannot be used with lazy arrays; store the result with to_zarr or store")
+            return self._lazy(given).returned
         if self._backend == "cuda":
             flatten(out, outs := [], [])
             if (lead := calls.first_on_gpu([*given.arrays, *outs])) is not None:
@@ -108,9 +117,13 @@ class Jitted:
             return prepared.run(given.arrays, arrays, self._backend, self._threads)
         return prepared.run_into(out, arrays, self._backend, self._threads)
 
-    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
-        """The plan for just these arguments, whose inputs are the arrays among them."""
-        return self._with_own_plan(flattened(args, kwargs))[1].plan
+    def plan(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The Plan for just these arguments, whose inputs are the arrays among them.
+
+        If some are lazy, it is the plan of Dask's tasks, which has only `explain` and `stats`.
+        """
+        given = flattened(args, kwargs)
+        return self._lazy(given).plan if _has_lazy_arrays(given) else self._with_own_plan(given)[1].plan
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """A fresh graph of a call with these arguments."""
@@ -124,7 +137,10 @@ class Jitted:
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return Jitted, (self._function, self._backend, self._threads)
+        return Jitted, (self._function, *self._settings)
+
+    def _lazy(self, given: Arguments) -> LazyCall:
+        return lazy_call(self._tracer, given.arrays, self._converted(given), *self._settings)
 
     def _call_on_gpu(self, alike: Hashable, given: Arguments, out: Any, lead: Any) -> Any:
         """`alike` is the call's signature, if it has one, by which the next such call finds its trace."""
@@ -177,25 +193,40 @@ class Jitted:
     def _array(self, leaf: Any) -> Any:
         if type(leaf) is Known:
             leaf = resolved(leaf)
+        if type(leaf) is not np.ndarray and is_lazy(leaf):
+            return type_of_lazy(leaf)
         if self._is_users and type(leaf) is not np.ndarray:
             require_plain(leaf, "an argument")
         return (calls.as_cupy if self._backend == "cuda" and is_on_gpu(leaf) else as_array)(leaf, "an argument")
 
 
 @overload
-def jit(function: Callable[..., Any], *, backend: str = ..., threads: int | None = ...) -> Jitted: ...
+def jit(
+    function: Callable[..., Any], *, backend: str = ..., threads: int | None = ..., chunks: Any = ...
+) -> Jitted: ...
 @overload
-def jit(*, backend: str = ..., threads: int | None = ...) -> Callable[[Callable[..., Any]], Jitted]: ...
-def jit(function: Callable[..., Any] | None = None, *, backend: str = "native", threads: int | None = None) -> Any:
+def jit(
+    *, backend: str = ..., threads: int | None = ..., chunks: Any = ...
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    *,
+    backend: str = "native",
+    threads: int | None = None,
+    chunks: Any = None,
+) -> Any:
     """Compile a function of NumPy code, as a decorator or a call.
 
     Arrays among the arguments, also inside tuples, lists and dicts, become inputs, and so do numbers once they
     have changed. Other arguments, and arrays that the function closes over, are fixed when it is traced.
     Drawing random numbers is an error.
+
+    Given Dask or Zarr arrays, it returns Dask arrays, in `chunks` as Dask takes them. Each task then has one thread,
+    unless `threads` says otherwise.
     """
     if function is None:
-        return partial(jit, backend=backend, threads=threads)
-    return Jitted(function, backend, threads)
+        return partial(jit, backend=backend, threads=threads, chunks=chunks)
+    return Jitted(function, backend, threads, chunks)
 
 
 Runner.jit = staticmethod(jit)

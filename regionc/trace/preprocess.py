@@ -77,7 +77,8 @@ class Preprocess:
 
     def plan(self, frame: Any) -> Plan:
         """The plan that runs for frames like this one."""
-        return self._jitted.plan(frame)
+        plan: Plan = self._jitted.plan(frame)
+        return plan
 
     def graph(self, frame: Any) -> Graph:
         return self._jitted.graph(frame)

@@ -22,9 +22,10 @@ from regionc.graph.op import Input
 from regionc.graph.tensor import Tensor
 from regionc.host.collector import collector_paused
 from regionc.ir.names import Names
-from regionc.ir.types import Shape, TensorType, layout_of
+from regionc.ir.types import Array, Shape, TensorType, layout_of
 from regionc.ops.python_numbers import tensor_of
 from regionc.ops.selection import Selection, refuse
+from regionc.regions.box import Affine
 from regionc.trace.arguments import Arguments, Containers
 from regionc.trace.copies import copying, stand_in
 from regionc.trace.fixed import fingerprint
@@ -112,7 +113,7 @@ class Tracer:
     def _run(self, arguments: Arguments, shapes: Sequence[Shape], graph: Graph, *, is_copied: bool) -> Traced:
         names = Names()
         given = zip(arguments.names(positional_among(self.parameters)), arguments.arrays, shapes, strict=True)
-        inputs = [Input(names.fresh(name), TensorType(shape, x.dtype), layout_of(x)) for name, x, shape in given]
+        inputs = [Input(names.fresh(name), TensorType(shape, x.dtype), _layout(x)) for name, x, shape in given]
         tensors = list(map(graph._declare, inputs))
         seen = unswapped(tensors, dict(arguments.swapped))
         values = {k: seen[k]._result for k, _ in arguments.swapped}
@@ -133,6 +134,10 @@ class Tracer:
 
     def _roots(self, arguments: Arguments) -> list[Any]:
         return [self._function, arguments.rebuilt(repeat(None))]
+
+
+def _layout(x: Array | TensorType) -> Affine | None:
+    return None if isinstance(x, TensorType) else layout_of(x)
 
 
 def _refuse_state(first: Traced, trace: Callable[[], Traced]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.calls import NumberStandIn, StandIn
+from regionc.graph.foreign import is_lazy
 from regionc.graph.tensor import Tensor
 from regionc.trace.fixed import ATOMS, NUMBER_TYPES, Fixed, is_hashable
 
@@ -73,6 +74,9 @@ def flatten(value: Any, leaves: list[Any], numbers: list[Any]) -> Tree:
         return Tree(slice, tuple([flatten(part, leaves, numbers) for part in (value.start, value.stop, value.step)]))
     if isinstance(value, (tuple, list, dict)) and not isinstance(value, Enum):
         return _flatten_subclass(value, leaves, numbers)
+    if is_lazy(value):
+        leaves.append(value)
+        return LEAF
     if not is_hashable(value):
         raise TraceError(
             f"a value that is no array is fixed in the trace and must be hashable, got a {kind.__name__}; "

@@ -1,0 +1,184 @@
+"""Dividing a graph into sweeps. One gives a result, unless some tensor must first be a Dask array of its own."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from math import prod
+
+import dask.array as da
+import numpy as np
+
+from regionc.errors import OutOfMemoryError
+from regionc.lazy import trees
+from regionc.lazy.choice import Chooser, Estimate
+from regionc.lazy.cuts import Grid
+from regionc.lazy.layer import arrays_of
+from regionc.lazy.lowering import Lowering
+from regionc.lazy.sources import Sources
+from regionc.lazy.tasks import Sweep
+from regionc.lazy.tensors import Batched, Chunked, Nested, Tensors, Whole, needed
+from regionc.printable import printable
+from regionc.report.summary import format_bytes
+
+_REPEATS = 2
+"""What the windows would compute or read more often than this is done once, apart from them."""
+_HALO_REPEATS = 8
+"""Tasks read their own halos from a store, which holds nothing in memory, unless they would read it so often."""
+_SIZES_A_TASK, _CHUNKS_A_TASK = 4, 8
+"""A task is refused if it must hold more than so many times both the configured size and an input's chunk."""
+
+
+class Division:
+    """`size` is Dask's configured size of a chunk. `sweeps` gets each sweep with its role, and `notes` the reasons."""
+
+    def __init__(self, lowering: Lowering, sources: Sources, size: int, backend: str, threads: int) -> None:
+        self.sweeps: list[tuple[Sweep, str]] = []
+        self.notes: list[str] = []
+        self._lowering, self._tensors, self._sources = lowering, lowering.tensors, sources
+        self._size, self._backend, self._threads = size, backend, threads
+
+    def arrays(self, grids: Mapping[int, Grid | None], label: str, names: Mapping[int, str]) -> dict[int, da.Array]:
+        """The outputs, each in the windows that are given for it, if any."""
+        self._plant_trees(grids)
+        arrays: dict[int, da.Array] = {}
+
+        def windows(number: int) -> Hashable:
+            return self._tensors[number].type.shape, tuple(cuts.sizes for cuts in grids[number] or ())
+
+        for group in self._groups(grids, windows):
+            role = ", ".join(names[number] for number in group)
+            arrays.update(zip(group, self._swept(group, grids[group[0]], label, role), strict=True))
+        return arrays
+
+    def _groups(self, numbers: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+        """Those with equal keys share their tasks if they read the same array."""
+        groups: list[tuple[Hashable, set[str], list[int]]] = []
+        for number in numbers:
+            own = key(number)
+            reads = {x.key for x in needed(self._tensors, [number]).values() if isinstance(x, Chunked)}
+            members = next((members for other, read, members in groups if other == own and read & reads), None)
+            if members is None:
+                groups.append((own, reads, members := []))
+            members.append(number)
+        return [members for _, _, members in groups]
+
+    def _chooser(self, outputs: Sequence[int]) -> Chooser:
+        return Chooser(needed(self._tensors, outputs), outputs, self._size)
+
+    def _plant_trees(self, outputs: Iterable[int]) -> None:
+        """Reductions that lie equally deep need none of each other, so they can share their leaves' tasks."""
+        depths: dict[int, int] = {}
+        levels: dict[int, dict[int, Batched]] = defaultdict(dict)
+        for number, tensor in needed(self._tensors, outputs).items():
+            depths[number] = max((depths[k] for k in tensor.operands), default=0) + isinstance(tensor, Batched)
+            if isinstance(tensor, Batched):
+                levels[depths[number]][number] = tensor
+        for _, level in sorted(levels.items()):
+            planted = {}
+            for number, tensor in level.items():
+                if (leaves := trees.leaves(tensor, self._tensors)) and self._needs_tree(number, leaves):
+                    planted[self._lowering.add(leaves)] = number, tensor
+            for group in self._groups(planted, lambda number: _form(self._tensors[number])):
+                names = [planted[number][1].name for number in group]
+                partials = self._swept(group, None, names[0], f"partial results of {', '.join(names)}")
+                for leaves_number, array in zip(group, partials, strict=True):
+                    number, tensor = planted[leaves_number]
+                    self._tensors[number] = self._tree(array, tensor)
+
+    def _needs_tree(self, number: int, leaves: Batched) -> bool:
+        """Whether it runs across chunks, and across more of them than one task should take."""
+        chooser = self._chooser([number])
+        crosses = any(
+            factor and factor in leaves.factors[-leaves.partial_axes :] and cuts.blocks > 1
+            for operand in leaves.given
+            for factor, cuts in zip(operand.factors, chooser.grains[operand.tensor], strict=True)
+        )
+        return crosses and chooser.natural.memory > chooser.budget
+
+    def _tree(self, array: da.Array, tensor: Batched) -> Nested:
+        while True:
+            partials = self._sources.handed(array, f"the partial results of {tensor.name}")
+            if prod(array.shape[tensor.type.rank :]) == 1:
+                return trees.root(self._lowering, partials, tensor)
+            combined, grid = trees.branches(self._lowering, partials, tensor, self._size)
+            outputs = [self._lowering.add(combined)]
+            tensors = needed(self._tensors, outputs)
+            (array,) = self._added(tensors, outputs, grid, f"{tensor.name}-tree", f"a level of {tensor.name}'s tree")
+
+    def _swept(self, outputs: Sequence[int], grid: Grid | None, label: str, role: str) -> list[da.Array]:
+        while True:
+            chooser = self._chooser(outputs)
+            best = chooser.best()
+            costly = [number for number, x in chooser.tensors.items() if number not in outputs and _is_costly(x)]
+            if best.memory > max(_SIZES_A_TASK * self._size, _CHUNKS_A_TASK * chooser.largest_chunk):
+                if not costly:
+                    raise OutOfMemoryError(self._refusal(chooser, best))
+                self._set_apart(costly[0], "with what follows, it needs too much memory")
+                continue
+            if grid is not None:
+                (best,) = chooser.estimates([grid])
+            repeated = [number for number in costly if _is_repeated(number, best, chooser)]
+            if not repeated:
+                tensors = {number: self._fitted(number, best, chooser) for number in chooser.tensors}
+                return self._added(tensors, outputs, best.grid, label, role)
+            self._set_apart(repeated[-1], "many windows need the same part of it")
+
+    def _set_apart(self, number: int, reason: str) -> None:
+        tensor = self._tensors[number]
+        assert isinstance(tensor, Nested | Batched)
+        self.notes.append(f"{tensor.name} is an array of its own: {reason}")
+        (array,) = self._swept([number], None, tensor.name, tensor.name)
+        self._tensors[number] = self._sources.handed(array, f"the result of {tensor.name}")
+
+    def _fitted(self, number: int, best: Estimate, chooser: Chooser) -> Whole:
+        """If many windows each take a thin slice of the same chunk, Dask reads it, and rechunks if they are long."""
+        tensor = self._tensors[number]
+        if not (isinstance(tensor, Chunked) and _is_repeated(number, best, chooser)):
+            return tensor
+        footprints = chooser.sampled([best.grid])
+        slots = footprints.demands[number].slots
+        largest = max(slot.volumes.max() for slot in slots)
+        spans = np.min([(x.last - x.first).max(0) + 1 for x in slots if 4 * x.volumes.max() >= largest], 0)
+        sizes = np.array([cuts.size for cuts in tensor.chunks])
+        if not (2 * spans <= sizes).any():
+            has_heavy_halos = footprints.chunk_bytes(number).sum() > _HALO_REPEATS * footprints.nbytes(number).sum()
+            return self._sources.through_dask(tensor) if has_heavy_halos else tensor
+        if not (spans > 2 * sizes).any():
+            return self._sources.through_dask(tensor)
+        self.notes.append(f"Dask rechunks {tensor.name} to {tuple(spans.tolist())}, as the windows cut across it")
+        return self._sources.through_dask(tensor, tuple(spans.tolist()))
+
+    def _added(self, tensors: Tensors, outputs: Sequence[int], grid: Grid, label: str, role: str) -> list[da.Array]:
+        sweep = Sweep(tensors, tuple(outputs), grid, self._backend, self._threads)
+        self.sweeps.append((sweep, role))
+        return arrays_of(sweep, label, self._sources.arrays)
+
+    def _refusal(self, chooser: Chooser, best: Estimate) -> str:
+        """It blames the last op that takes a large box."""
+        footprints, tensors = chooser.sampled([best.grid]), chooser.tensors
+        held = {number: int(footprints.nbytes(number).max()) for number in tensors}
+        large = {number for number, nbytes in held.items() if 4 * nbytes >= max(held.values())}
+        takers = (x for x in reversed(list(tensors.values())) if not large.isdisjoint(x.operands))
+        op = next((x.name for x in takers if isinstance(x, Nested | Batched)), "the function")
+        inputs = [(held[number], x.name) for number, x in tensors.items() if isinstance(x, Chunked)]
+        nbytes, name = max(inputs, default=(0, "its inputs"))
+        return printable(
+            f"{op} needs {format_bytes(nbytes)} of {name} at once, so a task would hold {format_bytes(best.memory)}, "
+            f"which is over {_SIZES_A_TASK} times Dask's array.chunk-size of {format_bytes(self._size)}; "
+            "raise that setting, or do this step outside the function"
+        )
+
+
+def _form(tensor: Whole) -> Hashable:
+    assert isinstance(tensor, Batched)
+    return tensor.type.shape, tensor.partial_axes, tuple(factor is None for factor in tensor.factors)
+
+
+def _is_costly(tensor: Whole) -> bool:
+    """Whether it does more than a fixed amount of work for each element."""
+    if isinstance(tensor, Nested):
+        return any(nest.formula.reduces for nest in tensor.nests)
+    return isinstance(tensor, Batched)
+
+
+def _is_repeated(number: int, best: Estimate, chooser: Chooser) -> bool:
+    return best.nbytes[number] > _REPEATS * chooser.whole.nbytes[number]

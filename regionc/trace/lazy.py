@@ -1,0 +1,51 @@
+"""A call of a jitted function with Dask or Zarr arrays. It is traced at their full size, and runs nothing."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from regionc.errors import ShapeError, TraceError, import_extra
+from regionc.graph.foreign import is_lazy
+from regionc.graph.snapshots import snapshot
+from regionc.ir.types import TensorType, movable_dtype
+from regionc.trace.arguments import Arguments
+from regionc.trace.tracing import Tracer
+from regionc.trace.trees import rebuild
+from regionc.trace.varying import present
+
+if TYPE_CHECKING:
+    from regionc.lazy.plan import LazyPlan
+
+
+class LazyCall(NamedTuple):
+    plan: "LazyPlan"
+    returned: Any
+    """What the function returns, with a Dask array for each array."""
+
+
+def type_of_lazy(array: Any) -> TensorType:
+    if any(n != n for n in array.shape):
+        raise ShapeError(f"a Dask array has the unknown shape {array.shape}; call its compute_chunk_sizes() first")
+    return TensorType(tuple(map(int, array.shape)), movable_dtype(array.dtype))
+
+
+def lazy_call(
+    tracer: Tracer, leaves: Sequence[Any], arguments: Arguments, backend: str, threads: int | None, chunks: Any
+) -> LazyCall:
+    """`leaves` are the arrays as they were given."""
+    import_extra("dask.array", "dask")
+    from regionc.lazy.plan import LazyPlan
+
+    types = [TensorType(x.shape, x.dtype) for x in arguments.arrays]
+    graph, ends, numbers = tracer(arguments._replace(arrays=types))
+    ends.byte_orders.check_arguments(leaves)
+    for name in ends.changes:
+        raise TraceError(
+            f"the function changes its argument {name!r}, but a call with lazy arrays runs nothing and changes "
+            f"nothing; change a copy, as in {name} = {name}.copy(), and return it"
+        )
+    given = list(zip(ends.inputs, leaves, arguments.arrays, strict=True))
+    lazy = {name: leaf for name, leaf, _ in given if is_lazy(leaf)}
+    in_memory = {name: snapshot(array, array.dtype) for name, _, array in given if name not in lazy}
+    plan = LazyPlan(graph, lazy, in_memory, chunks, backend, threads or 1)
+    results = (plan._arrays[name] for name in ends.outputs)
+    return LazyCall(plan, rebuild(ends.result, results, map(present, numbers)))
