@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import chart
+import chunked
 import cliffs
 import contractions
 import environment
@@ -60,6 +61,7 @@ KNOWN = [
     *DEFAULT,
     "everyday",
     "loops",
+    "chunked",
     "models",
     *MODEL_TABLES,
     "startup",
@@ -138,6 +140,8 @@ def main():
         everyday.report({} if options.no_peers else everyday.PEERS)
     if "loops" in names:
         loops.report()
+    if "chunked" in names:
+        chunked.report(options.rounds)
     report_models(names, options)
     if "lengths" in names:
         lengths.report(options.models, options.rounds)

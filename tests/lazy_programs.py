@@ -175,11 +175,15 @@ def check_function(name, function, *arrays):
         return list(graph(**dict(zip(graph.inputs, tensors, strict=True))).values())
 
     for chunks in None, 2:
-        results, computed = _computed(outputs, [lazily(rng, x) for x in arrays], [1 << 27], chunks=chunks, backend="numpy")
+        results, computed = _computed(
+            outputs, [lazily(rng, x) for x in arrays], [1 << 27], chunks=chunks, backend="numpy"
+        )
         for lazy, actual, wanted in zip(results, computed, expected.values(), strict=True):
             assert (lazy.shape, lazy.dtype) == (wanted.shape, wanted.dtype)
             is_rounded = wanted.dtype == np.uint8 and any(node.op.is_approximate for node in graph._dag)
-            same = assert_within_a_level if is_rounded else assert_close if wanted.dtype.kind in "fc" else assert_same_bits
+            same = (
+                assert_within_a_level if is_rounded else assert_close if wanted.dtype.kind in "fc" else assert_same_bits
+            )
             same(np.asarray(actual), wanted)
     return True
 

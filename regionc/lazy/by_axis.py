@@ -17,6 +17,7 @@ from regionc.regions.box import Affine, Box
 from regionc.regions.cut import Budget, OverBudgetError, divide
 
 _BOXES_A_DIVISION = 16
+_SHORT_LOOP = 8
 _MANY_PARTS = 64
 """A nest that has been cut into so many is cut no further."""
 
@@ -71,11 +72,12 @@ def by_axis(
 ) -> list[AxisNest] | None:
     """Nests that do the same in a tensor of that shape. There are none if its writes run across that shape's rows."""
     parts = list(_divided(_Part(nest.box), 0, shape, (), may_cut=True))
+    parts = [each for part in parts for each in _untangled(part)]
     for read in nest.formula.reads:
         may_cut = len(parts) < _MANY_PARTS
         split = (_divided(part, read.slot, shape_of(read.buffer), read.indices, may_cut=may_cut) for part in parts)
         parts = [part for each in split for part in each]
-    if not all(_writes_by_axis(part, len(shape)) for part in parts):
+    if any(len(part.slots[0]) < len(shape) or _tangled(part) for part in parts):
         return None
     positions = {read: k for k, read in enumerate(nest.formula.reads)}
     formula = nest.formula.with_reads(lambda r: Read(r.dtype, number_of(r.buffer), positions[r], r.indices))
@@ -126,10 +128,22 @@ def _reduced_volume(box: Box) -> int:
     return box.volume // box.written().volume
 
 
-def _writes_by_axis(part: _Part, rank: int) -> bool:
-    slots = part.slots[0]
-    indices = (part.box.with_affines([part.box.affines[slot]]).written() for slot in slots.values())
-    return len(slots) == rank and all(index.is_nested() for index in indices)
+def _untangled(part: _Part) -> Iterator[_Part]:
+    """Fusion joins like borders in a short loop that moves along several axes. Its turns are taken apart again."""
+    box = part.box
+    loops = [k for index in _tangled(part) for k, stride in enumerate(index.strides) if stride and box.counts[k] > 1]
+    loop = min(loops, key=lambda k: box.counts[k], default=None)
+    if loop is None or box.counts[loop] > _SHORT_LOOP:
+        yield part
+        return
+    for turn in range(box.counts[loop]):
+        yield from _untangled(part._replace(box=box.narrow(loop, turn, 1)))
+
+
+def _tangled(part: _Part) -> list[Affine]:
+    """The written indices that two points share, or whose loops interleave."""
+    indices = (part.box.affines[slot] for slot in part.slots[0].values())
+    return [index for index in indices if not part.box.with_affines([index]).written().is_nested()]
 
 
 def _assembled(

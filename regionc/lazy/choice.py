@@ -1,7 +1,8 @@
 """Choosing windows: start from the inputs' chunks, split them until a task fits, and join them while that pays."""
 
 from collections.abc import Iterator, Sequence
-from math import ceil
+from functools import partial
+from math import ceil, log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ _SAMPLES = 24
 """A grid is judged by so many of its windows."""
 _CHUNKS_A_TASK = 6
 """A task may hold so many times an input's chunk whatever the configured size, as one that widens uint16 must."""
+_TOLERANCE = 1.25
+"""A window that follows the inputs' chunks is split only if it is so much over the configured size."""
 _LEAST_TASKS, _ENOUGH_TASKS = 4, 16
 """Windows are joined to read less until the first are left, and only to save tasks until the second."""
 _GAIN = 0.95
@@ -42,7 +45,7 @@ class Chooser:
         self.grains = grains(tensors)
         grain = self.grains[outputs[0]]
         self.largest_chunk = max((x.chunk_bytes for x in tensors.values() if isinstance(x, Chunked)), default=0)
-        self.ceiling = max(size, _CHUNKS_A_TASK * self.largest_chunk)
+        self.ceiling = max(_TOLERANCE * size, _CHUNKS_A_TASK * self.largest_chunk)
         self.whole, self.natural = self.estimates([tuple(Cuts.even(c.length, c.length) for c in grain), grain])
         self.budget = min(size, self.whole.memory // _LEAST_TASKS)
 
@@ -80,7 +83,7 @@ class Chooser:
             smaller = [each for each in smaller if each.memory < _GAIN * best.memory]
             if not smaller:
                 break
-            best = min(smaller, key=lambda each: each.memory * each.traffic)
+            best = min(smaller, key=partial(_price, best))
         return best
 
     def _halves(self, grid: Grid) -> Iterator[tuple[int, Cuts]]:
@@ -91,7 +94,7 @@ class Chooser:
                 yield axis, Cuts.even(cuts.length, _half(cuts.size, strides))
 
     def _joined(self, best: Estimate) -> Estimate:
-        plenty = min(self._size, self.whole.memory // _ENOUGH_TASKS)
+        plenty = min(self._size // 2, self.whole.memory // _ENOUGH_TASKS)
         # Where splitting did not help, every window needs the same large box, and few windows are best.
         most = 2 * best.memory if best.memory > self.ceiling else max(self.budget, best.memory)
 
@@ -121,6 +124,11 @@ def held_bytes(footprints: Footprints, outputs: Sequence[int]) -> dict[int, Arra
         if isinstance(tensor, Batched) and tensor.partial_axes:
             held[number] //= footprints.demands[number].slots[0].counts[:, -tensor.partial_axes :].prod(1)
     return held
+
+
+def _price(whole: Estimate, split: Estimate) -> float:
+    """What splitting adds to the traffic, for what it saves of the memory."""
+    return log(max(split.traffic / whole.traffic, 1) / _GAIN) / log(whole.memory / split.memory)
 
 
 def _by_grid(values: Any) -> Array:
