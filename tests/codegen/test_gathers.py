@@ -54,9 +54,11 @@ def test_taps_equal_numpy_and_touch_nothing_outside_their_source(seed):
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
 def test_taps_in_c_equal_numpy():
-    cases = [random_taps(seed) for seed in (1, 2, 3, 4)]
+    tex, uv = noise(1, 9, 9, 4), noise(1, 31, 67, 2)
+    cases = [emitted.Case(f, arrays, [f(*arrays)], assert_same_bits) for f, arrays in map(random_taps, (1, 2, 3, 4))]
+    cases.append(emitted.Case(rc.render.texture, [tex, uv], [rc.jit(rc.render.texture, backend="numpy")(tex, uv)]))
     vectors = [["gcc", *flags] for name, flags in emitted.DIALECT_FLAGS.items() if name != "plain"]
-    emitted.check([emitted.Case(f, arrays, [f(*arrays)], assert_same_bits) for f, arrays in cases], vectors)
+    assert "_mm256_stream_si256((__m256i *)(p0" in emitted.check(cases, vectors, emitted.STREAMING)
 
 
 @pytest.mark.parametrize("machine", MACHINES[:3], ids=lambda machine: machine.cpu)

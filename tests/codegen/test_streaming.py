@@ -8,8 +8,9 @@ import pytest
 import regionc as rc
 from regionc.codegen.llvm import render
 from regionc.codegen.llvm.machine import host
+from regionc.runtime.native.executor import NativeExecutor
 from tests.chains import Chain
-from tests.support import assert_close, assert_same_bits, check, noise
+from tests.support import assert_close, assert_same_bits, check, graph_of, noise
 
 pytestmark = pytest.mark.usefixtures("always_specialise")
 
@@ -51,6 +52,23 @@ def test_a_result_at_any_alignment_is_written_exactly(function, start, streams):
     outside = np.delete(block, slice(start, start + out.nbytes))
     assert_same_bits(outside, np.full(256, 0xA5, np.uint8))
     assert streams or not host().vectors.streams
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_a_gather_streams_the_tiles_that_start_on_a_line(varies, monkeypatch):
+    stored, store = [], render.store_past_cache
+    monkeypatch.setattr(render, "store_past_cache", lambda *args: stored.append(store(*args)))
+    tex, uv = noise(1, 9, 9, 4), noise(1, 31, 67, 2)
+    expected = rc.jit(rc.render.texture, backend="numpy")(tex, uv)
+    executor = NativeExecutor(rc.compile(graph_of(rc.render.texture, tex, uv))._program, varies=varies)
+    for start in 64, 68, 80, 96:
+        block = np.full(expected.nbytes + 256, 0xA5, np.uint8)
+        start += -block.ctypes.data % 64
+        out = np.ndarray(expected.shape, expected.dtype, block, start)
+        executor([tex, uv, out], 2)
+        assert_same_bits(out, expected)
+        assert (np.delete(block, slice(start, start + out.nbytes)) == 0xA5).all()
+    assert stored or not host().vectors.streams
 
 
 def test_a_transpose_streams_with_a_small_second_level_cache(monkeypatch, streams):

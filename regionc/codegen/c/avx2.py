@@ -98,6 +98,11 @@ class Avx2Registers(Registers):
         )
         self._scalars.code.line(f"{name}({target}, {source}, {nbytes});")
 
+    def store_past_cache(self, target: str, x: Register) -> None:
+        self._include()
+        bits, prefix = 8 * x.nbytes, "_mm" if x.nbytes == NARROWEST else "_mm256"
+        self._scalars.code.line(f"{prefix}_stream_si{bits}((__m{bits}i *)({target}), (__m{bits}i){x});")
+
     def finish_streams(self) -> None:
         """Such stores are not ordered with the one that tells other threads they are done."""
         self._scalars.code.line("_mm_sfence();")

@@ -274,6 +274,10 @@ class Registers:
         """Both places are pointers to bytes."""
         raise NotImplementedError("a Target that streams needs instructions for it")
 
+    def store_past_cache(self, target: str, x: Register) -> None:
+        """The place is a pointer to bytes, and a multiple of the register's size."""
+        raise NotImplementedError("a Target that streams needs instructions for it")
+
     def finish_streams(self) -> None:
         raise NotImplementedError("a Target that streams needs instructions for it")
 

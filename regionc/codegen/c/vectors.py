@@ -18,7 +18,9 @@ from regionc.codegen.form.kernel import (
     Prefetch,
     Require,
     Shuffle,
+    Skew,
     Statement,
+    Store,
     Stream,
     Var,
 )
@@ -41,7 +43,7 @@ class VectorRenderer(Renderer):
 
     def body(self) -> None:
         super().body()
-        if any(isinstance(statement, Stream) for statement in statements_in(self.kernel.body)):
+        if any(map(_streams, statements_in(self.kernel.body))):
             self._registers.finish_streams()
 
     def statement(self, statement: Statement) -> None:
@@ -51,6 +53,12 @@ class VectorRenderer(Renderer):
                 body = "__builtin_prefetch((const void *)((uintptr_t)p + (uintptr_t)at), 0, 2);"
                 name = self.expressions.helper("void", "prefetch", "const uint8_t *p, int64_t at", body)
                 self.code.line(f"{name}(p{address.pointer}, {self._in_bytes(address, dtype)});")
+            case Store(address, value, streams=True):
+                for k, register in enumerate(self._vectors[value]):
+                    place = address._replace(offset=address.offset + k * register.lanes)
+                    self._registers.store_past_cache(
+                        f"p{place.pointer} + {self._in_bytes(place, value.dtype)}", register
+                    )
             case Stream(target, source, length, dtype, line):
                 to, origin = (f"p{at.pointer} + {self._in_bytes(at, dtype)}" for at in (target, source))
                 self._registers.stream(to, origin, f"{self.values[length]} * {dtype.itemsize}", line)
@@ -60,6 +68,8 @@ class VectorRenderer(Renderer):
     def define(self, var: Var) -> None:
         if var.lanes > 1:
             self._vectors[var] = self._vector(var)
+        elif isinstance(var, Skew):
+            self.values[var] = self.named(var.dtype, f"(int64_t)((uintptr_t)p{var.pointer} % {var.line})")
         elif not var.args or var.args[0].lanes == 1:
             super().define(var)
         elif isinstance(var, Shuffle):
@@ -201,6 +211,10 @@ class VectorRenderer(Renderer):
 
     def _in_bytes(self, address: Address, dtype: DType) -> str:
         return f"(int64_t){dtype.itemsize} * ({self.position(address)})"
+
+
+def _streams(statement: Statement) -> bool:
+    return isinstance(statement, Stream) or (isinstance(statement, Store) and statement.streams)
 
 
 def _lanes(vector: _Vector) -> list[Lane]:

@@ -87,7 +87,6 @@ class Emitter:
             known = early.fetch(self._points(corner)) if early else {}
             lanes = self._by_address(self._results(corner, known))
             if not first.tiled:
-                self._loops.prefetch_stores(to, lanes)
                 self._prefetch_reads(inner)
             self._store(to, lanes)
 
@@ -105,8 +104,8 @@ class Emitter:
         width = max(self._lanes, self._target.vectors.permute_lanes(self._dtype.itemsize))
         runs = vector_runs(lanes, width)
         vectors = route(self._b, [[lanes[at] for at in run] for run in runs], width)
-        for run, vector in zip(runs, vectors, strict=True):
-            self._b.store(to._replace(offset=to.offset + run.start), vector)
+        stores = {run.start: vector for run, vector in zip(runs, vectors, strict=True)}
+        self._loops.store(to, stores, prefetches=not self._first.tiled)
 
     def _prefetch_reads(self, corner: list[Var]) -> None:
         """Those with fixed addresses, outside reductions."""

@@ -1,13 +1,16 @@
 """The loops, prefetches and streaming copies that follow a traversal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from regionc.codegen.cpu.traversal import Streaming, Traversal
 from regionc.codegen.form.builder import Builder
 from regionc.codegen.form.kernel import Address, Var
+from regionc.codegen.form.numbers import Number
 from regionc.codegen.form.settings import is_open
 from regionc.ir.types import DType
+
+_LEAST_STREAMED_BYTES = 16
 
 
 class TileLoops:
@@ -44,6 +47,33 @@ class TileLoops:
     def prefetch_stores(self, at: Address, offsets: Iterable[int]) -> None:
         if not self._traversal.streaming:  # scratch is in the cache
             self.prefetch(at, offsets, self._write.strides, self._dtype)
+
+    def store(self, at: Address, vectors: Mapping[int, Var], *, prefetches: bool) -> None:
+        """Store a tile's vectors at their offsets."""
+        b, line = self._b, self._traversal.line
+
+        def emit(*, streams: bool) -> None:
+            if prefetches and not streams:
+                self.prefetch_stores(at, [start + k for start, var in vectors.items() for k in range(var.lanes)])
+            for start, vector in vectors.items():
+                b.store(at._replace(offset=at.offset + start), vector, streams=streams)
+
+        if not (self._traversal.streams_tiles and self._are_whole_lines(vectors)):
+            emit(streams=False)
+            return
+        first = Number(b, b.arithmetic("add", at.base, at.offset + min(vectors))) * self._dtype.itemsize
+        is_aligned = ((first + Number(b, b.skew(at.pointer, line))) & (line - 1)).eq(0)
+        with b.when(is_aligned.var):
+            emit(streams=True)
+        with b.when((~is_aligned).var):
+            emit(streams=False)
+
+    def _are_whole_lines(self, vectors: Mapping[int, Var]) -> bool:
+        """If the first starts on one. They must be alike and adjacent."""
+        (lanes, *others), first = {vector.lanes for vector in vectors.values()}, min(vectors)
+        nbytes, line = lanes * self._dtype.itemsize, self._traversal.line
+        are_adjacent = not others and sorted(vectors) == [first + k * lanes for k in range(len(vectors))]
+        return are_adjacent and _LEAST_STREAMED_BYTES <= nbytes <= line and len(vectors) * nbytes % line == 0
 
     def _streamed_tiles(
         self, streaming: Streaming, block: list[Var], start: Address

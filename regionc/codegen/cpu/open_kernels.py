@@ -49,6 +49,7 @@ class Loops(NamedTuple):
     order: tuple[int, ...]
     prefetches: bool
     streaming: Streaming | None
+    streams_tiles: bool
     evaluates_early: bool
     runs: Runs | None
 
@@ -56,7 +57,9 @@ class Loops(NamedTuple):
         nest = self.body.work.nests[0]
         counts = [nest.counts[axis] for axis in nest.parallel_axes]
         tiling = Tiling.opened(counts, self.body.tile, self.order, self.first, MAX_BLOCK_TILES)
-        return Traversal(tiling, self.body.write, target.caches.line, self.prefetches, self.streaming)
+        return Traversal(
+            tiling, self.body.write, target.caches.line, self.prefetches, self.streaming, self.streams_tiles
+        )
 
 
 class OpenRecipe(NamedTuple):

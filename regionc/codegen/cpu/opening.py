@@ -185,7 +185,7 @@ def _loops(
     else:
         addresses = ((nest.address(read), read.dtype) for nest in work.nests for read in nest.formula.reads)
         reads = [Walk(address.strides[parallel], dtype.itemsize) for address, dtype in addresses]
-    streamed = streamed and write.width == len(work.nests) and not (body.early_terms or is_scalar)
+    streamed = streamed and write.width == len(work.nests) and not is_scalar
     counts, points = first.counts[parallel], prod(first.reduced_counts)
     holds = bool(body.early_terms)
     traversal = choose_traversal(
@@ -197,7 +197,9 @@ def _loops(
     streaming = traversal.streaming and _open_streaming(traversal.streaming, body, settings, target)
     is_early = bool(body.early_terms) and tiling.block_tiles <= MAX_BLOCK_TILES
     runs = _open_runs(first, body, settings, target) if first.reduced else None
-    return Loops(body, start, tiling.order, prefetches, streaming, is_early, runs), tiling.units
+    return Loops(
+        body, start, tiling.order, prefetches, streaming, traversal.streams_tiles, is_early, runs
+    ), tiling.units
 
 
 def _open_streaming(streaming: Streaming, body: Body, settings: list[int], target: Target) -> Streaming:

@@ -220,7 +220,7 @@ class _Scheduler:
         early = early_terms(first.formula, self._results or [first.formula.result], varies)
         holds = bool(early and self._results) and lanes > 1 and not first.reduced and rolled is None
         # Work that waits for gathers does not fill the memory bus, and would only pay for the copy out of scratch.
-        streamed = streamed and self._write.walk.width == len(self._bundle.nests) and not early
+        streamed = streamed and self._write.walk.width == len(self._bundle.nests) and (holds or not early)
         write, *reads = (self._in_parallel(traffic.walk) for traffic in (self._write, *self._reads))
         traversal = choose_traversal(
             self._extents,

@@ -40,6 +40,8 @@ class Traversal(NamedTuple):
     prefetches: bool
     """Whether each tile asks for the lines of its counterpart in the next block."""
     streaming: Streaming | None = None
+    streams_tiles: bool = False
+    """Whether a tile that is whole lines goes to memory from its registers, which spreads the traffic evenly."""
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -62,6 +64,8 @@ def choose_traversal(
     line, axes = target.caches.line, range(len(counts))
     run = _RUN_LINES * line
     prefetches = prod(counts) * write.width * write.itemsize >= target.prefetch_from
+    if holds_addresses:
+        return Traversal(Tiling(counts, tile, _patch(counts, tile), axes), write, line, prefetches, None, streamed)
     if streamed:
         # Streamed lines may go out in any order, so the units follow the reads.
         order = sorted(axes, key=lambda axis: -max((abs(read.strides[axis]) for read in reads), default=0))
@@ -71,8 +75,6 @@ def choose_traversal(
         is_long = streaming.run * write.itemsize >= _SHORTEST_STREAM_LINES * line
         if is_long and streaming.size * write.itemsize <= target.max_streamed_bytes:
             return Traversal(tiling, write, line, prefetches, streaming)
-    if holds_addresses:
-        return Traversal(Tiling(counts, tile, _patch(counts, tile), axes), write, line, prefetches)
     if reduced_points >= _LONG_REDUCTION:
         run = 0
     block = choose_block(counts, write, reads, tile, run, run, target.block_bytes // reduced_points)

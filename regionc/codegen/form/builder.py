@@ -19,6 +19,7 @@ from regionc.codegen.form.kernel import (
     Prefetch,
     Require,
     Shuffle,
+    Skew,
     Statement,
     Store,
     Stream,
@@ -184,8 +185,11 @@ class Builder:
     def require(self, condition: Var, flag: int) -> None:
         self._shared(Require, "require", BOOL, 1, (condition,), flag)
 
-    def store(self, address: Address, value: Var) -> None:
-        self._bodies[-1].append(Store(self.closed(address), value))
+    def skew(self, pointer: int, line: int) -> Var:
+        return self._shared(Skew, "skew", self.index_dtype, 1, (), pointer, line)
+
+    def store(self, address: Address, value: Var, *, streams: bool = False) -> None:
+        self._bodies[-1].append(Store(self.closed(address), value, streams))
 
     def prefetch(self, address: Address, dtype: DType) -> None:
         self._bodies[-1].append(Prefetch(self.closed(address), dtype))

@@ -19,8 +19,7 @@ from regionc.ir.target import Vectors
 from regionc.ir.types import DType
 
 WORD = np.dtype(np.uint32)
-_PIECE_BYTES = 16
-"""A wider load often crosses a cache line, and takes more shuffles to spread."""
+_LEAST_PIECE_BYTES = 16
 _FORWARDED_BYTES = 32
 """A load from the upper half of a wider store has to wait until that has reached the cache."""
 
@@ -38,13 +37,14 @@ def gathered(address: Number, offset: int, origin: Operand, dtype: DType) -> Var
     return (word >> ((wanted - fetched + within) * 8).to(WORD)).to(f"u{size}").bits(dtype).var
 
 
-def _pieces(offsets: Collection[int], dtype: DType) -> list[Piece]:
-    return list(pieces(offsets, _PIECE_BYTES // dtype.itemsize))
+def _pieces(offsets: Collection[int], dtype: DType, vectors: Vectors) -> list[Piece]:
+    """Half a vector is inserted as it is loaded. A whole one would take shuffles to spread."""
+    return list(pieces(offsets, max(_LEAST_PIECE_BYTES, vectors.move_bytes // 2) // dtype.itemsize))
 
 
-def has_wide_piece(offsets: Collection[int], dtype: DType) -> bool:
+def has_wide_piece(offsets: Collection[int], dtype: DType, vectors: Vectors) -> bool:
     """Whether one load brings more of those elements than one of the machine's gathers does."""
-    return any(piece.size > max(1, WORD.itemsize // dtype.itemsize) for piece in _pieces(offsets, dtype))
+    return any(piece.size > max(1, WORD.itemsize // dtype.itemsize) for piece in _pieces(offsets, dtype, vectors))
 
 
 class LaneAddresses:
@@ -100,7 +100,7 @@ class Neighbourhood:
     ) -> None:
         self._b, self._address, self._lanes, self._dtype = b, address, lanes, dtype
         self._width = max(lanes, vectors.permute_lanes(max(dtype.itemsize, WORD.itemsize)))
-        self._pieces = _pieces(offsets, dtype)
+        self._pieces = _pieces(offsets, dtype, vectors)
         self._loaded = self._load(range(lanes))
 
     def in_order(self, offsets: Sequence[int]) -> list[Var]:

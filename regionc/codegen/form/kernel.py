@@ -1,7 +1,8 @@
 """Kernels: typed loop nests over scalars and short vectors.
 
 A renderer walks `Kernel.body`. It needs loops, loads, stores and the named operations; a target with one lane
-never sees a vector or a shuffle, one that does not stream never sees a `Stream`, and only a GPU sees a `Barrier`.
+never sees a vector or a shuffle, one that does not stream never sees a `Stream` or a `Skew`, and only a GPU
+sees a `Barrier`.
 """
 
 from itertools import accumulate
@@ -59,6 +60,14 @@ class Parameter(Var):
 
 
 @attrs.frozen(eq=False)
+class Skew(Var):
+    """How many bytes past the start of a `line` a pointer lies."""
+
+    pointer: int
+    line: int
+
+
+@attrs.frozen(eq=False)
 class Constant(Var):
     bits: bytes
 
@@ -107,6 +116,8 @@ class Require(Var):
 class Store(NamedTuple):
     address: Address
     value: Var
+    streams: bool = False
+    """Whether it passes the cache by. Its address is then a multiple of its size, which is at least 16 bytes."""
 
 
 class Prefetch(NamedTuple):

@@ -158,7 +158,7 @@ class Reader:
     def _loads_each_lane(self, term: Read[Operand], addresses: Var, offsets: Collection[int]) -> bool:
         """The machine's gather is left for single words. Taps are loaded even so, if their addresses are held."""
         is_tap = len(offsets) > 1 or sum(read.buffer == term.buffer for read in self._nest.formula.reads) > 1
-        return has_wide_piece(offsets, term.dtype) or (is_tap and addresses in self.lanes)
+        return has_wide_piece(offsets, term.dtype, self._target.vectors) or (is_tap and addresses in self.lanes)
 
     def _distances(self, term: Read[Operand]) -> list[int]:
         """From a read to each that differs from it only in its offset, and to itself."""

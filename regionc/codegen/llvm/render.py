@@ -23,6 +23,7 @@ from regionc.codegen.form.kernel import (
     Parameter,
     Prefetch,
     Require,
+    Skew,
     Statement,
     Store,
     Stream,
@@ -33,7 +34,7 @@ from regionc.codegen.llvm.gather import gather
 from regionc.codegen.llvm.machine import Machine
 from regionc.codegen.llvm.operations import I1, I8, I32, I64, call, exact_constant, operation, type_of
 from regionc.codegen.llvm.polling import turns_between_polls
-from regionc.codegen.llvm.stream import stream
+from regionc.codegen.llvm.stream import store_past_cache, stream
 from regionc.codegen.llvm.truncation import truncation
 from regionc.errors import RegioncError
 from regionc.ir.types import DType
@@ -101,6 +102,10 @@ class _Renderer:
                     self._values[statement] = self._operation(statement, *(self._values[a] for a in statement.args))
                 case Assign(variable, value):
                     self._values[variable] = self._values[value]
+                case Store(address, value, streams=True):
+                    target, size = self._address(address, value.dtype), value.lanes * value.dtype.itemsize
+                    store_past_cache(self._b, self._values[value], target, size)
+                    self._has_streamed = True
                 case Store(address, value):
                     self._b.store(self._values[value], self._address(address, value.dtype), align=1)
                 case Prefetch(address, dtype):
@@ -185,6 +190,8 @@ class _Renderer:
         match var:
             case Parameter():
                 return self._parameters[var.name]
+            case Skew():
+                return b.urem(b.ptrtoint(self._pointers[var.pointer], I64), I64(var.line))
             case Constant():
                 return exact_constant(b, var.values)
             case Load():

@@ -1,10 +1,15 @@
-"""Copies with non-temporal stores, which write whole lines to memory without reading them first."""
+"""Non-temporal stores, which write whole lines to memory without reading them first."""
 
 from typing import Any
 
 from llvmlite import ir
 
 from regionc.codegen.llvm.operations import I1, I8, I32, I64, call
+
+
+def store_past_cache(b: ir.IRBuilder, value: Any, target: Any, nbytes: int) -> None:
+    """The target must be a multiple of the value's size."""
+    b.store(value, target, align=nbytes).set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
 
 
 def stream(b: ir.IRBuilder, target: Any, source: Any, nbytes: Any, line_bytes: int) -> None:
@@ -21,8 +26,7 @@ def stream(b: ir.IRBuilder, target: Any, source: Any, nbytes: Any, line_bytes: i
         b.position_at_end(body)
         offset = b.phi(I64)
         line, origin = sides(offset)
-        store = b.store(b.load(origin, typ=ir.VectorType(I64, line_bytes // 8), align=1), line, align=line_bytes)
-        store.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
+        store_past_cache(b, b.load(origin, typ=ir.VectorType(I64, line_bytes // 8), align=1), line, line_bytes)
         following = b.add(offset, I64(line_bytes))
         offset.add_incoming(head, before)
         offset.add_incoming(following, body)
