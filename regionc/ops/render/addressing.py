@@ -119,31 +119,34 @@ def cell(position: Expr, extent: int, boundary: str) -> list[Neighbour]:
     return [Neighbour(first, shift, weight) for shift, weight in enumerate(weights[:extent])]
 
 
-def _wrapped(position: Expr, extent: int) -> list[Neighbour]:
+def _wrapped(position: Expr, extent: int, has_seams: bool) -> list[Neighbour]:
     """The position is less than a period away, so this takes no division."""
     floor = position.apply("floor")
     t, first = position - floor, floor.astype(np.int32)
     t = t.where(t > 0, 0)  # not NaN, which would spoil a weight of 0
     first = (first + extent).where(first < 0, first)
     first = first.where(first >= 0, extent - 1).apply("minimum", extent - 1)
+    if has_seams:
+        return [Neighbour(first, 0, 1 - t), Neighbour(first, 1, t)]
     second = first + 1
     return [Neighbour(first, 0, 1 - t), Neighbour(second.where(second <= extent - 1, 0), 0, t)]
 
 
-def bilinear_taps(coordinates: Sequence[Expr], extents: Sequence[int], boundary: str, valid: Expr) -> list[Tap]:
+def bilinear_taps(
+    coordinates: Sequence[Expr], extents: Sequence[int], boundary: str, valid: Expr, *, has_seams: bool = False
+) -> list[Tap]:
     """As linear `grid_taps` at the `texel_position` of v and u, with no weight where `valid` is false.
 
-    Except for `wrap`, they are always the corners of one cell, so all four are read from one address.
+    They are the corners of one cell, so all four are read from one address. For `wrap` that takes a grid which
+    `has_seams`: its first row and column again, after the last.
     """
 
     def neighbours(coordinate: Expr, extent: int) -> list[Neighbour]:
-        if boundary not in PERIODS:
-            return cell(coordinate * extent - 0.5, extent, boundary)
         position = _within_period(coordinate, boundary) * extent - 0.5
-        return _wrapped(position, extent) if boundary == "wrap" else cell(position, extent, boundary)
+        return _wrapped(position, extent, has_seams) if boundary == "wrap" else cell(position, extent, boundary)
 
     rows, columns = map(neighbours, coordinates, extents)
-    width = extents[1]
+    width = extents[1] + has_seams
     return [
         Tap(row * width + column, down.where(valid, 0) * across, None, i * width + j)
         for (row, i, down), (column, j, across) in product(rows, columns)

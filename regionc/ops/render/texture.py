@@ -24,13 +24,15 @@ from regionc.ops.render import addressing
 from regionc.ops.render.addressing import Face, Tap
 from regionc.ops.render.operands import floats
 from regionc.regions.conditions import assume_at_most
-from regionc.regions.extent import is_named
+from regionc.regions.extent import always, is_named
 
 FILTERS = ("nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear")
 BOUNDARIES = ("clamp", "wrap", "mirror", "zero")
 MAX_TEXELS, MAX_SIDE = 2**31 - 1, 2**22
 _LEVEL_ERROR = 2e-4
 """Of a level of detail that is computed from derivatives in float32."""
+_SEAMS_FROM = 1 << 14
+"""Fewer samples do not repay a step."""
 
 
 @attrs.frozen
@@ -49,13 +51,19 @@ class _Sampling(Op):
         return self.filter.partition("-")[0]
 
     @property
+    def _is_bilinear(self) -> bool:
+        return len(self.levels) == 1 and not self.is_cube and self._mode == "linear"
+
+    @property
     def _tables(self) -> tuple[Array, Array, Array]:
         """Each level's height, width and first texel."""
         heights, widths = np.array(self.levels, np.int32).T
         sizes = heights * widths * (6 if self.is_cube else 1)
         return heights, widths, (np.cumsum(sizes) - sizes).astype(np.int32)
 
-    def _taps(self, loops: Loops, uv: Value, detail: Sequence[Value] = ()) -> tuple[list[Tap], Expr | None]:
+    def _taps(
+        self, loops: Loops, uv: Value, detail: Sequence[Value] = (), *, has_seams: bool = False
+    ) -> tuple[list[Tap], Expr | None]:
         """The taps of each pixel, which the box's first three axes count, and whether they count if they may not."""
 
         def components(value: Value) -> list[Expr]:
@@ -79,8 +87,8 @@ class _Sampling(Op):
             ]
             return addressing.grid_taps(positions, (height, width), self._mode, self.boundary)
 
-        if len(self.levels) == 1 and not self.is_cube and self._mode == "linear":
-            return addressing.bilinear_taps((v, u), self.levels[0], self.boundary, valid), None
+        if self._is_bilinear:
+            return addressing.bilinear_taps((v, u), self.levels[0], self.boundary, valid, has_seams=has_seams), None
         if len(self.levels) == 1:
             return level_taps(*self.levels[0]), valid
         level, last = loops.along(detail[0], range(3)), len(self.levels) - 1
@@ -110,6 +118,21 @@ def _error(taps: Taps, apply: Callable[[Taps], Array]) -> Array:
     return 16 * last_place(np.dtype(np.float32)) * apply([(texel, weight != 0) for texel, weight in taps])
 
 
+def _seams_repay(texels: Value, uv: Value) -> bool:
+    """Whether a copy of the texture takes less than fetching each sample's taps from four addresses would."""
+    samples = prod(uv.shape[:3])
+    return always(samples - _SEAMS_FROM) and always(2 * samples - texels.type.size)
+
+
+def _with_seams(texels: Value, height: int, width: int) -> Value:
+    """A level whose first row and column come again after its last."""
+    batch, _, channels = texels.shape
+    grid = texels.reshape((batch, height, width, channels))
+    for axis in 1, 2:
+        grid = concatenate([grid, grid.along(axis, range(1))], axis)
+    return grid.reshape((batch, (height + 1) * (width + 1), channels))
+
+
 @attrs.frozen
 class Texture(_Sampling):
     """Texels [B or 1, N, C] at coordinates [B, H, W, 2 or 3]. For mipmaps, a bias and any derivatives follow."""
@@ -118,9 +141,11 @@ class Texture(_Sampling):
         return texels.with_shape((*uv.shape[:3], texels.shape[2]))
 
     def geometry(self, texels: Value, uv: Value, *detail: Value) -> Value:
+        has_seams = self._is_bilinear and self.boundary == "wrap" and _seams_repay(texels, uv)
+        texels = _with_seams(texels, *self.levels[0]) if has_seams else texels
         batch, count, channels = texels.shape
         loops = Loops((*uv.shape[:3], channels))
-        taps, valid = self._taps(loops, uv, detail)
+        taps, valid = self._taps(loops, uv, detail, has_seams=has_seams)
         strides = (count * channels if batch != 1 else 0, 0, 0, 1)
         extent = count - taps[-1].shift
         values = [

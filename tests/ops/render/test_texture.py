@@ -79,6 +79,16 @@ def test_a_texture_as_thin_as_a_cell_has_its_meaning(sides, boundary):
     assert rc.verify(graph_of(lambda *args: texture(*args, boundary=boundary), tex, uv), inputs={"x0": tex, "x1": uv})
 
 
+@pytest.mark.parametrize("sides", [(1, 3), (5, 7)])
+def test_a_small_wrapped_texture_with_many_samples_gives_the_same_from_a_copy(sides):
+    def wrapped(tex, uv):
+        return texture(tex, uv, boundary="wrap")
+
+    tex, uv = noise(2, *sides, 3), noise(2, 100, 90, 2, seed=1)
+    halves = np.concatenate([wrapped(tex, uv[:, :50]), wrapped(tex, uv[:, 50:])], 1)
+    assert check(wrapped, tex, uv, expected=halves).stats.arena_bytes
+
+
 def test_zero_does_not_leak_between_the_textures_of_a_batch():
     tex = np.array([[10, 20], [30, 50]], "f4").reshape(2, 1, 2, 1)
     uv = np.broadcast_to(np.array([[u, 0.5] for u in (0, 0.25, 0.5, 1)], "f4"), (2, 1, 4, 2))
