@@ -41,17 +41,17 @@ def kill_one_midway(client, written):
 
 def convert(source, target, kills):
     """The seconds, and the peak resident memory of the larger worker."""
-    with LocalCluster(n_workers=WORKERS, threads_per_worker=1, memory_limit=LIMIT, **LOCAL) as cluster:
-        with Client(cluster) as client:
-            first, start = set(client.run(os.getpid).values()), time.perf_counter()
-            written = rc.jit(edges)(source).to_zarr(target, compute=False, compressors=None).persist()
-            if kills:
-                kill_one_midway(client, written)
-            written.compute()
-            seconds = time.perf_counter() - start
-            client.wait_for_workers(WORKERS)
-            lost = len(first - set(client.run(os.getpid).values()))
-            return seconds, max(client.run(peak_bytes).values()), lost
+    cluster = LocalCluster(n_workers=WORKERS, threads_per_worker=1, memory_limit=LIMIT, **LOCAL)
+    with cluster, Client(cluster) as client:
+        first, start = set(client.run(os.getpid).values()), time.perf_counter()
+        written = rc.jit(edges)(source).to_zarr(target, compute=False, compressors=None).persist()
+        if kills:
+            kill_one_midway(client, written)
+        written.compute()
+        seconds = time.perf_counter() - start
+        client.wait_for_workers(WORKERS)
+        lost = len(first - set(client.run(os.getpid).values()))
+        return seconds, max(client.run(peak_bytes).values()), lost
 
 
 def is_right(source, target):
