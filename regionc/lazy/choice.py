@@ -31,6 +31,8 @@ class Estimate(NamedTuple):
     grid: Grid
     memory: int
     """The bytes of all the boxes of the largest task."""
+    result_bytes: int
+    """Those of its outputs alone."""
     traffic: float
     """The bytes that all tasks read and store."""
     nbytes: dict[int, float]
@@ -50,7 +52,7 @@ class Chooser:
         self.budget = min(size, self.whole.memory // _LEAST_TASKS)
 
     def best(self) -> Estimate:
-        return self._joined(self._split(self.natural))
+        return self._joined(self._split(self.natural) if self.natural.memory > self.ceiling else self.natural)
 
     def sampled(self, grids: Sequence[Grid]) -> Footprints:
         """Each grid has `_SAMPLES` windows among them, the first one included."""
@@ -71,14 +73,13 @@ class Chooser:
         nbytes = {number: footprints.nbytes(number) for number in self.tensors} | reads
         totals = {number: _by_grid(each).sum(1) / shares for number, each in nbytes.items()}
         memory = _by_grid(sum(held.values())).max(1)
+        results = _by_grid(sum(held[number] for number in self._outputs)).max(1)
         traffic = _by_grid(sum((held | reads).values())).sum(1) / shares
-        return [
-            Estimate(grid, int(memory[k]), traffic[k], {number: each[k] for number, each in totals.items()})
-            for k, grid in enumerate(grids)
-        ]
+        by_tensor = [{number: each[k] for number, each in totals.items()} for k in range(len(grids))]
+        return list(map(Estimate, grids, map(int, memory), map(int, results), traffic, by_tensor))
 
     def _split(self, best: Estimate) -> Estimate:
-        while best.memory > self.ceiling:
+        while best.memory > _TOLERANCE * self._size:
             smaller = self.estimates([_with(best.grid, axis, cuts) for axis, cuts in self._halves(best.grid)])
             smaller = [each for each in smaller if each.memory < _GAIN * best.memory]
             if not smaller:

@@ -23,7 +23,7 @@ _REPEATS = 2
 """What the windows would compute or read more often than this is done once, apart from them."""
 _HALO_REPEATS = 8
 """Tasks read their own halos from a store, which holds nothing in memory, unless they would read it so often."""
-_SIZES_A_TASK, _CHUNKS_A_TASK = 4, 8
+SIZES_A_TASK, _CHUNKS_A_TASK = 4, 8
 """A task is refused if it must hold more than so many times both the configured size and an input's chunk."""
 
 
@@ -109,13 +109,18 @@ class Division:
             chooser = self._chooser(outputs)
             best = chooser.best()
             costly = [number for number, x in chooser.tensors.items() if number not in outputs and _is_costly(x)]
-            if best.memory > max(_SIZES_A_TASK * self._size, _CHUNKS_A_TASK * chooser.largest_chunk):
+            if best.memory > max(SIZES_A_TASK * self._size, _CHUNKS_A_TASK * chooser.largest_chunk):
                 if not costly:
                     raise OutOfMemoryError(self._refusal(chooser, best))
                 self._set_apart(costly[0], "with what follows, it needs too much memory")
                 continue
             if grid is not None:
-                (best,) = chooser.estimates([grid])
+                (given,) = chooser.estimates([grid])
+                if given.memory > max(chooser.ceiling, best.memory, _CHUNKS_A_TASK * given.result_bytes):
+                    self.notes.append(f"Dask rechunks {role}, as a window of the given chunks would hold too much")
+                    sizes = tuple(cuts.sizes for cuts in grid)
+                    return [array.rechunk(sizes) for array in self._swept(outputs, None, label, role)]
+                best = given
             repeated = [number for number in costly if _is_repeated(number, best, chooser)]
             if not repeated:
                 tensors = {number: self._fitted(number, best, chooser) for number in chooser.tensors}
@@ -163,7 +168,7 @@ class Division:
         nbytes, name = max(inputs, default=(0, "its inputs"))
         return printable(
             f"{op} needs {format_bytes(nbytes)} of {name} at once, so a task would hold {format_bytes(best.memory)}, "
-            f"which is over {_SIZES_A_TASK} times Dask's array.chunk-size of {format_bytes(self._size)}; "
+            f"which is over {SIZES_A_TASK} times Dask's array.chunk-size of {format_bytes(self._size)}; "
             "raise that setting, or do this step outside the function"
         )
 

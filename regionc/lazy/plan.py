@@ -59,8 +59,7 @@ class LazyPlan:
         lowering = Lowering(fused(graph, in_memory), self._inputs)
         types = {name: lowering.tensors[number].type for name, number in lowering.outputs.items()}
         grids = _grids(chunks, types)
-        size = parse_bytes(dask.config.get("array.chunk-size"))
-        self._division = Division(lowering, sources, size, backend, threads)
+        self._division = Division(lowering, sources, configured_size(), backend, threads)
         names = {number: name for name, number in lowering.outputs.items() if types[name].size}
         arrays = self._division.arrays({number: grids[name] for number, name in names.items()}, "regionc", names)
         self._arrays = {
@@ -103,6 +102,10 @@ class LazyPlan:
     @cached_property
     def _read(self) -> Counter[str]:
         return sum((cost.read for cost in self._costs), Counter[str]())
+
+
+def configured_size() -> int:
+    return parse_bytes(dask.config.get("array.chunk-size"))
 
 
 def _share(read: int, size: int, what: str = "the input") -> str:

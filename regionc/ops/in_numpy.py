@@ -4,8 +4,9 @@ import cmath
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from functools import partial
-from math import isfinite, prod
+from math import inf, isfinite, prod
 from typing import Any
 
 import attrs
@@ -33,6 +34,9 @@ _LONG_LIST = 16
 """A longer list of numbers is stored as a constant."""
 _MANY_ELEMENTS = 1 << 20
 """To learn its results' types, NumPy is tried on only a few rows of a larger operand."""
+
+largest_operand: ContextVar[float] = ContextVar("largest_operand", default=inf)
+"""In bytes. A trace of lazy arrays sets it, so that no stand-in is made for what could never be in memory."""
 
 
 @attrs.frozen
@@ -184,17 +188,20 @@ def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
 
 def _tried(call: NumpyCall, operands: Sequence[TensorType], known: Sequence[Array | None]) -> Any:
     """What NumPy returns for the first kind of stand-in data that it takes, in the operands that are not known."""
+    for x, data in zip(operands, known, strict=True):
+        if data is None and x.nbytes > largest_operand.get():
+            raise OutOfMemoryError(
+                f"it needs all of {x} at once, which is too much for one task; "
+                "raise Dask's array.chunk-size, or do this step outside the function"
+            )
     refusals = []
     for make in _identity, np.ones, _noise, np.zeros:
+        samples = [make(x.shape, x.dtype) if data is None else data for x, data in zip(operands, known, strict=True)]
         try:
-            pairs = zip(operands, known, strict=True)
-            samples = [make(x.shape, x.dtype) if data is None else data for x, data in pairs]
             with warnings.catch_warnings(action="ignore"):
                 return call.returned(samples)
         except REFUSALS as error:
             refusals.append(error)
-        except MemoryError as error:
-            raise OutOfMemoryError(f"numpy.{call.function} needs its operands in memory at once: {error}") from None
     raise ShapeError(str(refusals[0]))
 
 

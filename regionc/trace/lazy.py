@@ -7,6 +7,7 @@ from regionc.errors import ShapeError, TraceError, import_extra
 from regionc.graph.foreign import is_lazy
 from regionc.graph.snapshots import snapshot
 from regionc.ir.types import TensorType, movable_dtype
+from regionc.ops.in_numpy import largest_operand
 from regionc.trace.arguments import Arguments
 from regionc.trace.tracing import Tracer
 from regionc.trace.trees import rebuild
@@ -14,6 +15,8 @@ from regionc.trace.varying import present
 
 if TYPE_CHECKING:
     from regionc.lazy.plan import LazyPlan
+
+_QUICK_TRIAL_BYTES = 1 << 30
 
 
 class LazyCall(NamedTuple):
@@ -33,10 +36,15 @@ def lazy_call(
 ) -> LazyCall:
     """`leaves` are the arrays as they were given."""
     import_extra("dask.array", "dask")
-    from regionc.lazy.plan import LazyPlan
+    from regionc.lazy.division import SIZES_A_TASK
+    from regionc.lazy.plan import LazyPlan, configured_size
 
     types = [TensorType(x.shape, x.dtype) for x in arguments.arrays]
-    graph, ends, numbers = tracer(arguments._replace(arrays=types))
+    token = largest_operand.set(max(_QUICK_TRIAL_BYTES, SIZES_A_TASK * configured_size()))
+    try:
+        graph, ends, numbers = tracer(arguments._replace(arrays=types))
+    finally:
+        largest_operand.reset(token)
     ends.byte_orders.check_arguments(leaves)
     for name in ends.changes:
         raise TraceError(
