@@ -62,10 +62,8 @@ class LazyPlan:
         self._division = Division(lowering, sources, configured_size(), backend, threads)
         names = {number: name for name, number in lowering.outputs.items() if types[name].size}
         arrays = self._division.arrays({number: grids[name] for number, name in names.items()}, "regionc", names)
-        self._arrays = {
-            name: arrays[number] if number in names else da.zeros(types[name].shape, types[name].dtype, chunks=-1)
-            for name, number in lowering.outputs.items()
-        }
+        empty = {name: da.zeros(x.shape, dtype=x.dtype, chunks=-1) for name, x in types.items() if not x.size}
+        self._arrays = {name: arrays[number] for number, name in names.items()} | empty
 
     @cached_property
     def stats(self) -> LazyStats:

@@ -1,5 +1,6 @@
 """What a task does: it reads the footprint of its window, and runs the plan for that. It has no machine code."""
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ import attrs
 import numpy as np
 
 from regionc.errors import DataError
+from regionc.host.forks import fork_deferred
 from regionc.ir.types import INT64, Array
 from regionc.lazy.cuts import Cuts, Grid
 from regionc.lazy.footprints import Footprints, windows_at
@@ -17,6 +19,9 @@ from regionc.runtime.arrays import as_array
 
 Block: TypeAlias = tuple[int, ...]
 """A place in a grid of windows or chunks."""
+
+_compiling = threading.Lock()
+"""A worker's threads start on windows that are alike. One compiles their plan, and the others wait for it."""
 
 
 @attrs.frozen(eq=False)
@@ -54,7 +59,10 @@ def run_task(sweep: Sweep, block: Block, names: Sequence[tuple[int, Block]], *ch
     footprints = sweep.footprints([block])
     window, handed = Window(footprints, sweep.outputs), dict(zip(names, chunks, strict=True))
     inputs = [_read(each, sweep.tensors, handed) if isinstance(each, Wanted) else each for each in window.inputs]
-    results = window.plan._execute(inputs, sweep.backend, sweep.threads, {})
+    with fork_deferred(), _compiling:
+        plan = window.plan
+        plan._executor(sweep.backend)
+    results = plan._execute(inputs, sweep.backend, sweep.threads, {})
     shape = footprints.demands[sweep.outputs[0]].slots[0].counts[0]
     shape[len(shape) - sweep.partial_axes :] = 1
     arrays = tuple(result.reshape(shape) for result in results)
