@@ -41,6 +41,7 @@ RACES = {
     "shrinks": frames.SHRINKS,
     "warps": warps.WORKLOADS,
     "rendering": rendering.WORKLOADS,
+    "textures": rendering.TEXTURES,
     "contractions": contractions.WORKLOADS,
 }
 REPORTS = {

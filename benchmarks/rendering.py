@@ -1,6 +1,7 @@
 """Time regionc against its peers on texture sampling and rasterizing. The meshes need Mesa's EGL and llvmpipe."""
 
 import os
+from dataclasses import replace
 from functools import cache, partial
 
 import cv2
@@ -13,13 +14,35 @@ import regionc as rc
 os.environ.update(LIBGL_ALWAYS_SOFTWARE="1", LP_NUM_THREADS=str(THREADS))
 cv2.setNumThreads(THREADS)
 
+BORDERS = {
+    "clamp": cv2.BORDER_REPLICATE,
+    "wrap": cv2.BORDER_WRAP,
+    "mirror": cv2.BORDER_REFLECT,
+    "zero": cv2.BORDER_CONSTANT,
+}
 
-def texture(odd):
-    (rows, columns), (height, width) = ((509, 521), (1021, 1031)) if odd else ((512, 512), (1024, 1024))
-    tex = np.random.default_rng(0).random((1, rows, columns, 4), np.float32)
+
+def remapping(odd, *, channels=4, side=512, boundary="clamp", is_smooth=True):
+    """A million samples of a texture, with OpenCV as the peer."""
+    (rows, columns), (height, width) = ((side - 3, side + 9), (1021, 1031)) if odd else ((side, side), (1024, 1024))
+    rng = np.random.default_rng(0)
+    tex = rng.random((1, rows, columns, channels), np.float32)
     y, x = np.meshgrid(np.linspace(0, 1, height), np.linspace(0, 1, width), indexing="ij")
     uv = np.stack([0.8 * x + 0.15 * y + 0.03 * np.sin(9 * y), 0.8 * y + 0.1 * x + 0.03 * np.cos(7 * x)], -1)
-    uv = uv[None].astype(np.float32)
+    uv = (uv if is_smooth else rng.random(uv.shape))[None].astype(np.float32)
+
+    def in_opencv():
+        places, shape = (uv[0] * (columns, rows) - 0.5).astype(np.float32), (1, height, width, channels)
+        return lambda: cv2.remap(tex[0], places, None, cv2.INTER_LINEAR, borderMode=BORDERS[boundary]).reshape(shape)
+
+    ours = rc.jit(partial(rc.render.texture, boundary=boundary), threads=THREADS)
+    # OpenCV may round its coordinates to 1/32 of a texel.
+    return Case(ours, (tex, uv), {"OpenCV": in_opencv}, lambda theirs, ours: np.abs(theirs - ours).max() < 0.04)
+
+
+def texture(odd):
+    case = remapping(odd)
+    tex, uv = case.arguments
 
     def in_torch():
         import torch
@@ -28,13 +51,7 @@ def texture(odd):
         source, grid = torch.from_numpy(tex).permute(0, 3, 1, 2).contiguous(), torch.from_numpy(2 * uv - 1)
         return lambda: torch.nn.functional.grid_sample(source, grid, "bilinear", "border", False).permute(0, 2, 3, 1)
 
-    def in_opencv():
-        places = (uv[0] * (columns, rows) - 0.5).astype(np.float32)
-        return lambda: cv2.remap(tex[0], places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[None]
-
-    ours, peers = rc.jit(rc.render.texture, threads=THREADS), {"torch": in_torch, "OpenCV": in_opencv}
-    # OpenCV may round its coordinates to 1/32 of a texel.
-    return Case(ours, (tex, uv), peers, lambda theirs, ours: np.abs(theirs - ours).max() < 0.04)
+    return replace(case, peers={"torch": in_torch, **case.peers})
 
 
 def sphere(rings, segments):
@@ -92,3 +109,14 @@ def mesh(rings, odd):
 
 
 WORKLOADS = {"texture": texture, "mesh_2k": partial(mesh, 32), "mesh_200k": partial(mesh, 316)}
+TEXTURES = {
+    "texture_grey": partial(remapping, channels=1),
+    "texture_two_channels": partial(remapping, channels=2),
+    "texture_rgb": partial(remapping, channels=3),
+    "texture_small": partial(remapping, side=64),
+    "texture_large": partial(remapping, side=2048),
+    "texture_random": partial(remapping, is_smooth=False),
+    "texture_wrap": partial(remapping, boundary="wrap"),
+    "texture_mirror": partial(remapping, boundary="mirror"),
+    "texture_zero": partial(remapping, boundary="zero"),
+}
