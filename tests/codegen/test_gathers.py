@@ -20,7 +20,7 @@ from regionc.ir.target import REFERENCE
 from regionc.ir.terms import Apply, Read, Scalar
 from regionc.runtime.native.executor import NativeExecutor
 from tests import emitted
-from tests.support import assert_same_bits, between_guard_pages, graph_of, noise, phantom, poisoned
+from tests.support import assert_same_bits, between_guard_pages, check, graph_of, noise, phantom, poisoned
 from tests.taps import MACHINES, check_taps, random_taps
 
 ON_TWO = "add", "subtract", "multiply", "minimum", "maximum"
@@ -117,6 +117,16 @@ def test_an_index_that_may_be_out_of_range_is_still_checked(index):
     x = np.resize(np.float32([0, 3.5, 100, np.nan]), 700)
     with pytest.raises(IndexError):
         rc.jit(lambda table, x: table[index(x)])(noise(8), x)
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16", "S3", "S12", "M8[s]", "f2"])
+def test_taps_of_elements_that_are_only_moved(dtype):
+    def function(table, x):
+        index = np.where(x > 0, np.floor(x * 9), 0)
+        index = np.where(index < 30, index, 30).astype("i4")
+        return np.where((x > 1)[:, None], table[:-1][index], np.where((x > -1)[:, None], table[1:][index], table[0, 0]))
+
+    check(function, (np.arange(64) * 1001).reshape(32, 2).astype(dtype), noise(700))
 
 
 def random_terms(rng, count):

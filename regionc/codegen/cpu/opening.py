@@ -197,9 +197,8 @@ def _loops(
     streaming = traversal.streaming and _open_streaming(traversal.streaming, body, settings, target)
     is_early = bool(body.early_terms) and tiling.block_tiles <= MAX_BLOCK_TILES
     runs = _open_runs(first, body, settings, target) if first.reduced else None
-    return Loops(
-        body, start, tiling.order, prefetches, streaming, traversal.streams_tiles, is_early, runs
-    ), tiling.units
+    loops = Loops(body, start, tiling.order, prefetches, streaming, traversal.streams_tiles, is_early, runs)
+    return loops, tiling.units
 
 
 def _open_streaming(streaming: Streaming, body: Body, settings: list[int], target: Target) -> Streaming:
@@ -277,16 +276,20 @@ def _addresses(work: _Work, settings: list[int], *, is_scalar: bool) -> tuple[_A
     earlier: dict[object, list[tuple[int, int]]] = {}
     short = -1 if is_scalar else max(SHORT, len(work.nests))
     for nest in work.nests:
-        for read, (offset, strides) in zip([None, *nest.formula.reads], nest.box.affines, strict=True):
-            alike = earlier.setdefault((read and read.buffer, strides), [])
+        buffers = [None, *(read.buffer for read in nest.formula.reads)]
+        gathers = any(read.indices for read in nest.formula.reads)
+        for buffer, (offset, strides) in zip(buffers, nest.box.affines, strict=True):
+            alike = earlier.setdefault((buffer, strides), [])
             fixed = tuple([stride if abs(stride) <= short else None for stride in strides])
             if not alike or is_scalar:
                 address = _Address(len(settings), None, 0 if isinstance(work, Pattern) else None, fixed)
             else:
-                # The taps of a gather stay neighbours in each of their rows.
-                twin, origin = min(alike, key=lambda each: abs(offset - each[1])) if read and read.indices else alike[0]
-                is_near = abs(offset - origin) <= (BUNDLE_BYTES if not read and isinstance(work, Pattern) else short)
-                address = _Address(len(settings), twin, offset - origin if is_near else None, fixed)
+                # Taps stay neighbours in each of their rows, and the nests that share a read still do.
+                twin, origin = min(alike, key=lambda each: abs(offset - each[1])) if gathers else alike[0]
+                near = BUNDLE_BYTES if buffer is None and isinstance(work, Pattern) else short
+                address = _Address(
+                    len(settings), twin, offset - origin if abs(offset - origin) <= near else None, fixed
+                )
             alike.append((len(addresses), offset))
             addresses.append(address)
             settings.append(offset)

@@ -71,11 +71,10 @@ class Reader:
             if term.buffer.nbytes < self._target.prefetch_from:
                 continue
             row = term.buffer.pointer, max(term.indices, key=lambda index: abs(index.stride)).source
+            line = self._target.caches.line // term.dtype.itemsize
             for addresses, members in gathers.items():
                 for _, offset in members:
-                    if all(
-                        abs(offset - other) * term.dtype.itemsize >= self._target.caches.line for other in asked[row]
-                    ):
+                    if all(abs(offset - other) >= line for other in asked[row]):
                         asked[row].append(offset)
                         self._prefetch_lanes(term, addresses, offset)
         self.lanes.forget()
@@ -140,7 +139,7 @@ class Reader:
         width = max(points.lanes, self._target.vectors.permute_lanes(dtype.itemsize))
         for addresses, members in gathers.items():
             numbers, offsets = zip(*members, strict=True)
-            around = {offset + distance for offset in offsets for distance in self._distances(term)}
+            around = {offset + distance for distance in self._distances(term) for offset in offsets}
             if not self._loads_each_lane(term, addresses, around):
                 results.update((k, gathered(Number(b, addresses), offset, term.buffer, dtype)) for k, offset in members)
                 continue
