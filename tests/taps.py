@@ -26,9 +26,9 @@ def random_taps(seed):
     """A function and its arguments. Its positions reach every corner of the source."""
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
     dtype = rng.choice(["u1", "u1", "i1", "u2", "i2", "f4", "f4", "i4", "f8", "bool"])
-    down, across, channels = rng.randint(1, 2), rng.randint(1, 3), rng.randint(1, 5)
-    repeats = rng.choice([(1, 1), (1, 1), (1, 2), (2, 2), (2, 3)])
-    shape = rng.choice([down, 3, 40]), rng.choice([across, 5, 61]), channels
+    down, across, channels = rng.choice([1, 2, 2, 2]), rng.choice([1, 2, 2, 3]), rng.choice([1, 2, 3, 3, 4, 5])
+    repeats = rng.choice([(1, 1), (1, 1), (1, 1), (1, 2), (2, 2), (2, 3)])
+    shape = rng.choice([down, 3, 17, 40]), rng.choice([across, 7, 32, 61]), channels
     height, width = (n * repeat - taps + 1 for n, repeat, taps in zip(shape, repeats, (down, across), strict=False))
     is_clamped, mixes = rng.random() < 0.7, rng.random() < 0.4
 
@@ -48,7 +48,7 @@ def random_taps(seed):
             return np.stack([total[..., 0] + total[..., -1], total[..., channels // 2] * 2, -total[..., -1]], -1)
         return total
 
-    size = rng.choice([(1, 5), (3, 37), (1, 700), (21, 130)])
+    size = rng.choice([(1, 5), (3, 37), (1, 700), (9, 70), (21, 130)])
     y, x = (numbers.integers(0, n, size).astype("f4" if is_clamped else "i4") for n in (height, width))
     y[0, :4], x[0, :4] = [0, 0, height - 1, height - 1], [0, width - 1, 0, width - 1]
     if is_clamped:

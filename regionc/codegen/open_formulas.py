@@ -1,7 +1,7 @@
 """Formulas without the numbers that change with a program's sizes."""
 
 import sys
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,7 @@ def _opened(
         settings.append(number)
         return open_number(first + len(settings) - 1)
 
+    @cache  # reads that share an index term, or a buffer, still do so
     def index_term(index: IndexTerm) -> IndexTerm:
         is_whole = index.divisor == 1 and index.extent >= formula.checked_index(index).extent
         checked = terms[index.source]
@@ -61,15 +62,19 @@ def _opened(
         stride = opened(index.stride) if abs(index.stride) > SHORT else index.stride
         return IndexTerm(index.source, index.divisor, checked.extent if is_whole else index.extent, stride)
 
-    def operand(read: Read[Operand]) -> Operand:
-        pointer, nbytes, *_ = read.buffer
-        is_prefetched = nbytes >= (target.prefetch_from if read.indices else least_prefetched)
-        typical = 2 * target.prefetch_from if is_prefetched else _WORD_BYTES
-        if not read.indices:
-            return Operand(pointer, typical, 0 if _is_known_to_fit(formula, read) else None)
+    @cache
+    def gathered(buffer: Operand) -> Operand:
+        pointer, nbytes, *_ = buffer
         if nbytes < _WORD_BYTES:
             return Operand(pointer, nbytes)
+        typical = 2 * target.prefetch_from if nbytes >= target.prefetch_from else _WORD_BYTES
         return Operand(pointer, _NARROW_REACH if nbytes >= _NARROW_REACH else typical, None, opened(nbytes))
+
+    def operand(read: Read[Operand]) -> Operand:
+        if read.indices:
+            return gathered(read.buffer)
+        typical = 2 * target.prefetch_from if read.buffer.nbytes >= least_prefetched else _WORD_BYTES
+        return Operand(read.buffer.pointer, typical, 0 if _is_known_to_fit(formula, read) else None)
 
     scalars = Scalars(_open_scalars(formula), first)
     terms: list[Term[Operand]] = list(formula.terms)

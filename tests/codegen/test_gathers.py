@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -54,9 +55,10 @@ def test_taps_equal_numpy_and_touch_nothing_outside_their_source(seed):
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
 def test_taps_in_c_equal_numpy():
-    tex, uv = noise(1, 9, 9, 4), noise(1, 31, 67, 2)
-    cases = [emitted.Case(f, arrays, [f(*arrays)], assert_same_bits) for f, arrays in map(random_taps, (1, 2, 3, 4))]
-    cases.append(emitted.Case(rc.render.texture, [tex, uv], [rc.jit(rc.render.texture, backend="numpy")(tex, uv)]))
+    frame = np.random.default_rng(0).integers(0, 256, (40, 50, 2), np.uint8)
+    calls = [(rc.render.texture, [noise(1, 9, 9, 4), noise(1, 31, 67, 2)]), (warp_of("yuyv"), [frame, MATRIX])]
+    calls += [(partial(rc.image.warp, size=(9, 70)), [frame[..., 0].copy(), MATRIX]), *map(random_taps, (1, 2))]
+    cases = [emitted.Case(f, arrays, [rc.jit(f, backend="numpy")(*arrays)], assert_same_bits) for f, arrays in calls]
     vectors = [["gcc", *flags] for name, flags in emitted.DIALECT_FLAGS.items() if name != "plain"]
     assert "_mm256_stream_si256((__m256i *)(p0" in emitted.check(cases, vectors, emitted.STREAMING)
 
@@ -94,24 +96,26 @@ def test_the_channels_of_a_pixel_share_their_loads_at_every_size():
     routine = last_routine(warp_of("yuyv"), phantom(1080, 1920, 2), MATRIX)
     (pointer,) = {read.buffer.pointer for read in routine.bundles[-1].nests[0].formula.reads if read.indices}
     (call,) = open_calls(routine, 0, REFERENCE)
-    assert sum(load.pointer == pointer for load in statements(open_kernel(call.recipe, REFERENCE), Load)) <= 16 * 12
+    kernel = open_kernel(call.recipe, REFERENCE)
+    assert sum(load.pointer == pointer for load in statements(kernel, Load)) == 16 * 12
+    assert not statements(kernel, Gather | Require)
 
 
 def test_a_warp_has_lanes_along_its_rows_and_blocks_of_several():
-    routine = last_routine(lambda x, matrix: rc.image.warp(x, matrix, (480, 641)), phantom(1080, 1920, 3), MATRIX)
+    routine = last_routine(warp_of("yuyv"), phantom(1080, 1920, 2), MATRIX)
     schedule = schedule_bundle(with_shared_taps(routine.bundles[-1]), REFERENCE, streamed=False)
     assert schedule.early_terms
     assert schedule.traversal.tiling.tile[:2] == [1, 16]
     assert schedule.traversal.tiling.extents[0] > 1
 
 
+def clamped(x, high):
+    x = np.where(x > 0, x, 0)
+    return np.where(x < high, x, high).astype("i4")
+
+
 @pytest.mark.parametrize(
-    "index",
-    [
-        lambda x: np.clip(x, 0, 7).astype("i4"),  # NaN stays
-        lambda x: np.where(x < 8, np.where(x > 0, x, 0), 8).astype("i4"),
-        lambda x: np.where(x < 7, np.where(x > 0, x, 0), 7).astype("i4") + 1,
-    ],
+    "index", [lambda x: np.clip(x, 0, 7).astype("i4"), lambda x: clamped(x, 8), lambda x: clamped(x, 7) + 1]
 )
 def test_an_index_that_may_be_out_of_range_is_still_checked(index):
     x = np.resize(np.float32([0, 3.5, 100, np.nan]), 700)
@@ -169,10 +173,9 @@ def test_every_value_of_a_term_lies_in_its_range(seed):
         terms, values = random_terms(random.Random(seed), 1500)
     ranges = []
     for term, numbers in zip(terms, values, strict=True):
-        low, high, has_nan = found = range_of(term, terms, ranges)
-        ranges.append(found)
-        wide = numbers.astype(np.float64)
-        assert (((low <= wide) & (wide <= high)) | (has_nan & np.isnan(wide))).all()
+        ranges.append(range_of(term, terms, ranges))
+        (low, high), wide = ranges[-1], numbers.astype(np.float64)
+        assert (low, high) == (-np.inf, np.inf) or ((low <= wide) & (wide <= high)).all()
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.cpu)

@@ -23,14 +23,13 @@ _ON_INTEGERS: dict[str, Callable[[float, float], float]] = {
 
 
 class Range(NamedTuple):
-    """Both ends are included."""
+    """Both ends are included. Only the range that has no finite end has NaN too."""
 
     low: float
     high: float
-    has_nan: bool = False
 
     def lies_in(self, other: "Range") -> bool:
-        return other.low <= self.low and self.high <= other.high and self.has_nan <= other.has_nan
+        return other.low <= self.low and self.high <= other.high
 
 
 def range_of(term: Term[Operand], terms: Sequence[Term[Operand]], ranges: Sequence[Range]) -> Range:
@@ -41,7 +40,7 @@ def range_of(term: Term[Operand], terms: Sequence[Term[Operand]], ranges: Sequen
 
 
 def _all_of(dtype: DType) -> Range:
-    return Range(np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else Range(-inf, inf, has_nan=True)
+    return Range(np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else Range(-inf, inf)
 
 
 def _exactly(term: Term[Operand], terms: Sequence[Term[Operand]], ranges: Sequence[Range]) -> Range | None:
@@ -54,7 +53,7 @@ def _exactly(term: Term[Operand], terms: Sequence[Term[Operand]], ranges: Sequen
     if term.op == "where":
         condition, chosen, _ = term.args
         first, second = _given(terms[condition], chosen, ranges), operands[2]
-        return Range(min(first.low, second.low), max(first.high, second.high), first.has_nan or second.has_nan)
+        return Range(min(first.low, second.low), max(first.high, second.high))
     if term.dtype.kind == "f":
         return None
     if term.op == "cast" and operands[0].lies_in(_all_of(term.dtype)):
@@ -66,7 +65,7 @@ def _exactly(term: Term[Operand], terms: Sequence[Term[Operand]], ranges: Sequen
 
 
 def _given(condition: Term[Operand], position: int, ranges: Sequence[Range]) -> Range:
-    """That of the term at `position`, where a condition holds."""
+    """That of the term at `position`, where a condition holds. No order holds for NaN."""
     own = ranges[position]
     if condition.op not in ("greater_equal", "greater", "less_equal", "less") or condition.args[0] != position:
         return own

@@ -160,14 +160,15 @@ class Reader:
         return has_wide_piece(offsets, term.dtype, self._target.vectors) or (is_tap and addresses in self.lanes)
 
     def _distances(self, term: Read[Operand]) -> list[int]:
-        """From a read to each that differs from it only in its offset, and to itself."""
+        """From a read to each that differs from it only by a known offset, and to itself."""
         own = self._nest.access(term)
         alike = (self._nest.access(read) for read in self._nest.formula.reads if read.dtype == term.dtype)
-        return [
+        distances = (
             address.offset - own.address.offset
             for buffer, address, indices in alike
             if (buffer, address.strides, indices) == (own.buffer, own.address.strides, own.indices)
-        ]
+        )
+        return [distance for distance in distances if not is_open(distance)]
 
     def _index_term(self, term: IndexTerm, index: Number, bound: int) -> Number:
         """What it adds to an address, for an `index` that is below `bound`."""
