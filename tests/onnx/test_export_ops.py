@@ -122,6 +122,13 @@ def test_what_engines_have_a_kernel_for_is_that_one_node(function, op_type):
     check_graph(graph, {"x0": IMAGE})
 
 
+@pytest.mark.parametrize(
+    ("shape", "size"), [((2, 3, 4, 6), (None, 2)), ((2, 3, 4, 6), (2, 6)), ((3, 4, 6), (2, 2)), ((6,), 3)]
+)
+def test_an_adaptive_pool_may_keep_any_number_of_axes(shape, size):
+    check_export(partial(rc.ops.adaptive_average_pool, size=size), noise(*shape))
+
+
 def test_named_axes_stay_named():
     def function(x):
         weights = np.exp(x - x.max(1, keepdims=True))

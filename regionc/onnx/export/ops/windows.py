@@ -1,6 +1,7 @@
 """Convolutions and pools, as ONNX's own where engines have those, and else by their geometry."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -86,19 +87,25 @@ def _sliding(
     *others: Any,
     **parameters: Any,
 ) -> Any:
-    """ONNX has channels second."""
+    """ONNX has a batch and channels, and then the axes that slide. A pool may have more or fewer that do not."""
     axes = [slide.axis for slide in window]
-    order = [*(axis for axis in range(x.ndim) if axis not in axes), *axes]
+    outer = [axis for axis in range(x.ndim) if axis not in axes]
+    order = [*outer, *axes]
+    x, result = x.transpose(order), tuple(shape[axis] for axis in order)
+    batch = result[: len(outer)]
+    if len(outer) != 2:
+        batch = 1, prod(batch)
+        x = x.reshape(*batch, *x.shape[len(outer) :])
     dilations = [slide.dilation for slide in window]
     y = node(
         op_type,
-        x.transpose(order),
+        x,
         *others,
-        shape=tuple(shape[axis] for axis in order),
+        shape=(*batch, *result[len(outer) :]),
         kernel_shape=[slide.kernel for slide in window],
         strides=[slide.stride for slide in window],
         dilations=dilations if max(dilations) > 1 else None,
         pads=[pair[side] for side in (0, 1) for pair in widths],
         **parameters,
     )
-    return y.transpose(np.argsort(order).tolist())
+    return y.reshape(result).transpose(np.argsort(order).tolist())
