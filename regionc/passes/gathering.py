@@ -7,7 +7,7 @@ from regionc.ir.terms import IndexTerm, Read
 from regionc.ir.value import Literal, Value
 from regionc.regions.extent import Sizes, axes_in, evaluated
 
-_LIKELY_SIZE = 8
+LIKELY_SIZE = 8
 """It is small, as gathering from a computed tensor loses a fixed factor at worst, and storing it may lose any."""
 
 
@@ -27,4 +27,4 @@ def _is_from_a_table(nest: Nest[Value], index: IndexTerm) -> bool:
 
 def likely(extent: int, sizes: Sizes) -> int:
     """At the sizes that have been seen, and a guess for the other named axes."""
-    return evaluated(extent, {name: sizes.get(name, _LIKELY_SIZE) for name in axes_in([extent])})
+    return evaluated(extent, {name: sizes.get(name, LIKELY_SIZE) for name in axes_in([extent])})

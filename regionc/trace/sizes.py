@@ -21,6 +21,7 @@ from regionc.graph.copying import substituted
 from regionc.graph.graph import Graph
 from regionc.graph.op import Input, Op
 from regionc.ir.types import Array
+from regionc.passes.gathering import LIKELY_SIZE
 from regionc.passes.options import Options
 from regionc.regions.extent import Sizes, any_named, is_named, named
 from regionc.trace.arguments import Arguments
@@ -110,6 +111,12 @@ def _contiguous(op: Op, names: Sequence[str]) -> Op:
     return attrs.evolve(op, layout=None) if isinstance(op, Input) and op.name in names else op
 
 
+def _likely_size(history: Sequence[int], form: Form) -> int:
+    """A plan for stacks is kept for good, so a crowd in the first frames must not make it convert every frame whole."""
+    mean = ceil(fmean(history))
+    return min(mean, LIKELY_SIZE) if form.stacks else mean
+
+
 class Guesses:
     """For calls whose arguments have one structure and the same ranks."""
 
@@ -134,7 +141,7 @@ class Guesses:
             return None
         self._patience.multiply(4)
         extents = len(sizes) - len(call.arguments.numbers)
-        likely = {str(name): ceil(fmean(history)) for history, name in names.items()}
+        likely = {str(name): _likely_size(history, call.form) for history, name in names.items()}
         for each in dict.fromkeys([tuple(sizes), (*sizes[:extents], *call.sizes[extents:])]):  # a number may be no size
             if sized := self._adopted(call, each, likely, own):
                 break

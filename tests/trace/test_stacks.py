@@ -61,6 +61,19 @@ def test_so_it_is_for_calls_on_arrays_of_two_cameras(compiled):
         assert count in (3, 2) or not compiled
 
 
+def test_a_crowd_at_first_does_not_make_later_frames_convert_whole():
+    rng, fast = np.random.default_rng(0), rc.jit(crops, backend="numpy")
+    for count in 500, 600:
+        fast(FRAME, boxes(rng, count))
+    tracemalloc.start()
+    try:
+        fast(FRAME, boxes(rng, 1))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 450 * 602 * 3
+
+
 def test_a_saved_plan_repeats_its_kernels_too(compiled, tmp_path):
     g, rng, frame = rc.Graph(), np.random.default_rng(0), FRAME.copy()
     g.output("y", crops(g.input("frame", frame.shape, "uint8"), g.input("boxes", ("k", 4), "float64")))
