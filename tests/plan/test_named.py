@@ -84,6 +84,16 @@ def test_a_formula_that_could_not_be_read_again_is_not_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_strides_beside_named_axes_run_but_are_not_written_as_version_2():
+    x, y = iota(3, 5)[:, :4], iota(2, 4)
+    g = rc.jit(lambda x: -x).graph(x)
+    g.output("z", g.inputs["x"][0] + g.input("w", ("n", 4), y.dtype))
+    plan = rc.compile(g)
+    assert_same_bits(plan.run({"x": x, "w": y})["z"], x[0] + y)
+    with pytest.raises(rc.RegioncError, match="'x': a stored plan with named axes has no strides"):
+        plan.to_json()
+
+
 def weighted(x, y):
     return np.exp(x.reshape(-1, 2, 4)).sum(1).T * y.max()
 
