@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import one_of
+from regionc.graph.arguments import integers, one_of
 from regionc.graph.shapes import assume_multiple, assume_same_shape, require_numbers
 from regionc.ir.types import DType
 from regionc.regions.conditions import assume_at_most, assume_equal
@@ -55,6 +55,15 @@ _PLANAR = [name for name, yuv in YUV.items() if yuv.luma_byte is None]
 
 def format_of(name: Any, what: str, choices: Any = (*PACKED, *YUV)) -> str:
     return one_of(name.lower() if isinstance(name, str) else name, what, choices)
+
+
+def fill_levels(fill: Any, channels: int) -> tuple[int, ...]:
+    """One level, or one for each channel."""
+    levels = integers(fill, "fill")
+    is_enough = len(levels) == 1 or assume_equal(len(levels), channels)
+    if not (is_enough and all(0 <= level <= 255 for level in levels)):
+        raise ShapeError(f"expected fill as 1 or {channels} levels from 0 to 255, got {fill!r}")
+    return levels
 
 
 class Frame(NamedTuple):

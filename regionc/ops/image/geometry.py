@@ -15,7 +15,7 @@ from regionc.graph.graph import graph_of
 from regionc.graph.shapes import require_numbers
 from regionc.ir.types import Array
 from regionc.ops.image.area import resized_by_area
-from regionc.ops.image.formats import frame_of
+from regionc.ops.image.formats import fill_levels, frame_of
 from regionc.ops.meanings import image as meaning
 from regionc.ops.resample import resize as resize_axes
 from regionc.regions.conditions import assume_at_most
@@ -114,9 +114,8 @@ def letterbox(x: Any, size: Sequence[int], *, fill: int | Sequence[int] = 114) -
     `fill` is one level, or one for each channel.
     """
     frame, box = frame_of(x, None), size_of(size)
-    (plane,), levels = frame.planes, integers(fill, "fill")
-    if len(levels) not in (1, plane.shape[-1]) or not all(0 <= level <= 255 for level in levels):
-        raise ShapeError(f"expected fill as 1 or {plane.shape[-1]} levels from 0 to 255, got {fill!r}")
+    (plane,) = frame.planes
+    levels = fill_levels(fill, plane.shape[-1])
     require_numbers(frame.size, "the image's aspect decides where the padding lies")
     plane = _resized(plane, _fitted(frame.size, box), "linear")
     colour: Any = graph_of([plane]).constant(np.array(levels, np.uint8))

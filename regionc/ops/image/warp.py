@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from regionc.errors import ShapeError
-from regionc.graph.arguments import integers, one_of
+from regionc.graph.arguments import one_of
 from regionc.graph.eager import operation
 from regionc.graph.graph import apply
 from regionc.graph.op import Op
@@ -18,7 +18,7 @@ from regionc.ir.rounding import Bounds
 from regionc.ir.types import FLOAT32, Array, DType, TensorType
 from regionc.ir.value import Value
 from regionc.ops.image import sampling
-from regionc.ops.image.formats import frame_of
+from regionc.ops.image.formats import fill_levels, frame_of
 from regionc.ops.image.geometry import size_of
 from regionc.ops.image.sampling import CHANNEL, COLUMN, ROW
 from regionc.ops.meanings import warps as meaning
@@ -119,14 +119,6 @@ def _inverses(matrices: Value, dtype: DType) -> Value:
     return loops.result(inverse.astype(dtype)).reshape(matrices.shape)
 
 
-def _fill_levels(fill: Any, channels: int) -> tuple[int, ...]:
-    levels = integers(fill, "fill")
-    is_enough = len(levels) == 1 or assume_equal(len(levels), channels)
-    if not (is_enough and all(0 <= level <= 255 for level in levels)):
-        raise ShapeError(f"expected fill as 1 or {channels} levels from 0 to 255, got {fill!r}")
-    return levels
-
-
 @operation("x", "matrix", meaning=meaning.warp)
 def warp(x: Any, matrix: Any, size: Sequence[int], *, mode: str = "linear", fill: int | Sequence[int] = 0) -> Any:
     """Map an image to (height, width) by a 2×3 or 3×3 matrix, from source to result, as OpenCV does.
@@ -135,10 +127,11 @@ def warp(x: Any, matrix: Any, size: Sequence[int], *, mode: str = "linear", fill
     `mode` is `linear` or `nearest`, and `fill` is the level, or the colour, of all that lies outside the image.
     """
     frame = frame_of(x, None)
-    images, batch, stack = sampling.as_batch(frame), frame.planes[0].shape[:-3], matrix.shape[:-2]
+    images, batch = sampling.as_batch(frame), frame.planes[0].shape[:-3]
     sampling.require_real(matrix, "matrix")
     if matrix.shape == (0,):  # an empty list
-        matrix, stack = matrix.reshape(0, 2, 3), (0,)
+        matrix = matrix.reshape((1, 0, 2, 3) if batch else (0, 2, 3))
+    stack = matrix.shape[:-2]
     has_rows = matrix.ndim >= 2 and not is_named(matrix.shape[-2]) and matrix.shape[-2] in (2, 3)
     if not (has_rows and assume_equal(matrix.shape[-1], 3) and len(stack) <= len(batch) + 1):
         stacks = "[B, ...] or [B, K, ...]" if batch else "[K, ...]"
@@ -147,5 +140,5 @@ def warp(x: Any, matrix: Any, size: Sequence[int], *, mode: str = "linear", fill
         sampling.require_one_for_each(images, matrix, "matrices")
     own = stack[len(batch) :]
     matrices = matrix.reshape(stack[0] if batch and stack else 1, *(own or (1,)), matrix.shape[-2], 3)
-    op = Warp(size_of(size), one_of(mode, "mode", ["linear", "nearest"]), _fill_levels(fill, images.shape[-1]))
+    op = Warp(size_of(size), one_of(mode, "mode", ["linear", "nearest"]), fill_levels(fill, images.shape[-1]))
     return sampling.in_form_of(frame, apply(op, images, matrices), (*batch, *own))

@@ -147,7 +147,8 @@ def _is_batch(x: Array) -> bool:
 
 
 def warp(x: Array, matrix: Array, size: Sequence[int], mode: str, fill: Any) -> Array:
-    matrix = matrix.reshape(0, 2, 3) if matrix.ndim == 1 else matrix
+    if matrix.ndim == 1:
+        matrix = matrix.reshape((1, 0, 2, 3) if _is_batch(x) else (0, 2, 3))
     matrix = matrix[None] if _is_batch(x) and matrix.ndim == 2 else matrix
     return _mapped(x, matrix, 2, lambda images, matrices: warped(images, matrices, size, mode, fill))
 

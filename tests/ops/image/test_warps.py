@@ -210,6 +210,13 @@ def test_none_gives_an_empty_batch(channels):
         assert image.to_tensor(result, 0, 1).shape == (0, *(channels or [1]), 5, 7)
 
 
+@pytest.mark.parametrize("function", [image.warp, image.crop_resize])
+def test_an_empty_list_is_none_for_each_image_of_a_batch(function):
+    batch = pixels(2, 23, 37, 3)
+    assert function(batch, [], (5, 7)).shape == (2, 0, 5, 7, 3)
+    assert rc.verify(graph_of(lambda x: function(x, [], (5, 7)), batch), backend="numpy")
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
