@@ -158,6 +158,7 @@ def test_keys_are_the_same_in_another_process_and_differ_with_the_data(tmp_path)
     assert here["keys"](str(tmp_path), 2) != here["keys"](str(tmp_path))
     functions = np.negative, np.positive, lambda x: x + 1, lambda x: x + 2, lambda x: x[::-1], lambda x: x[:, ::-1]
     assert len({rc.jit(function)(LAZY).name for function in functions}) == len(functions)
+    assert rc.jit(np.negative)(LAZY).name != rc.jit(np.negative)(LAZY + 1).name
 
 
 def test_no_task_carries_machine_code_even_after_a_run():

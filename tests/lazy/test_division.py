@@ -127,6 +127,13 @@ def test_sorts_along_both_axes_are_two_arrays():
         assert_same_bits(jitted(lazy).compute(scheduler="sync"), function(x))
 
 
+def test_what_many_windows_would_repeat_is_an_array_of_its_own():
+    x = noise(16, 64)
+    jitted, lazy = rc.jit(lambda x: x - np.median(x, 0), chunks=(2, 8), backend="numpy"), da.from_array(x, (16, 8))
+    assert "median_0 is an array of its own: many windows need" in jitted.plan(lazy).explain()
+    assert_close(jitted(lazy).compute(scheduler="sync"), x - np.median(x, 0))
+
+
 def scattered(x, at):
     y = x.copy()
     y[at] = 0

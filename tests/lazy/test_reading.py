@@ -78,6 +78,22 @@ def test_tasks_read_what_is_needed_and_what_was_said(store, function, share):
     assert (stats.input_bytes, stats.tasks) == (X.nbytes, len(dict(result.dask)))
 
 
+def test_a_long_step_skips_chunks_within_one_window(store):
+    jitted = rc.jit(lambda x: x[1::12, :12, :16] + 1, chunks=-1, backend="numpy")
+    assert_close(jitted(store).compute(), X[1::12, :12, :16] + 1)
+    assert set(+READS) == {"c/0/0/0", "c/3/0/0", "c/6/0/0"}
+    assert jitted.plan(store).stats.bytes_read == 3 * CHUNK_BYTES
+
+
+def test_halos_that_dwarf_their_windows_are_read_once(store):
+    def blurred(x):
+        return sum(np.roll(x, shift, axis) for shift in (1, -1) for axis in range(3))
+
+    result = rc.jit(blurred, chunks=store.chunks, backend="numpy")(store)
+    assert_close(result.blocks[2:4, 1, 1:3].compute(), blurred(X)[8:16, 12:24, 16:48])
+    assert set((+READS).values()) == {1}
+
+
 def test_a_task_reads_its_own_halo(store):
     jitted = rc.jit(laplacian, chunks=(8, 24, 32), backend="numpy")
     result = jitted(store)
