@@ -19,7 +19,7 @@ def test_a_random_program_in_random_chunks_equals_numpy(seed):
     "function",
     [
         lambda x: rc.ops.max_pool(x.reshape(1, 1, -1), 4, strides=3),
-        lambda x: np.take(x, (x[:3] > 0) * 30 + 5),
+        lambda x: np.take(x, (x[:3] > 0) * 29 + 5),
         lambda x: np.take(x, [29, 3, 4, 20, 8, 34, 7, 6] * 4),
         lambda x: x.reshape(7, 5).T + 1,
     ],
