@@ -4,9 +4,8 @@ Shapes may depend on such values. With named axes, extents and those values are 
 nodes regionc can lower.
 """
 
-import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import TypeAlias
 
 import attrs
@@ -16,16 +15,15 @@ import onnx
 from onnx import GraphProto, NodeProto, TypeProto, helper
 
 from regionc.errors import NeedsNumbersError, RegioncError
-from regionc.externs.session import Session
 from regionc.graph.claims import unrecorded
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.ir.axes import Requirement
 from regionc.ir.names import Names
-from regionc.ir.steps import describe_nodes
 from regionc.ir.types import INT64, UNKNOWN, Array, TensorType
 from regionc.onnx import lowerings  # noqa: F401
-from regionc.onnx.calls import has_kernel, submodel
+from regionc.onnx.calls import has_kernel
+from regionc.onnx.constants import Folding, has_loop, is_random
 from regionc.onnx.formulas import as_tensor, formula
 from regionc.onnx.from_sizes import FromSizes
 from regionc.onnx.functions import body_of, is_function
@@ -35,31 +33,18 @@ from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode, dependencies, sources_of_shapes
 from regionc.onnx.opsets import checked_schema, domain_of, imports_of, version_of
 from regionc.onnx.policy import Policy
-from regionc.onnx.protos import all_names, array_of, defined_in, nodes_within, reads_of, renamed
+from regionc.onnx.protos import all_names, array_of, defined_in, reads_of, renamed
 from regionc.onnx.requirements import assume_all
 from regionc.onnx.trials import Trial, Trials
-from regionc.onnx.types import static_type, tensor_type, type_proto, without_shape
+from regionc.onnx.types import static_type, tensor_type, type_proto
 from regionc.progress import track
 from regionc.regions.conditions import Assumptions
 
 Follow: TypeAlias = Callable[[list[NodeProto]], Iterable[NodeProto]]
 """Yields the nodes, and may report progress."""
 
-FOLD_BYTES = 64 << 10
-"""A tiled or broadcast constant above this size stays virtual, unless a node that is folded needs it."""
-COMPUTED_FOLD_BYTES = 4 << 20
-"""The same for one that takes arithmetic or a gather, which every run would repeat."""
-MAX_FOLD_BYTES = 256 << 20
 _SMALL = 1024
 """A constant of up to this many elements may decide a shape."""
-_RANDOM = {
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-}
 OPAQUE = TensorType((UNKNOWN,), np.dtype(object))
 """Stands in the graph for a sequence, or for a tensor of strings or of packed elements."""
 _LITERALS = {
@@ -68,15 +53,6 @@ _LITERALS = {
     "value_int": np.int64,
     "value_ints": np.int64,
 }
-
-
-@attrs.define(eq=False, slots=False)
-class _Lazy:
-    make: Callable[[], dict[str, Array]]
-
-    @cached_property
-    def results(self) -> dict[str, Array]:
-        return self.make()
 
 
 class Analysis:
@@ -94,7 +70,9 @@ class Analysis:
         self._model = model
         self.opsets = {"": 17, **imports_of(model.proto)}
         self.types: dict[str, TypeProto] = {name: type_proto(type) for name, type in inputs.items()}
-        self.constants: dict[str, Array] = {}
+        self._given = {*inputs, *fixed}
+        self._folding = Folding(model, self.types, self.opsets, policy, self._given)
+        self.constants = self._folding.constants
         self.from_sizes = FromSizes(self.types, self.constants)
         self.requirements: list[Requirement] = []
         """What the nodes assume of named axes."""
@@ -103,15 +81,12 @@ class Analysis:
         self.nodes: list[OnnxNode] = []
         """In topological order. An If whose condition is known has the nodes of its branch before it."""
         self.names = Names(all_names(graph))
-        self._given = {*inputs, *fixed}
         self._outputs = [info.name for info in graph.output]
         self._bodies: dict[str, Analysis] = {}  # of the nodes that are lowered as functions, by their names
         self._node_names = Names()
         self._trials = Trials(self.types)
-        self._lazy: dict[str, _Lazy] = {}  # large tiled or broadcast constants
-        self._unshared = set(self._given)  # what may differ between two imports of the model
         for name, array in fixed.items():
-            self._define(name, array)
+            self._folding.define(name, array)
         self._walk(graph, follow)
         for info in graph.output:
             if info.name not in self.types:
@@ -119,8 +94,8 @@ class Analysis:
 
     def value(self, name: str) -> Array | None:
         """A constant or a formula."""
-        if self._are_known([name]):
-            return self._known(name)
+        if self._folding.are_known([name]):
+            return self._folding.known(name)
         return self.from_sizes.formulas.get(name, self.from_sizes.ratios.get(name))
 
     def folded(self, name: str, graph: Graph) -> Tensor:
@@ -157,25 +132,9 @@ class Analysis:
             tensors.update(self.lower(node.proto, graph, tensor, unrounded))
         return {name: tensor(name) for name in self._outputs}
 
-    def _define(self, name: str, array: Array) -> None:
-        self.constants[name] = array
-        self.types[name] = type_proto(TensorType.of(array))
-
-    def _shared(self, names: Sequence[str], make: Callable[[], Mapping[str, Array]]) -> dict[str, Array]:
-        """Constants that no size decides are made once, for every import of the model."""
-        if not self._unshared.isdisjoint(names):
-            return dict(make())
-        shared = self._model.shared
-        if not all(name in shared for name in names):
-            shared.update(make())
-        return {name: shared[name] for name in names}
-
-    def _define_stored(self, name: str, read: Callable[[], Array]) -> None:
-        self._define(name, self._shared([name], lambda: {name: read()})[name])
-
     def _walk(self, graph: GraphProto, follow: Follow = iter) -> None:
         for tensor in {tensor.name: tensor for tensor in graph.initializer}.values():
-            self._define_stored(tensor.name, partial(self._model.array, tensor))
+            self._folding.define_stored(tensor.name, partial(self._model.array, tensor))
         for original in follow(in_order(graph.node)):
             proto = NodeProto()
             proto.CopyFrom(original)
@@ -196,8 +155,8 @@ class Analysis:
         for name in node.writes:
             if name in self.types:
                 raise RegioncError(f"not valid ONNX: its output {name!r} is defined elsewhere too")
-        if not self._unshared.isdisjoint(node.reads):
-            self._unshared.update(node.writes)
+        if not self._folding.unshared.isdisjoint(node.reads):
+            self._folding.unshared.update(node.writes)
         schema = checked_schema(proto, version_of(proto, self.opsets))
         if not proto.domain and self._inline_branch(proto):
             node = OnnxNode(helper.make_node("If", proto.input, [], proto.name), tuple(proto.input[:1]))
@@ -231,11 +190,11 @@ class Analysis:
             raise NeedsNumbersError(f"its input {deciding!r} depends on the sizes of named axes")
         try:
             self.types.update(self._question(node, schema).answer())
-            self._fold(node)
+            self._folding.fold(node)
         except RegioncError:
-            if not self._fold_unchecked(node):
+            if not self._folding.fold_unchecked(node):
                 raise
-        if self._is_from_sizes(node) and not (is_random(node.proto) or _loops(node.proto)):
+        if self._is_from_sizes(node) and not (is_random(node.proto) or has_loop(node.proto)):
             if not (self.policy.delegates and all(static_type(self.types[name]) for name in node.writes)):
                 raise NeedsNumbersError(f"it folds only for numbers, and {node.why_not_lowered}")
             self.from_sizes.names.update(node.writes)
@@ -244,7 +203,7 @@ class Analysis:
     def _is_from_sizes(self, node: OnnxNode) -> bool:
         reads = node.reads[:1] if node.kind == "CastLike" else node.reads
         others = [name for name in reads if name not in self.from_sizes.names]
-        return len(others) < len(reads) and self._are_known(others)
+        return len(others) < len(reads) and self._folding.are_known(others)
 
     def _resolve(self, proto: NodeProto) -> bool:
         """Settle a node that needs no computation: a literal, or a static shape."""
@@ -254,7 +213,7 @@ class Analysis:
             if key == "value" or key in _LITERALS:
                 name = proto.output[0]
                 read = partial(array_of, value, name) if key == "value" else partial(np.array, value, _LITERALS[key])
-                self._define_stored(name, read)
+                self._folding.define_stored(name, read)
                 return True
         elif proto.op_type in ("Shape", "Size") and (type := static_type(self.types[proto.input[0]])):
             extents = type.shape[attributes.get("start") : attributes.get("end")]
@@ -265,16 +224,16 @@ class Analysis:
 
     def _inline_branch(self, proto: NodeProto) -> bool:
         """Walk the branch that an If takes, if its condition is known."""
-        if proto.op_type != "If" or not (proto.input and self._are_known(proto.input[:1])):
+        if proto.op_type != "If" or not (proto.input and self._folding.are_known(proto.input[:1])):
             return False
-        key = "then_branch" if self._known(proto.input[0]).all() else "else_branch"
+        key = "then_branch" if self._folding.known(proto.input[0]).all() else "else_branch"
         branch = next((helper.get_attribute_value(each) for each in proto.attribute if each.name == key), None)
         if not isinstance(branch, GraphProto) or len(branch.output) != len(proto.output):
             raise RegioncError(f"not valid ONNX: expected a {key} with {len(proto.output)} output(s)")
         branch = renamed(branch, {name: self.names.fresh(name) for name in sorted(defined_in(branch))})
         for info, name in zip(branch.output, proto.output, strict=True):
             branch.node.append(helper.make_node("Identity", [info.name], [name]))
-        self._unshared.update(defined_in(branch))  # another import may give these names to the other branch
+        self._folding.unshared.update(defined_in(branch))  # another import may give these names to the other branch
         self._walk(branch)
         return True
 
@@ -296,8 +255,8 @@ class Analysis:
         is_from_sizes = self._is_from_sizes(node)
         if is_from_sizes:
             self.from_sizes.add(node, trial)
-        if not is_from_sizes and self._are_known(trial.reads(proto)) and not self._keeps_small(proto):
-            self._fold_lowered(node, trial)
+        if not is_from_sizes and self._folding.are_known(trial.reads(proto)) and not self._folding.keeps_small(proto):
+            self._folding.fold_lowered(node, trial)
         elif not self._is_folded(node) and trial.only_reshapes:
             return attrs.evolve(node, reshaped=trial.reads(proto)[0])
         if self.policy.only_copies and not node.is_copy:
@@ -331,15 +290,6 @@ class Analysis:
             assume_all(node.conditions)
         return graph
 
-    def _fold_lowered(self, node: OnnxNode, trial: Trial) -> None:
-        """A result that is much larger than its operands stays virtual, if it is above the node's limit."""
-        results = partial(self._shared, [*trial.types(node.proto)], partial(trial.results, node.proto, self._known))
-        stored = sum(self.constants[name].nbytes for name in trial.reads(node.proto) if name in self.constants)
-        if trial.result_bytes <= max(2 * stored, _folding_limit(node)):
-            self.constants.update(results())
-        elif trial.result_bytes <= MAX_FOLD_BYTES:
-            self._lazy.update(dict.fromkeys(trial.types(node.proto), _Lazy(results)))
-
     def _expand(self, node: OnnxNode, schema: onnx.defs.OpSchema) -> Placement:
         """Analyse the body of a function. It is lowered whole or not at all, under the node's own name."""
         fixed = self._small_operands(node)
@@ -369,69 +319,10 @@ class Analysis:
     def _small_operands(self, node: OnnxNode) -> dict[str, Array]:
         return {name: a for name in node.reads if (a := self.constants.get(name)) is not None and a.size <= _SMALL}
 
-    def _are_known(self, names: Iterable[str]) -> bool:
-        return all(name in self.constants or name in self._lazy for name in names)
-
-    def _keeps_small(self, proto: NodeProto) -> bool:
-        """onnxruntime fuses a dequantisation into the node that reads it, and keeps the weights small."""
-        return proto.op_type == "DequantizeLinear" and self.policy.delegates
-
-    def _known(self, name: str) -> Array:
-        return self._lazy[name].results[name] if name in self._lazy else self.constants[name]
-
     def _question(self, node: OnnxNode, schema: onnx.defs.OpSchema | None) -> Question:
         types = {name: self.types[name] for name in node.reads}
         formulas = {name: self.from_sizes.formulas[name] for name in node.reads if name in self.from_sizes.formulas}
         return Question(node, schema, self.opsets, types, self._small_operands(node), formulas)
-
-    def _can_fold(self, node: OnnxNode) -> bool:
-        proto = node.proto
-        return self._are_known(node.reads) and not (self._keeps_small(proto) or is_random(proto) or _loops(proto))
-
-    def _fold(self, node: OnnxNode) -> None:
-        types = [tensor_type(self.types[name]) for name in node.writes]
-        if not self._can_fold(node) or any(type is None or type.nbytes > MAX_FOLD_BYTES for type in types):
-            return
-        self._run(node, {}, {name: self._known(name) for name in node.reads})
-
-    def _fold_unchecked(self, node: OnnxNode) -> bool:
-        """Fold a node whose operands its kernel takes but shape inference refuses, as a Range of one-element vectors.
-
-        In the whole model, onnxruntime may not know their shapes. Here they are hidden from it in the same way.
-        """
-        if not self._can_fold(node):
-            return False
-        inputs = {name: without_shape(self.types[name]) for name in node.reads}
-        with contextlib.suppress(RegioncError):
-            self._run(node, inputs, {})
-            return True
-        return False
-
-    def _run(self, node: OnnxNode, inputs: Mapping[str, TypeProto], constants: Mapping[str, Array]) -> None:
-        def results() -> dict[str, Array]:
-            model = submodel([node.proto], inputs, constants, node.writes, self.opsets)
-            session = Session(model, describe_nodes([node.name]), 1, optimise=False)
-            arrays = session.run({name: self._known(name) for name in inputs}, {}, node.writes)
-            return dict(zip(node.writes, arrays, strict=True))
-
-        for name, array in self._shared(node.writes, results).items():
-            self._define(name, array)
-
-
-def _folding_limit(node: OnnxNode) -> int:
-    if node.placement >= Placement.CONTRACTION:
-        return MAX_FOLD_BYTES
-    return FOLD_BYTES if node.is_copy and not node.kind.startswith("Gather") else COMPUTED_FOLD_BYTES
-
-
-def is_random(proto: NodeProto) -> bool:
-    """A Dropout draws numbers only if it is given a training mode."""
-    return any(n.op_type in _RANDOM or (n.op_type == "Dropout" and len(n.input) > 2) for n in nodes_within([proto]))
-
-
-def _loops(proto: NodeProto) -> bool:
-    """A loop is a program that need not end, so reading a model never runs one."""
-    return any(node.op_type == "Loop" for node in nodes_within([proto]))
 
 
 def in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:

@@ -9,8 +9,9 @@ from regionc.graph.node import Node
 from regionc.graph.tensor import Tensor
 from regionc.ir.axes import Requirement
 from regionc.ir.types import Array
-from regionc.onnx.analyse import Analysis, is_random
+from regionc.onnx.analyse import Analysis
 from regionc.onnx.calls import Call, submodel
+from regionc.onnx.constants import is_random
 from regionc.onnx.fates import source_of
 from regionc.onnx.model import Model
 from regionc.onnx.node import OnnxNode, dependencies

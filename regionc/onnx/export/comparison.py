@@ -16,7 +16,7 @@ from regionc.graph.graph import Graph
 from regionc.ir.axes import Axes
 from regionc.ir.buffer import Buffer
 from regionc.ir.types import Array, TensorType
-from regionc.onnx.analyse import is_random
+from regionc.onnx.constants import is_random
 from regionc.onnx.export.models import is_too_large
 from regionc.onnx.export.rewrite import Rewritten
 from regionc.onnx.protos import one_line

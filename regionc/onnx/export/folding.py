@@ -8,7 +8,8 @@ from onnx import NodeProto, TensorProto, TypeProto, helper
 
 from regionc.ir.names import Names
 from regionc.ir.types import UNKNOWN, TensorType
-from regionc.onnx.analyse import FOLD_BYTES, Analysis, in_order
+from regionc.onnx.analyse import Analysis, in_order
+from regionc.onnx.constants import FOLD_BYTES
 from regionc.onnx.export.draft import Draft, attributes_of, is_standard
 from regionc.onnx.importer import Source
 from regionc.onnx.model import Model
