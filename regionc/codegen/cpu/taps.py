@@ -21,7 +21,9 @@ _INT32 = np.dtype(np.int32)
 
 def with_shared_taps(bundle: Bundle) -> Bundle:
     """The same work. It is left as it is unless every nest gathers and none reduces."""
-    if bundle.nests[0].reduced or not all(any(read.indices for read in nest.formula.reads) for nest in bundle.nests):
+    formulas = [nest.formula for nest in bundle.nests]
+    # A reduction over one element has its term, but no loop.
+    if any(formula.reduces or not any(read.indices for read in formula.reads) for formula in formulas):
         return bundle
     joint = _Joint()
     results = list(map(joint.add, bundle.nests))
