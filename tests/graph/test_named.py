@@ -34,7 +34,7 @@ def test_an_op_with_a_named_axis_is_right_or_refused():
 def function_of(text):
     """Of x, from an expression or an assignment."""
     body = f"x = x.copy(); {text}; return x" if " = " in text else f"return {text}"
-    exec(f"def function(x):\n    {body}", names := {"np": np, "rc": rc})
+    exec(f"def function(x):\n    {body}", names := {"np": np, "rc": rc, "image": noise(20, 30, 3, dtype="u1")})
     return names["function"]
 
 

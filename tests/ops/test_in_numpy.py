@@ -201,8 +201,9 @@ SHARED_CALLS = """
 np.fft.rfft(x); np.fft.ifft(x, 40, 0); np.sort(x, 1); np.argpartition(x, 3); np.median(x, 0); np.median(x, -1)
 np.quantile(x, [0.2, 0.7], 1); np.percentile(x, 30, 2, keepdims=True); np.linalg.slogdet(x[..., :11])
 np.fft.fft2(x); np.fft.ifft2(x, norm="ortho"); np.fft.rfft2(x, (9, 16)); np.fft.irfft2(x)
+np.median(x, (0, 1))
 """
-WHOLE_CALLS = "np.median(x); np.sort(x, None); np.median(x, (0, 1)); np.fft.fft2(x, axes=(0, 1)); np.i0(x)"
+WHOLE_CALLS = "np.median(x); np.sort(x, None); np.median(x, (0, 1, 2)); np.fft.fft2(x, axes=(0, 1)); np.i0(x)"
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ HELPER_BUGS = {
     "red for blue": ("convert", entry(colour.MATRICES, "bt601", (0.114, 0.299)), CALL),
     "anticlockwise": ("rotate", wrapped(geometry, "turns_of", lambda f, degrees: f(-degrees)), CALL),
     "other direction": ("flip", entry(geometry.DIRECTIONS, "horizontal", (-3,)), CALL),
-    "corners aligned": ("letterbox", entry(geometry.MODES["linear"], "coordinates", "align_corners"), CALL),
+    "corners aligned": ("letterbox", entry(geometry.MODES["linear"].keywords, "coordinates", "align_corners"), CALL),
     "mirror as wrap": ("texture", entry(addressing.PERIODS, "mirror", 1), GEOMETRY),
     "two faces swapped": ("cube", wrapped(addressing.Face, "_signed", lambda f, face, value: value), GEOMETRY),
     "a level too few": ("mipmaps", wrapped(texture, "_level_shapes", lambda f, shape: f(shape)[:-1]), CALL),
