@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import mpmath as mp
+from numpy.polynomial.polynomial import polyval
 
 STORED = Path(__file__).parents[1] / "regionc" / "codegen" / "form" / "maths" / "coefficients.py"
 SIGNIFICANT_BITS = {4: 24, 8: 53}
@@ -59,7 +60,7 @@ def remez(fit, terms):
     while True:
         rows = [[*(grid[at] ** n for n in range(terms)), (-1) ** k / weights[at]] for k, at in enumerate(nodes)]
         *coefficients, level = mp.lu_solve(rows, [wanted[at] for at in nodes])
-        errors = [(mp.polyval(coefficients[::-1], x) - y) * w for x, y, w in zip(grid, wanted, weights, strict=True)]
+        errors = (polyval(grid, coefficients) - wanted) * weights
         if (worst := max(map(abs, errors))) < abs(level) * 1.0001:
             return coefficients, worst
         nodes = peaks(errors, terms + 1)
