@@ -21,7 +21,7 @@ from regionc.ir.target import REFERENCE
 from regionc.ir.terms import Apply, Read, Scalar
 from regionc.runtime.native.executor import NativeExecutor
 from tests import emitted
-from tests.support import assert_same_bits, between_guard_pages, check, graph_of, noise, phantom, poisoned, program
+from tests.support import assert_same_bits, between_guard_pages, check, graph_of, noise, phantom, poisoned
 from tests.taps import MACHINES, check_taps, random_taps
 
 ON_TWO = "add", "subtract", "multiply", "minimum", "maximum"
@@ -193,4 +193,4 @@ def test_floats_become_the_same_integers_in_a_vector_as_alone(machine):
 @pytest.mark.parametrize("text", ["x[y].sum(0)", "x[y].max(0) + x[y[0] // 2]", "np.stack([x[y].mean(0), x[y[0]]], -1)"])
 @pytest.mark.parametrize("row", [(), (4,)])
 def test_a_gather_that_is_reduced_over_one_element(text, row):
-    check(program(text), noise(20, *row), np.arange(3000)[None] % 20)
+    check(eval(f"lambda x, y: {text}"), noise(20, *row), np.arange(3000)[None] % 20)
