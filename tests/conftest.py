@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import random
@@ -11,6 +12,7 @@ from hypothesis import settings
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ["REGIONC_CACHE_DIR"] = ""  # planted bugs must reach no other test, and never the user's own cache
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every subprocess would compile the package again
+gc.set_threshold(5_000)  # most of the objects that planning makes are gone by then
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
 settings.load_profile("seeded")
 
@@ -58,6 +60,13 @@ def pytest_runtest_call(item):
         if item.config.option.cuda and refusal in f"{error} {error.__context__}":
             pytest.skip(refusal)
         raise
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_heap():
+    """Libraries, cases and caches live to the end. Scanning them would cost each full collection most of a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -118,7 +118,8 @@ def points(box):
 def assert_close(actual, expected):
     """Integers exactly, and floats within a few roundings, with NaNs and infinities in the same places."""
     expected = np.asarray(expected)
-    if expected.dtype.kind not in "fc":
+    is_identical = type(actual) is np.ndarray and actual.tobytes() == expected.tobytes()
+    if is_identical or expected.dtype.kind not in "fc":
         return assert_same_bits(actual, expected)
     tolerance = {2: 4e-3, 4: 1e-5, 8: 1e-12}[expected.real.itemsize]
     typical = np.median(np.abs(expected[np.isfinite(expected)]).astype(float)) if np.isfinite(expected).any() else 0

@@ -15,6 +15,7 @@ from regionc.codegen.products.kernel import multiplying
 from regionc.codegen.products.microkernel import Multiplication
 from regionc.ir.target import REFERENCE, Target
 from tests.products import check_program
+from tests.seeds import seeds
 from tests.support import assert_equal, assert_same_bits, check, graph_of, noise, whole_numbers
 
 MACHINES = {
@@ -36,7 +37,7 @@ def multiplications(function, *arrays, **options):
     ]
 
 
-@pytest.mark.parametrize("seed", range(64))
+@pytest.mark.parametrize("seed", seeds(32, of=64))
 def test_random_programs_equal_numpy(seed):
     check_program(seed)
 

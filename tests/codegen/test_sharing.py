@@ -14,6 +14,7 @@ from regionc.ir.target import REFERENCE
 from regionc.runtime.native import executor
 from regionc.runtime.native.store import forget_kernels, kernel_store
 from tests.chains import Chain, Mixture
+from tests.seeds import seeds
 from tests.support import assert_close, assert_same_bits, check, graph_of, iota, noise, poisoned
 
 SHARED = ["scalar", "vector"]
@@ -34,7 +35,7 @@ def assert_all_kernels_agree(use_kernels, function, *arrays, **options):
 
 
 @pytest.mark.parametrize("kind", SHARED)
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", seeds(24, of=48))
 def test_shared_copies_equal_numpy(use_kernels, kind, seed):
     use_kernels(kind)
     dtype = ["u1", "u2", "f4", "f8", "S3", "c16"][seed % 6]
@@ -42,7 +43,7 @@ def test_shared_copies_equal_numpy(use_kernels, kind, seed):
     check(chain, chain.input)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(20, of=40))
 def test_shared_nests_equal_specialised_ones_and_numpy(use_kernels, seed):
     mixture = Mixture(random.Random(seed), side=24, limit=50_000)
     results = assert_all_kernels_agree(use_kernels, mixture, mixture.input)

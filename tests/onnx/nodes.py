@@ -1,5 +1,6 @@
 """A sample node of every lowered op in any of its versions, and ways to run a model."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,11 @@ class Sample(NamedTuple):
 
 def samples(op, dtype="float32"):
     """Nodes that between them use the op's attributes and optional inputs. Their float data is of `dtype`."""
+    return next(found for ops, found in _samples_by_ops(dtype).items() if op in ops.split())
 
+
+@cache
+def _samples_by_ops(dtype):
     def data(*shape, seed=0):
         return (4 * noise(*shape, seed=seed)).astype(dtype)
 
@@ -85,7 +90,7 @@ def samples(op, dtype="float32"):
     octets = noise(2, 4, 6, 8, dtype="uint8")
     filters, matrix = noise(3, 4, 3, 2, dtype="uint8", seed=1), noise(8, 3, dtype="uint8", seed=1)
     step, zero = np.array(1 / 64, "float32"), np.array(120, "uint8")
-    by_ops = {
+    return {
         "Tan Atan Sinh Cosh Asinh Expm1 Softplus Softsign Mish HardSwish Dropout": [Sample([x])],
         "Asin Acos Atanh": [Sample([np.tanh(x / number(8))])],
         "Acosh Log1p": [Sample([positive])],
@@ -217,4 +222,3 @@ def samples(op, dtype="float32"):
         "Col2Im": [Sample([data(1, 4, 6)], {"image_shape": [3, 4], "block_shape": [2, 2]})],
         "GridSample": [Sample([image, data(2, 3, 5, 2, seed=1) / number(4)], {"padding_mode": "border"})],
     }
-    return next(found for ops, found in by_ops.items() if op in ops.split())

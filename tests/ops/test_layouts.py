@@ -7,6 +7,7 @@ import pytest
 from einops import rearrange
 
 import regionc as rc
+from tests.seeds import seeds
 from tests.support import assert_same_bits, check, graph_of, iota
 
 
@@ -48,7 +49,7 @@ def random_view(rng, size, extent, strides):
             return rc.View(rng.randint(-low, extent - 1 - high), stride)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(30, of=60))
 def test_hand_written_regions_overwrite_in_order(seed):
     rng = random.Random(seed)
     x, expected = iota(6, 7), np.full(60, -1, "int32")

@@ -183,13 +183,16 @@ def disagreement(function, *arrays):
         return None
     except Exception as error:  # NumPy's own dispatch may refuse the call before it arrives
         return None if isinstance(outcome(function, arrays), type(error)) else f"raised {error!r}"
-    if refuses_data(graph, arrays):
+    results = meanings_or_error(graph, arrays)
+    if isinstance(results, DataError):
         return None
     expected = outcome(function, arrays)
     if isinstance(expected, Exception):
         is_excused = any(text in str(expected) for text in NO_LIMIT_HERE)
         return None if is_excused else f"answered where NumPy raises {expected!r}"
-    for actual, wanted in zip(meanings(graph, arrays), expected, strict=True):
+    if isinstance(results, IndexError):
+        return f"raised {results!r}"
+    for actual, wanted in zip(results, expected, strict=True):
         try:
             assert_close(actual, wanted)
         except AssertionError:
@@ -226,22 +229,23 @@ def meanings(graph, arrays):
     return [values[tensor._result] for tensor in graph.outputs.values()]
 
 
-def refuses_data(graph, arrays):
+def meanings_or_error(graph, arrays):
     try:
-        meanings(graph, arrays)
+        return meanings(graph, arrays)
     except (DataError, IndexError) as error:
-        return isinstance(error, DataError)
-    return False
+        return error
 
 
+@pytest.mark.parametrize("arrays_a_pair", [1, pytest.param(len(ARRAYS), marks=pytest.mark.large)])
 @pytest.mark.parametrize("function", CALLABLES, ids=lambda function: name_of(function) or function.__name__)
-def test_every_parameter_means_what_numpy_says_or_is_refused(function):
-    faults = [
-        f"{array.dtype} {args} {kwargs}: {fault}"
-        for args, kwargs in calls_of(function)
-        for array in arrays_for([*args, *kwargs.values()])
-        if (fault := disagreement(bound(function, args, kwargs), array))
-    ]
+def test_every_parameter_means_what_numpy_says_or_is_refused(function, arrays_a_pair):
+    """Each value meets every array. A pair of keywords meets a sample of them, which differs between functions."""
+    rng, faults = Random(name_of(function) or function.__name__), []
+    for args, kwargs in calls_of(function):
+        arrays = arrays_for([*args, *kwargs.values()])
+        for array in rng.sample(arrays, arrays_a_pair) if len(kwargs) == 2 else arrays:
+            if fault := disagreement(bound(function, args, kwargs), array):
+                faults.append(f"{array.dtype} {args} {kwargs}: {fault}")
     assert not faults, "\n".join(faults[:20])
 
 

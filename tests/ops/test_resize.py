@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 import regionc as rc
 from regionc.ops import interp3d, resize
+from tests.seeds import seeds
 from tests.support import assert_close, assert_within_a_level, check, graph_of, iota, noise, phantom
 
 TENS = np.array([0, 10, 20, 30, 40], "f4")
@@ -55,7 +56,7 @@ def test_nearest_indices_against_exact_fractions(rounding):
         check(lambda x, size=size: resize(x, size, rounding=rounding), iota(n), expected=np.array(indices, "i4"))
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", seeds(60, of=120))
 def test_random_cases_against_onnx_reference(seed):
     rng = random.Random(seed)
     x = noise(*(rng.randint(1, 24) for _ in range(rng.randint(1, 4))), dtype=rng.choice(["f4", "f4", "f8", "u1", "i1"]))

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 import regionc as rc
 from regionc.ops import average_pool, col2im, dilation2d, erosion2d, im2col, max_pool
+from tests.seeds import seeds
 from tests.support import BACKENDS, assert_close, check, graph_of, noise, phantom
 
 
@@ -27,7 +28,7 @@ def test_morphology_against_scipy(kernel):
         assert_close(last, expected.transpose(0, 2, 3, 1))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(20, of=40))
 def test_dilation_against_its_definition(seed):
     rng = random.Random(seed)
     dtype = rng.choice(["f4", "f8", "f2", "u1", "i2"])
@@ -79,7 +80,7 @@ def random_window(rng, axes):
     return kernel, strides, sides[0] + sides[1], list(zip(*sides, strict=True))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(24, of=60))
 def test_pooling_against_onnxruntime(seed):
     rng = random.Random(seed)
     x = noise(2, 3, *(rng.randint(4, 20) for _ in range(1 + seed % 3)))
@@ -106,7 +107,7 @@ def test_pooling_against_onnxruntime(seed):
     assert rc.verify(rc.from_onnx(model, delegate=False))
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(12, of=24))
 def test_col2im_against_onnx_and_im2col_as_its_transpose(seed):
     rng = random.Random(seed)
     size = [rng.randint(7, 11) for _ in range(1 + seed % 3)]

@@ -12,6 +12,7 @@ from regionc.ir.value import Value
 from regionc.passes.bounds import needed_ranges
 from tests.chains import Mixture
 from tests.passes.test_compute import softmax, within_rounding
+from tests.seeds import seeds
 from tests.support import check, graph_of, iota, noise, phantom
 
 
@@ -70,7 +71,7 @@ def test_the_ranges_of_a_slice_are_the_slice(data):
     assert list(map(list, needed_ranges(value.select(ranges).nests, value))) == list(map(sorted, ranges))
 
 
-@pytest.mark.parametrize("seed", [*range(30), *(pytest.param(k, marks=pytest.mark.large) for k in range(30, 1500))])
+@pytest.mark.parametrize("seed", seeds(30, of=1500))
 def test_random_crops_of_random_graphs_agree_with_numpy(seed):
     rng = random.Random(seed)
     graph = Mixture(rng, side=12, limit=20_000)

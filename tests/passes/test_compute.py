@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import regionc as rc
 from tests.chains import Mixture
+from tests.seeds import seeds
 from tests.support import assert_close, assert_same_bits, check, graph_of, noise
 
 
@@ -15,7 +16,7 @@ def within_rounding(actual, expected):
     return np.testing.assert_allclose(actual, expected, 1e-4, 1e-4 * max(1, np.abs(expected).max()), strict=True)
 
 
-@pytest.mark.parametrize("seed", [*range(75), *(pytest.param(k, marks=pytest.mark.large) for k in range(75, 500))])
+@pytest.mark.parametrize("seed", seeds(40, of=500))
 def test_random_graphs_agree_with_numpy_fused_and_unfused(seed, tmp_path):
     graph = Mixture(random.Random(seed), **({"side": 30, "limit": 300_000} if seed % 3 == 0 else {}))
     check(graph, graph.input, same=within_rounding, fuse=False)

@@ -3,6 +3,7 @@ import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from regionc.codegen.patterns import copies_of
 from regionc.ir.target import Target
 from regionc.runtime.native.executor import NativeExecutor
 from tests.chains import Chain
+from tests.seeds import seeds
 from tests.support import assert_same_bits, between_guard_pages, check, graph_of, iota, poisoned
 
 DTYPES = ["u1", "u2", "f4", "f8", "S3", "c16"]
@@ -27,7 +29,7 @@ def random_array(shape, dtype):
 
 
 @pytest.mark.usefixtures("always_specialise")
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", seeds(60, of=120))
 def test_specialised_kernels_equal_numpy(seed):
     chain = Chain(random.Random(seed), length=2, side=40, limit=200_000, dtype=DTYPES[seed % 6])
     check(chain, random_array(chain.input.shape, chain.input.dtype))
@@ -63,16 +65,16 @@ def test_a_transpose_compiles_to_vector_code_for_aarch64():
 
 
 @pytest.mark.parametrize("kernels", ["own", "vector"])
-@pytest.mark.parametrize("at_end", [False, True])
-def test_no_vector_touches_a_byte_outside_its_array(use_kernels, kernels, at_end):
+def test_no_vector_touches_a_byte_outside_its_array(use_kernels, kernels):
     use_kernels(kernels)
-    fenced = partial(between_guard_pages, at_end=at_end)
+    fences = [partial(between_guard_pages, at_end=at_end) for at_end in (False, True)]
     for seed in range(60):
         chain = Chain(random.Random(seed), length=2, side=20, limit=50_000, dtype=DTYPES[seed % 4])
-        expected = chain(chain.input)
-        assert_same_bits(rc.jit(chain)(fenced(chain.input), out=fenced(poisoned(expected))), expected)
+        jitted, expected = rc.jit(chain), chain(chain.input)
+        for fenced in fences:
+            assert_same_bits(jitted(fenced(chain.input), out=fenced(poisoned(expected))), expected)
     for x in (random_array((n, 2 * n + 1, 3), dtype) for n in (1, 5, 64) for dtype in ("u1", "i2", "i4")):
-        for size in (37, 53), (3, 200):
+        for size, fenced in product([(37, 53), (3, 200)], fences):
             assert_same_bits(*(rc.ops.resize(each, size, axes=(0, 1), mode="linear") for each in (fenced(x), x)))
 
 

@@ -6,15 +6,16 @@ import pytest
 import regionc as rc
 from regionc.graph import cell
 from tests.mutations import outcome
+from tests.seeds import seeds
 from tests.support import BACKENDS, assert_same_bits, check_in_place, iota, noise, program
 
 X, Y = noise(6, 8), noise(6, 8, seed=1)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("first", range(0, 120, 20))
-def test_random_programs_equal_numpy(first, backend):
-    assert {outcome(seed, backend=backend) for seed in range(first, first + 20)} == {"equal"}
+@pytest.mark.parametrize("batch", seeds(3, of=6))
+def test_random_programs_equal_numpy(batch, backend):
+    assert {outcome(seed, backend=backend) for seed in range(20 * batch, 20 * (batch + 1))} == {"equal"}
 
 
 PROGRAMS = [

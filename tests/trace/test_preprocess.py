@@ -7,6 +7,7 @@ import pytest
 
 import regionc as rc
 from regionc.image import Preprocess
+from tests.seeds import seeds
 from tests.support import BACKENDS, assert_same_bits, noise, phantom, poisoned
 
 MEAN, SCALE = (123.7, 116.3, 103.5), (1 / 58.4, 1 / 57.1, 1 / 57.4)
@@ -30,7 +31,7 @@ def random_frame(rng, format, height, width):
     return noise(*batch, height, width + 5, dtype="u1")[..., :width], *chroma
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", seeds(25, of=50))
 def test_fused_and_unfused_agree_exactly(seed):
     rng = random.Random(seed)
     src, dst = rng.choice(FORMATS), rng.choice(["rgb", "bgr", "gray", "bgra"])
