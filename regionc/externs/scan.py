@@ -1,6 +1,7 @@
 """Running sums, products and extremes. Each result is made from the one before it, so floats have NumPy's bits."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Scan(Algorithm, Compiled):
 
     def reference(self, operands: Sequence[Array]) -> Sequence[Array]:
         (x,) = operands
-        return [getattr(np, self._ufunc).accumulate(x, 1, self._dtype(x.dtype).type)]
+        return [self.ufunc.accumulate(x, 1, self._dtype(x.dtype).type)]
 
     def kernel(self, operands: Sequence[TensorType], target: Target) -> tuple[Kernel, int]:
         (x,), b = operands, Builder(2)
@@ -60,6 +61,10 @@ class Scan(Algorithm, Compiled):
             else:
                 columns.through_memory()
         return b.finish(), outer * cover.groups
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        return cast(np.ufunc, getattr(np, self._ufunc))
 
     @property
     def _ufunc(self) -> str:

@@ -63,6 +63,10 @@ def is_dask_array(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
+lazy_limit: ContextVar[int | None] = ContextVar("lazy_limit", default=None)
+"""Set while lazy arrays are traced: the bytes of the largest operand that an op may need whole."""
+
+
 def is_lazy(value: Any) -> bool:
     """Whether it is an array of Dask or of Zarr, whose elements are not in memory."""
     return is_dask_array(value) or isinstance(value, getattr(sys.modules.get("zarr"), "Array", ()))

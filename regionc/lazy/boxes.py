@@ -12,6 +12,8 @@ _MAX_BOXES = 8
 """Of one tensor in one window."""
 _WORTH_JOINING = 1.25
 """Two boxes become one if that is at most so many times as large as both."""
+_NEAR = 8
+"""A gap of up to this part of a window's first box is no reason to keep two thin boxes apart."""
 
 
 class Boxes(NamedTuple):
@@ -107,7 +109,7 @@ class Slot:
     def take(self, boxes: Boxes, steps: Array, units: Array | None) -> Array:
         """Grow to hold those of the boxes that lie near, or all if there are no `units`. Gives which it took.
 
-        A step of 0 stands for a single index. `units` has the extents in which the tensor is read.
+        A step of 0 stands for a single index. `units` has, for each window, the least extents that a box counts as.
         """
         windows, first, last = boxes
         is_used, is_taken = self.is_used[windows], np.ones(len(windows), np.bool_)
@@ -119,6 +121,7 @@ class Slot:
                 np.where(used, np.maximum(last, own_last), last),
             )
             if units is not None:
+                units = units[windows]
                 apart = (last - first + units).prod(1) + (own_last - own_first + units).prod(1)
                 is_taken = ~is_used | ((joint[1] - joint[0] + units).prod(1) <= _WORTH_JOINING * apart)
             first, last = joint
@@ -138,10 +141,13 @@ class Demand:
     def add(self, boxes: Boxes, steps: Array) -> Array:
         """Gives the slot that holds each box. What a window gets depends on no other window."""
         slots, left = np.empty(len(boxes.windows), INT64), np.arange(len(boxes.windows))
+        units = np.broadcast_to(self._units, (self._windows, len(self._units)))
+        if self.slots:
+            units = np.maximum(units, (self.slots[0].last - self.slots[0].first) // _NEAR)
         for number in range(_MAX_BOXES):
             if number == len(self.slots):
                 self.slots.append(Slot(self._windows, len(self._units)))
-            is_taken = self.slots[number].take(boxes, steps, self._units if number + 1 < _MAX_BOXES else None)
+            is_taken = self.slots[number].take(boxes, steps, units if number + 1 < _MAX_BOXES else None)
             slots[left[is_taken]] = number
             if is_taken.all():
                 break

@@ -13,11 +13,13 @@ from regionc.ir.nest import Nest
 from regionc.ir.terms import CheckedIndex, IndexTerm, Read, index_bounds
 from regionc.ir.types import INT64, Array, Shape
 from regionc.ir.value import Literal, Value
-from regionc.regions.box import Affine, Box
+from regionc.regions.box import Affine, Box, dense_strides
 from regionc.regions.cut import Budget, OverBudgetError, divide
 
 _BOXES_A_DIVISION = 16
 _SHORT_LOOP = 8
+_LEAP = 16
+"""A loop leaps if one turn moves so many times as far as all other loops do."""
 _MANY_PARTS = 64
 """A nest that has been cut into so many is cut no further."""
 
@@ -77,6 +79,8 @@ def by_axis(
         may_cut = len(parts) < _MANY_PARTS
         split = (_divided(part, read.slot, shape_of(read.buffer), read.indices, may_cut=may_cut) for part in parts)
         parts = [part for each in split for part in each]
+    if len(parts) < _MANY_PARTS:
+        parts = [each for part in parts for each in _without_leaps(part)]
     if any(len(part.slots[0]) < len(shape) or _tangled(part) for part in parts):
         return None
     positions = {read: k for k, read in enumerate(nest.formula.reads)}
@@ -140,6 +144,19 @@ def _untangled(part: _Part) -> Iterator[_Part]:
         yield from _untangled(part._replace(box=box.narrow(loop, turn, 1)))
 
 
+def _without_leaps(part: _Part) -> Iterator[_Part]:
+    """A loop of two turns may read both ends of an axis, as after a roll. One box would hold all that lies between."""
+    box = part.box
+    for index in (box.affines[slot] for read in part.slots[1:] for slot in read.values()):
+        low, high = index.bounds(box.counts)
+        for loop, (count, stride) in enumerate(zip(box.counts, map(abs, index.strides), strict=True)):
+            if count == 2 and box.affines[0].strides[loop] and stride > _LEAP * (high - low - stride + 1):
+                for turn in range(count):
+                    yield from _without_leaps(part._replace(box=box.narrow(loop, turn, 1)))
+                return
+    yield part
+
+
 def _tangled(part: _Part) -> list[Affine]:
     """The written indices that two points share, or whose loops interleave."""
     indices = (part.box.affines[slot] for slot in part.slots[0].values())
@@ -190,6 +207,16 @@ def refined(shape: Shape, other: Shape) -> Shape:
     if any(outer % inner for inner, outer in pairwise(joint)):
         joint = sorted(breaks(shape))
     return tuple(outer // inner for inner, outer in pairwise(joint))[::-1]
+
+
+def followed(shape: Shape, nest: Nest[Value], address: Affine) -> Shape:
+    """The axes that a nest's result has if it keeps those of a tensor which it reads once, at that address."""
+    rows = dense_strides(shape)
+    breaks = {1, prod(shape)}
+    for count, read, written in zip(nest.box.counts, map(abs, address.strides), nest.dst.strides, strict=True):
+        turns = (row // read for row in rows if read and row % read == 0)
+        breaks.update(abs(written) * n for n in turns if count % n == 0 and count > 1)
+    return tuple(outer // inner for inner, outer in pairwise(sorted(breaks)))[::-1]
 
 
 def factors_of(shape: Shape, other: Shape) -> list[Shape]:

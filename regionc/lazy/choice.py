@@ -12,13 +12,15 @@ from regionc.lazy.boxes import Boxes
 from regionc.lazy.cuts import Cuts, Grid
 from regionc.lazy.footprints import Footprints, windows_at
 from regionc.lazy.grain import grains
-from regionc.lazy.tensors import Batched, Chunked, Nested, Tensors
+from regionc.lazy.tensors import Batched, Chunked, InMemory, Nested, Tensors
 from regionc.ops.reduce import Reduce
 
 _SAMPLES = 24
 """A grid is judged by so many of its windows."""
 _CHUNKS_A_TASK = 6
 """A task may hold so many times an input's chunk whatever the configured size, as one that widens uint16 must."""
+_CHUNKS_IN_FLIGHT = 10
+"""By default, Zarr fetches so many at once."""
 _TOLERANCE = 1.25
 """A window that follows the inputs' chunks is split only if it is so much over the configured size."""
 _LEAST_TASKS, _ENOUGH_TASKS = 4, 16
@@ -33,6 +35,8 @@ class Estimate(NamedTuple):
     """The bytes of all the boxes of the largest task."""
     result_bytes: int
     """Those of its outputs alone."""
+    chunk_bytes: int
+    """The most that a task holds of whole chunks besides."""
     traffic: float
     """The bytes that all tasks read and store."""
     nbytes: dict[int, float]
@@ -74,9 +78,10 @@ class Chooser:
         totals = {number: _by_grid(each).sum(1) / shares for number, each in nbytes.items()}
         memory = _by_grid(sum(held.values())).max(1)
         results = _by_grid(sum(held[number] for number in self._outputs)).max(1)
+        chunks = _by_grid(chunks_held(footprints)).max(1)
         traffic = _by_grid(sum((held | reads).values())).sum(1) / shares
         by_tensor = [{number: each[k] for number, each in totals.items()} for k in range(len(grids))]
-        return list(map(Estimate, grids, map(int, memory), map(int, results), traffic, by_tensor))
+        return list(map(Estimate, grids, map(int, memory), map(int, results), map(int, chunks), traffic, by_tensor))
 
     def _split(self, best: Estimate) -> Estimate:
         while best.memory > _TOLERANCE * self._size:
@@ -100,6 +105,8 @@ class Chooser:
         most = 2 * best.memory if best.memory > self.ceiling else max(self.budget, best.memory)
 
         def pays(other: Estimate) -> bool:
+            if other.chunk_bytes > best.chunk_bytes and other.memory + other.chunk_bytes > _TOLERANCE * self._size:
+                return False
             return other.memory <= (most if other.traffic < _GAIN * best.traffic else plenty)
 
         while True:
@@ -122,9 +129,21 @@ def held_bytes(footprints: Footprints, outputs: Sequence[int]) -> dict[int, Arra
     for number, tensor in tensors.items():
         if number in stored or not isinstance(tensor, Nested):
             held[number] = footprints.nbytes(number)
+        if isinstance(tensor, InMemory):  # only a part is copied
+            held[number] *= held[number] < tensor.type.nbytes
         if isinstance(tensor, Batched) and tensor.partial_axes:
             held[number] //= footprints.demands[number].slots[0].counts[:, -tensor.partial_axes :].prod(1)
     return held
+
+
+def chunks_held(footprints: Footprints) -> Array:
+    """Their bytes in each window, beside the boxes that are copied out of them."""
+    total = np.zeros(footprints.count, INT64)
+    for number, tensor in footprints.tensors.items():
+        if isinstance(tensor, Chunked):
+            touched = footprints.chunk_bytes(number)
+            total += touched if tensor.store is None else np.minimum(touched, _CHUNKS_IN_FLIGHT * tensor.chunk_bytes)
+    return total
 
 
 def _price(whole: Estimate, split: Estimate) -> float:

@@ -6,17 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regionc.ir.types import INT64, Array
-from regionc.lazy.choice import held_bytes
-from regionc.lazy.footprints import Footprints
+from regionc.ir.types import INT64
+from regionc.lazy.choice import chunks_held, held_bytes
 from regionc.lazy.tasks import Sweep
 from regionc.lazy.tensors import Chunked
 from regionc.lazy.window import Window
 
 _BATCH = 1 << 15
 """The windows whose footprints are found at once."""
-_CHUNKS_IN_FLIGHT = 10
-"""By default, Zarr fetches so many at once."""
 
 
 class Cost(NamedTuple):
@@ -39,21 +36,11 @@ def cost_of(sweep: Sweep) -> Cost:
             if isinstance(tensor, Chunked):
                 each = footprints.nbytes(number) if tensor.store is None else footprints.chunk_bytes(number)
                 read[tensor.name] += int(each.sum())
-        memory = sum(held_bytes(footprints, sweep.outputs).values(), _chunks_held(footprints))
+        memory = sum(held_bytes(footprints, sweep.outputs).values(), chunks_held(footprints))
         largest.append((int(memory.max()), blocks[memory.argmax()].tolist()))
     footprints = sweep.footprints([tuple(max(largest)[1])])
     plan = Window(footprints, sweep.outputs).plan
     program = plan._program
     ends = sum(program.tensors[name].type.nbytes for name in (*program.inputs, *program.outputs))
     working = plan.stats.arena_bytes + sweep.threads * plan.stats.scratch_bytes
-    return Cost(count, read, ends + working + int(_chunks_held(footprints)[0]), plan.stats.steps)
-
-
-def _chunks_held(footprints: Footprints) -> Array:
-    """Beside the boxes that are copied out of them."""
-    total = np.zeros(footprints.count, INT64)
-    for number, tensor in footprints.tensors.items():
-        if isinstance(tensor, Chunked):
-            touched = footprints.chunk_bytes(number)
-            total += touched if tensor.store is None else np.minimum(touched, _CHUNKS_IN_FLIGHT * tensor.chunk_bytes)
-    return total
+    return Cost(count, read, ends + working + int(chunks_held(footprints)[0]), plan.stats.steps)

@@ -49,6 +49,12 @@ class Cuts(NamedTuple):
     def block_of(self, index: Any) -> Any:
         return index // self.size if self.edges is None else self.edges.searchsorted(index, "right") - 1
 
+    def recut(self, part: range) -> "Cuts":
+        """With a block for each step of that part of the axis. The rest keeps its edges."""
+        edges = self.start(np.arange(self.blocks))
+        outside = edges[(edges < part.start) | (edges > part.stop)]
+        return Cuts.at(self.length, np.concatenate([outside, np.arange(part.start, part.stop, part.step), [part.stop]]))
+
     def joined(self, blocks: int) -> "Cuts":
         """With neighbours joined, into at most so many blocks."""
         run = -(-self.blocks // blocks)

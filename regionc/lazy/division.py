@@ -8,14 +8,17 @@ import dask.array as da
 import numpy as np
 
 from regionc.errors import OutOfMemoryError
-from regionc.lazy import trees
+from regionc.ir.types import Array
+from regionc.lazy import scans, trees
+from regionc.lazy.boxes import Slot
 from regionc.lazy.choice import Chooser, Estimate
-from regionc.lazy.cuts import Grid
+from regionc.lazy.cuts import Cuts, Grid
 from regionc.lazy.layer import arrays_of
 from regionc.lazy.lowering import Lowering
 from regionc.lazy.sources import Sources
 from regionc.lazy.tasks import Sweep
 from regionc.lazy.tensors import Batched, Chunked, Nested, Tensors, Whole, needed
+from regionc.ops.reduce import Reduce
 from regionc.printable import printable
 from regionc.report.summary import format_bytes
 
@@ -38,7 +41,7 @@ class Division:
 
     def arrays(self, grids: Mapping[int, Grid | None], label: str, names: Mapping[int, str]) -> dict[int, da.Array]:
         """The outputs, each in the windows that are given for it, if any."""
-        self._plant_trees(grids)
+        self._divide_long_axes(grids)
         arrays: dict[int, da.Array] = {}
 
         def windows(number: int) -> Hashable:
@@ -64,8 +67,8 @@ class Division:
     def _chooser(self, outputs: Sequence[int]) -> Chooser:
         return Chooser(needed(self._tensors, outputs), outputs, self._size)
 
-    def _plant_trees(self, outputs: Iterable[int]) -> None:
-        """Reductions that lie equally deep need none of each other, so they can share their leaves' tasks."""
+    def _divide_long_axes(self, outputs: Iterable[int]) -> None:
+        """Scans are carried, and reductions become trees. Those that lie equally deep share their leaves' tasks."""
         depths: dict[int, int] = {}
         levels: dict[int, dict[int, Batched]] = defaultdict(dict)
         for number, tensor in needed(self._tensors, outputs).items():
@@ -75,7 +78,9 @@ class Division:
         for _, level in sorted(levels.items()):
             planted = {}
             for number, tensor in level.items():
-                if (leaves := trees.leaves(tensor, self._tensors)) and self._needs_tree(number, leaves):
+                if ufunc := scans.ufunc_of(tensor):
+                    self._carry_if_long(number, tensor, ufunc)
+                elif (leaves := trees.leaves(tensor, self._tensors)) and self._needs_tree(number, leaves):
                     planted[self._lowering.add(leaves)] = number, tensor
             for group in self._groups(planted, lambda number: _form(self._tensors[number])):
                 names = [planted[number][1].name for number in group]
@@ -84,15 +89,29 @@ class Division:
                     number, tensor = planted[leaves_number]
                     self._tensors[number] = self._tree(array, tensor)
 
+    def _carry_if_long(self, number: int, scan: Batched, ufunc: np.ufunc) -> None:
+        """If its axis runs across more chunks than a task can hold."""
+        chooser, axis = self._chooser([number]), scan.factors.index(None)
+        if chooser.grains[scan.operands[0]][axis].blocks == 1 or chooser.natural.memory <= chooser.ceiling:
+            return
+        self.notes.append(f"{scan.name} runs within each window, and Dask carries it from one to the next")
+        (within,) = self._swept([self._lowering.add(scans.within_windows(scan))], None, scan.name, scan.name)
+        self._tensors[number] = self._sources.handed(scans.carried(within, ufunc, axis), f"the result of {scan.name}")
+
     def _needs_tree(self, number: int, leaves: Batched) -> bool:
-        """Whether it runs across chunks, and across more of them than one task should take."""
+        """Whether it runs across chunks, and across more of them than one task should take.
+
+        A sliding window may take more, as a tree's leaves would each read their chunks again.
+        """
         chooser = self._chooser([number])
         crosses = any(
             factor and factor in leaves.factors[-leaves.partial_axes :] and cuts.blocks > 1
             for operand in leaves.given
             for factor, cuts in zip(operand.factors, chooser.grains[operand.tensor], strict=True)
         )
-        return crosses and chooser.natural.memory > chooser.budget
+        inputs = (k for k, x in chooser.tensors.items() if isinstance(x, Chunked))
+        slides = isinstance(leaves.op, Reduce) and any(_is_repeated(k, chooser.natural, chooser) for k in inputs)
+        return crosses and chooser.natural.memory > (SIZES_A_TASK * self._size if slides else chooser.budget)
 
     def _tree(self, array: da.Array, tensor: Batched) -> Nested:
         while True:
@@ -140,9 +159,7 @@ class Division:
         if not (isinstance(tensor, Chunked) and _is_repeated(number, best, chooser)):
             return tensor
         footprints = chooser.sampled([best.grid])
-        slots = footprints.demands[number].slots
-        largest = max(slot.volumes.max() for slot in slots)
-        spans = np.min([(x.last - x.first).max(0) + 1 for x in slots if 4 * x.volumes.max() >= largest], 0)
+        spans = _spans(footprints.demands[number].slots)
         sizes = np.array([cuts.size for cuts in tensor.chunks])
         if not (2 * spans <= sizes).any():
             has_heavy_halos = footprints.chunk_bytes(number).sum() > _HALO_REPEATS * footprints.nbytes(number).sum()
@@ -150,7 +167,8 @@ class Division:
         if not (spans > 2 * sizes).any():
             return self._sources.through_dask(tensor)
         self.notes.append(f"Dask rechunks {tensor.name} to {tuple(spans.tolist())}, as the windows cut across it")
-        return self._sources.through_dask(tensor, tuple(spans.tolist()))
+        read = chooser.sampled([chooser.whole.grid]).demands[number].slots
+        return self._sources.through_dask(tensor, _recut(tensor.chunks, read, spans))
 
     def _added(self, tensors: Tensors, outputs: Sequence[int], grid: Grid, label: str, role: str) -> list[da.Array]:
         sweep = Sweep(tensors, tuple(outputs), grid, self._backend, self._threads)
@@ -158,12 +176,14 @@ class Division:
         return arrays_of(sweep, label, self._sources.arrays)
 
     def _refusal(self, chooser: Chooser, best: Estimate) -> str:
-        """It blames the last op that takes a large box."""
+        """It blames the last op that takes or gives a large box."""
         footprints, tensors = chooser.sampled([best.grid]), chooser.tensors
         held = {number: int(footprints.nbytes(number).max()) for number in tensors}
         large = {number for number, nbytes in held.items() if 4 * nbytes >= max(held.values())}
-        takers = (x for x in reversed(list(tensors.values())) if not large.isdisjoint(x.operands))
-        op = next((x.name for x in takers if isinstance(x, Nested | Batched)), "the function")
+        ops = [(number, x) for number, x in reversed(list(tensors.items())) if isinstance(x, Nested | Batched)]
+        takers = [x.name for _, x in ops if not large.isdisjoint(x.operands)]
+        givers = [x.name for number, x in ops if number in large]
+        op = next(iter(takers + givers), "the function")
         inputs = [(held[number], x.name) for number, x in tensors.items() if isinstance(x, Chunked)]
         nbytes, name = max(inputs, default=(0, "its inputs"))
         return printable(
@@ -171,6 +191,20 @@ class Division:
             f"which is over {SIZES_A_TASK} times Dask's array.chunk-size of {format_bytes(self._size)}; "
             "raise that setting, or do this step outside the function"
         )
+
+
+def _spans(slots: Sequence[Slot]) -> Array:
+    """The extents that the large boxes of a window have in common."""
+    largest = max(slot.volumes.max() for slot in slots)
+    large = (slot for slot in slots if 4 * slot.volumes.max() >= largest)
+    return np.asarray(np.min([(slot.last - slot.first).max(0) + 1 for slot in large], 0))
+
+
+def _recut(chunks: Grid, read: Sequence[Slot], spans: Array) -> Grid:
+    """Chunks of those extents where the first window reads, and the old ones elsewhere."""
+    starts = np.min([slot.first[0] for slot in read], 0)
+    stops = np.max([slot.last[0] for slot in read], 0) + 1
+    return tuple(map(Cuts.recut, chunks, map(range, starts, stops, spans)))
 
 
 def _form(tensor: Whole) -> Hashable:

@@ -47,6 +47,8 @@ def _through(nest: AxisNest, write: Affine, length: int, indices: Sequence[Index
     for loop in loops:
         moved = [index for index in indices if index.affine.strides[loop]]
         if not moved:
+            if any(_picks_chunks(index, loop, grain) for index in indices):
+                size = abs(write.strides[loop])
             break
         axes, read, _ = min(moved, key=lambda index: grain[index.axes.start].size)
         cuts, stride, step = grain[axes.start], read.strides[loop], write.strides[loop]
@@ -63,6 +65,12 @@ def _through(nest: AxisNest, write: Affine, length: int, indices: Sequence[Index
         if turns > 1:
             break
     return Cuts.even(length, size)
+
+
+def _picks_chunks(index: Index, loop: int, grain: Grid) -> bool:
+    """Whether a table names a whole chunk at each turn of the loop, as when frames are shuffled."""
+    cuts = grain[index.axes.start]
+    return cuts.size == 1 and any(term.table and term.table.address.strides[loop] for term in index.terms)
 
 
 def _turns_in(chunk: int, stride: int) -> int:

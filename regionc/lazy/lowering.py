@@ -11,7 +11,7 @@ from regionc.ir.terms import CheckedIndex
 from regionc.ir.types import Shape, TensorType
 from regionc.ir.value import Argument, Literal, Ramp, Returned, Value, Virtual
 from regionc.lazy.barriers import Barrier
-from regionc.lazy.by_axis import by_axis, factors_of, refined
+from regionc.lazy.by_axis import by_axis, factors_of, followed, refined
 from regionc.lazy.tensors import Batched, Chunked, Counting, Factor, Factors, InMemory, Nested, Operand, Whole
 from regionc.passes.lowered import Lowered
 
@@ -59,14 +59,14 @@ class Lowering:
         return self.tensors[self._number_of(value)].type.shape
 
     def _shape_for(self, value: Value) -> Shape:
-        """A tensor keeps the axes of one that it follows element for element, so its boxes stay boxes of that."""
+        """A tensor keeps the axes of one whose elements it follows or permutes, so its boxes stay boxes of that."""
         if not value.type.size or isinstance(value, Argument):
             return value.shape
         if isinstance(value, Virtual) and len(value.nests) == 1:
             (nest,) = value.nests
             for read in nest.reads:
-                if read.address == nest.dst and read.buffer.type.size == value.type.size and not read.indices:
-                    return refined(value.shape, self._shapes[read.buffer])
+                if read.buffer.type.size == value.type.size == nest.box.volume and not read.indices:
+                    return refined(value.shape, followed(self._shapes[read.buffer], nest, read.address))
         return refined(value.shape, value.shape)
 
     def _whole(self, value: Value) -> Whole:

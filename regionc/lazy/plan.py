@@ -88,7 +88,7 @@ class LazyPlan:
                 f"{role}: {counted(cost.tasks, 'window')} of {_sizes(sweep.grid)}, "
                 f"in {counted(cost.steps, 'step')} and at most {format_bytes(cost.task_bytes)}"
             )
-        return LazyExplanation("\n".join(map(printable, [*lines, *self._division.notes])))
+        return LazyExplanation("\n".join(map(printable, [*lines, *dict.fromkeys(self._division.notes)])))
 
     def __repr__(self) -> str:
         return f"<LazyPlan {list(self._inputs)} -> {list(self._arrays)}: {self.stats}>"

@@ -9,8 +9,8 @@ from dask.tokenize import tokenize
 
 from regionc.errors import TraceError
 from regionc.graph.foreign import is_dask_array, is_lazy
-from regionc.ir.types import Shape, TensorType, movable_dtype
-from regionc.lazy.cuts import Cuts
+from regionc.ir.types import TensorType, movable_dtype
+from regionc.lazy.cuts import Cuts, Grid
 from regionc.lazy.tensors import Chunked
 
 
@@ -33,13 +33,15 @@ class Sources:
         self.arrays[array.name] = array
         return Chunked(_type_of(array), name, array.name, tuple(map(Cuts.of, array.chunks)))
 
-    def through_dask(self, tensor: Chunked, sizes: Shape | None = None) -> Chunked:
-        """Dask reads each chunk once. With `sizes`, it then rechunks."""
+    def through_dask(self, tensor: Chunked, grid: Grid | None = None) -> Chunked:
+        """Dask reads each chunk once. With a `grid`, it then rechunks."""
         if tensor.store is None:
             array = self.arrays[tensor.key]
         else:
             array = da.from_array(tensor.store, tensor.store.chunks, name=f"read-{tensor.key}")
-        return self.handed(array if sizes is None else array.rechunk(sizes), tensor.name)
+        if grid is not None:
+            array = array.rechunk(tuple(cuts.sizes for cuts in grid))
+        return self.handed(array, tensor.name)
 
 
 def _type_of(array: Any) -> TensorType:

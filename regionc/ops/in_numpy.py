@@ -4,9 +4,8 @@ import cmath
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from functools import partial
-from math import inf, isfinite, prod
+from math import isfinite, prod
 from typing import Any
 
 import attrs
@@ -19,6 +18,7 @@ from regionc.externs.numpy_parts import LEAST_ELEMENTS
 from regionc.graph.arguments import are_numbers, as_array, axis_of, integers
 from regionc.graph.calls import positional_names
 from regionc.graph.dispatch import implements, is_traced, name_of
+from regionc.graph.foreign import lazy_limit
 from regionc.graph.graph import graph_of, known_value
 from regionc.graph.op import Op
 from regionc.graph.rewrites import shape_depends_on_data
@@ -34,9 +34,6 @@ _LONG_LIST = 16
 """A longer list of numbers is stored as a constant."""
 _MANY_ELEMENTS = 1 << 20
 """To learn its results' types, NumPy is tried on only a few rows of a larger operand."""
-
-largest_operand: ContextVar[float] = ContextVar("largest_operand", default=inf)
-"""In bytes. A trace of lazy arrays sets it, so that no stand-in is made for what could never be in memory."""
 
 
 @attrs.frozen
@@ -188,8 +185,9 @@ def _plain(value: Any, operands: list[Any], *, is_fixed: bool) -> Any:
 
 def _tried(call: NumpyCall, operands: Sequence[TensorType], known: Sequence[Array | None]) -> Any:
     """What NumPy returns for the first kind of stand-in data that it takes, in the operands that are not known."""
+    limit = lazy_limit.get()
     for x, data in zip(operands, known, strict=True):
-        if data is None and x.nbytes > largest_operand.get():
+        if data is None and limit is not None and x.nbytes > limit:
             raise OutOfMemoryError(
                 f"it needs all of {x} at once, which is too much for one task; "
                 "raise Dask's array.chunk-size, or do this step outside the function"

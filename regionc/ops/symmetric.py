@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from regionc.graph.foreign import lazy_limit
 from regionc.graph.node import Result, are_alike
 from regionc.graph.tensor import Tensor
 from regionc.ops.contract import Labelled, Labels, contract
@@ -19,6 +20,8 @@ _LEAST_DEPTH, _LEAST_PRODUCTS = 128, 1 << 24
 
 def is_worth_halving(a: Labelled, b: Labelled, result: Labels) -> bool:
     """Whether it is a large product that is symmetric, whatever the data."""
+    if lazy_limit.get() is not None:  # each strip would read the chunks again
+        return False
     if (len(a.labels), len(b.labels), len(result)) != (2, 2, 2) or len({*a.labels, *b.labels}) != 3:
         return False
     if len(summed := set(a.labels) & set(b.labels) - set(result)) != 1:

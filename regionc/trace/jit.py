@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import nullcontext
 from functools import partial, update_wrapper
 from inspect import Parameter
 from itertools import compress
@@ -24,7 +25,7 @@ from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, refuse_changes_on_gpu, thread_count
 from regionc.trace.arguments import Arguments, flattened
 from regionc.trace.known import Known, Promoted, has_known_arrays, resolved
-from regionc.trace.lazy import LazyCall, lazy_call, type_of_lazy
+from regionc.trace.lazy import LazyCall, lazy_call, tracing_lazily, type_of_lazy
 from regionc.trace.prepared import Prepared
 from regionc.trace.reach import package_of
 from regionc.trace.signature import MANY_ARRAYS, Signature
@@ -127,7 +128,9 @@ class Jitted:
 
     def graph(self, /, *args: Any, **kwargs: Any) -> Graph:
         """A fresh graph of a call with these arguments."""
-        return self._tracer(self._converted(flattened(args, kwargs))).graph
+        given = flattened(args, kwargs)
+        with tracing_lazily() if _has_lazy_arrays(given) else nullcontext():
+            return self._tracer(self._converted(given)).graph
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

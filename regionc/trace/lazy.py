@@ -1,13 +1,13 @@
 """A call of a jitted function with Dask or Zarr arrays. It is traced at their full size, and runs nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from regionc.errors import ShapeError, TraceError, import_extra
-from regionc.graph.foreign import is_lazy
+from regionc.graph.foreign import is_lazy, lazy_limit
 from regionc.graph.snapshots import snapshot
 from regionc.ir.types import TensorType, movable_dtype
-from regionc.ops.in_numpy import largest_operand
 from regionc.trace.arguments import Arguments
 from regionc.trace.tracing import Tracer
 from regionc.trace.trees import rebuild
@@ -31,20 +31,28 @@ def type_of_lazy(array: Any) -> TensorType:
     return TensorType(tuple(map(int, array.shape)), movable_dtype(array.dtype))
 
 
+@contextmanager
+def tracing_lazily() -> Iterator[None]:
+    import_extra("dask.array", "dask")
+    from regionc.lazy.division import SIZES_A_TASK
+    from regionc.lazy.plan import configured_size
+
+    token = lazy_limit.set(max(_QUICK_TRIAL_BYTES, SIZES_A_TASK * configured_size()))
+    try:
+        yield
+    finally:
+        lazy_limit.reset(token)
+
+
 def lazy_call(
     tracer: Tracer, leaves: Sequence[Any], arguments: Arguments, backend: str, threads: int | None, chunks: Any
 ) -> LazyCall:
     """`leaves` are the arrays as they were given."""
-    import_extra("dask.array", "dask")
-    from regionc.lazy.division import SIZES_A_TASK
-    from regionc.lazy.plan import LazyPlan, configured_size
-
     types = [TensorType(x.shape, x.dtype) for x in arguments.arrays]
-    token = largest_operand.set(max(_QUICK_TRIAL_BYTES, SIZES_A_TASK * configured_size()))
-    try:
+    with tracing_lazily():
         graph, ends, numbers = tracer(arguments._replace(arrays=types))
-    finally:
-        largest_operand.reset(token)
+    from regionc.lazy.plan import LazyPlan
+
     ends.byte_orders.check_arguments(leaves)
     for name in ends.changes:
         raise TraceError(

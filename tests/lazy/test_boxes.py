@@ -56,3 +56,13 @@ def test_a_windows_boxes_hold_all_that_it_asked_and_depend_on_no_other_window():
     assert [held(together, window) for window in range(6)] == [held(each, 0) for each in alone]
     for window, slot, ranges in asked:
         assert all(set(wanted) <= set(box) for wanted, box in zip(ranges, held(together, window)[slot], strict=True))
+
+
+def test_thin_boxes_that_lie_near_each_other_share_a_slot():
+    demand = Demand(1, (1, 1))
+
+    def slot_of(first, last):
+        return demand.add(Boxes(np.array([0]), np.array([first]), np.array([last])), np.ones((1, 2), int))[0]
+
+    assert slot_of((0, 0), (99, 99)) == 0
+    assert [slot_of((row, 0), (row, 99)) for row in (999, 997, 995, 500)] == [1, 1, 1, 2]

@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from numpy.lib.stride_tricks import sliding_window_view
 
 import regionc as rc
 from regionc.errors import OutOfMemoryError
@@ -134,6 +135,100 @@ def test_what_many_windows_would_repeat_is_an_array_of_its_own():
     assert_close(jitted(lazy).compute(scheduler="sync"), x - np.median(x, 0))
 
 
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda x: x.cumsum(0), "u1"),
+        (lambda x: np.cumsum(x - 7), "f4"),
+        (lambda x: (x * -0.0).cumsum(0), "f8"),
+        (lambda x: (x | 1).cumprod(0) - x.T.cumsum(1).T, "i8"),
+        (lambda x: np.maximum.accumulate(x - 200), "i2"),
+        (lambda x: np.minimum.accumulate(np.where(x == 3, np.nan, x)), "f4"),
+        (lambda x: np.bitwise_and.accumulate(x | 129), "u2"),
+        (lambda x: np.logical_xor.accumulate(x > 50), "i4"),
+    ],
+)
+def test_a_scan_along_a_long_chunked_axis_is_carried_from_window_to_window(function, dtype):
+    x = np.random.default_rng(0).integers(0, 100, (500, 4)).astype(dtype)
+    with dask.config.set({"array.chunk-size": 1000}):
+        jitted, lazy = rc.jit(function, backend="numpy"), da.from_array(x, ((30, 1, 49, *[20] * 21), 4))
+        result, explanation = jitted(lazy), jitted.plan(lazy).explain()
+    assert "scan_0 runs within each window" in explanation
+    assert "rechunk" not in layers(result)
+    assert_same_bits(result.compute(scheduler="sync"), function(x))
+
+
+def test_a_product_with_its_own_transpose_reads_once():
+    stats = rc.jit(lambda x: x.T @ x).plan(empty((10**7, 200), (10**5, 200), "f4")).stats
+    assert stats.bytes_read == stats.input_bytes
+
+
+def test_flattened_frames_keep_their_chunks_through_a_transpose():
+    def gram(x):
+        frames = x.reshape(len(x), -1).astype("f4")
+        return frames @ frames.T
+
+    assert "rechunk" not in layers(rc.jit(gram)(empty((48, 4096, 4096), (24, 512, 512))))
+
+
+def periodic_steps(u):
+    for _ in range(4):
+        u = sum(np.roll(u, shift, axis) for shift in (1, -1) for axis in range(u.ndim))
+    return u
+
+
+def test_steps_of_a_periodic_stencil_read_both_ends_and_not_the_middle():
+    jitted = rc.jit(periodic_steps, chunks=100, backend="numpy")
+    x = whole_numbers(600, 600)
+    plan = jitted.plan(da.from_array(x, 100))
+    assert plan.stats.bytes_read < 1.2 * x.nbytes
+    (result,) = plan._arrays.values()
+    assert_same_bits(result[:200, :100].compute(scheduler="sync"), periodic_steps(x)[:200, :100])
+
+
+def test_windows_are_not_joined_beyond_the_chunks_that_a_task_can_hold():
+    x = da.zeros((10**7, 200), chunks=(10**4, 200), dtype="f4")
+    assert rc.jit(lambda x: x[:, 3] + 1).plan(x).stats.task_bytes < 160 * MIB
+
+
+def test_shuffled_frames_are_read_one_by_one():
+    order = np.random.default_rng(0).permutation(1000)
+    jitted, x = rc.jit(lambda x: x[order]), empty((1000, 1080, 1920), (1, 1080, 1920))
+    assert "rechunk" not in layers(jitted(x))
+    assert jitted.plan(x).stats.bytes_read == x.nbytes
+
+
+def test_only_the_part_that_is_read_is_rechunked():
+    def outer(x):
+        return np.outer(x[70], x[71])
+
+    assert rc.jit(outer).plan(empty((40_000, 40_000), (2000, 2000), "f4")).stats.tasks < 2000
+    x = noise(96, 96)
+    with small_tasks():
+        result = rc.jit(lambda x: np.sort(x[5:90, 37:51], 0), backend="numpy")(da.from_array(x, (4, 32)))
+    assert "rechunk" in layers(result)
+    assert_same_bits(result.compute(scheduler="sync"), np.sort(x[5:90, 37:51], 0))
+
+
+def test_a_rolling_mean_does_not_read_the_store_once_for_each_frame_of_its_window():
+    jitted = rc.jit(lambda x: sliding_window_view(x, 30, 0).mean(-1))
+    result = jitted(empty((200, 1080, 1920, 3), (1, 1080, 1920, 3), "u1"))
+    assert "read-" in layers(result)
+    assert "-tree-" not in layers(result)
+
+
+def test_the_graph_of_lazy_arrays_makes_no_stand_in_of_their_size():
+    with pytest.raises(OutOfMemoryError, match="needs all of uint16"):
+        rc.jit(np.median).graph(empty((2_000_000, 2_000_000), (4000, 4000)))
+
+
+def test_a_large_table_in_memory_is_no_reason_to_refuse():
+    table, labels = noise(50_000), np.arange(0, 50_000, 100)
+    with small_tasks():
+        result = rc.jit(np.take, backend="numpy")(table, da.from_array(labels, 100))
+    assert_same_bits(result.compute(scheduler="sync"), table[labels])
+
+
 def scattered(x, at):
     y = x.copy()
     y[at] = 0
@@ -145,7 +240,7 @@ def scattered(x, at):
     [
         (lambda x, at: np.take(x + 1, at) * 2, r"gather_0 needs 80\.0 GB of 'x' at once"),
         (lambda x, at: x[at, at], r"gather_0 needs 80\.0 GB of 'x' at once"),
-        (lambda x, at: x.cumsum() + 1, r"scan_0 needs 80\.0 GB of 'x' at once"),
+        (lambda x, at: np.bincount(at, minlength=10**9), r"^count_0 needs"),
         (scattered, r"scatter_0 needs 80\.0 GB of 'x' at once"),
         (lambda x, at: np.median(x), r"numpy\.median: it needs all of uint16\[200000, 200000\] at once"),
     ],
