@@ -61,16 +61,18 @@ def test_it_works_inside_xarrays_apply_ufunc():
 
 
 @pytest.mark.parametrize(
-    "store",
+    "layout",
     [
-        {"data": X.astype(">f4"), "zarr_format": 2, "chunks": (5, 5, 5)},
-        {"data": X, "zarr_format": 2, "order": "F", "chunks": (5, 5, 5)},
-        {"data": X, "chunks": (2, 5, 3), "shards": (4, 10, 6)},
+        {"dtype": ">f4", "zarr_format": 2, "chunks": (5, 5, 5)},
+        {"dtype": "f4", "zarr_format": 2, "order": "F", "chunks": (5, 5, 5)},
+        {"dtype": "f4", "chunks": (2, 5, 3), "shards": (4, 10, 6)},
     ],
     ids=["big-endian", "Fortran order", "sharded"],
 )
-def test_stores_of_other_layouts_are_read(store):
-    assert_same_bits(jit(np.diff)(zarr.create_array({}, **store)).compute(), np.diff(X))
+def test_stores_of_other_layouts_are_read(layout):
+    store = zarr.create_array({}, shape=X.shape, **layout)
+    store[...] = X
+    assert_same_bits(jit(np.diff)(store).compute(), np.diff(X))
 
 
 def test_empty_arrays_scalars_and_empty_chunks():

@@ -1,11 +1,10 @@
 import random
-import warnings
 
 import numpy as np
 import pytest
 
 import regionc as rc
-from tests import lazy_programs, named_sweep
+from tests import lazy_programs
 from tests.op_samples import SAMPLES
 from tests.support import noise
 
@@ -28,12 +27,24 @@ def test_a_read_that_runs_across_rows(function):
     assert lazy_programs.check_function("across", function, noise(5, 7))
 
 
-CASES = named_sweep.cases()
-IN_NUMPY = [name for name in CASES if name not in SAMPLES and any(word in name for word in ("fft", "linalg", "quant"))]
+@pytest.mark.parametrize("name", random.Random(0).sample(sorted(SAMPLES), 15))
+def test_an_op_means_the_same_in_chunks(name):
+    assert lazy_programs.check_function(name, *SAMPLES[name])
 
 
-@pytest.mark.parametrize("name", [*random.Random(0).sample(sorted(SAMPLES), 15), *IN_NUMPY[::5]])
-def test_a_function_means_the_same_in_chunks(name):
-    with warnings.catch_warnings(action="ignore"):
-        has_meaning = lazy_programs.check_function(name, *CASES[name])
-    assert has_meaning or name not in SAMPLES
+@pytest.mark.parametrize(
+    "text",
+    [
+        "np.fft.rfft(x, axis=1)",
+        "np.fft.fft2(x, axes=(0, 2))",
+        "np.quantile(x, [0.2, 0.7], 1)",
+        "np.nanmedian(x, (0, 2), keepdims=True)",
+        "np.linalg.eigvalsh(x)",
+        "np.linalg.slogdet(x)",
+        "np.logaddexp(x, x[:, :1])",
+        "np.subtract.accumulate(x, 2)",
+        "np.isin(x.astype(int), x[0, 0].astype(int))",
+    ],
+)
+def test_a_function_that_runs_in_numpy_means_the_same_in_chunks(text):
+    assert lazy_programs.check_function(text, eval(f"lambda x: {text}"), noise(5, 4, 4, dtype="f8"))
