@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from regionc.errors import TraceError
+from regionc.errors import ShapeError, TraceError
 from regionc.graph.arguments import are_numbers
 from regionc.graph.dag import Dag
 from regionc.graph.node import Node
+from regionc.ir.types import TensorType, movable_dtype
 
 _MEANING = frozenset(
     {
@@ -70,6 +71,12 @@ lazy_limit: ContextVar[int | None] = ContextVar("lazy_limit", default=None)
 def is_lazy(value: Any) -> bool:
     """Whether it is an array of Dask or of Zarr, whose elements are not in memory."""
     return is_dask_array(value) or isinstance(value, getattr(sys.modules.get("zarr"), "Array", ()))
+
+
+def type_of_lazy(array: Any) -> TensorType:
+    if any(n != n for n in array.shape):
+        raise ShapeError(f"a Dask array has the unknown shape {array.shape}; call its compute_chunk_sizes() first")
+    return TensorType(tuple(map(int, array.shape)), movable_dtype(array.dtype))
 
 
 def warn_if_from_torch(graph: Dag, node: Node, method: str) -> None:

@@ -17,7 +17,7 @@ from regionc.ops.reduce import Reduce
 
 _SAMPLES = 24
 """A grid is judged by so many of its windows."""
-_CHUNKS_A_TASK = 6
+_CHUNKS_UNSPLIT = 6
 """A task may hold so many times an input's chunk whatever the configured size, as one that widens uint16 must."""
 _CHUNKS_IN_FLIGHT = 10
 """By default, Zarr fetches so many at once."""
@@ -51,7 +51,7 @@ class Chooser:
         self.grains = grains(tensors)
         grain = self.grains[outputs[0]]
         self.largest_chunk = max((x.chunk_bytes for x in tensors.values() if isinstance(x, Chunked)), default=0)
-        self.ceiling = max(_TOLERANCE * size, _CHUNKS_A_TASK * self.largest_chunk)
+        self.ceiling = max(_TOLERANCE * size, _CHUNKS_UNSPLIT * self.largest_chunk)
         self.whole, self.natural = self.estimates([tuple(Cuts.even(c.length, c.length) for c in grain), grain])
         self.budget = min(size, self.whole.memory // _LEAST_TASKS)
 

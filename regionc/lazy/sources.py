@@ -8,8 +8,7 @@ from dask.array.core import getter
 from dask.tokenize import tokenize
 
 from regionc.errors import TraceError
-from regionc.graph.foreign import is_dask_array, is_lazy
-from regionc.ir.types import TensorType, movable_dtype
+from regionc.graph.foreign import is_dask_array, is_lazy, type_of_lazy
 from regionc.lazy.cuts import Cuts, Grid
 from regionc.lazy.tensors import Chunked
 
@@ -31,7 +30,7 @@ class Sources:
 
     def handed(self, array: da.Array, name: str) -> Chunked:
         self.arrays[array.name] = array
-        return Chunked(_type_of(array), name, array.name, tuple(map(Cuts.of, array.chunks)))
+        return Chunked(type_of_lazy(array), name, array.name, tuple(map(Cuts.of, array.chunks)))
 
     def through_dask(self, tensor: Chunked, grid: Grid | None = None) -> Chunked:
         """Dask reads each chunk once. With a `grid`, it then rechunks."""
@@ -44,12 +43,8 @@ class Sources:
         return self.handed(array, tensor.name)
 
 
-def _type_of(array: Any) -> TensorType:
-    return TensorType(tuple(map(int, array.shape)), movable_dtype(array.dtype))
-
-
 def _stored(store: Any, name: str, key: str) -> Chunked:
-    return Chunked(_type_of(store), name, key, tuple(map(Cuts.even, store.shape, store.chunks)), store)
+    return Chunked(type_of_lazy(store), name, key, tuple(map(Cuts.even, store.shape, store.chunks)), store)
 
 
 def _store_behind(array: da.Array) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 
 from regionc.errors import RegioncError, TraceError
 from regionc.graph.eager import Runner
-from regionc.graph.foreign import is_lazy, is_torch_tensor, require_plain
+from regionc.graph.foreign import is_lazy, is_torch_tensor, require_plain, type_of_lazy
 from regionc.graph.graph import Graph
 from regionc.graph.tensor import Tensor
 from regionc.host.float_mode import float_mode
@@ -25,7 +25,7 @@ from regionc.runtime.cuda.replay import signature
 from regionc.runtime.executable import check_backend, refuse_changes_on_gpu, thread_count
 from regionc.trace.arguments import Arguments, flattened
 from regionc.trace.known import Known, Promoted, has_known_arrays, resolved
-from regionc.trace.lazy import LazyCall, lazy_call, tracing_lazily, type_of_lazy
+from regionc.trace.lazy import LazyCall, lazy_call, tracing_lazily
 from regionc.trace.prepared import Prepared
 from regionc.trace.reach import package_of
 from regionc.trace.signature import MANY_ARRAYS, Signature
@@ -60,7 +60,7 @@ def _is_within_a_trace(given: Arguments) -> bool:
 
 
 def _has_lazy_arrays(given: Arguments) -> bool:
-    return not are_plain_arrays(given.arrays) and any(map(is_lazy, given.arrays))
+    return any(map(is_lazy, given.arrays))
 
 
 class Jitted:
@@ -99,13 +99,14 @@ class Jitted:
             if prepared and (replayed := prepared.plan._replayed(alike, args, outs)):
                 return prepared.returned(replayed)
         given = flattened(args, kwargs)
-        if _is_within_a_trace(given):
+        are_plain = are_plain_arrays(given.arrays)
+        if not are_plain and _is_within_a_trace(given):
             if out is not None:
                 raise TraceError("out= cannot be used while tracing")
             return call_traced(self._function, args, kwargs)
         if Varying in map(type, given.numbers):  # of another function's trace, which will hold the results
             given = given._replace(numbers=list(map(pinned, given.numbers)))
-        if _has_lazy_arrays(given):
+        if not are_plain and _has_lazy_arrays(given):
             if out is not None:
                 raise RegioncError("out= cannot be used with lazy arrays; store the result with to_zarr or store")
             return self._lazy(given).returned

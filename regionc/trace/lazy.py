@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from regionc.errors import ShapeError, TraceError, import_extra
+from regionc.errors import TraceError, import_extra
 from regionc.graph.foreign import is_lazy, lazy_limit
 from regionc.graph.snapshots import snapshot
-from regionc.ir.types import TensorType, movable_dtype
+from regionc.ir.types import TensorType
 from regionc.trace.arguments import Arguments
 from regionc.trace.tracing import Tracer
 from regionc.trace.trees import rebuild
@@ -23,12 +23,6 @@ class LazyCall(NamedTuple):
     plan: "LazyPlan"
     returned: Any
     """What the function returns, with a Dask array for each array."""
-
-
-def type_of_lazy(array: Any) -> TensorType:
-    if any(n != n for n in array.shape):
-        raise ShapeError(f"a Dask array has the unknown shape {array.shape}; call its compute_chunk_sizes() first")
-    return TensorType(tuple(map(int, array.shape)), movable_dtype(array.dtype))
 
 
 @contextmanager
